@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
-import { SOURCE } from "../src/flow/compiled.js";
-import { BLUEPRINT } from "../src/flow/workflow.js";
+import { BLUEPRINT } from "../src/define-workflow.js";
 import { openDatabase } from "../src/index.js";
-import { signalsOf } from "../src/insight/signals.js";
+import { signalsOf } from "../src/insight/signals/signals.js";
+import { SOURCE } from "../src/langgraph/compiled/compile.js";
 import { project } from "../test/support/listed.js";
 
 const root = new URL("..", import.meta.url);

@@ -1,25 +1,25 @@
 import type { AnnotationRoot, BaseChannel } from "@langchain/langgraph";
 import type { z } from "zod";
-import {
-  type BranchOptions,
-  type Element,
-  type FlowItem,
-  type ForEachOptions,
-  itemOf,
-  type RepeatOptions,
-} from "./flow/elements.js";
-import type { StateHandle } from "./flow/workflow.js";
-import { annotationOf } from "./state/annotation.js";
+import { type AgentOptions, agentStep } from "./agents/agent.js";
+import { type SummaryOptions, summaryStep } from "./agents/summary.js";
+import type { StateHandle } from "./define-workflow.js";
+import { createAnnotation } from "./langgraph/annotation.js";
+import { settleNode } from "./langgraph/nodes/standalone.js";
 import { checkState, type Fields } from "./state/field.js";
-import type { Decision, OpenIssue } from "./state/ledger.js";
+import type { Decision, OpenIssue } from "./state/notes.js";
 import type { Flat, InputsOf, OutputsOf, Picked } from "./state/slots.js";
-import { type AgentOptions, agentStep } from "./steps/agent.js";
-import { settleNode } from "./steps/by-hand.js";
 import { type CodeOptions, codeStep } from "./steps/code.js";
 import type { Inputs, Read, ReadValues, Returned, StateDefinition, StepDefinition, Write } from "./steps/contract.js";
 import { type HumanOptions, humanStep } from "./steps/human.js";
-import { DEFINITION, type HandNode, type Step, stepOf } from "./steps/step.js";
-import { type SummaryOptions, summaryStep } from "./steps/summary.js";
+import { createStep, DEFINITION, type HandNode, type Step } from "./steps/step.js";
+import {
+  type BranchOptions,
+  createFlowItem,
+  type Element,
+  type FlowItem,
+  type ForEachOptions,
+  type RepeatOptions,
+} from "./workflow/elements.js";
 
 /** `Given` is the context as a caller passes it, and `Context` as a step receives it. */
 type StepOf<F extends Fields, Given, Context, Name extends string, R, W, Refs> = Step<
@@ -91,11 +91,11 @@ export function defineState<F extends Fields, C extends z.ZodType = z.ZodUnknown
   const step =
     (define: (state: StateDefinition, name: string, options: never) => StepDefinition) =>
     (name: string, own: object): Step =>
-      stepOf(define(definition, name, (own ?? {}) as never));
+      createStep(define(definition, name, (own ?? {}) as never));
   const item =
     (kind: "branch" | "repeat" | "forEach") =>
     (name: string, own: object): FlowItem =>
-      itemOf({ kind, name, options: own ?? {} } as Element);
+      createFlowItem({ kind, name, options: own ?? {} } as Element);
   const state: Record<Exclude<keyof State, symbol>, unknown> & StateHandle<F, unknown> = {
     step: step(codeStep),
     agent: step(agentStep),
@@ -104,7 +104,7 @@ export function defineState<F extends Fields, C extends z.ZodType = z.ZodUnknown
     branch: item("branch"),
     repeat: item("repeat"),
     forEach: item("forEach"),
-    annotation: annotationOf(definition.fields),
+    annotation: createAnnotation(definition.fields),
     settle: settleNode(definition),
     [DEFINITION]: definition,
   };

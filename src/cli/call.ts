@@ -1,7 +1,7 @@
 // What every command starts from: the project, the database, the tenant, and how to spell the next command.
 
 import { join, resolve } from "node:path";
-import { setting } from "../values/setting.js";
+import { readEnv } from "../options/environment.js";
 import { findProject, loadEnv, type Project } from "./project.js";
 import { escaped } from "./terminal.js";
 
@@ -41,9 +41,9 @@ export function shellQuoted(word: string): string {
 export function callOf(flags: CommonFlags): Call {
   const project = findProject();
   // These may have been set for this one command, so the next one repeats them. What .env sets holds by itself.
-  const [db, tenant] = [flags.db ?? setting("BATON_DB"), flags.tenant ?? setting("BATON_TENANT")];
+  const [db, tenant] = [flags.db ?? readEnv("BATON_DB"), flags.tenant ?? readEnv("BATON_TENANT")];
   loadEnv(project);
-  const usual = setting("BATON_DB") ?? join(".baton", "runs.db");
+  const usual = readEnv("BATON_DB") ?? join(".baton", "runs.db");
   const address = db ?? (isFile(usual) ? resolve(project.root, usual) : usual);
 
   const carried: string[] = [];
@@ -53,7 +53,7 @@ export function callOf(flags: CommonFlags): Call {
     flags,
     project,
     address,
-    tenant: tenant ?? setting("BATON_TENANT") ?? "default",
+    tenant: tenant ?? readEnv("BATON_TENANT") ?? "default",
     next(command, subject, ...own) {
       const named = subject === undefined ? [] : [shellQuoted(subject)];
       const whose = tenant && command !== "worker" ? ["--tenant", shellQuoted(tenant)] : [];

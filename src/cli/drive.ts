@@ -1,8 +1,8 @@
 // What run, answer, resume and rerun share: the workflow's code, live progress, Ctrl-C, and the run at the end.
-import type { Runs } from "../runs/database.js";
+import type { Runs } from "../database.js";
+import { BatonError } from "../errors.js";
 import type { Run } from "../runs/run.js";
 import type { CallOptions } from "../runs/runner.js";
-import { BatonError } from "../values/errors.js";
 import type { Call } from "./call.js";
 import { interruption } from "./interrupt.js";
 import { openerFor } from "./library.js";

@@ -1,8 +1,8 @@
 // Laying values out for a person to read.
 
-import type { Values } from "../values/copy.js";
-import { toJson } from "../values/json.js";
-import { counted } from "../values/wording.js";
+import type { Values } from "../serialization/copy.js";
+import { toJson } from "../serialization/json.js";
+import { counted } from "../text/wording.js";
 import { escaped } from "./terminal.js";
 
 const LONGEST_VALUE = 4000;

@@ -1,6 +1,6 @@
 // The process around a command: its streams, its errors and its exit status.
 import { CommanderError } from "commander";
-import { messageOf } from "../values/errors.js";
+import { errorMessage } from "../errors.js";
 import { EXIT, type Outcome } from "./outcome.js";
 import { dispatch } from "./program.js";
 import { claimStdout, exit, note, print, printJson } from "./terminal.js";
@@ -9,7 +9,7 @@ const args = process.argv.slice(2);
 const json = args.includes("--json");
 
 function failureOf(error: unknown): { code: string; message: string; status: number } {
-  const message = messageOf(error);
+  const message = errorMessage(error);
   if (error instanceof CommanderError) {
     return {
       code: "invalid_input",
@@ -26,7 +26,7 @@ function failureOf(error: unknown): { code: string; message: string; status: num
 let ending = false;
 
 async function end({ data, text, status = EXIT.done }: Outcome): Promise<void> {
-  const shown = json ? (await import("../values/json.js")).toJson(data) : text();
+  const shown = json ? (await import("../serialization/json.js")).toJson(data) : text();
   if (ending) return;
   ending = true;
   if (json) printJson(shown);

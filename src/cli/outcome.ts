@@ -1,4 +1,4 @@
-import { BatonError } from "../values/errors.js";
+import { BatonError } from "../errors.js";
 
 export const EXIT = { done: 0, failed: 1, wrong: 2, waiting: 3 } as const;
 

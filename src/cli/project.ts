@@ -3,8 +3,8 @@ import { existsSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import dotenv from "dotenv";
-import { isPlainObject, type Values } from "../values/copy.js";
-import { messageOf } from "../values/errors.js";
+import { errorMessage } from "../errors.js";
+import { isPlainObject, type Values } from "../serialization/copy.js";
 import { parseJson } from "./input/json.js";
 import { readText } from "./input/text.js";
 import { wrongCall } from "./outcome.js";
@@ -57,7 +57,7 @@ export function loadEnv({ root, config }: Project): void {
     env = config && readConfig(config).env;
   } catch (error) {
     // Stored runs can still be read. A command that needs a workflow reports the fault in full.
-    note(`Reading .env, since langgraph.json cannot be read. ${messageOf(error).split("\n")[0]}`);
+    note(`Reading .env, since langgraph.json cannot be read. ${errorMessage(error).split("\n")[0]}`);
   }
   const file = resolve(root, typeof env === "string" ? env : ".env");
   // A Python virtual environment is often a folder named .env.

@@ -1,9 +1,9 @@
 // Stored runs, for the commands that need none of the workflow's code. LangGraph is never loaded, so they start quickly.
 import { statSync } from "node:fs";
-import { checkName, Records } from "../runs/records.js";
+import { BatonError } from "../errors.js";
+import { checkName, RunRepository } from "../runs/repository.js";
 import { openDriver } from "../storage/open.js";
 import { RunStore } from "../storage/run-store.js";
-import { BatonError } from "../values/errors.js";
 import { type Call, isFile } from "./call.js";
 
 /** Why there is nothing to read, if there is not. Opening the address would create a database there. */
@@ -16,13 +16,13 @@ export function absence({ address }: Call): string | undefined {
   return `There is no database at "${address}". Check --db or BATON_DB, or start a run first.`;
 }
 
-export async function withRecords<T>(call: Call, work: (records: Records) => Promise<T>): Promise<T> {
+export async function withRecords<T>(call: Call, work: (records: RunRepository) => Promise<T>): Promise<T> {
   const tenant = checkName("tenant", call.tenant);
   const absent = absence(call);
   if (absent) throw new BatonError("not_found", absent);
   const driver = await openDriver(call.address);
   try {
-    return await work(new Records({ store: new RunStore(driver), turns: new Map(), closing: false }, tenant));
+    return await work(new RunRepository({ store: new RunStore(driver), turns: new Map(), closing: false }, tenant));
   } finally {
     await driver.close();
   }

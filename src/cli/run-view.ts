@@ -1,9 +1,9 @@
 // A run as the command shows it: masked, readable, and with what to type next.
 
+import type { RunRecords } from "../database.js";
 import { maskRun } from "../insight/mask.js";
-import type { RunRecords } from "../runs/database.js";
 import type { Question, Run, RunStatus } from "../runs/run.js";
-import { counted } from "../values/wording.js";
+import { counted } from "../text/wording.js";
 import type { Call } from "./call.js";
 import { exampleOf, formOf } from "./input/forms.js";
 import { fieldLines, indented, oneLine, paragraphs, section } from "./layout.js";

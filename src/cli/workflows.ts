@@ -1,14 +1,16 @@
 // Loading the workflows that langgraph.json names.
+
 import { existsSync } from "node:fs";
 import nodeModule from "node:module";
 import { extname, relative } from "node:path";
 import { pathToFileURL } from "node:url";
-import { type CompileOptions, SOURCE } from "../flow/compiled.js";
-import { type AnyWorkflow, BLUEPRINT } from "../flow/workflow.js";
+import { BatonError, errorMessage, type Problem } from "../errors.js";
+import { type CompileOptions, SOURCE } from "../langgraph/compiled/compile.js";
 import type { RunSettings } from "../runs/runner.js";
-import type { Values } from "../values/copy.js";
-import { BatonError, messageOf, type Problem } from "../values/errors.js";
-import { didYouMean, quoted } from "../values/wording.js";
+import type { Values } from "../serialization/copy.js";
+import { didYouMean, quoted } from "../text/wording.js";
+import type { AnyWorkflow } from "../workflow/definition.js";
+import { WORKFLOW } from "../workflow/definition.js";
 import { resolve } from "./module-hooks.js";
 import { wrongCall } from "./outcome.js";
 import { type GraphEntry, graphsOf, type Project } from "./project.js";
@@ -70,14 +72,14 @@ async function load(entry: GraphEntry): Promise<Loaded> {
   if (file.endsWith(".py")) return { kind: "foreign", id };
   try {
     const value = Object(await exportOf(entry));
-    if (BLUEPRINT in value) return { kind: "workflow", id, workflow: value, settings: {} };
+    if (WORKFLOW in value) return { kind: "workflow", id, workflow: value, settings: {} };
     if (!(SOURCE in value)) return { kind: "foreign", id };
     const { workflow, options }: { workflow: AnyWorkflow; options: CompileOptions } = value[SOURCE];
     return { kind: "workflow", id, workflow, settings: { model: options.model, context: options.context } };
   } catch (thrown) {
     const error: Partial<Error> & { problems?: Problem[] } = Object(thrown);
     const problems = error.name === "DefinitionError" ? error.problems : undefined;
-    const cause = messageOf(thrown) + (problems ? "" : placeOf(error));
+    const cause = errorMessage(thrown) + (problems ? "" : placeOf(error));
     return { kind: "broken", id, problems, message: `"${id}" (${relative(".", file)}) does not load. ${cause}` };
   }
 }

@@ -1,5 +1,5 @@
 // What a run held at each point, as seen from one branch or item: never what a sibling wrote.
-import type { ForEachShape, ParallelShape } from "../flow/shape.js";
+import type { ForEachShape, ParallelShape } from "../workflow/shape.js";
 
 export interface Held {
   value: unknown;

@@ -1,10 +1,11 @@
 // An audit or a run as it is shown without `--reveal`. Names, paths, ids, hashes and measurements are never touched.
-import { type AuditEntry, shapesIn } from "../runs/audit.js";
+
+import { LOOKUP } from "../agents/lookup-tool.js";
+import { type AuditEntry, listShapes } from "../audit/entries.js";
+import { MASK } from "../redaction/scrub.js";
 import type { Run } from "../runs/run.js";
+import { isPlainObject, mapValues, type Values } from "../serialization/copy.js";
 import type { Claim } from "../state/field.js";
-import { LOOKUP } from "../steps/lookup.js";
-import { isPlainObject, mapValues, type Values } from "../values/copy.js";
-import { MASK } from "../values/scrub.js";
 import { Masker } from "./masker.js";
 
 /** Records whose keys are the names of fields. */
@@ -46,7 +47,7 @@ function maskEntry(masker: Masker, entry: AuditEntry): AuditEntry {
 }
 
 function maskerOf(entries: AuditEntry[]): Masker | undefined {
-  const shapes = shapesIn(entries);
+  const shapes = listShapes(entries);
   const fields = shapes.flatMap((shape) => Object.entries(shape.fields));
   const sensitive = new Set(fields.flatMap(([name, field]) => (field.sensitive ? [name] : [])));
   return sensitive.size > 0 ? new Masker(sensitive, shapes, entries) : undefined;

@@ -1,13 +1,14 @@
 // Learns what a run's sensitive fields held, then masks those fields and the copies of their values.
-import { nameInPath, nodesIn, type Shape } from "../flow/shape.js";
-import type { AuditEntry } from "../runs/audit.js";
+
+import type { AuditEntry } from "../audit/entries.js";
+import { MASK } from "../redaction/scrub.js";
+import { Secrets } from "../redaction/secrets.js";
+import { bytesOf, isPlainObject, mapValues, type Values } from "../serialization/copy.js";
+import { toJson } from "../serialization/json.js";
 import { BUILT_IN_READS } from "../state/field.js";
-import { namesOf } from "../state/slots.js";
-import { bytesOf, isPlainObject, mapValues, type Values } from "../values/copy.js";
-import { toJson } from "../values/json.js";
-import { MASK } from "../values/scrub.js";
-import { isRef } from "./measure.js";
-import { Secrets } from "./secrets.js";
+import { slotNames } from "../state/slots.js";
+import { listNodes, nameInPath, type Shape } from "../workflow/shape.js";
+import { isRef } from "./signals/measure.js";
 
 /** A number this long that equals a secret is no coincidence. */
 const TELLING_DIGITS = 5;
@@ -42,10 +43,10 @@ export class Masker {
 
   constructor(sensitive: ReadonlySet<string>, shapes: Shape[], entries: AuditEntry[]) {
     this.sensitive = sensitive;
-    for (const node of shapes.flatMap(({ flow }) => nodesIn(flow))) {
+    for (const node of shapes.flatMap(({ flow }) => listNodes(flow))) {
       if (node.type !== "step") continue;
-      if (namesOf(node.writes).some((name) => sensitive.has(name))) this.#writers.add(node.name);
-      if (namesOf([...node.reads, ...node.writes]).some((name) => sensitive.has(name))) this.#holders.add(node.name);
+      if (slotNames(node.writes).some((name) => sensitive.has(name))) this.#writers.add(node.name);
+      if (slotNames([...node.reads, ...node.writes]).some((name) => sensitive.has(name))) this.#holders.add(node.name);
     }
     for (const entry of entries) this.#learnFrom(entry);
   }

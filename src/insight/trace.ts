@@ -1,4 +1,7 @@
 // Lays an audit over its workflow's flow. The audit is in the order of time; a trace knows what came before what.
+
+import { type AuditEntry, listShapes } from "../audit/entries.js";
+import type { Values } from "../serialization/copy.js";
 import {
   type BranchShape,
   type FlowShape,
@@ -8,9 +11,7 @@ import {
   type ParallelShape,
   type RepeatShape,
   type Shape,
-} from "../flow/shape.js";
-import { type AuditEntry, shapesIn } from "../runs/audit.js";
-import type { Values } from "../values/copy.js";
+} from "../workflow/shape.js";
 import { Holdings } from "./holdings.js";
 
 export type EntryOf<Kind extends AuditEntry["kind"]> = Extract<AuditEntry, { kind: Kind }>;
@@ -152,7 +153,7 @@ class Tracer {
 /** `active` names the steps that are running or waiting, which may have no entry yet. */
 export function traceOf(entries: AuditEntry[], active: string[] = []): Trace {
   // A run goes on under new code only if the path that it has taken is unchanged, so the last shape covers it all.
-  const shape = shapesIn(entries).at(-1) ?? NO_SHAPE;
+  const shape = listShapes(entries).at(-1) ?? NO_SHAPE;
   const input = ofKind(entries, "start")[0]?.input ?? {};
   const holdings = new Holdings();
   for (const [field, value] of Object.entries(input)) holdings.set(field, { value, since: 0 });

@@ -1,15 +1,16 @@
-// Puts what steps report into the journal, and tells the caller as they start and end.
-import { outsideGraph } from "../steps/engine.js";
-import type { Asked } from "../steps/questions.js";
+// Puts what steps report into the writer, and tells the caller as they start and end.
+
+import type { Entry } from "../audit/entries.js";
+import type { Tally } from "../audit/tally.js";
+import { errorMessage } from "../errors.js";
+import { outsideGraph } from "../langgraph/internals.js";
+import { fingerprint } from "../serialization/codec.js";
+import type { Values } from "../serialization/copy.js";
 import type { MergeEntry, Recorder, RouteEntry, Standing, StepEntry } from "../steps/recorder.js";
-import { fingerprint } from "../values/codec.js";
-import type { Values } from "../values/copy.js";
-import { messageOf } from "../values/errors.js";
-import type { Entry } from "./audit.js";
-import type { Journal } from "./journal.js";
+import type { Asked } from "../waits/questions.js";
 import { type Reuse, STEM_LENGTH } from "./reuse.js";
 import type { RunEvent, StoredQuestion } from "./run.js";
-import type { Tally } from "./tally.js";
+import type { RunWriter } from "./run-writer.js";
 
 export type Listener = (event: RunEvent) => unknown;
 
@@ -18,42 +19,42 @@ export class RunRecorder implements Recorder {
   readonly questions = new Map<string, Asked | StoredQuestion>();
   readonly #staged = new Map<string, Entry[]>();
   readonly #keys = new Map<string, string>();
-  readonly #journal: Journal;
+  readonly #writer: RunWriter;
   readonly #tally: Tally;
   readonly #reuse: Reuse | undefined;
   readonly #listener: Listener | undefined;
   #ticks: number;
 
-  constructor(journal: Journal, tally: Tally, reuse: Reuse | undefined, listener: Listener | undefined) {
-    this.#journal = journal;
+  constructor(writer: RunWriter, tally: Tally, reuse: Reuse | undefined, listener: Listener | undefined) {
+    this.#writer = writer;
     this.#tally = tally;
     this.#reuse = reuse;
     this.#listener = listener;
-    this.#ticks = journal.record.epoch * 2 ** 28;
+    this.#ticks = writer.record.epoch * 2 ** 28;
   }
 
   /** A listener is a bystander: its failure is not the run's. */
   #emit(event: RunEvent): void {
     if (!this.#listener) return;
     outsideGraph(async () => this.#listener?.(event)).catch((error) =>
-      process.emitWarning(`onEvent threw: ${messageOf(error)}`),
+      process.emitWarning(`onEvent threw: ${errorMessage(error)}`),
     );
   }
 
   started(step: string): void {
-    this.#journal.running.add(step);
-    this.#emit({ type: "step_start", runId: this.#journal.record.id, step });
+    this.#writer.running.add(step);
+    this.#emit({ type: "step_start", runId: this.#writer.record.id, step });
   }
 
   stopped(step: string, status: "failed" | "waiting" | "interrupted"): void {
-    this.#journal.running.delete(step);
-    this.#emit({ type: "step_end", runId: this.#journal.record.id, step, status });
+    this.#writer.running.delete(step);
+    this.#emit({ type: "step_end", runId: this.#writer.record.id, step, status });
   }
 
   note(entry: Entry): void {
     // A later rerun finds here the keys of failed attempts, and of results that were reused.
     const idempotencyKey = (entry.kind === "step" || entry.kind === "error") && this.#keys.get(entry.step);
-    this.#journal.addEntry(idempotencyKey ? ({ ...entry, idempotencyKey } as Entry) : entry);
+    this.#writer.addEntry(idempotencyKey ? ({ ...entry, idempotencyKey } as Entry) : entry);
     this.#tally.add(entry);
   }
 
@@ -61,19 +62,19 @@ export class RunRecorder implements Recorder {
     this.#staged.set(taskId, [...(this.#staged.get(taskId) ?? []), entry]);
   }
 
-  /** The task's writes have just gone into the journal, so its entries will be in the same transaction. */
+  /** The task's writes have just gone into the writer, so its entries will be in the same transaction. */
   async taskEnded(taskId: string, finished: boolean): Promise<void> {
     const entries = this.#staged.get(taskId);
     this.#staged.delete(taskId);
     if (!entries || !finished) return;
     const steps = entries.filter((entry) => entry.kind === "step");
     for (const entry of entries) this.note(entry);
-    for (const { step } of steps) this.#journal.running.delete(step);
-    await this.#journal.flush();
+    for (const { step } of steps) this.#writer.running.delete(step);
+    await this.#writer.flush();
     for (const { step, status, durationMs, reused } of steps) {
       this.#emit({
         type: "step_end",
-        runId: this.#journal.record.id,
+        runId: this.#writer.record.id,
         step,
         status,
         durationMs,
@@ -88,7 +89,7 @@ export class RunRecorder implements Recorder {
 
   keepWaiting(path: string): Standing | undefined {
     // Questions are stored only once all has come to rest, and an answer is kept until that is so again.
-    const { questions, answers } = this.#journal.record.state;
+    const { questions, answers } = this.#writer.record.state;
     const itemOf = (step: string): number[] =>
       step.startsWith(`${path}[`) ? [Number.parseInt(step.slice(path.length + 1), 10)] : [];
     const answered = new Set(answers.flatMap(({ about }) => itemOf(about)));
@@ -104,7 +105,7 @@ export class RunRecorder implements Recorder {
   }
 
   keyFor(name: string, path: string, given: object): string {
-    const { state, thread } = this.#journal.record;
+    const { state, thread } = this.#writer.record;
     const saltOf = (step: string): string | undefined => state.salts.find(([salted]) => salted === step)?.[1];
     const stem = fingerprint([state.seed, name, saltOf(name), given]).slice(0, STEM_LENGTH);
     const keyAt = (...place: unknown[]): string => stem + fingerprint([stem, ...place]).slice(STEM_LENGTH);

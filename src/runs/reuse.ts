@@ -1,9 +1,10 @@
 // What a rerun takes from the earlier run: results, and the idempotency keys of work that it does again.
-import { nameInPath } from "../flow/shape.js";
+
+import type { AuditEntry } from "../audit/entries.js";
+import { fingerprint } from "../serialization/codec.js";
+import type { Values } from "../serialization/copy.js";
 import type { StepEntry } from "../steps/recorder.js";
-import { fingerprint } from "../values/codec.js";
-import type { Values } from "../values/copy.js";
-import type { AuditEntry } from "./audit.js";
+import { nameInPath } from "../workflow/shape.js";
 
 /** A key's first characters stand for its step and inputs, and the rest for its place in the run. */
 export const STEM_LENGTH = 18;

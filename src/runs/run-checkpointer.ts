@@ -1,32 +1,32 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { Checkpoint, CheckpointTuple } from "@langchain/langgraph-checkpoint";
-import { nodesTriggeredBy } from "../steps/engine.js";
-import type { Moves, Rows } from "../storage/checkpoint-rows.js";
-import { Checkpointer, type Place, placeOf } from "../storage/checkpointer.js";
+import { nodesTriggeredBy } from "../langgraph/internals.js";
+import { mapValues, type Values } from "../serialization/copy.js";
+import { unseal } from "../serialization/sealed.js";
+import { Checkpointer, type Place, placeOf } from "../storage/checkpointer/checkpointer.js";
+import type { Moves, Rows } from "../storage/checkpointer/rows.js";
 import { type Driver, query, unescapeName, type Work } from "../storage/driver.js";
-import { mapValues, type Values } from "../values/copy.js";
-import { unseal } from "../values/sealed.js";
-import type { Journal } from "./journal.js";
 import type { RunRecorder } from "./recorder.js";
+import type { RunWriter } from "./run-writer.js";
 
 /** The checkpointer of one owner's turn at one run. */
 export class RunCheckpointer extends Checkpointer {
-  readonly #journal: Journal;
+  readonly #writer: RunWriter;
   readonly #recorder: RunRecorder;
   readonly #stored = new Set<string>();
   readonly #written = new Set<string>();
   #root: Checkpoint | undefined;
 
-  constructor(driver: Driver, journal: Journal, recorder: RunRecorder) {
+  constructor(driver: Driver, writer: RunWriter, recorder: RunRecorder) {
     super(driver);
-    this.#journal = journal;
+    this.#writer = writer;
     this.#recorder = recorder;
   }
 
   /** Learns which subgraphs have checkpoints. Nobody else can add one, so starting any other needs no read. */
   async survey(): Promise<{ started: boolean }> {
     const sql = "SELECT DISTINCT ns FROM baton_checkpoints WHERE thread = ?";
-    const rows = await this.driver.read(() => query<{ ns: string }>(sql, this.#journal.record.thread));
+    const rows = await this.driver.read(() => query<{ ns: string }>(sql, this.#writer.record.thread));
     for (const { ns } of rows) this.#stored.add(unescapeName(ns));
     return { started: this.#stored.has("") };
   }
@@ -55,14 +55,14 @@ export class RunCheckpointer extends Checkpointer {
   }
 
   protected async reading<T>({ ns }: Place, work: (thread: number) => Work<T>): Promise<T | undefined> {
-    if (this.#written.has(ns)) await this.#journal.flush();
-    return this.driver.read(() => work(this.#journal.record.thread));
+    if (this.#written.has(ns)) await this.#writer.flush();
+    return this.driver.read(() => work(this.#writer.record.thread));
   }
 
   /** The engine waits for this before it goes on. Only a step's end must be on disk by then; other rows can be made again. */
   protected async save({ ns }: Place, rows: Rows, task?: { id: string; finished: boolean }): Promise<void> {
     this.#written.add(ns);
-    this.#journal.addRows(rows);
+    this.#writer.addRows(rows);
     if (task) await this.#recorder.taskEnded(task.id, task.finished);
   }
 

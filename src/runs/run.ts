@@ -1,11 +1,12 @@
 // A run as callers see it, and what is stored to make that view.
-import type { Decision, OpenIssue } from "../state/ledger.js";
-import type { Answer, Asked } from "../steps/questions.js";
+
+import type { StepErrorCode } from "../errors.js";
+import type { Values } from "../serialization/copy.js";
+import type { JsonSchema } from "../serialization/json.js";
+import type { Decision, OpenIssue } from "../state/notes.js";
 import type { Status } from "../storage/run-rows.js";
 import type { StoredRun } from "../storage/run-store.js";
-import type { Values } from "../values/copy.js";
-import type { StepErrorCode } from "../values/errors.js";
-import type { JsonSchema } from "../values/json.js";
+import type { Answer, Asked } from "../waits/questions.js";
 
 export type RunStatus = Status;
 export const STATUSES: readonly RunStatus[] = ["queued", "running", "waiting", "completed", "failed", "cancelled"];
@@ -81,7 +82,7 @@ export interface RunState {
 
 export type RunRecord = StoredRun<RunState>;
 
-export function viewOf(record: RunRecord, summary: Summary, running: string[]): Run {
+export function toRun(record: RunRecord, summary: Summary, running: string[]): Run {
   const { id, workflow, tenant, createdAt, updatedAt, status, state } = record;
   const { offline, decisions, openIssues, completed, failures } = summary;
   const remaining = summary.remaining.filter((step) => !running.includes(step));

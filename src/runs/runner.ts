@@ -1,26 +1,27 @@
 // The calls that make a run go on. Each checks its arguments, takes the run in one transaction, and then takes a turn at it.
+
 import { randomBytes } from "node:crypto";
-import type { Blueprint } from "../flow/compiled.js";
-import { nameInPath } from "../flow/shape.js";
-import type { Model } from "../model/choose.js";
+import { type AnswerEntry, storedShape } from "../audit/entries.js";
+import { BatonError } from "../errors.js";
+import type { Model } from "../models/choose.js";
+import { fingerprint } from "../serialization/codec.js";
+import { copy, type Values } from "../serialization/copy.js";
 import type { StepDefinition } from "../steps/contract.js";
-import { signedHandoff } from "../steps/perform.js";
-import { parseAnswer } from "../steps/questions.js";
+import { signedHandoff } from "../steps/run-step.js";
 import { parseContext } from "../steps/runtime.js";
 import type { Transition } from "../storage/run-store.js";
-import { fingerprint } from "../values/codec.js";
-import { copy, type Values } from "../values/copy.js";
-import { BatonError } from "../values/errors.js";
-import { quoted, typeOf } from "../values/wording.js";
-import { type AnswerEntry, storedShape } from "./audit.js";
-import { type Beginning, begin, beginAgain } from "./beginning.js";
-import { obstacleFor } from "./deploy.js";
-import { Dispossessed, Journal } from "./journal.js";
-import { asOwner, hasLiveOwner } from "./owner.js";
+import { describeType, quoted } from "../text/wording.js";
+import { parseAnswer } from "../waits/questions.js";
+import type { WorkflowDefinition } from "../workflow/definition.js";
+import { nameInPath } from "../workflow/shape.js";
+import { findIncompatibility } from "./deploy/compatibility.js";
+import { executeRun } from "./execute-run.js";
+import { asOwner, hasLiveOwner } from "./lease.js";
+import { type NewRun, prepareRerun, prepareRun } from "./new-run.js";
 import type { Listener } from "./recorder.js";
-import { busy, checkName, type Records } from "./records.js";
+import { busy, checkName, type RunRepository } from "./repository.js";
 import type { Run, RunRecord, RunState } from "./run.js";
-import { takeTurn } from "./turn.js";
+import { LeaseLost, RunWriter } from "./run-writer.js";
 
 export interface CallOptions {
   /** Stops the steps. The call then gives a `queued` run, which `resume` or a worker finishes. */
@@ -43,18 +44,18 @@ type Claimed = Pick<Transition<RunState>, "status" | "owner">;
 type Take = (claim: Claimed) => Promise<RunRecord>;
 
 export class Runner {
-  readonly #records: Records;
-  readonly #blueprint: Blueprint;
+  readonly #records: RunRepository;
+  readonly #definition: WorkflowDefinition;
   readonly #settings: RunSettings;
 
-  constructor(records: Records, blueprint: Blueprint, settings: RunSettings) {
+  constructor(records: RunRepository, definition: WorkflowDefinition, settings: RunSettings) {
     this.#records = records;
-    this.#blueprint = blueprint;
+    this.#definition = definition;
     this.#settings = settings;
   }
 
   async start(input: unknown, options: CallOptions & { id?: string } = {}): Promise<Run> {
-    return this.#create(await begin(this.#blueprint.plan, input), options);
+    return this.#create(await prepareRun(this.#definition, input), options);
   }
 
   async rerun(id: string, options: CallOptions & { id?: string; input?: unknown; from?: string } = {}): Promise<Run> {
@@ -62,14 +63,14 @@ export class Runner {
     if (hasLiveOwner(earlier)) throw busy(id, "Wait for it, or cancel it, before you rerun it.");
     const { driver } = this.#records.connection.store;
     return this.#create(
-      await beginAgain(driver, this.#blueprint.plan, earlier, options.input ?? {}, options.from),
+      await prepareRerun(driver, this.#definition, earlier, options.input ?? {}, options.from),
       options,
     );
   }
 
-  #create({ input, state, entry }: Beginning, options: CallOptions & { id?: string }): Promise<Run> {
+  #create({ input, state, entry }: NewRun, options: CallOptions & { id?: string }): Promise<Run> {
     const { tenant, connection } = this.#records;
-    const workflow = this.#blueprint.plan.shape.name;
+    const workflow = this.#definition.shape.name;
     const id =
       options.id === undefined
         ? `${workflow.replace(/\W+/g, "-").replace(/^-/, "").slice(0, 40)}-${randomBytes(8).toString("hex")}`
@@ -103,14 +104,14 @@ export class Runner {
   }
 
   answer(id: string, questionId: string, value: unknown, options: CallOptions & { by?: string } = {}): Promise<Run> {
-    const { fields, elements } = this.#blueprint.plan;
+    const { fields, elements } = this.#definition;
     return this.#continue(id, options, async (record) => {
       const { state, status } = record;
       const asked = status === "cancelled" ? undefined : state.questions.find((question) => question.id === questionId);
       if (!asked) throw notWaiting(record, questionId);
       await this.#checkFree(record);
       if (options.by !== undefined && typeof options.by !== "string")
-        throw new BatonError("invalid_answer", `"by" is ${typeOf(options.by)}. Give the name of who answered.`);
+        throw new BatonError("invalid_answer", `"by" is ${describeType(options.by)}. Give the name of who answered.`);
       const answer = await parseAnswer(fields, asked, value, options.by);
       if (asked.kind === "human") await signedHandoff(elements.get(nameInPath(asked.step)) as StepDefinition, answer);
       const { about: _, ...said } = answer;
@@ -133,7 +134,7 @@ export class Runner {
 
   async #checkFree(record: RunRecord): Promise<void> {
     if (hasLiveOwner(record)) throw busy(record.id);
-    const obstacle = await obstacleFor(this.#records.connection.store.driver, record, this.#blueprint.plan);
+    const obstacle = await findIncompatibility(this.#records.connection.store.driver, record, this.#definition);
     if (!obstacle) return;
     const fix = "Finish it under the code that it started with, or use rerun to move it to the new code.";
     throw new BatonError(
@@ -148,7 +149,7 @@ export class Runner {
     options: TurnCall,
     decide: (record: RunRecord) => Promise<Pick<Transition<RunState>, "state" | "entries"> | undefined>,
   ): Promise<Run> {
-    const { text, hash } = storedShape(this.#blueprint.plan.shape);
+    const { text, hash } = storedShape(this.#definition.shape);
     return this.#run(options, undefined, async (claim) => {
       for (;;) {
         const record = await this.#records.load(id);
@@ -169,28 +170,28 @@ export class Runner {
     const records = this.#records;
     const { store, turns } = records.connection;
     if (!wait) return copy(await records.view(await take({ status: "queued", owner: null })));
-    const context = await parseContext(this.#blueprint.contextSchema, this.#settings.context);
+    const context = await parseContext(this.#definition.contextSchema, this.#settings.context);
     return asOwner(async (owner) => {
       const record = await take({ status: "running", owner });
       if (record.owner !== owner) return records.view(record);
-      const journal = new Journal(store, record);
-      const halt = (): void => journal.halt();
+      const writer = new RunWriter(store, record);
+      const halt = (): void => writer.halt();
       if (signal?.aborted || records.connection.closing) halt();
       signal?.addEventListener("abort", halt);
-      const ended = takeTurn(store.driver, this.#blueprint, journal, {
+      const ended = executeRun(store.driver, this.#definition, writer, {
         model: this.#settings.model,
         context,
         drain,
         onEvent,
         fresh,
       });
-      const turn = { journal, ended };
+      const turn = { writer, ended };
       turns.set(record.thread, turn);
       try {
         await ended;
-        return copy(await records.view(journal.record));
+        return copy(await records.view(writer.record));
       } catch (error) {
-        if (!(error instanceof Dispossessed)) throw error;
+        if (!(error instanceof LeaseLost)) throw error;
         const now = await records.get(record.id);
         if (now.status === "cancelled") return now;
         throw new BatonError(
@@ -200,7 +201,7 @@ export class Runner {
       } finally {
         signal?.removeEventListener("abort", halt);
         if (turns.get(record.thread) === turn) turns.delete(record.thread);
-        await journal.close();
+        await writer.close();
       }
     });
   }

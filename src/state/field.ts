@@ -1,8 +1,15 @@
 import { z } from "zod";
-import { DefinitionError, type Problem } from "../values/errors.js";
-import { definitionProblems, FLAG, type OptionFault, optionFaults, type Rule, type Rules } from "../values/options.js";
-import { definitionOf, hasDefault, innerOf, type Schema } from "../values/schema.js";
-import { didYouMean, quoted } from "../values/wording.js";
+import { DefinitionError, type Problem } from "../errors.js";
+import {
+  definitionProblems,
+  FLAG,
+  type OptionFault,
+  optionFaults,
+  type Rule,
+  type Rules,
+} from "../options/check-options.js";
+import { hasDefault, innerSchema, type Schema, zodDefinition } from "../serialization/schema.js";
+import { didYouMean, quoted } from "../text/wording.js";
 
 /** One branch's or item's value for a field that several write in parallel. */
 export interface Claim<T = unknown> {
@@ -59,18 +66,18 @@ export function output<S extends z.ZodType>(schema: S, options?: FieldOptions<z.
 
 export const BUILT_IN_READS: readonly string[] = ["tenant", "decisions", "openIssues", "previousOutputs"];
 
-export function fieldNamed(fields: Fields, name: string): Field | undefined {
+export function findField(fields: Fields, name: string): Field | undefined {
   return Object.hasOwn(fields, name) ? fields[name] : undefined;
 }
 
 /** What a read gives when nothing has been written. */
-export async function defaultOf(field: Field | undefined): Promise<unknown> {
+export async function readDefault(field: Field | undefined): Promise<unknown> {
   return field && hasDefault(field.schema) ? z.parseAsync(field.schema, undefined) : undefined;
 }
 
 function mayBeList(schema: Schema): boolean {
-  const { type } = definitionOf(schema);
-  const inner = innerOf(schema);
+  const { type } = zodDefinition(schema);
+  const inner = innerSchema(schema);
   return ["array", "set", "pipe", "union", "any", "unknown", "custom"].includes(type) || (!!inner && mayBeList(inner));
 }
 

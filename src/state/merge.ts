@@ -1,11 +1,11 @@
-import { fingerprint } from "../values/codec.js";
-import { admit, copy } from "../values/copy.js";
-import { messageOf } from "../values/errors.js";
-import { toText } from "../values/json.js";
-import { MASK, scrubber } from "../values/scrub.js";
-import { quoted } from "../values/wording.js";
+import { errorMessage } from "../errors.js";
+import { MASK, scrubber } from "../redaction/scrub.js";
+import { fingerprint } from "../serialization/codec.js";
+import { admit, copy } from "../serialization/copy.js";
+import { toText } from "../serialization/json.js";
+import { quoted } from "../text/wording.js";
 import type { Claim, Field, Merge } from "./field.js";
-import { type Decision, type OpenIssue, raiseIssues } from "./ledger.js";
+import { type Decision, type OpenIssue, raiseIssues } from "./notes.js";
 
 /** Who wrote a field's current value. */
 export interface Stamp {
@@ -32,7 +32,7 @@ export function plainClaim({ step, value, confidence }: StampedClaim): Claim {
   return confidence === undefined ? { step, value } : { step, value, confidence };
 }
 
-export function strategyOf(merge: Merge | undefined): string | undefined {
+export function strategyName(merge: Merge | undefined): string | undefined {
   return typeof merge === "function" ? "function" : merge;
 }
 
@@ -118,7 +118,7 @@ function byFunction(
     value = admit(merge(copy(claims.map(plainClaim))));
     if (value === undefined) throw new Error("it returned nothing");
   } catch (error) {
-    const reason = scrubber(field.sensitive ? claims.map((claim) => claim.value) : [])(messageOf(error));
+    const reason = scrubber(field.sensitive ? claims.map((claim) => claim.value) : [])(errorMessage(error));
     const steps = quoted(claims.map(({ step }) => step));
     return {
       code: "merge_conflict",

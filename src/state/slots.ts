@@ -1,11 +1,11 @@
 // A slot is a field as a step or a workflow lists it: "name", or "name?" when it is optional.
 import { z } from "zod";
-import { isPlainObject, type Values } from "../values/copy.js";
-import { BatonError } from "../values/errors.js";
-import { type Parsed, parseValue } from "../values/parse.js";
-import { hasDefault, mayBeOmitted } from "../values/schema.js";
-import { scrubber } from "../values/scrub.js";
-import { didYouMean, quoted, typeOf } from "../values/wording.js";
+import { BatonError } from "../errors.js";
+import { scrubber } from "../redaction/scrub.js";
+import { isPlainObject, type Values } from "../serialization/copy.js";
+import { type Parsed, parseValue } from "../serialization/parse.js";
+import { hasDefault, mayBeOmitted } from "../serialization/schema.js";
+import { describeType, didYouMean, quoted } from "../text/wording.js";
 import type { Field, Fields } from "./field.js";
 
 export interface Slot {
@@ -13,7 +13,7 @@ export interface Slot {
   optional: boolean;
 }
 
-export function slotOf(spec: string): Slot {
+export function parseSlot(spec: string): Slot {
   return spec.endsWith("?") ? { name: spec.slice(0, -1), optional: true } : { name: spec, optional: false };
 }
 
@@ -21,7 +21,7 @@ export function optionalSlots(names: string[]): Slot[] {
   return names.map((name) => ({ name, optional: true }));
 }
 
-export function namesOf(slots: readonly Slot[]): string[] {
+export function slotNames(slots: readonly Slot[]): string[] {
   return slots.map(({ name }) => name);
 }
 
@@ -42,7 +42,7 @@ export type Supplied<F extends Fields, Spec> = Picked<
 >;
 
 /** The slots as one object schema, for forms and prompts. */
-export function objectSchemaOf(fields: Fields, slots: readonly Slot[]): z.ZodObject {
+export function buildObjectSchema(fields: Fields, slots: readonly Slot[]): z.ZodObject {
   const entries = slots.map(({ name, optional }) => {
     const { schema } = fields[name] as Field;
     return [name, optional ? schema.optional() : schema];
@@ -60,9 +60,9 @@ export async function parseSlots(
   raw: unknown,
   from: "caller" | "step",
 ): Promise<Parsed<Values>> {
-  const names = namesOf(slots);
+  const names = slotNames(slots);
   const keys = names.length > 0 ? quoted(names) : "no keys";
-  if (!isPlainObject(raw)) return { faults: [`Expected an object with ${keys}, not ${typeOf(raw)}.`] };
+  if (!isPlainObject(raw)) return { faults: [`Expected an object with ${keys}, not ${describeType(raw)}.`] };
   const faults = Object.keys(raw)
     .filter((key) => !names.includes(key))
     .map((key) => `"${key}" is not declared.${didYouMean(key, names) || ` Expected ${keys}.`}`);
@@ -100,10 +100,14 @@ export async function parseSupplied(
   subject: string,
 ): Promise<Values> {
   const { value, faults } = await parseSlots(fields, slots, raw, "caller");
-  if (faults) throw refusal(code, subject, faults);
+  if (faults) throw invalidValueError(code, subject, faults);
   return value;
 }
 
-export function refusal(code: "invalid_input" | "invalid_answer", subject: string, faults: string[]): BatonError {
+export function invalidValueError(
+  code: "invalid_input" | "invalid_answer",
+  subject: string,
+  faults: string[],
+): BatonError {
   return new BatonError(code, `${subject} is not valid:${faults.map((fault) => `\n  ${fault}`).join("")}`);
 }

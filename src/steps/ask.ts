@@ -1,12 +1,12 @@
 // Pausing for a person, with LangGraph's `interrupt`.
 import { interrupt, isGraphInterrupt } from "@langchain/langgraph";
+import { StepError } from "../errors.js";
+import { checkpointerOf, insideNode, type NodeConfig, peekAnswer } from "../langgraph/internals.js";
+import { MASK } from "../redaction/scrub.js";
+import { isPlainObject, mapValues, type Values } from "../serialization/copy.js";
+import { toJson } from "../serialization/json.js";
 import type { Fields } from "../state/field.js";
-import { isPlainObject, mapValues, type Values } from "../values/copy.js";
-import { StepError } from "../values/errors.js";
-import { toJson } from "../values/json.js";
-import { MASK } from "../values/scrub.js";
-import { checkpointerOf, insideNode, type NodeConfig, peekAnswer } from "./engine.js";
-import { type Answer, type Asked, answerSchemaOf, parseAnswer, subjectOf } from "./questions.js";
+import { type Answer, type Asked, buildAnswerSchema, parseAnswer, subjectOf } from "../waits/questions.js";
 import type { Recorder } from "./recorder.js";
 import { type Runtime, servedUser } from "./runtime.js";
 
@@ -48,7 +48,7 @@ export async function ask(fields: Fields, asked: Asked, { runtime, config }: Ask
     [raw, by] = [rest, by ?? (name as string)];
   }
   const answer = raw === undefined ? undefined : await parseAnswer(fields, asked, raw, by);
-  const schema = answerSchemaOf(fields, asked);
+  const schema = buildAnswerSchema(fields, asked);
   const { kind, step, question, shown } = asked;
   insideNode(config, () =>
     interrupt({ kind, step, question, shown: toJson(shown), schema }, { responseSchema: schema }),
@@ -60,14 +60,14 @@ export async function ask(fields: Fields, asked: Asked, { runtime, config }: Ask
 export async function review(fields: Fields, asked: Omit<Asked, "kind">, asker: Asker): Promise<Answer> {
   const answer = await ask(fields, { kind: "review", ...asked }, asker);
   if (answer.action !== "reject") return answer;
-  throw reported(
+  throw recordError(
     asker.runtime,
     new StepError("rejected", asked.step, `"${asked.step}" was rejected by ${answer.by}: ${answer.reason}`),
   );
 }
 
 /** Puts a failure that no attempt recorded into the audit. */
-export function reported({ recorder }: Runtime, error: StepError, details?: object): StepError {
+export function recordError({ recorder }: Runtime, error: StepError, details?: object): StepError {
   recorder?.note({ kind: "error", step: error.step, code: error.code, message: error.message, ...details });
   return error;
 }

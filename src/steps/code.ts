@@ -1,10 +1,10 @@
+import type { Values } from "../serialization/copy.js";
 import type { Fields } from "../state/field.js";
-import type { Values } from "../values/copy.js";
 import {
   type AnyContract,
   type ContractOptions,
-  contractOf,
   type Inputs,
+  parseContract,
   type Run,
   type StateDefinition,
   type StepContext,
@@ -21,7 +21,7 @@ export type AnyRun = (inputs: Values, ctx: StepContext) => unknown;
 export function codeStep(state: StateDefinition, name: string, options: AnyContract & { run: AnyRun }): StepDefinition {
   return {
     kind: "step",
-    ...contractOf(state, name, options),
+    ...parseContract(state, name, options),
     body: ({ inputs, ctx }) => options.run(inputs, ctx),
     problems: () => functionProblems(name, "run", options.run),
   };

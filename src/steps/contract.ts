@@ -1,22 +1,22 @@
 // What every kind of step declares, and the types that follow from it.
 import type { z } from "zod";
-import type { Model } from "../model/choose.js";
-import { type Fields, fieldNamed } from "../state/field.js";
-import type { Decision, OpenIssue, PreviousOutput } from "../state/ledger.js";
+import type { Problem } from "../errors.js";
+import type { Model } from "../models/choose.js";
+import { fingerprint } from "../serialization/codec.js";
+import type { Values } from "../serialization/copy.js";
+import { schemaFingerprint } from "../serialization/json.js";
+import { type Fields, findField } from "../state/field.js";
+import type { Decision, OpenIssue, PreviousOutput } from "../state/notes.js";
 import {
   type Flat,
   type InputsOf,
   type OutputsOf,
   type Picked,
+  parseSlot,
   type Slot,
   type SlotSpec,
-  slotOf,
 } from "../state/slots.js";
-import { fingerprint } from "../values/codec.js";
-import type { Values } from "../values/copy.js";
-import type { Problem } from "../values/errors.js";
-import { schemaPrint } from "../values/json.js";
-import type { Failure } from "./failure.js";
+import type { AttemptError } from "./attempt-error.js";
 import type { Envelope } from "./handoff.js";
 import type { Executor, ModelEntry, ToolEntry } from "./recorder.js";
 
@@ -100,7 +100,7 @@ export interface Attempt {
   model: Model | undefined;
   needsConfidence: boolean;
   /** Why the attempt before this one failed. */
-  previous: Failure | undefined;
+  previous: AttemptError | undefined;
   /** The same object for every attempt at one execution. */
   memory: object;
   ranAs(executor: Executor): void;
@@ -134,26 +134,29 @@ export interface StepDefinition {
 export type AnyContract = ContractOptions<Fields, string, string, string>;
 
 /** The part of a definition that all kinds share. Faults are left for `stepProblems` to report together. */
-export function contractOf(
+export function parseContract(
   state: StateDefinition,
   name: string,
   options: AnyContract,
 ): Pick<StepDefinition, "name" | "state" | "reads" | "refs" | "writes" | "options"> {
-  const refs = slotsOf(options.refs);
-  const reads = slotsOf(options.reads).filter((read) => !refs.some((ref) => ref.name === read.name));
-  return { name, state, reads, refs, writes: slotsOf(options.writes), options };
+  const refs = parseSlotList(options.refs);
+  const reads = parseSlotList(options.reads).filter((read) => !refs.some((ref) => ref.name === read.name));
+  return { name, state, reads, refs, writes: parseSlotList(options.writes), options };
 }
 
-export function slotsOf(specs: readonly string[] | undefined): Slot[] {
-  return [...new Set([specs ?? []].flat().map(String))].map(slotOf);
+export function parseSlotList(specs: readonly string[] | undefined): Slot[] {
+  return [...new Set([specs ?? []].flat().map(String))].map(parseSlot);
 }
 
 const versions = new WeakMap<StepDefinition, string>();
 
-export function versionOf(step: StepDefinition): string {
+export function stepVersion(step: StepDefinition): string {
   let version = versions.get(step);
   if (version === undefined) {
-    const writes = step.writes.map((slot) => [slot, schemaPrint(fieldNamed(step.state.fields, slot.name)?.schema)]);
+    const writes = step.writes.map((slot) => [
+      slot,
+      schemaFingerprint(findField(step.state.fields, slot.name)?.schema),
+    ]);
     version = fingerprint([step.kind, step.options.version, new Set(writes), step.settings]);
     versions.set(step, version);
   }

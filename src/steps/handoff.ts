@@ -1,9 +1,9 @@
 import { z } from "zod";
+import { isPlainObject, type Values } from "../serialization/copy.js";
+import { describeIssues, type Parsed } from "../serialization/parse.js";
 import type { Fields } from "../state/field.js";
-import type { Decision } from "../state/ledger.js";
+import type { Decision } from "../state/notes.js";
 import { parseSlots, type Slot } from "../state/slots.js";
-import { isPlainObject, type Values } from "../values/copy.js";
-import { faultsOf, type Parsed } from "../values/parse.js";
 
 const BRAND: unique symbol = Symbol.for("baton.handoff");
 
@@ -96,7 +96,7 @@ export async function checkHandoff(
   let envelope: Handoff<unknown> = { ...bareHandoff({}), output: returned };
   if (isPlainObject(returned) && BRAND in returned) {
     const { data, error } = envelopeSchema.safeParse(returned[BRAND]);
-    if (error) return { faults: faultsOf("handoff", error.issues) };
+    if (error) return { faults: describeIssues("handoff", error.issues) };
     envelope = { output: undefined, ...data };
   }
   if (envelope.status === "failed") return { value: { ...envelope, output: {} } };

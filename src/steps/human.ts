@@ -1,10 +1,10 @@
+import type { Values } from "../serialization/copy.js";
 import type { Fields } from "../state/field.js";
-import type { Values } from "../values/copy.js";
 import {
   type AnyContract,
   type ContractOptions,
-  contractOf,
   type Inputs,
+  parseContract,
   type StateDefinition,
   type StepDefinition,
 } from "./contract.js";
@@ -21,7 +21,7 @@ type AnyHuman = AnyContract & { question: string | ((inputs: Values) => string);
 
 export function humanStep(state: StateDefinition, name: string, options: AnyHuman): StepDefinition {
   const { question, by } = options;
-  const contract = contractOf(state, name, options);
+  const contract = parseContract(state, name, options);
   const answered = contract.writes.filter((slot) => slot.name !== by);
   const untimed = invalidOption(
     name,

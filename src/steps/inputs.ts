@@ -1,26 +1,26 @@
 import { inspect } from "node:util";
-import { defaultOf, type Fields, fieldNamed } from "../state/field.js";
+import { StepError } from "../errors.js";
+import { scrubber } from "../redaction/scrub.js";
+import { copy, copyWithSize, mapValues, type Values } from "../serialization/copy.js";
+import { toText } from "../serialization/json.js";
+import { parseValue } from "../serialization/parse.js";
+import { hasTransform } from "../serialization/schema.js";
+import { type Fields, findField, readDefault } from "../state/field.js";
 import type { Slot } from "../state/slots.js";
-import { copy, copyWithSize, mapValues, type Values } from "../values/copy.js";
-import { StepError } from "../values/errors.js";
-import { toText } from "../values/json.js";
-import { parseValue } from "../values/parse.js";
-import { hasTransform } from "../values/schema.js";
-import { scrubber } from "../values/scrub.js";
 import type { Ref } from "./contract.js";
-import type { Site } from "./runtime.js";
+import type { Execution } from "./runtime.js";
 
 /** The declared fields and no others. The values are still the run's own. */
-export async function select(
+export async function readFields(
   fields: Fields,
   slots: readonly Slot[],
-  site: Pick<Site, "path" | "read">,
+  execution: Pick<Execution, "path" | "read">,
 ): Promise<Values> {
   const values: Values = {};
   for (const { name, optional } of slots) {
-    const field = fieldNamed(fields, name);
-    let value = site.read(name);
-    if (value === undefined) value = await defaultOf(field);
+    const field = findField(fields, name);
+    let value = execution.read(name);
+    if (value === undefined) value = await readDefault(field);
     if (value !== undefined) values[name] = value;
     else if (
       !optional &&
@@ -31,8 +31,8 @@ export async function select(
       const fix = `Write it in an earlier step or give it as input, or read it as "${name}?".`;
       throw new StepError(
         "contract_violation",
-        site.path,
-        `Step "${site.path}" reads "${name}", which has no value. ${fix}`,
+        execution.path,
+        `Step "${execution.path}" reads "${name}", which has no value. ${fix}`,
       );
     }
   }
@@ -46,7 +46,7 @@ export function secretsScrubber(context: unknown): (text: string) => string {
 
 /** Masks the sensitive ones among `values`, and any secret of the run, in what a step says. */
 export function scrubberFor(
-  { sensitive, runtime }: Pick<Site, "sensitive" | "runtime">,
+  { sensitive, runtime }: Pick<Execution, "sensitive" | "runtime">,
   ...values: Values[]
 ): (text: string) => string {
   const fields = scrubber(
@@ -64,15 +64,15 @@ export function describeRefs(refs: Values): Record<string, Omit<Ref, "load">> {
 /** Inputs at least this large are watched, so that `baton signals` can tell when they go unused. */
 const WATCHED_BYTES = 1024;
 
-export interface Handed {
+export interface InputCopy {
   inputs: Values;
   unused: Set<string>;
   loaded: Set<string>;
 }
 
 /** One attempt's own copy of its inputs. */
-export function handOver(values: Values, refs: Values): Handed {
-  const { inputs, unused, loaded }: Handed = { inputs: {}, unused: new Set(), loaded: new Set() };
+export function copyInputs(values: Values, refs: Values): InputCopy {
+  const { inputs, unused, loaded }: InputCopy = { inputs: {}, unused: new Set(), loaded: new Set() };
   for (const name of Object.keys(values)) {
     const { value, bytes } = copyWithSize(values[name]);
     inputs[name] = value;

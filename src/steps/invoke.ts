@@ -2,19 +2,19 @@
 
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { MODEL, type Model } from "../model/choose.js";
-import { BUILT_IN_READS, type Fields, fieldNamed } from "../state/field.js";
+import { MODEL, type Model } from "../models/choose.js";
+import { ANY, checkOptions, type Rules, SIGNAL, TEXT } from "../options/check-options.js";
+import type { Values } from "../serialization/copy.js";
+import { hasTransform } from "../serialization/schema.js";
+import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
 import { parseSupplied, type Slot } from "../state/slots.js";
-import type { Values } from "../values/copy.js";
-import { ANY, checkOptions, type Rules, SIGNAL, TEXT } from "../values/options.js";
-import { hasTransform } from "../values/schema.js";
+import { parseAnswer } from "../waits/questions.js";
+import { runAttempts } from "./attempts.js";
 import type { StepDefinition } from "./contract.js";
-import { execute } from "./execute.js";
 import type { Handoff } from "./handoff.js";
-import { gather, questionOf, signedHandoff } from "./perform.js";
-import { assertSound, sensitiveIn } from "./problems.js";
-import { parseAnswer } from "./questions.js";
-import { parseContext, type Site } from "./runtime.js";
+import { assertValidStep, sensitiveFields } from "./problems.js";
+import { buildQuestion, readInputs, signedHandoff } from "./run-step.js";
+import { type Execution, parseContext } from "./runtime.js";
 
 export interface InvokeOptions<Context = unknown> {
   model?: Model;
@@ -30,7 +30,7 @@ const OPTIONS: Rules<InvokeOptions> = { model: MODEL, context: ANY, signal: SIGN
 /** Inputs are what a step would read, so a schema that transforms has already run on them. */
 function asRead(fields: Fields, slots: Slot[]): Fields {
   const entries = slots.map(({ name }) => {
-    const field = fieldNamed(fields, name) ?? {
+    const field = findField(fields, name) ?? {
       layer: "fact",
       schema: z.unknown(),
       merge: undefined,
@@ -42,7 +42,7 @@ function asRead(fields: Fields, slots: Slot[]): Fields {
 }
 
 export async function invokeStep(step: StepDefinition, inputs: unknown, options: InvokeOptions = {}): Promise<Handoff> {
-  assertSound(step);
+  assertValidStep(step);
   checkOptions("invoke", options, OPTIONS);
   const { name, state } = step;
   const slots = [...step.reads, ...step.refs].map((slot) =>
@@ -57,22 +57,22 @@ export async function invokeStep(step: StepDefinition, inputs: unknown, options:
   );
   const values: Values = { tenant: "default", decisions: [], openIssues: [], previousOutputs: [], ...given };
   const context = await parseContext(state.context, options.context);
-  const site: Site = {
+  const execution: Execution = {
     path: name,
     runtime: { tenant: values.tenant as string, model: options.model, context, signal: options.signal },
     read: (field) => values[field],
-    sensitive: sensitiveIn(state.fields),
+    sensitive: sensitiveFields(state.fields),
     contested: [],
     seed: randomUUID(),
   };
-  const gathered = await gather(step, site);
+  const gathered = await readInputs(step, execution);
   if (!step.body) {
     return signedHandoff(
       step,
-      await parseAnswer(state.fields, await questionOf(step, site, gathered), options.answer, options.by),
+      await parseAnswer(state.fields, await buildQuestion(step, execution, gathered), options.answer, options.by),
     );
   }
-  const { handoff, error, declined } = await execute(step, step.body, site, gathered);
+  const { handoff, error, declined } = await runAttempts(step, step.body, execution, gathered);
   if (error && !declined) throw error;
   return handoff;
 }

@@ -1,10 +1,10 @@
 // Faults that a step has on its own, wherever it stands in a flow.
 
-import { BUILT_IN_READS, type Fields, fieldNamed } from "../state/field.js";
-import { namesOf } from "../state/slots.js";
-import { DefinitionError, type Problem } from "../values/errors.js";
-import { allowing, optionFaults } from "../values/options.js";
-import { didYouMean, typeOf } from "../values/wording.js";
+import { DefinitionError, type Problem } from "../errors.js";
+import { allowing, optionFaults } from "../options/check-options.js";
+import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
+import { slotNames } from "../state/slots.js";
+import { describeType, didYouMean } from "../text/wording.js";
 import type { StepDefinition } from "./contract.js";
 
 export function invalidOption(step: string, fault: string, fix: string): Problem {
@@ -31,13 +31,13 @@ export function countProblems(step: string, option: string, value: unknown, leas
   const fix = `Give it a whole number from ${least} to ${2 ** 31 - 1}.`;
   return fits
     ? []
-    : [invalidOption(step, `has ${option} set to ${typeof value === "number" ? value : typeOf(value)}`, fix)];
+    : [invalidOption(step, `has ${option} set to ${typeof value === "number" ? value : describeType(value)}`, fix)];
 }
 
 export function functionProblems(step: string, option: string, value: unknown): Problem[] {
   return typeof value === "function"
     ? []
-    : [invalidOption(step, `has ${typeOf(value)} as its ${option}`, "Give it a function.")];
+    : [invalidOption(step, `has ${describeType(value)} as its ${option}`, "Give it a function.")];
 }
 
 /** `verb` completes `Step "x" … "field"`; with no step, the workflow is the subject. Only a read may name a built-in. */
@@ -49,7 +49,7 @@ export function unknownFields(
 ): Problem[] {
   const known = [...Object.keys(fields), ...(verb === "reads" ? BUILT_IN_READS : [])];
   return names
-    .filter((name) => !(fieldNamed(fields, name) || known.includes(name)))
+    .filter((name) => !(findField(fields, name) || known.includes(name)))
     .map((field) => ({
       code: "unknown_field",
       ...(step !== undefined && { step }),
@@ -59,7 +59,7 @@ export function unknownFields(
     }));
 }
 
-export function sensitiveIn(fields: Fields): Set<string> {
+export function sensitiveFields(fields: Fields): Set<string> {
   return new Set(Object.keys(fields).filter((name) => fields[name]?.sensitive));
 }
 
@@ -110,15 +110,15 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Re
   const { name, kind, reads, refs, writes, options } = step;
   const allowed = options.allowSensitive ?? [];
   const unknown = [...new Set([fields, step.state.fields])].flatMap((known) => [
-    ...unknownFields(known, name, "reads", namesOf(reads)),
-    ...unknownFields(known, name, "refers to", namesOf(refs)),
-    ...unknownFields(known, name, "writes", namesOf(writes)),
+    ...unknownFields(known, name, "reads", slotNames(reads)),
+    ...unknownFields(known, name, "refers to", slotNames(refs)),
+    ...unknownFields(known, name, "writes", slotNames(writes)),
     ...unknownFields(known, name, "allows", allowed),
   ]);
   const exposed =
     kind === "step"
       ? []
-      : namesOf([...reads, ...refs]).filter((field) => sensitive.has(field) && !allowed.includes(field));
+      : slotNames([...reads, ...refs]).filter((field) => sensitive.has(field) && !allowed.includes(field));
   return [
     ...nameProblems(name),
     ...optionProblems(step),
@@ -137,7 +137,7 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Re
 }
 
 /** For a step that is used outside `workflow()`. */
-export function assertSound(step: StepDefinition): void {
-  const problems = stepProblems(step, step.state.fields, sensitiveIn(step.state.fields));
+export function assertValidStep(step: StepDefinition): void {
+  const problems = stepProblems(step, step.state.fields, sensitiveFields(step.state.fields));
   if (problems.length > 0) throw new DefinitionError(`Step "${step.name}"`, problems);
 }

@@ -1,10 +1,11 @@
 // What steps tell a durable run, and ask of it. A plain compiled graph has no recorder.
+
+import type { StepErrorCode } from "../errors.js";
+import type { Values } from "../serialization/copy.js";
 import type { Claim } from "../state/field.js";
-import type { Decision, OpenIssue } from "../state/ledger.js";
-import type { Values } from "../values/copy.js";
-import type { StepErrorCode } from "../values/errors.js";
+import type { Decision, OpenIssue } from "../state/notes.js";
+import type { Asked } from "../waits/questions.js";
 import type { Handoff } from "./handoff.js";
-import type { Asked } from "./questions.js";
 
 export type Executor = "code" | "model" | "offline" | "human";
 

@@ -1,10 +1,10 @@
 // What a run gives to all of its steps, and what the flow gives to one.
 import { z } from "zod";
-import type { Model } from "../model/choose.js";
-import { refusal } from "../state/slots.js";
-import { faultsOf } from "../values/parse.js";
-import { scrubber } from "../values/scrub.js";
-import type { NodeConfig } from "./engine.js";
+import type { NodeConfig } from "../langgraph/internals.js";
+import type { Model } from "../models/choose.js";
+import { scrubber } from "../redaction/scrub.js";
+import { describeIssues } from "../serialization/parse.js";
+import { invalidValueError } from "../state/slots.js";
 import type { Recorder } from "./recorder.js";
 
 export interface Runtime {
@@ -20,7 +20,7 @@ export interface Runtime {
   limit?: <T>(body: () => Promise<T>) => Promise<T>;
 }
 
-export interface Site {
+export interface Execution {
   path: string;
   runtime: Runtime;
   /** Absent when a step runs alone. */
@@ -35,7 +35,7 @@ export interface Site {
 }
 
 /** Unwinds a run that was aborted, cancelled or handed back. No step has failed. */
-export class Halted extends Error {
+export class RunAborted extends Error {
   override readonly name = "AbortError";
 
   constructor() {
@@ -43,8 +43,8 @@ export class Halted extends Error {
   }
 }
 
-export function haltIfAsked({ signal, drain }: Runtime): void {
-  if (signal?.aborted || drain?.aborted) throw new Halted();
+export function throwIfAborted({ signal, drain }: Runtime): void {
+  if (signal?.aborted || drain?.aborted) throw new RunAborted();
 }
 
 let lastTick = 0;
@@ -60,8 +60,11 @@ export async function parseContext(schema: z.ZodType | undefined, given: unknown
   let result = await z.safeParseAsync(schema, given);
   if (!result.success && given === undefined) result = await z.safeParseAsync(schema, {});
   if (result.success) return result.data;
-  const faults = faultsOf("context", result.error.issues).map(scrubber([given]));
-  throw refusal("invalid_input", "The context", [...faults, "Pass it to runs() or compile() as { context }."]);
+  const faults = describeIssues("context", result.error.issues).map(scrubber([given]));
+  throw invalidValueError("invalid_input", "The context", [
+    ...faults,
+    "Pass it to runs() or compile() as { context }.",
+  ]);
 }
 
 /** The LangGraph server's authenticated user. Unlike `context`, the caller cannot choose it. */

@@ -1,6 +1,6 @@
-import { stepNode } from "./by-hand.js";
+import type { NodeConfig } from "../langgraph/internals.js";
+import { standaloneNode } from "../langgraph/nodes/standalone.js";
 import type { StepDefinition } from "./contract.js";
-import type { NodeConfig } from "./engine.js";
 import type { Handoff } from "./handoff.js";
 import { type InvokeOptions, invokeStep } from "./invoke.js";
 
@@ -21,12 +21,12 @@ export interface Step<Name extends string = string, Inputs = never, Output = unk
   readonly [BODY]?: Body;
 }
 
-export function stepOf(definition: StepDefinition): Step<string, unknown, unknown, unknown> {
+export function createStep(definition: StepDefinition): Step<string, unknown, unknown, unknown> {
   definition.state.steps.push(definition);
   return {
     name: definition.name,
     get node(): HandNode {
-      return stepNode(definition) as HandNode;
+      return standaloneNode(definition) as HandNode;
     },
     invoke: (inputs, options) => invokeStep(definition, inputs, options),
     [DEFINITION]: definition,

@@ -1,8 +1,8 @@
 // The audit: each row's hash covers the one before it, and, through their hashes, the values that it refers to.
 import { createHash } from "node:crypto";
-import { decode, encode, hashText, partsIn } from "../values/codec.js";
-import type { Values } from "../values/copy.js";
-import { BatonError, messageOf } from "../values/errors.js";
+import { BatonError, errorMessage } from "../errors.js";
+import { decode, encode, hashText, partsIn } from "../serialization/codec.js";
+import type { Values } from "../serialization/copy.js";
 import { type Driver, insert, query, type Work } from "./driver.js";
 import { loadParts, type Parts } from "./parts.js";
 
@@ -92,7 +92,7 @@ export async function readAudit(driver: Driver, thread: number, withValues: bool
     } catch (error) {
       throw new BatonError(
         "invalid_database",
-        `Audit entry ${seq} is damaged: ${messageOf(error)}. Restore the database from a backup.`,
+        `Audit entry ${seq} is damaged: ${errorMessage(error)}. Restore the database from a backup.`,
       );
     }
   });

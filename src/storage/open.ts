@@ -1,4 +1,4 @@
-import { BatonError } from "../values/errors.js";
+import { BatonError } from "../errors.js";
 import type { Driver } from "./driver.js";
 
 /** Taken for a file's path, any of these would put a password in a folder's name. */
@@ -14,11 +14,11 @@ function faultIn(address: unknown): string | undefined {
 /** Each driver is loaded only for its own kind of address. */
 export async function openDriver(address: string): Promise<Driver> {
   if (typeof address === "string" && /^\s*postgres(ql)?:\/\//i.test(address)) {
-    await (await import("./postgres-peers.js")).checkPeers();
-    return (await import("./postgres.js")).openPostgres(address.trim());
+    await (await import("./postgres/peers.js")).checkPeers();
+    return (await import("./postgres/driver.js")).openPostgres(address.trim());
   }
   const fault = faultIn(address);
   if (fault)
     throw new BatonError("invalid_input", `${fault}. Give a file's path, ":memory:" or a postgres:// address.`);
-  return (await import("./sqlite.js")).openSqlite(address);
+  return (await import("./sqlite/driver.js")).openSqlite(address);
 }

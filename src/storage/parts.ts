@@ -1,5 +1,5 @@
 // Large values, stored once for a thread under their hash. Nothing is shared between threads, so none between tenants.
-import { partsIn } from "../values/codec.js";
+import { partsIn } from "../serialization/codec.js";
 import { type Driver, insert, query, type Work } from "./driver.js";
 
 export type Parts = Map<string, string>;

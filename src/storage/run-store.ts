@@ -1,8 +1,8 @@
 // The run table. Every change of owner raises a run's epoch, and every write by an owner checks it.
 import { randomUUID } from "node:crypto";
-import { decode, encode } from "../values/codec.js";
+import { decode, encode } from "../serialization/codec.js";
 import { extend, type NewEntry, newEntry, saveAudit, type Verdict, verifyAudit } from "./audit-rows.js";
-import { type Rows, saveRows } from "./checkpoint-rows.js";
+import { type Rows, saveRows } from "./checkpointer/rows.js";
 import { type Driver, escapeName, query, type RunAddress, type Work } from "./driver.js";
 import { loadParts, type Parts, saveParts } from "./parts.js";
 import {

@@ -2,8 +2,8 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { fieldUses, warningsOf } from "../../src/cli/check/fields.js";
 import { mermaidOf } from "../../src/cli/check/mermaid.js";
-import { BLUEPRINT } from "../../src/flow/workflow.js";
 import { defineState, fact, output, parallel, workflow } from "../../src/index.js";
+import { WORKFLOW } from "../../src/workflow/definition.js";
 
 const text = () => output(z.string());
 const state = defineState({
@@ -32,10 +32,10 @@ const flow = [
     cases: { 'say "it"': [step("send", ["draft", "previousOutputs"], ["spare"])], skip: [] },
   }),
 ];
-const { plan } = workflow({ name: "nested", state, input: ["items", "rules"], result: [], flow })[BLUEPRINT];
+const definition = workflow({ name: "nested", state, input: ["items", "rules"], result: [], flow })[WORKFLOW];
 
 test("says when each field is dropped, through loops and branches", () => {
-  expect(Object.fromEntries(fieldUses(plan).map(({ field, dropped }) => [field, dropped]))).toEqual({
+  expect(Object.fromEntries(fieldUses(definition).map(({ field, dropped }) => [field, dropped]))).toEqual({
     items: [],
     item: ["after a and b"],
     rules: ["after each"],
@@ -49,10 +49,10 @@ test("says when each field is dropped, through loops and branches", () => {
 });
 
 test("does not warn of an output that a later step reads through previousOutputs", () => {
-  expect(warningsOf(plan, fieldUses(plan)).map(({ field }) => field)).toEqual(["spare"]);
+  expect(warningsOf(definition, fieldUses(definition)).map(({ field }) => field)).toEqual(["spare"]);
 });
 
 test("draws a loop's way back, and keeps a case's name as text", () => {
-  expect(mermaidOf(plan.shape)).toContain('|"again, up to 2 rounds"|');
-  expect(mermaidOf(plan.shape)).toContain('|"say #34;it#34;"|');
+  expect(mermaidOf(definition.shape)).toContain('|"again, up to 2 rounds"|');
+  expect(mermaidOf(definition.shape)).toContain('|"say #34;it#34;"|');
 });

@@ -8,7 +8,7 @@ import { fitted } from "../../src/cli/input/fit.js";
 import { withSets } from "../../src/cli/input/set.js";
 import { readInput } from "../../src/cli/input/supplied.js";
 import { fact } from "../../src/index.js";
-import { jsonSchemaOf } from "../../src/values/json.js";
+import { toJsonSchema } from "../../src/serialization/json.js";
 import { tempDir } from "../support/files.js";
 
 function saved(content) {
@@ -30,7 +30,7 @@ const schema = z.strictObject({
   papers: z.strictObject({ payslip: z.string() }),
 });
 const fields = Object.fromEntries(Object.entries(schema.shape).map(([name, part]) => [name, fact(part)]));
-const set = async (base, ...sets) => fitted(fields, await withSets(base, sets, jsonSchemaOf(schema)));
+const set = async (base, ...sets) => fitted(fields, await withSets(base, sets, toJsonSchema(schema)));
 const read = async (content) => fitted(fields, await readInput(saved(content)));
 
 const text = '{\r\n  "code": "₹ Zoë 日本語 😀"\r\n}\r\n';

@@ -4,7 +4,7 @@ import { chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
 import { fact, handoff, output, parallel } from "../../src/index.js";
-import { renderReport } from "../../src/insight/report.js";
+import { renderReport } from "../../src/insight/report/report.js";
 import { prose, range, scripted, started, stateOf, toolOf } from "./workflows.js";
 
 const NAMES = ["chromium", "chromium-browser", "google-chrome"];

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { countTokens, fact, handoff, output, parallel } from "../../src/index.js";
-import { signalsOf } from "../../src/insight/signals.js";
+import { signalsOf } from "../../src/insight/signals/signals.js";
 import { prose, range, scripted, started, stateOf, toolOf } from "./workflows.js";
 
 async function signals(state, flow, options?) {

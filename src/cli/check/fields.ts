@@ -1,8 +1,16 @@
 // Who writes and reads each field of a workflow, and when it leaves the state.
-import { dropped, HISTORY, isKept, type Live } from "../../flow/lifetimes.js";
-import { type FlowShape, flowsIn, mergedAt, type NodeShape, nodesIn, writersIn } from "../../flow/shape.js";
-import type { Plan } from "../../flow/update.js";
-import { namesOf } from "../../state/slots.js";
+
+import { slotNames } from "../../state/slots.js";
+import type { WorkflowDefinition } from "../../workflow/definition.js";
+import { droppedFields, isKept, type Live, PREVIOUS_OUTPUTS } from "../../workflow/lifetimes.js";
+import {
+  childFlows,
+  type FlowShape,
+  findWriters,
+  listNodes,
+  mergedFields,
+  type NodeShape,
+} from "../../workflow/shape.js";
 
 const INPUT = "(input)";
 const RESULT = "(result)";
@@ -25,22 +33,22 @@ export interface Warning {
 }
 
 function readsOf(node: NodeShape): string[] {
-  if (node.type === "forEach") return namesOf([node.over, ...Object.values(node.collect)]);
-  return node.type === "parallel" ? [] : namesOf(node.reads);
+  if (node.type === "forEach") return slotNames([node.over, ...Object.values(node.collect)]);
+  return node.type === "parallel" ? [] : slotNames(node.reads);
 }
 
 function writesOf(node: NodeShape): string[] {
   if (node.type === "forEach") return [node.as, ...Object.keys(node.collect)];
-  return node.type === "step" ? namesOf(node.writes) : [];
+  return node.type === "step" ? slotNames(node.writes) : [];
 }
 
-function dropsIn({ shape, lifetimes }: Plan): [field: string, when: string][] {
+function dropsIn({ shape, lifetimes }: WorkflowDefinition): [field: string, when: string][] {
   const drops: [string, string][] = [];
 
   /** A branch or an item can drop only its `own` values; the rest go when it has ended. */
   function walk(flow: FlowShape, own: (field: string) => boolean): void {
     const drop = (held: Iterable<string>, live: Live, when: (field: string) => string): void => {
-      for (const field of dropped(shape, held, live).filter(own)) drops.push([field, when(field)]);
+      for (const field of droppedFields(shape, held, live).filter(own)) drops.push([field, when(field)]);
     };
     for (const node of flow) {
       const { before, after, gate = [] } = lifetimes.of(node);
@@ -62,16 +70,16 @@ function dropsIn({ shape, lifetimes }: Plan): [field: string, when: string][] {
         }
       }
       if (node.type === "parallel" || node.type === "forEach") {
-        for (const part of flowsIn(node))
-          walk(part, (field) => writersIn(shape, part).has(field) || writesOf(node)[0] === field);
+        for (const part of childFlows(node))
+          walk(part, (field) => findWriters(shape, part).has(field) || writesOf(node)[0] === field);
         const readers = (field: string): string[] =>
-          nodesIn([node])
+          listNodes([node])
             .filter((each) => readsOf(each).includes(field))
             .map(({ name }) => name);
         const last = (field: string): string =>
           node.type === "forEach" ? node.name : readers(field).join(" and ") || "the join";
         drop(
-          [...before, ...mergedAt(shape, node), ...writesOf(node).slice(1)],
+          [...before, ...mergedFields(shape, node), ...writesOf(node).slice(1)],
           after,
           (field) => `after ${last(field)}`,
         );
@@ -81,27 +89,28 @@ function dropsIn({ shape, lifetimes }: Plan): [field: string, when: string][] {
     }
   }
 
-  for (const field of dropped(shape, namesOf(shape.input), lifetimes.start)) drops.push([field, "at the start"]);
+  for (const field of droppedFields(shape, slotNames(shape.input), lifetimes.start))
+    drops.push([field, "at the start"]);
   walk(shape.flow, () => true);
   return drops;
 }
 
-export function fieldUses(plan: Plan): FieldUse[] {
-  const { shape } = plan;
-  const nodes = nodesIn(shape.flow);
-  const drops = dropsIn(plan);
+export function fieldUses(definition: WorkflowDefinition): FieldUse[] {
+  const { shape } = definition;
+  const nodes = listNodes(shape.flow);
+  const drops = dropsIn(definition);
   const named = (test: (node: NodeShape) => boolean): string[] => [
     ...new Set(nodes.filter(test).map(({ name }) => name)),
   ];
   const uses = Object.entries(shape.fields).map(([field, { layer, sensitive, merge }]) => ({
     ...{ field, layer, sensitive, merge },
     writtenBy: [
-      ...(namesOf(shape.input).includes(field) ? [INPUT] : []),
+      ...(slotNames(shape.input).includes(field) ? [INPUT] : []),
       ...named((node) => writesOf(node).includes(field)),
     ],
     readBy: [
       ...named((node) => readsOf(node).includes(field)),
-      ...(namesOf(shape.result).includes(field) ? [RESULT] : []),
+      ...(slotNames(shape.result).includes(field) ? [RESULT] : []),
     ],
     dropped: [...new Set(drops.flatMap(([name, when]) => (name === field && layer === "output" ? when : [])))],
   }));
@@ -109,9 +118,9 @@ export function fieldUses(plan: Plan): FieldUse[] {
   return uses.filter(({ writtenBy, readBy }) => writtenBy.length + readBy.length > 0);
 }
 
-export function warningsOf({ shape }: Plan, uses: FieldUse[]): Warning[] {
-  const nodes = nodesIn(shape.flow);
-  const lastHistorian = nodes.findLastIndex((node) => readsOf(node).includes(HISTORY));
+export function warningsOf({ shape }: WorkflowDefinition, uses: FieldUse[]): Warning[] {
+  const nodes = listNodes(shape.flow);
+  const lastHistorian = nodes.findLastIndex((node) => readsOf(node).includes(PREVIOUS_OUTPUTS));
   const inHistory = nodes.slice(0, Math.max(0, lastHistorian)).flatMap(writesOf);
   return uses
     .filter(({ field, layer, readBy }) => layer === "output" && readBy.length === 0 && !inHistory.includes(field))

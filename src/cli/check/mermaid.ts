@@ -1,5 +1,5 @@
 // A flow as a Mermaid diagram.
-import type { FlowShape, NodeShape, Shape, StepShape } from "../../flow/shape.js";
+import type { FlowShape, NodeShape, Shape, StepShape } from "../../workflow/shape.js";
 
 /** An arrow that has a start and awaits its end. */
 type Loose = { from: string; label?: string };

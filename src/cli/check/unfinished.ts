@@ -1,7 +1,8 @@
 // Before a deploy: the unfinished runs that the code as it is now could not go on with.
-import { BLUEPRINT } from "../../flow/workflow.js";
-import { obstacleFor } from "../../runs/deploy.js";
+
+import { findIncompatibility } from "../../runs/deploy/compatibility.js";
 import type { RunRecord, RunStatus } from "../../runs/run.js";
+import { WORKFLOW } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
 import { withRecords } from "../records.js";
 import { type Loaded, serving } from "../workflows.js";
@@ -35,9 +36,9 @@ export function surveyRuns(call: Call, loaded: Loaded[], only: string | undefine
         survey.unfinished += page.length;
         for (const record of page) {
           const { id, tenant, workflow } = record;
-          const plan = serving(loaded, workflow)?.workflow[BLUEPRINT].plan;
-          const reason = plan
-            ? await obstacleFor(store.driver, record, plan)
+          const definition = serving(loaded, workflow)?.workflow[WORKFLOW];
+          const reason = definition
+            ? await findIncompatibility(store.driver, record, definition)
             : `langgraph.json has no workflow "${workflow}" that loads`;
           if (reason) survey.blocked.push({ id, tenant, workflow, status, reason });
         }

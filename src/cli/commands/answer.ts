@@ -1,8 +1,8 @@
-import { BLUEPRINT } from "../../flow/workflow.js";
+import { BatonError } from "../../errors.js";
 import type { Question, Run } from "../../runs/run.js";
+import { isPlainObject } from "../../serialization/copy.js";
 import type { Fields } from "../../state/field.js";
-import { isPlainObject } from "../../values/copy.js";
-import { BatonError } from "../../values/errors.js";
+import { WORKFLOW } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
 import { type DriveFlags, drive, findRun, suggestingRerun } from "../drive.js";
 import { fitted } from "../input/fit.js";
@@ -53,7 +53,7 @@ async function valueFrom({ value, set = [] }: Flags, { kind, schema }: Question,
 export default async function answer(call: Call, flags: Flags, id: string): Promise<Outcome> {
   const { run, found } = await findRun(call, id, flags);
   const question = questionOf(call, run, flags.question);
-  const value = await valueFrom(flags, question, found.workflow[BLUEPRINT].plan.fields).catch((error: Error) => {
+  const value = await valueFrom(flags, question, found.workflow[WORKFLOW].fields).catch((error: Error) => {
     const form = `Answer with ${formOf(question.schema)}, for example:\n  ${answerCommand(call, run, question)}`;
     throw error instanceof BatonError ? new BatonError("invalid_answer", `${error.message}\n${form}`) : error;
   });

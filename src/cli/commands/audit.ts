@@ -1,8 +1,8 @@
+import type { AuditEntry } from "../../audit/entries.js";
 import { maskAudit } from "../../insight/mask.js";
-import type { AuditEntry } from "../../runs/audit.js";
+import { toJson } from "../../serialization/json.js";
 import type { Verdict } from "../../storage/audit-rows.js";
-import { toJson } from "../../values/json.js";
-import { counted } from "../../values/wording.js";
+import { counted } from "../../text/wording.js";
 import type { Call } from "../call.js";
 import { duration, indented, moment, oneLine } from "../layout.js";
 import { EXIT, type Outcome } from "../outcome.js";

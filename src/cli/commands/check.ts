@@ -1,6 +1,6 @@
-import { BLUEPRINT } from "../../flow/workflow.js";
-import type { Problem } from "../../values/errors.js";
-import { counted } from "../../values/wording.js";
+import type { Problem } from "../../errors.js";
+import { counted } from "../../text/wording.js";
+import { WORKFLOW } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
 import { type FieldUse, fieldUses, type Warning, warningsOf } from "../check/fields.js";
 import { mermaidOf } from "../check/mermaid.js";
@@ -25,10 +25,10 @@ function checked(entry: Found | Broken, mermaid: boolean): Checked {
   const { id } = entry;
   if (entry.kind === "broken")
     return { id, error: entry.message, problems: entry.problems ?? [], warnings: [], fields: [] };
-  const { plan } = entry.workflow[BLUEPRINT];
-  const fields = fieldUses(plan);
-  const found = { id, name: plan.shape.name, problems: [], warnings: warningsOf(plan, fields), fields };
-  return mermaid ? { ...found, mermaid: mermaidOf(plan.shape) } : found;
+  const definition = entry.workflow[WORKFLOW];
+  const fields = fieldUses(definition);
+  const found = { id, name: definition.shape.name, problems: [], warnings: warningsOf(definition, fields), fields };
+  return mermaid ? { ...found, mermaid: mermaidOf(definition.shape) } : found;
 }
 
 /** A list takes a line for each item, which keeps the table narrow. */

@@ -1,6 +1,6 @@
-import type { ListOptions, RunList } from "../../runs/records.js";
+import type { ListOptions, RunList } from "../../runs/repository.js";
 import type { Run } from "../../runs/run.js";
-import type { Values } from "../../values/copy.js";
+import type { Values } from "../../serialization/copy.js";
 import type { Call } from "../call.js";
 import { moment, oneLine, paragraphs, section, table } from "../layout.js";
 import type { Outcome } from "../outcome.js";

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:
 import { createRequire } from "node:module";
 import { dirname, join, relative } from "node:path";
 import { applyEdits, modify, parse } from "jsonc-parser";
-import { messageOf } from "../../values/errors.js";
+import { errorMessage } from "../../errors.js";
 import type { Call } from "../call.js";
 import { readText } from "../input/text.js";
 import { paragraphs, section } from "../layout.js";
@@ -70,7 +70,7 @@ export default async function create({ project }: Call, _flags: object, name: st
     taken = existsSync(graphs) ? readdirSync(graphs).find(same) : undefined;
     if (!taken) write(folder, files, config, text);
   } catch (error) {
-    throw wrongCall(`The workflow could not be written: ${messageOf(error)}.`);
+    throw wrongCall(`The workflow could not be written: ${errorMessage(error)}.`);
   }
   if (taken)
     throw wrongCall(

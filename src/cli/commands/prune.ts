@@ -1,4 +1,4 @@
-import { counted } from "../../values/wording.js";
+import { counted } from "../../text/wording.js";
 import type { Call } from "../call.js";
 import { type Outcome, wrongCall } from "../outcome.js";
 import { withRecords } from "../records.js";

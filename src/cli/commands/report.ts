@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { renderReport } from "../../insight/report.js";
-import { messageOf } from "../../values/errors.js";
+import { errorMessage } from "../../errors.js";
+import { renderReport } from "../../insight/report/report.js";
 import type { Call } from "../call.js";
 import { type Outcome, wrongCall } from "../outcome.js";
 import { withRecords } from "../records.js";
@@ -20,7 +20,7 @@ export default async function report(call: Call, flags: { out?: string }, id: st
     mkdirSync(dirname(out), { recursive: true });
     writeFileSync(out, page);
   } catch (error) {
-    throw wrongCall(`"${out}" cannot be written: ${messageOf(error)}. Give --out another file.`);
+    throw wrongCall(`"${out}" cannot be written: ${errorMessage(error)}. Give --out another file.`);
   }
   return { data: { out: resolve(out) }, text: () => `Wrote ${resolve(out)}` };
 }

@@ -1,6 +1,6 @@
-import { BLUEPRINT } from "../../flow/workflow.js";
-import type { StartEntry } from "../../runs/audit.js";
-import { isPlainObject, type Values } from "../../values/copy.js";
+import type { StartEntry } from "../../audit/entries.js";
+import { isPlainObject, type Values } from "../../serialization/copy.js";
+import { WORKFLOW } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
 import { type DriveFlags, drive, findRun } from "../drive.js";
 import { fitted } from "../input/fit.js";
@@ -27,7 +27,7 @@ export default async function rerun(call: Call, flags: Flags, id: string): Promi
     const base = { ...(await earlierValues(call, id, flags.set)), ...changes };
     changes = await withSets(base, flags.set, inputSchemaOf(found.workflow));
   }
-  const input = fitted(found.workflow[BLUEPRINT].plan.fields, changes) as Values;
+  const input = fitted(found.workflow[WORKFLOW].fields, changes) as Values;
   return drive(call, found, flags, (runs, options) =>
     runs.rerun(id, { ...options, input, id: flags.id, from: flags.from }),
   );

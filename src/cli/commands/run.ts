@@ -1,5 +1,5 @@
-import { BLUEPRINT } from "../../flow/workflow.js";
-import type { Values } from "../../values/copy.js";
+import type { Values } from "../../serialization/copy.js";
+import { WORKFLOW } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
 import { type DriveFlags, drive } from "../drive.js";
 import { fitted } from "../input/fit.js";
@@ -24,7 +24,7 @@ export default async function run(
     note(`Using the sample input${flags.set ? ", with --set laid over it" : ""}.`);
   else if (!flags.set && schema.required)
     throw wrongCall(`"${name}" has no sample. Give --input FILE or --set field=value. It takes ${formOf(schema)}.`);
-  const input = fitted(workflow[BLUEPRINT].plan.fields, await withSets(base, flags.set ?? [], schema)) as Values;
+  const input = fitted(workflow[WORKFLOW].fields, await withSets(base, flags.set ?? [], schema)) as Values;
   return drive(call, found, { ...flags, graph: name }, (runs, options) =>
     runs.start(input, { ...options, id: flags.id }),
   );

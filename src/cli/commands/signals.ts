@@ -1,4 +1,4 @@
-import { signalsOf } from "../../insight/signals.js";
+import { signalsOf } from "../../insight/signals/signals.js";
 import type { Call } from "../call.js";
 import { paragraphs, section, table } from "../layout.js";
 import type { Outcome } from "../outcome.js";

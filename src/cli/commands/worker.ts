@@ -1,8 +1,8 @@
 import { once } from "node:events";
-import type { Database } from "../../runs/database.js";
+import type { Database } from "../../database.js";
 import type { RunEvent } from "../../runs/run.js";
-import type { Worker } from "../../runs/worker.js";
-import { quoted } from "../../values/wording.js";
+import { quoted } from "../../text/wording.js";
+import type { Worker } from "../../worker/worker.js";
 import { type Call, withoutPassword } from "../call.js";
 import { interruption } from "../interrupt.js";
 import { oneLine } from "../layout.js";

@@ -1,8 +1,9 @@
 // What a schema would lose without a word: a misspelled key inside a field, and the digits of a huge integer.
+
+import { isPlainObject, mapValues, type Values } from "../../serialization/copy.js";
+import { innerSchema, type Schema, zodDefinition } from "../../serialization/schema.js";
 import type { Fields } from "../../state/field.js";
-import { isPlainObject, mapValues, type Values } from "../../values/copy.js";
-import { definitionOf, innerOf, type Schema } from "../../values/schema.js";
-import { didYouMean, quoted } from "../../values/wording.js";
+import { didYouMean, quoted } from "../../text/wording.js";
 import { wrongCall } from "../outcome.js";
 import { note } from "../terminal.js";
 
@@ -25,10 +26,10 @@ function fitInteger(type: string, value: bigint, place: string): unknown {
 
 function fitPart(schema: Schema | null | undefined, value: unknown, place: string): unknown {
   if (!schema) return value;
-  const def = definitionOf(schema);
+  const def = zodDefinition(schema);
   // A preprocessor may rename keys.
-  if (def.type === "pipe" && definitionOf(def.in).type === "transform" && typeof value !== "bigint") return value;
-  const inner = innerOf(schema);
+  if (def.type === "pipe" && zodDefinition(def.in).type === "transform" && typeof value !== "bigint") return value;
+  const inner = innerSchema(schema);
   if (inner) return fitPart(inner, value, place);
   if (typeof value === "bigint") return fitInteger(def.type, value, place);
   if (Array.isArray(value)) {
@@ -47,7 +48,7 @@ function fitPart(schema: Schema | null | undefined, value: unknown, place: strin
     );
   }
   if (def.type !== "object") return value;
-  const strict = !!def.catchall && definitionOf(def.catchall).type === "never";
+  const strict = !!def.catchall && zodDefinition(def.catchall).type === "never";
   return mapValues(value, (item, key) => {
     const known = Object.hasOwn(def.shape, key);
     if (!known && (strict || !def.catchall)) unknownKey(key, def.shape, value, strict, place);

@@ -1,6 +1,6 @@
 // What a JSON Schema says about the values that a person may type.
-import { isPlainObject } from "../../values/copy.js";
-import type { JsonSchema } from "../../values/json.js";
+import { isPlainObject } from "../../serialization/copy.js";
+import type { JsonSchema } from "../../serialization/json.js";
 
 /** The plain schemas that a value may match, with unions and references undone. */
 export function optionsOf(schema: JsonSchema, root: JsonSchema, depth = 0): JsonSchema[] {

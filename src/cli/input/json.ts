@@ -1,6 +1,6 @@
 // Strict JSON that loses nothing. Its errors give a line and a column, and never a value, which may be sensitive.
 import { type ParseErrorCode, printParseErrorCode, visit } from "jsonc-parser";
-import { MAX_DEPTH, setKey, type Values } from "../../values/copy.js";
+import { MAX_DEPTH, setKey, type Values } from "../../serialization/copy.js";
 import { wrongCall } from "../outcome.js";
 import { placeIn } from "./text.js";
 

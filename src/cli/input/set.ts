@@ -1,7 +1,7 @@
 // `--set a.b=value`. The field's schema says whether the value is text or JSON, so "007" stays as it was typed.
-import { isPlainObject, mapValues, setKey } from "../../values/copy.js";
-import type { JsonSchema } from "../../values/json.js";
-import { didYouMean, quoted } from "../../values/wording.js";
+import { isPlainObject, mapValues, setKey } from "../../serialization/copy.js";
+import type { JsonSchema } from "../../serialization/json.js";
+import { didYouMean, quoted } from "../../text/wording.js";
 import { wrongCall } from "../outcome.js";
 import { choicesOf, optionsOf, propertiesOf } from "./forms.js";
 import { parseJson } from "./json.js";

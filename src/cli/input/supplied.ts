@@ -1,8 +1,10 @@
 // A workflow's input, from --input and --set.
+
 import { existsSync } from "node:fs";
-import { type AnyWorkflow, BLUEPRINT } from "../../flow/workflow.js";
-import { objectSchemaOf } from "../../state/slots.js";
-import { type JsonSchema, jsonSchemaOf } from "../../values/json.js";
+import { type JsonSchema, toJsonSchema } from "../../serialization/json.js";
+import { buildObjectSchema } from "../../state/slots.js";
+import type { AnyWorkflow } from "../../workflow/definition.js";
+import { WORKFLOW } from "../../workflow/definition.js";
 import { parseJson } from "./json.js";
 import { decode, readSource } from "./text.js";
 
@@ -22,6 +24,6 @@ export async function readInput(input: string): Promise<unknown> {
 }
 
 export function inputSchemaOf(workflow: AnyWorkflow): JsonSchema {
-  const { fields, shape } = workflow[BLUEPRINT].plan;
-  return jsonSchemaOf(objectSchemaOf(fields, shape.input));
+  const { fields, shape } = workflow[WORKFLOW];
+  return toJsonSchema(buildObjectSchema(fields, shape.input));
 }

@@ -2,8 +2,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { messageOf } from "../../values/errors.js";
-import { didYouMean } from "../../values/wording.js";
+import { errorMessage } from "../../errors.js";
+import { didYouMean } from "../../text/wording.js";
 import { wrongCall } from "../outcome.js";
 import { note } from "../terminal.js";
 
@@ -56,7 +56,7 @@ export function readBytes(path: string): Buffer {
     const { code } = error as NodeJS.ErrnoException;
     if (code === "ENOENT") throw wrongCall(`There is no file "${path}".${nearestFile(path)}`);
     throw wrongCall(
-      code === "EISDIR" ? `"${path}" is a folder. Name a file.` : `"${path}" cannot be read: ${messageOf(error)}.`,
+      code === "EISDIR" ? `"${path}" is a folder. Name a file.` : `"${path}" cannot be read: ${errorMessage(error)}.`,
     );
   }
 }

@@ -49,8 +49,6 @@ export const approve = state.human("approve", {
 
   const graph = `${from("workflow")}
 import sample from "./sample.json" with { type: "json" };
-import { state } from "./state.js";
-import { approve, draftReply, triage } from "./steps.js";
 
 const route = state.branch("route", {
   reads: ["urgent"],
@@ -73,7 +71,6 @@ export const graph = ${constant}.compile();
   const test = `${inOrder('import { expect, onTestFinished, test } from "vitest";', from("openDatabase"))}
 import { ${constant} } from "./graph.js";
 import sample from "./sample.json" with { type: "json" };
-import { triage } from "./steps.js";
 
 async function open() {
   const db = await openDatabase(":memory:");

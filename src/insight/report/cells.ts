@@ -1,6 +1,6 @@
 // What became of a field at one visit.
-import { isDroppable, isKept, type Lifetimes, type Live } from "../../flow/lifetimes.js";
-import type { Shape } from "../../flow/shape.js";
+import { isDroppable, isKept, type Lifetimes, type Live } from "../../workflow/lifetimes.js";
+import type { Shape } from "../../workflow/shape.js";
 import type { Holdings } from "../holdings.js";
 import type { Visit } from "../trace.js";
 

@@ -1,4 +1,4 @@
-import { startOf } from "../../model/tokens.js";
+import { startOf } from "../../models/tokens.js";
 
 export const number = (value: number): string => value.toLocaleString("en-US");
 

@@ -1,8 +1,8 @@
 // Fields by steps. A long run is split into tables, each with only the fields that its steps touch.
 
-import { isDroppable, type Lifetimes, lifetimesOf } from "../../flow/lifetimes.js";
 import { BUILT_IN_READS } from "../../state/field.js";
-import { counted } from "../../values/wording.js";
+import { counted } from "../../text/wording.js";
+import { computeLifetimes, isDroppable, type Lifetimes } from "../../workflow/lifetimes.js";
 import type { Visit } from "../trace.js";
 import { type Mark, marksAt, readsOf } from "./cells.js";
 import { number } from "./format.js";
@@ -70,7 +70,7 @@ function table(view: View, visits: Visit[], lifetimes: Lifetimes, isFirst: boole
 
 export function grid(view: View): Html {
   const { visits, trace } = view;
-  const lifetimes = lifetimesOf(trace.shape);
+  const lifetimes = computeLifetimes(trace.shape);
   const count = Math.max(1, Math.ceil(visits.length / COLUMNS));
   const size = Math.ceil(visits.length / count);
   const most = Math.max(2 * COLUMNS, Math.floor(ROWS / count));

@@ -1,8 +1,8 @@
 // Every merge with all of its claims, the losing ones too.
-import type { AuditEntry } from "../../runs/audit.js";
+import type { AuditEntry } from "../../audit/entries.js";
+import { MASK } from "../../redaction/scrub.js";
 import type { Claim } from "../../state/field.js";
-import { MASK } from "../../values/scrub.js";
-import { Measure } from "../measure.js";
+import { Measure } from "../signals/measure.js";
 import { type Html, html, section } from "./html.js";
 import { listOf } from "./notes.js";
 import { badge } from "./status.js";

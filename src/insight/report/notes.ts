@@ -1,5 +1,5 @@
 // What a run settled and left open: decisions, open issues and people's answers.
-import type { Decision } from "../../state/ledger.js";
+import type { Decision } from "../../state/notes.js";
 import { type EntryOf, ofKind } from "../trace.js";
 import { moment } from "./format.js";
 import { type Html, html, section } from "./html.js";

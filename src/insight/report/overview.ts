@@ -1,8 +1,8 @@
 // The top of the page: how the run ended, whether its audit verifies, and what needs attention.
 
 import type { Verdict } from "../../storage/audit-rows.js";
-import { counted } from "../../values/wording.js";
-import { sum } from "../crossings.js";
+import { counted } from "../../text/wording.js";
+import { sum } from "../signals/crossings.js";
 import { ofKind } from "../trace.js";
 import { duration, moment, number } from "./format.js";
 import { type Content, type Html, html, section } from "./html.js";

@@ -1,7 +1,7 @@
 // The flow as a picture. A step in a loop is drawn once, with a count of how its executions ended.
 
-import type { FlowShape, NodeShape } from "../../flow/shape.js";
-import { counted } from "../../values/wording.js";
+import { counted } from "../../text/wording.js";
+import type { FlowShape, NodeShape } from "../../workflow/shape.js";
 import type { Visit } from "../trace.js";
 import { shortened } from "./format.js";
 import { type Html, html, scroller, section } from "./html.js";

@@ -1,8 +1,8 @@
 // Each step's exact input, its calls to models and tools, and its handoff.
 
-import type { AuditEntry } from "../../runs/audit.js";
+import type { AuditEntry } from "../../audit/entries.js";
 import type { TokenUse } from "../../steps/recorder.js";
-import { counted } from "../../values/wording.js";
+import { counted } from "../../text/wording.js";
 import { type EntryOf, ofKind, type Visit } from "../trace.js";
 import { duration, number } from "./format.js";
 import { type Content, type Html, html, section } from "./html.js";

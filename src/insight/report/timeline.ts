@@ -1,5 +1,5 @@
 // When each step ran. A long pause is drawn short, or it would leave the steps no room.
-import { counted } from "../../values/wording.js";
+import { counted } from "../../text/wording.js";
 import { ofKind, type Visit } from "../trace.js";
 import { duration, percent } from "./format.js";
 import { type Html, html, scroller, section } from "./html.js";

@@ -1,5 +1,5 @@
 // The tokens that each step was passed beside those stored by then, and the warnings.
-import type { Signals } from "../signals.js";
+import type { Signals } from "../signals/signals.js";
 import { number, percent } from "./format.js";
 import { type Html, html, scroller, section } from "./html.js";
 import { badge } from "./status.js";

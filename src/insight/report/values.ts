@@ -1,12 +1,12 @@
 // Shows values within a budget: a long one appears once, and is cut if it must be.
 
-import { startOf } from "../../model/tokens.js";
+import { startOf } from "../../models/tokens.js";
+import { MASK } from "../../redaction/scrub.js";
 import type { Run } from "../../runs/run.js";
-import type { Values } from "../../values/copy.js";
-import { toJson } from "../../values/json.js";
-import { MASK } from "../../values/scrub.js";
-import { counted } from "../../values/wording.js";
-import { Measure } from "../measure.js";
+import type { Values } from "../../serialization/copy.js";
+import { toJson } from "../../serialization/json.js";
+import { counted } from "../../text/wording.js";
+import { Measure } from "../signals/measure.js";
 import { number, shellWord } from "./format.js";
 import { type Html, html } from "./html.js";
 

@@ -1,8 +1,8 @@
 // What every part of the page draws on.
-import type { AuditEntry } from "../../runs/audit.js";
+import type { AuditEntry } from "../../audit/entries.js";
 import type { Run } from "../../runs/run.js";
 import { maskAudit, maskRun } from "../mask.js";
-import { type Signals, signalsOf } from "../signals.js";
+import { type Signals, signalsOf } from "../signals/signals.js";
 import { type Trace, traceOf, type Visit } from "../trace.js";
 import { type Html, html } from "./html.js";
 import { type Status, statusesIn } from "./status.js";

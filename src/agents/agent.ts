@@ -1,0 +1,121 @@
+import type { StructuredToolInterface } from "@langchain/core/tools";
+import type { Problem } from "../errors.js";
+import type { Model } from "../models/choose.js";
+import { buildPrompt, extractJson, type Prompt } from "../models/prompt.js";
+import { mapValues, type Values } from "../serialization/copy.js";
+import type { Fields } from "../state/field.js";
+import type { OpenIssue } from "../state/notes.js";
+import { slotNames } from "../state/slots.js";
+import { AttemptError } from "../steps/attempt-error.js";
+import type { AnyRun } from "../steps/code.js";
+import {
+  type AnyContract,
+  type Attempt,
+  type ContractOptions,
+  type Inputs,
+  parseContract,
+  type Ref,
+  type Run,
+  type StateDefinition,
+  type StepContext,
+  type StepDefinition,
+} from "../steps/contract.js";
+import { countProblems, functionProblems, invalidOption } from "../steps/problems.js";
+import { describeType } from "../text/wording.js";
+import { asHandoff, buildAnswerFormat, writeProblems } from "./envelope.js";
+import { LOOKUP, lookupTool } from "./lookup-tool.js";
+import { modelProblems, resolveModel, runToolLoop } from "./tool-loop.js";
+import { adaptTool, type Tool, toolProblems } from "./tools.js";
+
+const MAX_TURNS = 10;
+
+type Tools = readonly StructuredToolInterface[];
+
+interface ModelOptions<In, Context> {
+  instructions: string | ((inputs: In) => string);
+  tools?: Tools | ((inputs: In, ctx: StepContext<Context>) => Tools | Promise<Tools>);
+  /** Wins over the run's model, unless the run is offline. */
+  model?: Model;
+  /** How many replies the model may take to reach its answer. The default is 10. */
+  maxTurns?: number;
+}
+
+export interface AgentOptions<F extends Fields, Context, R, W, Refs, Result>
+  extends ContractOptions<F, R, W, Refs>,
+    ModelOptions<Inputs<F, R, Refs>, Context> {
+  /** Rules that do the agent's job when no model is configured. */
+  offline?: Run<Inputs<F, R, Refs>, Context, W, Result>;
+}
+
+type AnyAgent = AnyContract & ModelOptions<Values, unknown> & { offline?: AnyRun };
+
+function isText(instructions: unknown): instructions is string {
+  return typeof instructions === "string" && instructions.trim() !== "";
+}
+
+function ownTools({ refs }: StepDefinition): string[] {
+  return refs.length > 0 ? [LOOKUP] : [];
+}
+
+function agentProblems(step: StepDefinition, { instructions, tools, model, maxTurns, offline }: AnyAgent): Problem[] {
+  const { name } = step;
+  const instructed = isText(instructions) || typeof instructions === "function";
+  return [
+    ...(instructed ? [] : [invalidOption(name, "has no instructions", "Give it text, or a function of its inputs.")]),
+    ...(tools === undefined || typeof tools === "function" ? [] : toolProblems(name, tools, ownTools(step))),
+    ...modelProblems(name, model),
+    ...(maxTurns === undefined ? [] : countProblems(name, "maxTurns", maxTurns)),
+    ...(offline === undefined ? [] : functionProblems(name, "offline", offline)),
+    ...writeProblems(step),
+  ];
+}
+
+async function toolsFor(step: StepDefinition, { tools = [] }: AnyAgent, { inputs, ctx }: Attempt): Promise<Tool[]> {
+  const given = typeof tools === "function" ? await tools(inputs, ctx) : tools;
+  // A list was checked when the workflow was defined; what a function returns can only be checked now.
+  const problems = given === tools ? [] : toolProblems(step.name, given, ownTools(step));
+  if (problems.length > 0) {
+    const faults = problems.map(({ message, fix }) => `${message} ${fix}`);
+    throw new AttemptError("step_failed", `its tools cannot be used. ${faults.join(" ")}`);
+  }
+  const refs = step.refs.flatMap(({ name }) => (inputs[name] as Ref | undefined) ?? []);
+  return [...given.map(adaptTool), ...(refs.length > 0 ? [lookupTool(refs)] : [])];
+}
+
+async function promptFor(step: StepDefinition, { instructions }: AnyAgent, { inputs }: Attempt): Promise<Prompt> {
+  const refs = slotNames(step.refs);
+  const shown = mapValues(inputs, (value, name) => {
+    if (!refs.includes(name)) return value;
+    return { key: (value as Ref).key, bytes: (value as Ref).bytes, readWith: LOOKUP };
+  });
+  const text: unknown = typeof instructions === "function" ? await instructions(inputs) : instructions;
+  if (isText(text)) return buildPrompt(text, shown);
+  throw new AttemptError(
+    "step_failed",
+    `its instructions function returned ${text === "" ? "no words" : describeType(text)}. Return text.`,
+  );
+}
+
+async function runAgent(step: StepDefinition, options: AnyAgent, attempt: Attempt): Promise<unknown> {
+  const { inputs, ctx, needsConfidence } = attempt;
+  const model = await resolveModel(attempt, options.model, options.offline !== undefined);
+  if (!model) return options.offline?.(inputs, ctx);
+  const issues = ((inputs.openIssues ?? []) as OpenIssue[]).map(({ id }) => id);
+  const { schema, read } = buildAnswerFormat(step, { issues, needsConfidence });
+  const tools = await toolsFor(step, options, attempt);
+  const prompt = (): Promise<Prompt> => promptFor(step, options, attempt);
+  const text = await runToolLoop(model, { prompt, schema, tools, maxTurns: options.maxTurns ?? MAX_TURNS }, attempt);
+  return asHandoff(read(extractJson(text)));
+}
+
+export function agentStep(state: StateDefinition, name: string, options: AnyAgent): StepDefinition {
+  const { instructions } = options;
+  const step: StepDefinition = {
+    kind: "agent",
+    ...parseContract(state, name, options),
+    ...(typeof instructions === "function" ? { variant: instructions } : { settings: instructions }),
+    body: (attempt) => runAgent(step, options, attempt),
+    problems: () => agentProblems(step, options),
+  };
+  return step;
+}

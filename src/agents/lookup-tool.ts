@@ -1,0 +1,41 @@
+import { z } from "zod";
+import { toStrictSchema } from "../models/strict/translate.js";
+import { startOf } from "../models/tokens.js";
+import { toText } from "../serialization/json.js";
+import type { Ref } from "../steps/contract.js";
+import { quoted } from "../text/wording.js";
+import type { Tool } from "./tools.js";
+
+export const LOOKUP = "lookup_reference";
+
+/** In characters. A reference can be far larger than any model's context. */
+const PAGE = 100_000;
+
+function pageOf(text: string, page: unknown): string {
+  const pages = Math.ceil(text.length / PAGE);
+  if (pages <= 1) return text;
+  if (typeof page !== "number" || !Number.isInteger(page) || page < 1 || page > pages) {
+    throw new Error(`There is no such page. Ask for one from 1 to ${pages}.`);
+  }
+  const content = startOf(text, page * PAGE).slice(startOf(text, (page - 1) * PAGE).length);
+  return `${content}\n[Page ${page} of ${pages}]`;
+}
+
+/** The tool through which an agent reads its references. It is given those and nothing else, so it can reveal no more. */
+export function lookupTool(refs: Ref[]): Tool {
+  const keys = refs.map(({ key }) => key);
+  const page = z.int().min(1).optional().describe("For a value of several pages.");
+  const strict = toStrictSchema(z.object({ key: z.enum(keys), page }), "arguments");
+  return {
+    name: LOOKUP,
+    description: "Gives the value of an input that was passed as a reference, by its key.",
+    parameters: strict.json,
+    read: strict.read,
+    run: async (args) => {
+      const { key, page = 1 } = args as { key?: unknown; page?: unknown };
+      const ref = refs.find((candidate) => candidate.key === key);
+      if (!ref) throw new Error(`There is no reference ${JSON.stringify(key)}. You may look up ${quoted(keys)}.`);
+      return pageOf(toText(await ref.load()), page);
+    },
+  };
+}

@@ -1,0 +1,112 @@
+import type { Problem } from "../errors.js";
+import type { Model } from "../models/choose.js";
+import { buildPrompt, extractJson, type Prompt } from "../models/prompt.js";
+import { countTokens, fits } from "../models/tokens.js";
+import { isPlainObject, type Values } from "../serialization/copy.js";
+import { type JsonSchema, toJsonSchema, toText } from "../serialization/json.js";
+import type { Field, Fields } from "../state/field.js";
+import { parseSlot, type SlotSpec } from "../state/slots.js";
+import {
+  type Attempt,
+  parseContract,
+  type SharedOptions,
+  type StateDefinition,
+  type StepDefinition,
+} from "../steps/contract.js";
+import { countProblems, invalidOption } from "../steps/problems.js";
+import { asHandoff, buildAnswerFormat, writeProblems, wrongShape } from "./envelope.js";
+import { extract } from "./extractive-summary.js";
+import { modelProblems, resolveModel, runToolLoop } from "./tool-loop.js";
+
+export interface SummaryOptions<F extends Fields, From extends SlotSpec<keyof F>, To extends keyof F & string>
+  extends SharedOptions<F> {
+  from: From;
+  /** A field that holds text. */
+  to: To;
+  maxTokens: number;
+  model?: Model;
+}
+
+type AnySummary = SummaryOptions<Fields, string, string>;
+
+/** The part of the written field's schema that takes text, if any does. */
+function textSchemaOf({ state }: StepDefinition, to: string): JsonSchema | undefined {
+  const json = toJsonSchema((state.fields[to] as Field).schema);
+  const takesText = (part: JsonSchema): boolean =>
+    !part.enum && !("const" in part) && [part.type ?? "string"].flat().includes("string");
+  return ((json.anyOf ?? json.oneOf ?? [json]) as JsonSchema[]).find(takesText);
+}
+
+function summaryProblems(step: StepDefinition, options: AnySummary): Problem[] {
+  const { name } = step;
+  const to = parseSlot(options.to).name;
+  const misplaced = ["reads", "writes", "refs"].filter((key) => key in options);
+  const notText: Problem = {
+    code: "unsupported_schema",
+    step: name,
+    field: to,
+    message: `Step "${name}" writes a summary to "${to}", which does not hold text.`,
+    fix: "Make the field a z.string(), or use a state.agent for a typed summary.",
+  };
+  return [
+    ...misplaced.map((key) => invalidOption(name, `is a summary, and has "${key}"`, 'Use "from" and "to" alone.')),
+    ...countProblems(name, "maxTokens", options.maxTokens),
+    ...modelProblems(name, options.model),
+    ...(textSchemaOf(step, to) ? writeProblems(step) : [notText]),
+  ];
+}
+
+function instructionsFor(maxTokens: number): string {
+  const length = `at most ${maxTokens} tokens, which is about ${Math.ceil(maxTokens * 0.6)} words`;
+  return `Summarise the input in ${length}, in its own language. Keep names, figures, conclusions and doubts. Add nothing.`;
+}
+
+/** A model with no strict mode may simply write the summary. */
+function answerIn(reply: string, to: string): unknown {
+  const json = extractJson(reply);
+  if (/^\s*(\{|```)/.test(reply) || (isPlainObject(json) && ("output" in json || to in json))) return json;
+  return { output: { [to]: typeof json === "string" ? json : reply.trim() } };
+}
+
+async function summarise(step: StepDefinition, options: AnySummary, attempt: Attempt): Promise<unknown> {
+  const { maxTokens } = options;
+  const { inputs, needsConfidence } = attempt;
+  const [source, to] = [inputs[parseSlot(options.from).name], parseSlot(options.to).name];
+  const length = (textSchemaOf(step, to)?.maxLength as number | undefined) ?? Number.POSITIVE_INFINITY;
+  const budget = { tokens: maxTokens, length };
+  // Text that is taken word for word is certain.
+  const taken = (text: string): unknown =>
+    asHandoff({ output: { [to]: text }, ...(needsConfidence && { confidence: 1 }) });
+  const whole = toText(source);
+  if (fits(whole, budget)) return taken(whole);
+  const model = await resolveModel(attempt, options.model, true);
+  if (!model) return taken(extract(source, budget));
+
+  const { schema, read } = buildAnswerFormat(step, { issues: [], needsConfidence });
+  const prompt = (): Prompt => buildPrompt(instructionsFor(maxTokens), inputs);
+  const envelope = read(answerIn(await runToolLoop(model, { prompt, schema, tools: [], maxTurns: 2 }, attempt), to));
+  if (envelope.status === "failed") return asHandoff(envelope);
+  const summary = (envelope.output as Values)[to];
+  if (typeof summary !== "string" || summary.trim() === "") throw wrongShape(`the reply has no text in "${to}".`);
+  if (fits(summary, budget)) return asHandoff(envelope);
+  const shortened = {
+    settled: `Shortened the model's summary to fit ${maxTokens} tokens`,
+    because: `it held ${countTokens(summary)}`,
+  };
+  return asHandoff({
+    ...envelope,
+    output: { [to]: extract(summary, budget) },
+    decisions: [envelope.decisions, shortened].flat(),
+  });
+}
+
+export function summaryStep(state: StateDefinition, name: string, options: AnySummary): StepDefinition {
+  const step: StepDefinition = {
+    kind: "summary",
+    ...parseContract(state, name, { ...options, reads: [options.from], writes: [options.to] }),
+    settings: options.maxTokens,
+    body: (attempt) => summarise(step, options, attempt),
+    problems: () => summaryProblems(step, options),
+  };
+  return step;
+}

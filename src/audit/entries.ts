@@ -1,0 +1,89 @@
+import { hashText } from "../serialization/codec.js";
+import type { Values } from "../serialization/copy.js";
+import type { ErrorEntry, MergeEntry, ModelEntry, RouteEntry, StepEntry, ToolEntry } from "../steps/recorder.js";
+import { readAudit } from "../storage/audit-rows.js";
+import type { Driver } from "../storage/driver.js";
+import type { Answer, Asked } from "../waits/questions.js";
+import type { Shape } from "../workflow/shape.js";
+
+export interface StartEntry {
+  kind: "start";
+  workflow: string;
+  input: Values;
+  /** The input as it was given, for the fields that a schema transforms: a rerun parses these if the schema has changed. */
+  given?: Values;
+  shape: Shape;
+  rerunOf?: string;
+}
+
+/** The run went on under changed code. */
+export interface DeployEntry {
+  kind: "deploy";
+  shape: Shape;
+}
+
+export interface AnswerEntry extends Pick<Answer, "by" | "action" | "reason" | "output"> {
+  kind: "answer";
+  step: string;
+  questionId: string;
+  questionKind: Asked["kind"];
+  question: string;
+  /** What the person was shown. */
+  input: Values;
+}
+
+export interface EndEntry {
+  kind: "end";
+  status: "completed" | "cancelled";
+  output?: Values;
+}
+
+export type Entry =
+  | StartEntry
+  | DeployEntry
+  | StepEntry
+  | ModelEntry
+  | ToolEntry
+  | MergeEntry
+  | RouteEntry
+  | AnswerEntry
+  | ErrorEntry
+  | EndEntry;
+
+interface Common {
+  seq: number;
+  at: string;
+  hash: string;
+  step?: string;
+  input?: Values;
+  output?: Values;
+  reused?: boolean;
+  by?: string;
+}
+
+export type AuditEntry = Entry & Common;
+
+const stored = new WeakMap<Shape, { text: string; hash: string }>();
+
+/** A shape is stored as one text, made once for each workflow. */
+export function storedShape(shape: Shape): { text: string; hash: string } {
+  let known = stored.get(shape);
+  if (!known) {
+    const text = JSON.stringify(shape);
+    known = { text, hash: hashText(text) };
+    stored.set(shape, known);
+  }
+  return known;
+}
+
+/** Without values, entries lack `input`, `output`, `refs`, `claims` and `given`, and are far quicker to read. */
+export async function loadAudit(driver: Driver, thread: number, withValues: boolean): Promise<AuditEntry[]> {
+  const entries = (await readAudit(driver, thread, withValues)) as Values[];
+  for (const entry of entries) if (typeof entry.shape === "string") entry.shape = JSON.parse(entry.shape);
+  return entries as unknown as AuditEntry[];
+}
+
+/** The shapes that a run has had, oldest first. */
+export function listShapes(entries: AuditEntry[]): Shape[] {
+  return entries.flatMap((entry) => ("shape" in entry ? [entry.shape] : []));
+}

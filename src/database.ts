@@ -1,0 +1,147 @@
+// Durable runs, as their users meet them.
+
+import type { BaseCheckpointSaver } from "@langchain/langgraph";
+import type { AuditEntry } from "./audit/entries.js";
+import type { Workflow } from "./define-workflow.js";
+import { MODEL } from "./models/choose.js";
+import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./options/check-options.js";
+import {
+  type Connection,
+  checkName,
+  type ListOptions,
+  type PruneOptions,
+  type RunList,
+  RunRepository,
+} from "./runs/repository.js";
+import type { Run } from "./runs/run.js";
+import { type CallOptions, Runner, type RunSettings } from "./runs/runner.js";
+import type { Values } from "./serialization/copy.js";
+import type { Verdict } from "./storage/audit-rows.js";
+import { TenantCheckpointer } from "./storage/checkpointer/tenant-checkpointer.js";
+import { openDriver } from "./storage/open.js";
+import { RunStore } from "./storage/run-store.js";
+import type { WorkOptions } from "./worker/options.js";
+import { startWorker, type Worker } from "./worker/worker.js";
+import type { AnyWorkflow } from "./workflow/definition.js";
+import { getDefinition } from "./workflow/definition.js";
+
+/** The calls that need no workflow code. */
+export interface RunRecords<Result = Values> {
+  get(id: string): Promise<Run<Result>>;
+  /** Newest first. */
+  list(options?: ListOptions): Promise<RunList<Result>>;
+  audit(id: string): Promise<AuditEntry[]>;
+  /** Checks the audit's hash chain. With a `head` from an earlier check, also that the chain still holds it. */
+  verify(id: string, options?: { head?: string }): Promise<Verdict>;
+  /** Stops a run for good. One that has completed is given as it is. */
+  cancel(id: string): Promise<Run<Result>>;
+  /** Removes all that a run stored. */
+  erase(id: string): Promise<void>;
+  /** Erases the completed and cancelled runs that last changed at least this long ago. */
+  prune(options: PruneOptions): Promise<{ pruned: number }>;
+}
+
+export interface Runs<Input = Values, Result = Values> extends RunRecords<Result> {
+  /** Runs until the end or a pause. The same id and input again gives that run. */
+  start(input: Input, options?: CallOptions & { id?: string }): Promise<Run<Result>>;
+  answer(id: string, questionId: string, value: unknown, options?: CallOptions & { by?: string }): Promise<Run<Result>>;
+  /** Goes on after a crash or a failure. Finished steps do not run again. */
+  resume(id: string, options?: CallOptions): Promise<Run<Result>>;
+  /** A new run, which reuses every step whose version and inputs are unchanged. `from` forces one. */
+  rerun(
+    id: string,
+    options?: CallOptions & { id?: string; input?: Partial<Input>; from?: string },
+  ): Promise<Run<Result>>;
+}
+
+export interface Tenant extends RunRecords {
+  readonly id: string;
+  /** For any LangGraph graph. It sees only this tenant's threads, and none of its runs. */
+  readonly checkpointer: BaseCheckpointSaver;
+  runs<Input, Result, Context>(
+    workflow: AnyWorkflow & Pick<Workflow<Input, Result, Context>, "compile" | "sample">,
+    settings?: RunSettings<NoInfer<Context>>,
+  ): Runs<Input, Result>;
+}
+
+export interface Database {
+  tenant(id: string): Tenant;
+  /** Starts a worker, which takes up every tenant's queued runs of these workflows, and those whose owner has died. */
+  work(workflows: readonly AnyWorkflow[], options?: WorkOptions): Promise<Worker>;
+  /** Stops this connection's workers and runs, leaving the runs `queued`, and closes it. */
+  close(): Promise<void>;
+}
+
+const CALL: Rules<CallOptions> = { signal: SIGNAL, onEvent: FUNCTION, wait: FLAG };
+const OPTIONS = {
+  runs: { model: MODEL, context: ANY },
+  start: { id: ANY, ...CALL },
+  answer: { by: ANY, ...CALL },
+  resume: CALL,
+  rerun: { input: ANY, from: TEXT, id: ANY, ...CALL },
+  list: { status: ANY, limit: COUNT, cursor: ANY },
+  verify: { head: TEXT },
+  prune: { olderThanMs: ANY, failed: FLAG },
+};
+
+async function checked<T>(call: keyof typeof OPTIONS, options: unknown, act: () => Promise<T>): Promise<T> {
+  checkOptions(call, options, OPTIONS[call]);
+  return act();
+}
+
+function recordCalls(records: RunRepository): RunRecords {
+  return {
+    get: (id) => records.get(id),
+    list: (options) => checked("list", options, () => records.list(options)),
+    audit: (id) => records.audit(id),
+    verify: (id, options) => checked("verify", options, () => records.verify(id, options)),
+    cancel: (id) => records.cancel(id),
+    erase: (id) => records.erase(id),
+    prune: (options) => checked("prune", options, () => records.prune(options ?? {})),
+  };
+}
+
+function createTenant(connection: Connection, id: string): Tenant {
+  return {
+    id,
+    ...recordCalls(new RunRepository(connection, id)),
+    checkpointer: new TenantCheckpointer(connection.store.driver, id),
+    runs: (workflow, settings = {}) => {
+      const definition = getDefinition(workflow);
+      checkOptions("runs", settings, OPTIONS.runs);
+      const records = new RunRepository(connection, id, workflow.name);
+      const runner = new Runner(records, definition, settings);
+      const runs: Runs = {
+        ...recordCalls(records),
+        start: (input, options) => checked("start", options, () => runner.start(input, options)),
+        answer: (run, question, value, options) =>
+          checked("answer", options, () => runner.answer(run, question, value, options)),
+        resume: (run, options) => checked("resume", options, () => runner.resume(run, options)),
+        rerun: (run, options) => checked("rerun", options, () => runner.rerun(run, options)),
+      };
+      return runs as never;
+    },
+  };
+}
+
+/** Opens a SQLite file, creating it if need be, or `":memory:"`, or a `postgres://` address. */
+export async function openDatabase(address: string): Promise<Database> {
+  const driver = await openDriver(address);
+  const connection: Connection = { store: new RunStore(driver), turns: new Map(), closing: false };
+  const workers = new Set<Worker>();
+  let closed: Promise<void> | undefined;
+
+  async function close(): Promise<void> {
+    connection.closing = true;
+    const turns = [...connection.turns.values()];
+    for (const { writer } of turns) writer.halt();
+    await Promise.allSettled([...turns.map(({ ended }) => ended), ...Array.from(workers, (each) => each.stop())]);
+    await driver.close();
+  }
+
+  return {
+    tenant: (id) => createTenant(connection, checkName("tenant", id)),
+    work: (workflows, options) => startWorker(connection, workers, workflows, options),
+    close: () => (closed ??= close()),
+  };
+}

@@ -1,0 +1,138 @@
+// Finds series of steps, each leading to the next, whose inputs keep growing.
+
+import { counted, quoted } from "../../text/wording.js";
+import { PREVIOUS_OUTPUTS } from "../../workflow/lifetimes.js";
+import type { Holdings } from "../holdings.js";
+import { type Crossing, type Passed, sum } from "./crossings.js";
+import type { Measure } from "./measure.js";
+import { leavesOf } from "./parts.js";
+import type { Finding } from "./warning.js";
+
+/** How much of an earlier input a later one must hold to have carried it along. */
+const CARRIED = 0.8;
+/** Searching text for text is costly, so only this many of the longest are tried. */
+const SEARCHED = 8;
+
+interface Series {
+  first: Crossing;
+  from: number;
+  to: number;
+  length: number;
+  largestRise: number;
+}
+
+const begin = (first: Crossing, tokens: number): Series => ({
+  first,
+  from: tokens,
+  to: tokens,
+  length: 1,
+  largestRise: 0,
+});
+
+function extend(series: Series, to: number): Series {
+  return { ...series, to, length: series.length + 1, largestRise: Math.max(series.largestRise, to - series.to) };
+}
+
+/** The growth but for its largest rise: one step that needs one large field is no trend. */
+const steadyRise = ({ from, to, largestRise }: Series): number => to - from - largestRise;
+
+const longest = (all: Series[]): Series => all.reduce((best, next) => (next.length > best.length ? next : best));
+
+function carries(later: Passed[], earlier: Passed[], measure: Measure): boolean {
+  const without = (some: Passed[], others: Passed[]): Passed[] => {
+    const ids = new Set(others.map(({ value }) => measure.idOf(value)));
+    return some.filter(({ value }) => !ids.has(measure.idOf(value)));
+  };
+  const tokensIn = (some: Passed[]): number => sum(some.map(({ tokens }) => tokens));
+  const [gone, allowed] = [without(earlier, later), tokensIn(earlier) * (1 - CARRIED)];
+  if (tokensIn(gone) <= allowed) return true;
+  const textsOf = (some: Passed[]): string[] =>
+    some.flatMap(({ value }) => leavesOf(value).map(String)).sort((a, b) => b.length - a.length);
+  const [old, fresh] = [textsOf(gone), textsOf(without(later, earlier))];
+  const kept = new Set(fresh);
+  const isInside = (text: string): boolean => fresh.slice(0, SEARCHED).some((within) => within.includes(text.trim()));
+  const lost = old.filter((text) => !kept.has(text)).filter((text, rank) => rank >= SEARCHED || !isInside(text));
+  const lengthOf = (texts: string[]): number => sum(texts.map(({ length }) => length));
+  return (tokensIn(gone) * lengthOf(lost)) / (lengthOf(old) || 1) <= allowed;
+}
+
+function finding({ visit }: Crossing, series: Series, cause: string, what: string, fix: string): Finding {
+  const { first, from, to, length } = series;
+  const span = `from ${counted(from, "token")} at "${first.visit.path}" to ${to.toLocaleString("en-US")} at "${visit.path}"`;
+  const message = `${what} grows over ${length} steps, ${span}. ${fix}`;
+  return { code: "growing_context", step: visit.path, message, cause, weight: to };
+}
+
+function isPlain(field: string, series: Series): boolean {
+  const rise = steadyRise(series);
+  if (field === PREVIOUS_OUTPUTS) return series.length >= 5 || (series.length >= 3 && rise >= 25);
+  const isLong = series.length >= 5 && rise >= 20;
+  return isLong || (series.length >= 3 && rise >= 50 && series.to >= series.from * (series.length > 3 ? 1.25 : 2));
+}
+
+/** One field that holds more for each reader: `previousOutputs`, or a transcript. */
+function growingFields(crossings: Crossing[], measure: Measure): Finding[] {
+  const lastReads = new Map<Holdings, Map<string, { passed: Passed; series: Series }>>();
+  const lastRead = (field: string, holdings?: Holdings): { passed: Passed; series: Series } | undefined =>
+    holdings && (lastReads.get(holdings)?.get(field) ?? lastRead(field, holdings.outer));
+  return crossings.flatMap((crossing) => {
+    const { holdings } = crossing.visit;
+    const reads = lastReads.get(holdings) ?? new Map();
+    lastReads.set(holdings, reads);
+    return crossing.passed.flatMap((passed) => {
+      const { field, tokens } = passed;
+      const last = lastRead(field, holdings);
+      if (last?.passed.tokens === tokens) return [];
+      const grew =
+        last &&
+        tokens > last.passed.tokens &&
+        (field === PREVIOUS_OUTPUTS || carries([passed], [last.passed], measure));
+      const series = grew ? extend(last.series, tokens) : begin(crossing, tokens);
+      reads.set(field, { passed, series });
+      const fix =
+        field === PREVIOUS_OUTPUTS
+          ? "Read only the fields that each step needs, or a summary of them."
+          : "Pass only its latest part or a summary of it, or list it in refs.";
+      return isPlain(field, series) ? [finding(crossing, series, field, `The input "${field}"`, fix)] : [];
+    });
+  });
+}
+
+/** Steps that each receive what an earlier one did and more, or, over a longer stretch, simply more. */
+function growingInputs(crossings: Crossing[], measure: Measure, explained: Set<string>): Finding[] {
+  type Link = { crossing: Crossing; carrying: Series; rising: Series };
+  const links = new Map<number, Link>();
+  const rounds = new Map<string, Link>();
+  return crossings.flatMap((crossing) => {
+    const { visit, passed, passedTokens } = crossing;
+    const loop = visit.path.replace(/\[(\d+)\](?=\/[^/]*$)/, "[]");
+    const lastRound = rounds.get(loop)?.crossing.visit.holdings === visit.holdings ? rounds.get(loop) : undefined;
+    const nearest = visit.earlier.map(({ index }) => links.get(index));
+    const smaller = (some: (Link | undefined)[], by: number): Link[] =>
+      some.filter((link): link is Link => !!link && link.crossing.passedTokens * by < passedTokens);
+    const carried = smaller([lastRound, ...nearest], 1)
+      .sort((a, b) => b.carrying.length - a.carrying.length)
+      .find((link) => carries(passed, link.crossing.passed, measure));
+    const alone = begin(crossing, passedTokens);
+    const carrying = carried ? extend(carried.carrying, passedTokens) : alone;
+    const risen = smaller([lastRound, nearest[0]], 1.1).map((link) => extend(link.rising, passedTokens));
+    const rising = longest([alone, ...risen]);
+    const link = { crossing, carrying, rising };
+    links.set(visit.index, link);
+    rounds.set(loop, link);
+
+    const piles = carrying.length >= 4 && isPlain("", carrying) && carrying.to >= carrying.from * 1.25;
+    const swells = rising.length >= 5 && steadyRise(rising) >= 300 && rising.to >= rising.from * 3;
+    if ((!piles && !swells) || passed.some(({ field }) => explained.has(field))) return [];
+    const series = piles ? carrying : rising;
+    const fields = passed.toSorted((a, b) => b.tokens - a.tokens).map(({ field }) => field);
+    const fix = `The last reads ${quoted(fields)}. Read only what each step needs, or put a state.summary between them.`;
+    return [finding(crossing, series, `from ${series.first.node.name}`, "What steps are passed", fix)];
+  });
+}
+
+export function growingContext(crossings: Crossing[], measure: Measure): Finding[] {
+  const inFlowOrder = crossings.toSorted((a, b) => a.visit.index - b.visit.index);
+  const fields = growingFields(inFlowOrder, measure);
+  return [...fields, ...growingInputs(inFlowOrder, measure, new Set(fields.map(({ cause }) => cause)))];
+}

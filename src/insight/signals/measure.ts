@@ -1,0 +1,72 @@
+// Tells values apart and counts their tokens. An audit repeats a value for each reader, and it is counted once.
+import { countTokens } from "../../models/tokens.js";
+import { hashText } from "../../serialization/codec.js";
+import { isPlainObject } from "../../serialization/copy.js";
+import { toText } from "../../serialization/json.js";
+
+const PIECE = 2048;
+/** Past this, `countTokens` samples, which is quicker than any cache. */
+const SAMPLED = 2 ** 21;
+
+/** Whether an input is only the key and size of a reference. */
+export function isRef(name: string, value: unknown): boolean {
+  return (
+    isPlainObject(value) && value.key === name && typeof value.bytes === "number" && Object.keys(value).length === 2
+  );
+}
+
+export class Measure {
+  readonly #texts = new Map<string, number>();
+  readonly #others = new Map<string, number>();
+  readonly #objects = new WeakMap<object, number>();
+  readonly #tokens = new Map<number, number>();
+  readonly #pieces = new Map<string, number>();
+
+  #intern(table: Map<string, number>, key: string): number {
+    if (!table.has(key)) table.set(key, this.#texts.size + this.#others.size);
+    return table.get(key) as number;
+  }
+
+  /** Equal values have equal ids. Unlike a fingerprint, this does not read a long text again. */
+  idOf(value: unknown): number {
+    if (typeof value === "string") return this.#intern(this.#texts, value);
+    if (typeof value !== "object" || value === null) return this.#intern(this.#others, String(value));
+    let id = this.#objects.get(value);
+    if (id === undefined) {
+      const key = this.#keyOf(value);
+      id = this.#intern(this.#others, key.length > PIECE ? hashText(key) : key);
+      this.#objects.set(value, id);
+    }
+    return id;
+  }
+
+  #keyOf(value: object): string {
+    if (Array.isArray(value) || value instanceof Set || value instanceof Map)
+      return `[${Array.from(value as Iterable<unknown>, (item) => this.idOf(item))}]`;
+    if (!isPlainObject(value)) return `<${toText(value)}>`;
+    const keys = Object.keys(value).sort();
+    return `{${keys.map((key) => `${this.idOf(key)}:${this.idOf(value[key])}`)}}`;
+  }
+
+  /** In pieces cut before a space, which changes no count, so that a growing text costs only what is new. */
+  #count(text: string): number {
+    if (text.length <= PIECE || text.length > SAMPLED) return countTokens(text);
+    const wordEnd = /(?<=\S) /g;
+    let total = 0;
+    for (let from = 0; from < text.length; ) {
+      wordEnd.lastIndex = from + PIECE;
+      const to = wordEnd.exec(text)?.index ?? text.length;
+      const piece = text.slice(from, to);
+      if (!this.#pieces.has(piece)) this.#pieces.set(piece, countTokens(piece));
+      total += this.#pieces.get(piece) as number;
+      from = to;
+    }
+    return total;
+  }
+
+  tokensOf(value: unknown): number {
+    const id = this.idOf(value);
+    if (!this.#tokens.has(id)) this.#tokens.set(id, this.#count(toText(value)));
+    return this.#tokens.get(id) as number;
+  }
+}

@@ -1,0 +1,116 @@
+// The state of a hand-written StateGraph, where each field's merge is its channel's reducer.
+import type { BaseChannel } from "@langchain/langgraph";
+import { mapValues, type Values } from "../serialization/copy.js";
+import { toJsonSchema } from "../serialization/json.js";
+import { hasTransform } from "../serialization/schema.js";
+import { Sealed, seal, unseal } from "../serialization/sealed.js";
+import { type Field, type Fields, findField } from "../state/field.js";
+import { mergeClaims, type Stamp, type StampedClaim } from "../state/merge.js";
+import { type StepNotes, stillOpen } from "../state/notes.js";
+import { buildObjectSchema, optionalSlots, parseSupplied } from "../state/slots.js";
+import { ChannelSchema, listChannel, ValueChannel } from "./channels.js";
+
+type OrderedStamp = Stamp & { order: number };
+
+/** Stands in a field whose claims could not be merged, until a step reads the field or `state.settle` runs. */
+export class Conflict {
+  readonly conflict: StampedClaim[];
+
+  constructor(claims: StampedClaim[]) {
+    this.conflict = claims;
+  }
+}
+
+function inDeclaredOrder(claims: (StampedClaim & { order: number })[]): StampedClaim[] {
+  return claims.sort((a, b) => a.order - b.order).map(({ order: _, ...claim }) => claim);
+}
+
+function fieldChannel(name: string, field: Field): ValueChannel {
+  const unsigned: OrderedStamp = { step: "a parallel node", finished: 0, order: Number.MAX_SAFE_INTEGER };
+  return new ValueChannel({
+    fold: (_, writes) => {
+      const claims = writes.map(unseal<OrderedStamp>).map(({ value, label }) => ({ ...(label ?? unsigned), value }));
+      if (claims.length === 1) return claims[0]?.value;
+      const ordered = inDeclaredOrder(claims);
+      const outcome = mergeClaims(name, field, ordered);
+      return "winner" in outcome ? outcome.winner.value : new Conflict(ordered);
+    },
+    store: (value) => (value instanceof Conflict ? new Sealed(value.conflict, "conflict") : seal(value)),
+    load: (stored) => {
+      const { value, label } = unseal(stored);
+      return label === "conflict" ? new Conflict(value as StampedClaim[]) : value;
+    },
+  });
+}
+
+type Claims = Record<string, StampedClaim & { order: number }>;
+
+/** Channels cannot write to each other, so the notes' channels are shown the claims too, and note each merge themselves. */
+function notesChannel(
+  fields: Fields,
+  key: "decisions" | "openIssues",
+  tidy: (items: never[]) => unknown[],
+): ValueChannel {
+  const fold = (current: unknown, writes: unknown[]): unknown[] => {
+    const opened = writes.map(unseal<Claims>);
+    const notes = Object.entries(fields).flatMap(([name, field]): unknown[] => {
+      const claims = opened.flatMap(({ label }) => label?.[name] ?? []);
+      const outcome = claims.length > 1 ? mergeClaims(name, field, inDeclaredOrder(claims)) : {};
+      return key in outcome ? (outcome as StepNotes)[key] : [];
+    });
+    return tidy([current, ...opened.map(({ value }) => value ?? []), notes].flat() as never[]);
+  };
+  return new ValueChannel({ fold, initial: Object.freeze([]) });
+}
+
+/** What a step's node returns. A value goes sealed when it carries a claim, or must not be parsed again. */
+export function buildUpdate(
+  fields: Fields,
+  values: Values,
+  stamps: Record<string, OrderedStamp>,
+  stepNotes: StepNotes,
+): Values {
+  const claims: Claims = {};
+  const update = mapValues(values, (value, name) => {
+    const { merge, schema } = fields[name] as Field;
+    const stamp = stamps[name];
+    if (merge && stamp) claims[name] = { ...stamp, value };
+    return merge || hasTransform(schema) ? new Sealed(value, stamp) : seal(value);
+  });
+  for (const [key, items] of Object.entries(stepNotes)) {
+    if (key !== "previousOutputs" && Object.keys(claims).length > 0) update[key] = new Sealed(items, claims);
+    else if (items.length > 0) update[key] = seal(items);
+  }
+  return update;
+}
+
+export function createAnnotation(fields: Fields): ChannelSchema {
+  const channels: Record<string, BaseChannel> = {
+    ...mapValues(fields, (field, name) => fieldChannel(name, field)),
+    decisions: notesChannel(fields, "decisions", (items) => items),
+    openIssues: notesChannel(fields, "openIssues", stillOpen),
+    previousOutputs: listChannel(),
+  };
+  const slots = optionalSlots(Object.keys(fields));
+  // The engine passes the graph's input through here twice, and each node's write once.
+  const validate = async (update: Values): Promise<Values> => {
+    const result = { ...update };
+    for (const [name, raw] of Object.entries(update)) {
+      const field = findField(fields, name);
+      if (!field || raw === undefined || raw instanceof Sealed) continue;
+      const parsed = await parseSupplied(
+        fields,
+        [{ name, optional: false }],
+        { [name]: raw },
+        "invalid_input",
+        "A write to the state",
+      );
+      result[name] = hasTransform(field.schema) ? new Sealed(parsed[name]) : seal(parsed[name]);
+    }
+    return result;
+  };
+  // With `spec`, as on any annotation, the channels can be spread among a graph's own.
+  return Object.assign(new ChannelSchema(channels, () => toJsonSchema(buildObjectSchema(fields, slots)), validate), {
+    spec: channels,
+  });
+}

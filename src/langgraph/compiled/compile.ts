@@ -1,0 +1,164 @@
+// A workflow as plain LangGraph: the engine's own compiled graph, with Baton's checks at the door.
+
+import type { Transformer } from "node:stream/web";
+import { IterableReadableStream } from "@langchain/core/utils/stream";
+import {
+  type BaseCheckpointSaver,
+  type CheckpointTuple,
+  Command,
+  CompiledStateGraph,
+  END,
+  isCommand,
+  isInterrupted,
+  type StateSnapshot,
+} from "@langchain/langgraph";
+import pLimit from "p-limit";
+import { BatonError } from "../../errors.js";
+import { MODEL, type Model } from "../../models/choose.js";
+import { ANY, checkOptions, type Rules } from "../../options/check-options.js";
+import { isPlainObject, type Values } from "../../serialization/copy.js";
+import { parseContext, type Runtime, servedUser } from "../../steps/runtime.js";
+import type { WorkflowDefinition } from "../../workflow/definition.js";
+import type { AnyGraph } from "../build-graph.js";
+import { getGraph } from "../build-graph.js";
+import { checkpointerOf, isNested, type NodeConfig } from "../internals.js";
+import { engineOptions, readResult } from "../invoke.js";
+import { firstFailure } from "../nodes/parallel.js";
+import { checkEdits, freshStart, nextNodes, parseEdit } from "./edit-state.js";
+import { isServed, shownChunk, shownEvent, shownState, withResponse } from "./output.js";
+import { answersById, checkNodes } from "./resume.js";
+
+export interface CompileOptions<Context = unknown> {
+  checkpointer?: BaseCheckpointSaver;
+  model?: Model;
+  context?: Context;
+}
+
+const OPTIONS: Rules<CompileOptions> = { checkpointer: ANY, model: MODEL, context: ANY };
+
+/** On a compiled graph: the workflow and the options that it came from. It survives `withConfig`. */
+export const SOURCE: unique symbol = Symbol.for("baton.source");
+
+type Options = NonNullable<Parameters<AnyGraph["stream"]>[1]>;
+type Updates = Parameters<AnyGraph["bulkUpdateState"]>[1];
+
+/** A thread's checkpoint. A graph inside another, or a subgraph's checkpoint, is the outer graph's business. */
+function loadThread(graph: AnyGraph, config: NodeConfig): Promise<CheckpointTuple | undefined> | undefined {
+  const checkpointer = checkpointerOf(config) ?? graph.checkpointer;
+  const { thread_id, checkpoint_id, checkpoint_ns } = config.configurable ?? {};
+  if (typeof checkpointer !== "object" || isNested(config) || checkpoint_ns) return undefined;
+  return checkpointer.getTuple({ configurable: { thread_id, checkpoint_ns: "", checkpoint_id } });
+}
+
+async function checkInput(
+  definition: WorkflowDefinition,
+  graph: AnyGraph,
+  input: unknown,
+  config: NodeConfig,
+): Promise<unknown> {
+  if (input !== null && input !== undefined && !isCommand(input)) {
+    // As a node of another graph, it is handed all of that graph's state.
+    const own = isNested(config)
+      ? Object.fromEntries(definition.shape.input.map(({ name }) => [name, (input as Values)[name]]))
+      : input;
+    return freshStart(definition, graph, own);
+  }
+  const command = isCommand(input) ? input : undefined;
+  let resume: unknown = command?.resume;
+  const thread = loadThread(graph, config);
+  const saved = await thread;
+  if (thread && !saved) {
+    throw new BatonError(
+      "not_found",
+      `There is no thread "${config.configurable?.thread_id}" to resume. Check the thread_id, or start it with an input.`,
+    );
+  }
+  if (saved) checkNodes(graph, saved);
+  if (saved && resume !== undefined) resume = answersById(saved, resume);
+  const update = (await parseEdit({ definition, graph, saved }, command?.update)) as Values;
+  return command && new Command({ resume, goto: command.goto, update });
+}
+
+export function compileWorkflow(workflow: object, definition: WorkflowDefinition, options: CompileOptions): AnyGraph {
+  checkOptions("compile", options, OPTIONS);
+  const { contextSchema } = definition;
+
+  class WorkflowGraph extends CompiledStateGraph<Values, Values, string> {
+    get [SOURCE](): { workflow: object; options: CompileOptions } {
+      return { workflow, options };
+    }
+
+    override async *_streamIterator(input: never, call: Options = {}): AsyncGenerator<never> {
+      const config: NodeConfig = {
+        ...this.config,
+        ...call,
+        configurable: { ...this.config?.configurable, ...call.configurable },
+      };
+      const runtime: Runtime = {
+        tenant: servedUser({ serverInfo: { user: config.configurable?.langgraph_auth_user } } as NodeConfig).tenant,
+        model: options.model,
+        context: await parseContext(contextSchema, options.context ?? config.context),
+        ...(config.maxConcurrency && { limit: pLimit(config.maxConcurrency) }),
+      };
+      const admitted = await checkInput(definition, this, input, config);
+      const durability = call.checkpointDuring === undefined ? { durability: call.durability ?? "sync" } : {};
+      try {
+        const chunks = super._streamIterator(admitted as never, {
+          ...call,
+          ...durability,
+          ...engineOptions(runtime, call.configurable),
+        });
+        const served = isServed(config.configurable) && !isNested(config);
+        for await (const chunk of chunks)
+          yield shownChunk(chunk, call.streamMode ?? this.streamMode[0], served) as never;
+      } catch (error) {
+        throw firstFailure(error);
+      }
+    }
+
+    override async invoke(input: never, call?: Options): Promise<never> {
+      const values = await super.invoke(input, call as never);
+      const whole = isPlainObject(values) && !isInterrupted(values) && !call?.outputKeys;
+      return (whole ? { ...(await readResult(definition, values)), ...(values as Values) } : values) as never;
+    }
+
+    override streamEvents(input: never, call: Options & { version: string }, more?: never): never {
+      const events = super.streamEvents(input, call as never, more) as unknown as ReadableStream;
+      if (call.version === "v3" || !isServed(call.configurable) || "encoding" in call) return events as never;
+      // Each node's own events hold its values too.
+      const transform: Transformer["transform"] = (event, out) => out.enqueue(shownEvent(event));
+      return IterableReadableStream.fromReadableStream(events.pipeThrough(new TransformStream({ transform }))) as never;
+    }
+
+    override async getState(...call: Parameters<AnyGraph["getState"]>): Promise<StateSnapshot> {
+      return shownState(await super.getState(...call));
+    }
+
+    override async *getStateHistory(...call: Parameters<AnyGraph["getStateHistory"]>): AsyncGenerator<StateSnapshot> {
+      for await (const snapshot of super.getStateHistory(...call)) yield shownState(snapshot);
+    }
+
+    override async bulkUpdateState(start: NodeConfig, supersteps: Updates): Promise<NodeConfig> {
+      let config = start;
+      for (const { updates } of supersteps) {
+        const configurable: Values = {
+          checkpoint_ns: "",
+          ...this.config?.configurable,
+          ...start.configurable,
+          ...config.configurable,
+        };
+        const saved = await loadThread(this, { configurable });
+        const edits = await checkEdits({ definition, graph: this, saved }, updates).catch((error: unknown) => {
+          throw withResponse(error);
+        });
+        // Unless the edit stands in for a branch, all branches start again, and a finished one must not report twice.
+        const standsIn = edits.some(({ asNode }) => asNode === END || nextNodes(saved).includes(asNode as string));
+        if (saved && !standsIn) configurable.checkpoint_id = saved.checkpoint.id;
+        config = await super.bulkUpdateState({ ...start, configurable }, [{ updates: edits }]);
+      }
+      return config;
+    }
+  }
+
+  return new WorkflowGraph({ ...getGraph(definition), checkpointer: options.checkpointer } as never);
+}

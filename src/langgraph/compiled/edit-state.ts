@@ -1,0 +1,116 @@
+// Edits to a thread's state. Left alone, the engine takes any value, and can lose the thread's place in the flow.
+
+import { type CheckpointTuple, Command, isCommand, START } from "@langchain/langgraph";
+import { z } from "zod";
+import { BatonError } from "../../errors.js";
+import { isPlainObject, mapValues, type Values } from "../../serialization/copy.js";
+import { toText } from "../../serialization/json.js";
+import { seal, unseal } from "../../serialization/sealed.js";
+import { fact } from "../../state/field.js";
+import { optionalSlots, parseSupplied } from "../../state/slots.js";
+import { quoted } from "../../text/wording.js";
+import type { WorkflowDefinition } from "../../workflow/definition.js";
+import { type AnyGraph, notesSchema } from "../build-graph.js";
+import { pendingNodes } from "../internals.js";
+import { firstUpdate, parseInput } from "../invoke.js";
+import { HIDDEN } from "../scope.js";
+import { finishedTasks, nodesBefore } from "./resume.js";
+
+export interface Edit {
+  values?: unknown;
+  asNode?: string;
+}
+
+/** The thread that is edited, as it was last saved. */
+export interface Target {
+  definition: WorkflowDefinition;
+  graph: AnyGraph;
+  saved: CheckpointTuple | undefined;
+}
+
+const NOTES = {
+  decisions: fact(notesSchema.decisions),
+  openIssues: fact(z.array(z.union([notesSchema.openIssues.element, z.object({ resolved: z.string() })]))),
+};
+
+/** A new input writes every channel, to clear what the thread held before. */
+export async function freshStart(definition: WorkflowDefinition, graph: AnyGraph, input: unknown): Promise<Values> {
+  return {
+    ...mapValues(graph.builder.channels, () => undefined),
+    ...firstUpdate(definition, await parseInput(definition, input)),
+  };
+}
+
+/** An edit is checked like any other write. What it only repeats from the state is neither parsed nor added again. */
+export async function parseEdit({ definition, graph, saved }: Target, edit: unknown): Promise<unknown> {
+  if (isCommand(edit)) {
+    const update = (await parseEdit({ definition, graph, saved }, edit.update)) as Values;
+    return new Command({ resume: edit.resume, goto: edit.goto, update });
+  }
+  const values = Array.isArray(edit) ? Object.fromEntries(edit) : edit;
+  if (values === null || values === undefined) return values;
+  const held = (name: string): unknown => unseal(saved?.checkpoint.channel_values[name]).value;
+  const fields = { ...definition.fields, ...NOTES };
+  const slots = optionalSlots(Object.keys(fields));
+  const parse = (raw: unknown, only = slots): Promise<Values> =>
+    parseSupplied(fields, only, raw, "invalid_input", "The update");
+  if (!isPlainObject(values)) return parse(values);
+
+  const isOwn = ([name]: [string, unknown]): boolean => !(name in fields) && name in graph.channels;
+  const repeats = ([name, value]: [string, unknown]): boolean =>
+    held(name) !== undefined && toText([value]) === toText([held(name)]);
+  const changed = Object.entries(values).filter((entry) => !repeats(entry));
+  const given = Object.fromEntries(changed.filter((entry) => !isOwn(entry)));
+  // Fields that the edit leaves out must not get their defaults; they are listed only to correct a misspelt name.
+  const known = Object.keys(given).every((name) => name in fields);
+  const parsed = await parse(given, known ? slots.filter(({ name }) => name in given) : slots);
+  if (parsed.decisions) {
+    const made = new Set(((held("decisions") ?? []) as unknown[]).map(toText));
+    parsed.decisions = (given.decisions as unknown[]).filter((decision) => !made.has(toText(decision)));
+  }
+  return { ...Object.fromEntries(changed), ...mapValues(parsed, seal) };
+}
+
+/** The nodes that the thread would run next. */
+export function nextNodes(saved: CheckpointTuple | undefined): string[] {
+  return saved ? pendingNodes(saved.checkpoint.channel_values) : [];
+}
+
+async function placeEdit(target: Target, { values, asNode }: Edit): Promise<Edit> {
+  const { definition, graph, saved } = target;
+  if (asNode === "__copy__" && Array.isArray(values)) {
+    const edits = await checkEdits(
+      target,
+      values.map(([values, asNode]) => ({ values, asNode })),
+    );
+    return { asNode, values: edits.map((edit) => [edit.values, edit.asNode]) };
+  }
+  if (asNode === "__copy__" || ((values === null || values === undefined) && asNode === undefined))
+    return { values, asNode };
+  const started = saved?.checkpoint.channel_values[HIDDEN.seed] !== undefined;
+  if (isPlainObject(values) && (asNode === "__input__" || (asNode === START && !started))) {
+    const given = Object.entries(values).filter(([name]) => name in definition.fields || !(name in graph.channels));
+    return { asNode, values: await freshStart(definition, graph, Object.fromEntries(given)) };
+  }
+
+  const next = nextNodes(saved);
+  // With no node named, the thread stays where it is: the edit is made as the node that led there.
+  const node = asNode ?? nodesBefore(graph, next[0]).find((from) => saved && from in saved.checkpoint.versions_seen);
+  const update = await parseEdit(target, values);
+  // A branch or a repeat routes with a Command, so an edit in its name would lead nowhere.
+  const routes = node !== undefined && node in graph.builder.branches && !isCommand(update);
+  return { asNode: node, values: routes ? new Command({ update: (update ?? {}) as Values, goto: next }) : update };
+}
+
+/** Checks the edits of one superstep. */
+export async function checkEdits(target: Target, edits: Edit[]): Promise<Edit[]> {
+  const next = nextNodes(target.saved);
+  const standIns = next.filter((node) => edits.some(({ asNode }) => asNode === node));
+  if (target.saved && standIns.length > 0 && standIns.length + finishedTasks(target.saved).size < next.length) {
+    throw new BatonError(
+      "invalid_input",
+      `An update as ${quoted(standIns)} would skip the branches that run beside it. Answer its question, or update the state without naming a node.`,
+    );
+  }
+  return Promise.all(edits.map((edit) => placeEdit(target, edit)));
+}

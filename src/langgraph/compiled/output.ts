@@ -1,0 +1,62 @@
+// What a graph shows of its values. The LangGraph server gets their JSON forms: it calls JSON.stringify on
+// all that it is given, which empties a Map and throws on a BigInt.
+import type { StateSnapshot } from "@langchain/langgraph";
+import { BatonError } from "../../errors.js";
+import { isPlainObject, mapValues, type Values } from "../../serialization/copy.js";
+import { toJson } from "../../serialization/json.js";
+import { Sealed, unseal } from "../../serialization/sealed.js";
+
+/** The server names the graph and its assistant in a run's `configurable`. */
+export function isServed({ graph_id, assistant_id }: Values = {}): boolean {
+  return typeof graph_id === "string" && typeof assistant_id === "string";
+}
+
+/** A node's update is sealed for the checkpointer; whoever reads it gets the plain values. */
+function opened(update: unknown): unknown {
+  return isPlainObject(update) ? mapValues(update, (stored) => unseal(stored).value) : update;
+}
+
+function openedPayload(mode: unknown, payload: unknown): unknown {
+  if (!isPlainObject(payload)) return payload;
+  if (mode === "updates") return mapValues(payload, opened);
+  if (mode === "debug") return { ...payload, payload: openedPayload("tasks", payload.payload) };
+  if (mode !== "tasks" && mode !== "checkpoints") return payload;
+  if (Array.isArray(payload.tasks))
+    return { ...payload, tasks: payload.tasks.map((task) => openedPayload("tasks", task)) };
+  return "result" in payload ? { ...payload, result: opened(payload.result) } : payload;
+}
+
+/** A chunk is its payload, perhaps after a namespace and a mode. */
+export function shownChunk(chunk: unknown, streamMode: unknown, served: boolean): unknown {
+  const parts = Array.isArray(chunk) && streamMode !== "values" ? chunk : undefined;
+  const mode = typeof parts?.at(-2) === "string" ? parts.at(-2) : streamMode;
+  const shown = parts ? parts.with(-1, openedPayload(mode, parts.at(-1))) : openedPayload(mode, chunk);
+  return served ? toJson(shown) : shown;
+}
+
+/** An event of `streamEvents`, which holds a node's input or its update. */
+export function shownEvent(event: { data?: Values }): unknown {
+  const open = (part: unknown): unknown =>
+    part instanceof Sealed ? part.value : isPlainObject(part) ? mapValues(part, open) : part;
+  return { ...event, data: toJson(open(event.data)) };
+}
+
+/** A snapshot with each task's stored result opened, and on the server with every value in its JSON form. */
+export function shownState(snapshot: StateSnapshot): StateSnapshot {
+  // The server's checkpointer puts the graph's name in every checkpoint's metadata.
+  const served = snapshot.metadata !== undefined && "graph_id" in snapshot.metadata;
+  const show = served ? toJson : (value: unknown): unknown => value;
+  const tasks = snapshot.tasks.map((task) => ({
+    ...task,
+    ...(task.result !== undefined && { result: show(opened(task.result)) }),
+    ...(task.state && "values" in task.state && { state: shownState(task.state) }),
+  }));
+  return { ...snapshot, values: show(snapshot.values), tasks };
+}
+
+/** The server answers "Internal Server Error" to any error that does not bring its own response. */
+export function withResponse(error: unknown): unknown {
+  if (!(error instanceof BatonError)) return error;
+  const getResponse = (): Response => Response.json({ code: error.code, message: error.message }, { status: 422 });
+  return Object.defineProperty(error, "getResponse", { value: getResponse });
+}

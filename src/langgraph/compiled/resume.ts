@@ -1,0 +1,65 @@
+// The engine does nothing, and says nothing, when it is asked to resume a thread that cannot go on. These checks speak up.
+import type { CheckpointTuple, Interrupt } from "@langchain/langgraph";
+import { BatonError } from "../../errors.js";
+import { isPlainObject, type Values } from "../../serialization/copy.js";
+import { quoted } from "../../text/wording.js";
+import type { AnyGraph } from "../build-graph.js";
+import { pendingNodes } from "../internals.js";
+
+/** The nodes that can lead straight to `node`. */
+export function nodesBefore({ builder }: AnyGraph, node: string | undefined): string[] {
+  const ways = Object.entries(builder.branches).flatMap(([from, branches]) =>
+    Object.values(branches).flatMap(({ ends }) => Object.values(ends ?? {}).map((to) => [from, to])),
+  );
+  return [...builder.edges, ...ways].flatMap(([from, to]) => (to === node ? [from as string] : []));
+}
+
+export function checkNodes(graph: AnyGraph, { checkpoint }: CheckpointTuple): void {
+  for (const node of pendingNodes(checkpoint.channel_values)) {
+    const before = nodesBefore(graph, node);
+    if (before.some((from) => from in checkpoint.versions_seen)) continue;
+    const change =
+      before.length === 0
+        ? "which the workflow no longer has"
+        : `but ${quoted(before, "or")} now comes before it and has not run`;
+    throw new BatonError(
+      "workflow_changed",
+      `The thread stopped at "${node}", ${change}. Finish it with the old code, or start a new thread.`,
+    );
+  }
+}
+
+export function finishedTasks({ pendingWrites = [] }: CheckpointTuple): Set<string> {
+  return new Set(pendingWrites.flatMap(([task, channel]) => (channel.startsWith("__") ? [] : [task])));
+}
+
+function openQuestions(saved: CheckpointTuple): string[] {
+  const finished = finishedTasks(saved);
+  const open = (saved.pendingWrites ?? []).filter(
+    ([task, channel]) => channel === "__interrupt__" && !finished.has(task),
+  );
+  return open.flatMap(([, , value]) => [value as Interrupt | Interrupt[]].flat().map(({ id }) => id as string));
+}
+
+/** Keys an answer by its question: left bare, the engine would give it to every open question, and to later ones. */
+export function answersById(saved: CheckpointTuple, resume: unknown): Values {
+  const open = openQuestions(saved);
+  const keys = isPlainObject(resume) ? Object.keys(resume) : [];
+  const keyed = keys.length > 0 && keys.every((key) => /^[0-9a-f]{32}$/.test(key));
+  if (open.length === 0) {
+    throw new BatonError(
+      "not_waiting",
+      "The thread has no open question. If it stopped early or its state was edited, invoke it with null.",
+    );
+  }
+  if (!keyed && open.length > 1) {
+    throw new BatonError(
+      "invalid_answer",
+      `${open.length} questions are open. Resume with { [id]: answer }, where the id is ${quoted(open, "or")}.`,
+    );
+  }
+  const closed = keyed ? keys.filter((key) => !open.includes(key)) : [];
+  if (closed.length > 0)
+    throw new BatonError("not_waiting", `The question ${quoted(closed)} is not open. Open now: ${quoted(open)}.`);
+  return keyed ? (resume as Values) : { [open[0] as string]: resume };
+}

@@ -1,0 +1,176 @@
+// Every use of a LangGraph internal is in this file. test/steps/engine.test.ts fails if one of them changes.
+import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
+import {
+  _markInvalidResume,
+  type BaseCheckpointSaver,
+  type CompiledStateGraph,
+  END,
+  isCommand,
+  type LangGraphRunnableConfig,
+  START,
+} from "@langchain/langgraph";
+import type { Values } from "../serialization/copy.js";
+import { seal, unseal } from "../serialization/sealed.js";
+import { ValueChannel } from "./channels.js";
+
+export type NodeConfig = LangGraphRunnableConfig;
+
+interface Scratchpad {
+  interruptCounter: number;
+  resume: unknown[];
+  nullResume: unknown;
+}
+
+/** Runs `work` where `getConfig()` and its kin find no graph. */
+export function outsideGraph<T>(work: () => T): T {
+  return AsyncLocalStorageProviderSingleton.getInstance().run(undefined, work);
+}
+
+/** Runs `work` where `interrupt()` finds this node. */
+export function insideNode<T>(config: NodeConfig, work: () => T): T {
+  return AsyncLocalStorageProviderSingleton.runWithConfig(config, work);
+}
+
+/** The engine aborts a failed node's siblings and drops their work, unless the error has this mark. */
+export function sparingSiblings<T>(error: T): T {
+  if (Object.isExtensible(error)) _markInvalidResume(error);
+  return error;
+}
+
+export function isNested(config: NodeConfig | undefined): boolean {
+  return config?.configurable?.__pregel_read !== undefined;
+}
+
+export function checkpointerOf(config: NodeConfig | undefined): BaseCheckpointSaver | undefined {
+  return config?.configurable?.__pregel_checkpointer;
+}
+
+export function taskIdOf(config: NodeConfig): string {
+  return config.executionInfo?.taskId ?? "";
+}
+
+/** What the next `interrupt()` would return. Once it has returned, the engine keeps even a wrong answer for good. */
+export function peekAnswer(config: NodeConfig): unknown {
+  const scratchpad: Scratchpad = config.configurable?.__pregel_scratchpad;
+  const { interruptCounter, resume, nullResume } = scratchpad;
+  return interruptCounter + 1 < resume.length ? resume[interruptCounter + 1] : nullResume;
+}
+
+/** Whether an answer has been given, by id, to a question of this node's. */
+export function isAnswered(config: NodeConfig): boolean {
+  return config.configurable?.__pregel_scratchpad.resume.length > 0;
+}
+
+/**
+ * The config for a node's `index`th subgraph call. The engine numbers calls as they arrive, which differs on resume.
+ * It also leaves a listener on the signal for each call, so the subgraph gets none: its steps watch the run's own.
+ */
+export function subgraphConfig({ signal: _, ...config }: NodeConfig, index: number, extra: object): NodeConfig {
+  const scratchpad = { ...config.configurable?.__pregel_scratchpad, subgraphCounter: index };
+  const configurable = {
+    ...config.configurable,
+    ...extra,
+    __pregel_scratchpad: scratchpad,
+    __pregel_abort_signals: undefined,
+  };
+  return { ...config, configurable };
+}
+
+/** A node runs when the channel of this name, followed by its own, is written. */
+const TRIGGER = "branch:to:";
+
+/** The nodes whose triggers are among these channels. */
+export function nodesTriggeredBy(channels: string[]): string[] {
+  return channels.flatMap((channel) => (channel.startsWith(TRIGGER) ? [channel.slice(TRIGGER.length)] : []));
+}
+
+/** The nodes that a checkpoint would run next. */
+export function pendingNodes(channelValues: Values): string[] {
+  return nodesTriggeredBy(Object.keys(channelValues).filter((key) => channelValues[key] !== undefined));
+}
+
+type Graph = CompiledStateGraph<Values, Values, string>;
+export type NodeFunction = (values: Values, config: NodeConfig) => Promise<object>;
+
+const triggersOf = (nodes: string[]): [string, null][] =>
+  nodes.flatMap((node) => (node === END ? [] : [[TRIGGER + node, null]]));
+const edgesFrom = ({ builder }: Graph, node: string): string[] =>
+  [...builder.edges].flatMap(([from, to]) => (from === node ? [to] : []));
+
+/** The engine's own trigger throws whenever it is found empty, which is at every step for every other node. */
+class Trigger extends ValueChannel {
+  constructor(stored?: unknown) {
+    super({ fold: (_, writes) => writes.at(-1) }, stored);
+  }
+
+  override fromCheckpoint(stored?: unknown): this {
+    return new Trigger(stored) as this;
+  }
+
+  override update(writes: unknown[]): boolean {
+    return super.update(writes.length === 0 ? [undefined] : writes);
+  }
+}
+
+/**
+ * Cuts what the engine spends around each node. It wraps a node and its writes in a chain of runnables, which
+ * only a tracer or `streamEvents` can see; with no such listener, the node is called and its writes are sent directly.
+ */
+export function streamline(graph: Graph, functions: Map<string, NodeFunction>): void {
+  for (const [name, run] of functions) {
+    const node = graph.nodes[name] as Graph["nodes"][string];
+    const chain = node.getNode();
+    const edges = triggersOf(edgesFrom(graph, name));
+    const direct = async (values: Values, config: NodeConfig): Promise<void> => {
+      const returned = await run(values, config);
+      const [update, next] = isCommand(returned)
+        ? [returned.update, triggersOf(returned.goto as string[])]
+        : [returned, edges];
+      const writes = Object.entries(update ?? {}).filter(([channel]) => channel in graph.builder.channels);
+      config.configurable?.__pregel_send([...writes, ...next]);
+    };
+    const invoke = (values: Values, config: NodeConfig): unknown =>
+      config.callbacks ? chain?.invoke(values, config) : outsideGraph(() => direct(values, config));
+    node.getNode = () => ({ invoke }) as never;
+    graph.channels[TRIGGER + name] = new Trigger();
+  }
+}
+
+/** Makes a graph that takes no input begin at its first nodes, without the superstep that would pass the input on. */
+export function skipStart(graph: Graph): void {
+  const first = Object.fromEntries(triggersOf(edgesFrom(graph, START)));
+  if (Object.keys(first).length > 0)
+    Object.assign(graph, { inputChannels: Object.keys(first), _validateInput: async () => first });
+}
+
+const PARKED = "__baton_parked";
+
+/** A task id beside the node's own, whose writes the engine stores but never applies. */
+export function parkingIdOf(config: NodeConfig): string {
+  const id = taskIdOf(config);
+  return `${id.slice(0, 14)}8${id.slice(15)}`;
+}
+
+function checkpointOf({ executionInfo }: NodeConfig): NodeConfig {
+  const namespace = executionInfo?.checkpointNs.split("|").slice(0, -1).join("|");
+  return {
+    configurable: {
+      thread_id: executionInfo?.threadId,
+      checkpoint_ns: namespace,
+      checkpoint_id: executionInfo?.checkpointId,
+    },
+  };
+}
+
+/** Saves a value for when this node runs again, as it does from its first line after a pause. */
+export async function park(config: NodeConfig, value: unknown): Promise<void> {
+  await checkpointerOf(config)?.putWrites(checkpointOf(config), [[PARKED, seal(value)]], parkingIdOf(config));
+}
+
+export async function unpark<T>(config: NodeConfig): Promise<T | undefined> {
+  // Only the first superstep of a resumed run can have run before, so no other step pays for a read.
+  if (config.configurable?.__pregel_resuming !== true) return undefined;
+  const saved = await checkpointerOf(config)?.getTuple(checkpointOf(config));
+  const write = saved?.pendingWrites?.find(([taskId]) => taskId === parkingIdOf(config));
+  return write && (unseal(write[2]).value as T);
+}

@@ -1,0 +1,49 @@
+// What goes into a workflow's graph and what comes out, whether it runs durably or as plain LangGraph.
+
+import { randomUUID } from "node:crypto";
+import type { Values } from "../serialization/copy.js";
+import { seal } from "../serialization/sealed.js";
+import { readDefault } from "../state/field.js";
+import { parseSupplied } from "../state/slots.js";
+import type { Runtime } from "../steps/runtime.js";
+import type { WorkflowDefinition } from "../workflow/definition.js";
+import { droppedFields } from "../workflow/lifetimes.js";
+import { HIDDEN, rootScope, scopeConfig } from "./scope.js";
+
+export function parseInput({ fields, shape }: WorkflowDefinition, raw: unknown): Promise<Values> {
+  return parseSupplied(fields, shape.input, raw, "invalid_input", `The input to "${shape.name}"`);
+}
+
+/** The first write to a thread, from a parsed input. */
+export function firstUpdate({ shape, lifetimes }: WorkflowDefinition, input: Values): Values {
+  const unread = droppedFields(shape, Object.keys(input), lifetimes.start);
+  const kept = Object.entries(input).filter(([name]) => !unread.includes(name));
+  return {
+    ...Object.fromEntries(kept.map(([name, value]) => [name, seal(value)])),
+    decisions: undefined,
+    openIssues: undefined,
+    [HIDDEN.seed]: randomUUID(),
+  };
+}
+
+export function engineOptions(
+  runtime: Runtime,
+  configurable: Values | undefined,
+): { recursionLimit: number; maxConcurrency: number; configurable: Values } {
+  return {
+    // Every loop in a flow has its own bound.
+    recursionLimit: 2 ** 31,
+    // Under a limit the engine can skip tasks. `Runtime.limit` holds step bodies back instead.
+    maxConcurrency: Number.MAX_SAFE_INTEGER,
+    configurable: { ...configurable, ...scopeConfig(rootScope(runtime)) },
+  };
+}
+
+export async function readResult({ fields, shape }: WorkflowDefinition, values: Values): Promise<Values> {
+  const result: Values = {};
+  for (const { name } of shape.result) {
+    const value = values[name] === undefined ? await readDefault(fields[name]) : values[name];
+    if (value !== undefined) result[name] = value;
+  }
+  return result;
+}

@@ -1,0 +1,154 @@
+// One node runs all items, a subgraph call each: the engine's own `Send` costs more than linearly in their number.
+
+import { GraphInterrupt, type Interrupt, isGraphInterrupt } from "@langchain/langgraph";
+import { StepError } from "../../errors.js";
+import type { Values } from "../../serialization/copy.js";
+import { parseValue } from "../../serialization/parse.js";
+import type { Field } from "../../state/field.js";
+import { recordError } from "../../steps/ask.js";
+import { readFields, scrubberFor } from "../../steps/inputs.js";
+import { type Execution, tick } from "../../steps/runtime.js";
+import { describeType } from "../../text/wording.js";
+import type { WorkflowDefinition } from "../../workflow/definition.js";
+import type { ForEachElement } from "../../workflow/elements.js";
+import { type ForEachShape, findWriters, mergedFields } from "../../workflow/shape.js";
+import { type NodeConfig, taskIdOf } from "../internals.js";
+import { HIDDEN, innerScope, type Scope } from "../scope.js";
+import { type BranchResult, firstFailure, join, runSubgraph, type Subgraph, toBranchResult } from "./parallel.js";
+import { createExecution, createUpdater, type NodeBody } from "./update.js";
+
+const MAX_ITEMS = 100_000;
+const CONCURRENCY = 8;
+
+/** Runs `work` for each index. A pause holds up only its own item; after a failure no further item starts. */
+async function runItems<T>(count: number, concurrency: number, work: (index: number) => Promise<T>): Promise<T[]> {
+  const results: T[] = [];
+  const pauses: Interrupt[][] = [];
+  const failures: unknown[] = [];
+  let [next, failed] = [0, false];
+  const worker = async (): Promise<void> => {
+    while (next < count && !failed) {
+      const index = next++;
+      try {
+        results[index] = await work(index);
+      } catch (error) {
+        if (isGraphInterrupt(error)) pauses[index] = error.interrupts;
+        else [failures[index], failed] = [error, true];
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: Math.min(concurrency, count) }, worker));
+  if (failed) throw firstFailure(new AggregateError(failures.flat()));
+  if (pauses.length > 0) throw new GraphInterrupt(pauses.flat());
+  return results;
+}
+
+function violation(execution: Execution, fault: string, code: StepError["code"] = "contract_violation"): StepError {
+  return recordError(execution.runtime, new StepError(code, execution.path, `"${execution.path}" ${fault}`));
+}
+
+/** Checks a value that moves from one field to another, unless a transform has already made it what it is. */
+async function move(
+  definition: WorkflowDefinition,
+  execution: Execution,
+  value: unknown,
+  from: string,
+  to: string,
+  what: string,
+): Promise<unknown> {
+  if (definition.shape.fields[from]?.transforms && definition.shape.fields[to]?.transforms) return value;
+  const parsed = await parseValue(to, (definition.fields[to] as Field).schema, value);
+  if (parsed.faults)
+    throw violation(
+      execution,
+      `${what} that does not fit "${to}". ${scrubberFor(execution, { [to]: value })(parsed.faults.join(" "))}`,
+    );
+  return parsed.value;
+}
+
+async function readItems(
+  definition: WorkflowDefinition,
+  { over, as }: ForEachShape,
+  execution: Execution,
+): Promise<unknown[]> {
+  const list = (await readFields(definition.fields, [over], execution))[over.name] ?? [];
+  if (!Array.isArray(list) && !(list instanceof Set))
+    throw violation(execution, `goes over "${over.name}", which is ${describeType(list)}, not a list.`);
+  const items: unknown[] = [...list];
+  if (items.length > MAX_ITEMS) {
+    throw violation(
+      execution,
+      `has ${items.length} items, and the limit is ${MAX_ITEMS}. Split them among several runs.`,
+      "over_budget",
+    );
+  }
+  for (const [index, item] of items.entries())
+    items[index] = await move(definition, execution, item, over.name, as, `has an item, number ${index},`);
+  return items;
+}
+
+export function forEachNode(definition: WorkflowDefinition, node: ForEachShape, graph: Subgraph): NodeBody {
+  const { concurrency = CONCURRENCY } = (definition.elements.get(node.name) as ForEachElement).options;
+  const { before, after } = definition.lifetimes.of(node);
+  const update = createUpdater(definition, [...before, ...findWriters(definition.shape, [node]).keys()], after);
+  const merged = mergedFields(definition.shape, node);
+
+  async function runItem(
+    scope: Scope,
+    config: NodeConfig,
+    item: unknown,
+    index: number,
+  ): Promise<BranchResult & { collected: Values }> {
+    const prefix = `${scope.prefix}${node.name}[${index}]/`;
+    const inside = innerScope(
+      { ...scope, prefix },
+      { [node.as]: item, [HIDDEN.stamps]: { [node.as]: { step: prefix, finished: 0 } } },
+    );
+    const end = await runSubgraph(graph, inside, config, index);
+    const collected = await readFields(definition.fields, Object.values(node.collect), {
+      path: prefix.slice(0, -1),
+      read: innerScope(inside, end).read,
+    });
+    return { ...toBranchResult(end, merged, merged), collected };
+  }
+
+  return async (scope, config) => {
+    const execution = createExecution(definition, scope, node.name, config);
+    const items = await readItems(definition, node, execution);
+    const run = (index: number): ReturnType<typeof runItem> => runItem(scope, config, items[index], index);
+    // Visiting every item for each answer would cost the square of their number.
+    const standing = scope.runtime.recorder?.keepWaiting(execution.path);
+    if (standing) {
+      const { answered, open } = standing;
+      await runItems(answered.length, concurrency, (at) => run(answered[at] as number));
+      throw new GraphInterrupt([{ id: open.id, value: open.step }]);
+    }
+    const reports = await runItems(items.length, concurrency, run);
+    const output: Values = {};
+    for (const [to, from] of Object.entries(node.collect)) {
+      const present = reports.filter(({ collected }) => !from.optional || from.name in collected);
+      output[to] = await move(
+        definition,
+        execution,
+        present.map(({ collected }) => collected[from.name]),
+        from.name,
+        to,
+        "collected a list",
+      );
+    }
+    for (const field of items.length === 0 ? merged : []) {
+      if (definition.shape.fields[field]?.mayBeEmpty && scope.read(field) === undefined) output[field] ??= [];
+    }
+    const change = await join(definition, node.name, merged, reports, scope, config);
+    for (const field of Object.keys(output))
+      change.stamps[field] = { step: execution.path, finished: tick(scope.runtime) };
+    scope.runtime.recorder?.stage(taskIdOf(config), {
+      kind: "route",
+      step: execution.path,
+      choice: "done",
+      items: items.length,
+      output,
+    });
+    return update({ ...change, values: { ...change.values, ...output } });
+  };
+}

@@ -1,0 +1,84 @@
+// What an error from a model's client means: whether to ask again, when, and what to tell the user.
+import { getRetryable } from "@langchain/core/errors";
+import { parseRetryAfterMs } from "@langchain/core/utils/async_caller";
+import { errorMessage } from "../errors.js";
+import { MASK, scrubber } from "../redaction/scrub.js";
+import { startOf } from "./tokens.js";
+
+export interface Diagnosis {
+  /** It follows `Step "name" failed: `. */
+  message: string;
+  retry: boolean;
+  afterMs?: number;
+}
+
+interface ClientError {
+  status?: unknown;
+  statusCode?: unknown;
+  code?: unknown;
+  type?: unknown;
+  headers?: Headers | Record<string, string>;
+  response?: ClientError;
+  cause?: ClientError;
+  retryAfterMs?: number;
+}
+
+/** A run that would wait longer than this fails instead, and can be resumed. */
+const LONGEST_WAIT_MS = 5 * 60_000;
+const LONGEST_MESSAGE = 1000;
+
+const NO_QUOTA = /insufficient_quota|billing_(hard_limit|not_active)|exceeded your current quota|credit balance/i;
+const TOO_LARGE = /context[_ ](length|window)|request too large|prompt is too long|tokens exceed the configured/i;
+
+function waitOf({ headers, response, retryAfterMs }: ClientError): number | undefined {
+  const all = headers ?? response?.headers ?? {};
+  const entries: [string, string][] = typeof all.entries === "function" ? [...all.entries()] : Object.entries(all);
+  const header = (name: string): string | undefined => entries.find(([key]) => key.toLowerCase() === name)?.[1];
+  const exact = Number.parseFloat(header("retry-after-ms") ?? "");
+  return exact >= 0 ? exact : (parseRetryAfterMs(header("retry-after")?.toString()) ?? retryAfterMs);
+}
+
+/** What to do about an error that asking again cannot mend. */
+function fixFor(status: number | undefined, said: string): string | undefined {
+  if (status !== undefined && status >= 500) return undefined;
+  if (status === 402 || NO_QUOTA.test(said)) return "The account has no quota left: check its plan and billing.";
+  if (status === 413 || TOO_LARGE.test(said)) {
+    return "The request can never fit: read less, read a summary, or list the large field in refs.";
+  }
+  if (status === 401 || status === 403) return "Check the model's key (OPENAI_API_KEY), and what it may use.";
+  if (status === 404) return "Check the model's name (BATON_MODEL) and address (OPENAI_BASE_URL).";
+  return undefined;
+}
+
+/** The words of an error and of its deepest cause, which for a lost connection is the one that says why. */
+function wordsOf(thrown: unknown, model: object): string {
+  let root = thrown as ClientError | undefined;
+  for (let depth = 0; depth < 5 && root?.cause instanceof Error; depth++) root = root.cause as ClientError;
+  const [own, deepest] = [errorMessage(thrown), errorMessage(root)];
+  const keys = Object.entries(model).flatMap(([name, value]) => (/(key|token)$/i.test(name) ? [value] : []));
+  const words = scrubber(
+    keys,
+    8,
+  )(own.includes(deepest) ? own : `${own} (${deepest})`)
+    .replace(/\bsk-[\w*-]{8,}/g, MASK)
+    .replace(/\s*Troubleshooting URL: \S+/g, "")
+    .replace(/\s+/g, " ");
+  return startOf(words, LONGEST_MESSAGE).trim().replace(/\.?$/, ".");
+}
+
+export function diagnoseError(thrown: unknown, model: object): Diagnosis {
+  const error: ClientError = Object(thrown);
+  const statuses = [error.status, error.statusCode, error.response?.status, error.cause?.status];
+  const status = statuses.find((candidate) => typeof candidate === "number");
+  const words = wordsOf(thrown, model);
+  const message = `the call to the model failed: ${words}`;
+  const fix = fixFor(status, `${error.code} ${error.type} ${words}`);
+  if (fix) return { message: `${message} ${fix}`, retry: false };
+  const retry = status ? status >= 500 || [408, 409, 429].includes(status) : getRetryable(thrown) !== false;
+  const afterMs = retry ? waitOf(error) : undefined;
+  if (afterMs === undefined) return { message, retry };
+  // A timer may fire a little early, and a request that comes early is refused again.
+  if (afterMs <= LONGEST_WAIT_MS) return { message, retry, afterMs: Math.ceil(afterMs) + 2 };
+  const wait = `The server asks for a wait of ${Math.ceil(afterMs / 60_000)} minutes: resume the run after that.`;
+  return { message: `${message} ${wait}`, retry: false };
+}

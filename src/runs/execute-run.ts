@@ -1,0 +1,112 @@
+// One owner's turn at a run: from taking it until it ends, waits, fails or is stopped. LangGraph does the running.
+
+import { Command, CompiledStateGraph } from "@langchain/langgraph";
+import { loadAudit } from "../audit/entries.js";
+import { Tally } from "../audit/tally.js";
+import { errorMessage, StepError } from "../errors.js";
+import { getGraph } from "../langgraph/build-graph.js";
+import { outsideGraph } from "../langgraph/internals.js";
+import { engineOptions, firstUpdate, readResult } from "../langgraph/invoke.js";
+import { firstFailure } from "../langgraph/nodes/parallel.js";
+import type { Values } from "../serialization/copy.js";
+import { RunAborted, type Runtime } from "../steps/runtime.js";
+import type { Driver } from "../storage/driver.js";
+import { quoted } from "../text/wording.js";
+import { buildAnswerSchema } from "../waits/questions.js";
+import type { WorkflowDefinition } from "../workflow/definition.js";
+import { listNodes } from "../workflow/shape.js";
+import { type Listener, RunRecorder } from "./recorder.js";
+import { Reuse } from "./reuse.js";
+import type { RunState, RunStatus, StoredQuestion, Summary } from "./run.js";
+import { RunCheckpointer } from "./run-checkpointer.js";
+import type { RunWriter } from "./run-writer.js";
+
+export interface ExecuteOptions extends Pick<Runtime, "model" | "context" | "drain"> {
+  onEvent?: Listener | undefined;
+  /** The parsed input of a run that was created just now, and so has nothing to load. */
+  fresh?: Values | undefined;
+}
+
+/** Questions arrive as timing has it; they are listed in the flow's order, and then the items'. */
+function inFlowOrder({ shape, fields }: WorkflowDefinition, asked: RunRecorder["questions"]): StoredQuestion[] {
+  const names = listNodes(shape.flow).map(({ name }) => name);
+  const padded = (number: number): string => String(number).padStart(7, "0");
+  const rank = (path: string): string =>
+    path.replace(
+      /([^/[\]]+)(?:\[(\d+)\])?/g,
+      (_, name: string, index = 0) => padded(names.indexOf(name)) + padded(index),
+    );
+  const ranked = Array.from(asked, ([id, question]) => ({
+    rank: rank(question.step),
+    question: "schema" in question ? question : { id, ...question, schema: buildAnswerSchema(fields, question) },
+  }));
+  return ranked.sort((a, b) => (a.rank < b.rank ? -1 : 1)).map(({ question }) => question);
+}
+
+export async function executeRun(
+  driver: Driver,
+  definition: WorkflowDefinition,
+  writer: RunWriter,
+  options: ExecuteOptions,
+): Promise<void> {
+  const { thread, tenant, id, state } = writer.record;
+  const { fresh, onEvent, ...shared } = options;
+  const history = fresh ? [] : await loadAudit(driver, thread, false);
+  const tally = new Tally(history);
+  const reuse =
+    state.rerun && new Reuse(await loadAudit(driver, state.rerun.thread, true), history, state.rerun.forced);
+  const recorder = new RunRecorder(writer, tally, reuse, onEvent);
+  const checkpointer = new RunCheckpointer(driver, writer, recorder);
+
+  async function entrance(): Promise<unknown> {
+    if (fresh) return firstUpdate(definition, fresh);
+    if (!(await checkpointer.survey()).started)
+      return firstUpdate(definition, (await loadAudit(driver, thread, true))[0]?.input ?? {});
+    const answers = Object.fromEntries(state.answers.map((answer) => [answer.id, answer]));
+    return state.answers.length > 0 ? new Command({ resume: answers }) : null;
+  }
+
+  function release(status: RunStatus, change: Partial<RunState>, stepNotes?: Partial<Summary>): Promise<void> {
+    const { error: _, takenUpAt: __, ...kept } = state;
+    return writer.release({
+      status,
+      state: { ...kept, ...change, summary: { ...tally.summary(definition.shape, writer.seq), ...stepNotes } },
+    });
+  }
+
+  const input = await entrance();
+  const graph = new CompiledStateGraph<Values, Values, string>({ ...getGraph(definition), checkpointer } as never);
+  const runtime: Runtime = { ...shared, tenant, recorder, signal: writer.signal };
+  let result: Values | undefined;
+  try {
+    // A run that is started from inside a node is a run of its own, not that node's subgraph.
+    await outsideGraph(() =>
+      graph.invoke(input as never, {
+        ...engineOptions(runtime, { thread_id: id }),
+        durability: "sync",
+        outputKeys: [],
+      }),
+    );
+    if (recorder.questions.size === 0) {
+      const skipped = tally.summary(definition.shape, 0).remaining;
+      if (skipped.length > 0)
+        throw new Error(`the engine ended without running ${quoted(skipped)}. Use rerun() to finish the work.`);
+      result = await readResult(definition, checkpointer.values);
+    }
+  } catch (thrown) {
+    if (writer.failure) throw writer.failure;
+    const error = firstFailure(thrown);
+    if (error instanceof RunAborted) return release("queued", {});
+    // The database failed to read, which is no fault of the run's.
+    if (error instanceof Error && error.name === "BatonError") throw error;
+    const { code, step, message } =
+      error instanceof StepError ? error : new StepError("step_failed", "", `The run failed: ${errorMessage(error)}`);
+    if (!(error instanceof StepError)) recorder.note({ kind: "error", step, code, message });
+    // Answers are kept, so that a rejection is still a rejection after a resume.
+    return release("failed", { questions: [], error: { code, step, message } });
+  }
+  if (!result) return release("waiting", { questions: inFlowOrder(definition, recorder.questions), answers: [] });
+  recorder.note({ kind: "end", status: "completed", output: result });
+  const { decisions, openIssues } = checkpointer.values as unknown as Summary;
+  return release("completed", { questions: [], answers: [], result }, { decisions, openIssues });
+}

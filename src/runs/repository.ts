@@ -1,0 +1,184 @@
+// Reading, cancelling and removing runs. None of it needs the workflow's code.
+
+import { type AuditEntry, listShapes, loadAudit } from "../audit/entries.js";
+import { Tally } from "../audit/tally.js";
+import { BatonError } from "../errors.js";
+import type { Verdict } from "../storage/audit-rows.js";
+import type { RunStore } from "../storage/run-store.js";
+import { describeType, didYouMean, quoted } from "../text/wording.js";
+import type { Shape } from "../workflow/shape.js";
+import { hasLiveOwner } from "./lease.js";
+import { type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
+import type { RunWriter } from "./run-writer.js";
+
+const LONGEST_NAME = 200;
+const PRUNED_AT_ONCE = 500;
+
+/** What all of one open database's tenants share. */
+export interface Connection {
+  store: RunStore<RunState>;
+  /** The runs that this connection is running now, by thread. */
+  turns: Map<number, { writer: RunWriter; ended: Promise<unknown> }>;
+  closing: boolean;
+}
+
+export interface ListOptions {
+  status?: RunStatus;
+  /** 50 by default. */
+  limit?: number;
+  cursor?: string | undefined;
+}
+
+export interface RunList<Result> {
+  runs: Run<Result>[];
+  /** Absent on the last page. */
+  cursor?: string;
+}
+
+export interface PruneOptions {
+  olderThanMs: number;
+  /** Failed runs can still be resumed, so they stay unless this is set. */
+  failed?: boolean;
+}
+
+export function checkName(what: string, name: unknown): string {
+  if (typeof name === "string" && name !== "" && name.length <= LONGEST_NAME) return name;
+  const fault = typeof name === "string" ? `has ${name.length} characters` : `is ${describeType(name)}`;
+  throw new BatonError("invalid_input", `The ${what} ${fault}. Give text of 1 to ${LONGEST_NAME} characters.`);
+}
+
+export function busy(id: string, fix = "Try again when it has stopped."): BatonError {
+  return new BatonError("busy", `The run "${id}" is being run by another call. ${fix}`);
+}
+
+/** One tenant's runs: all of them, or one workflow's. */
+export class RunRepository {
+  readonly connection: Connection;
+  readonly tenant: string;
+  readonly #workflow: string | undefined;
+
+  constructor(connection: Connection, tenant: string, workflow?: string) {
+    this.connection = connection;
+    this.tenant = tenant;
+    this.#workflow = workflow;
+  }
+
+  async load(id: string): Promise<RunRecord> {
+    const record = typeof id === "string" ? await this.connection.store.get(this.tenant, id) : undefined;
+    if (record && (this.#workflow ?? record.workflow) === record.workflow) return record;
+    if (record)
+      throw new BatonError(
+        "not_found",
+        `The run "${id}" belongs to the workflow "${record.workflow}", not to "${this.#workflow}".`,
+      );
+    throw await this.#notFound(id);
+  }
+
+  async #notFound(id: string): Promise<BatonError> {
+    const recent = await this.connection.store.rows({ tenant: this.tenant, workflow: this.#workflow, limit: 200 });
+    const hint = didYouMean(
+      String(id).slice(0, LONGEST_NAME),
+      recent.map((run) => run.id),
+    );
+    return new BatonError("not_found", `The tenant "${this.tenant}" has no run "${id}".${hint}`);
+  }
+
+  async view(record: RunRecord): Promise<Run> {
+    let { summary } = record.state;
+    if (summary?.seq !== record.seq) {
+      const entries = (await loadAudit(this.connection.store.driver, record.thread, false)).filter(
+        ({ seq }) => seq <= record.seq,
+      );
+      if (entries.length === 0) throw await this.#notFound(record.id);
+      summary = new Tally(entries).summary(listShapes(entries).at(-1) as Shape, record.seq);
+    }
+    const here = this.connection.turns.get(record.thread)?.writer.running;
+    return toRun(record, summary, hasLiveOwner(record) ? [...(here ?? record.running)] : []);
+  }
+
+  async get(id: string): Promise<Run> {
+    return this.view(await this.load(id));
+  }
+
+  async list({ status, limit = 50, cursor }: ListOptions = {}): Promise<RunList<Record<string, unknown>>> {
+    if (status !== undefined && !STATUSES.includes(status)) {
+      throw new BatonError(
+        "invalid_input",
+        `"${status}" is not a status. Use ${quoted(STATUSES, "or")}.${didYouMean(String(status), STATUSES)}`,
+      );
+    }
+    if (cursor && !/^c[\da-z]{1,10}$/.test(cursor))
+      throw new BatonError("invalid_input", "The cursor is not one that list() gave.");
+    const before = cursor ? Number.parseInt(cursor.slice(1), 36) : undefined;
+    const records = await this.connection.store.list({
+      tenant: this.tenant,
+      workflow: this.#workflow,
+      status,
+      before,
+      limit: limit + 1,
+    });
+    const runs: Run[] = [];
+    for (const record of records.slice(0, limit)) runs.push(await this.view(record));
+    return records.length > limit ? { runs, cursor: `c${records[limit - 1]?.thread.toString(36)}` } : { runs };
+  }
+
+  async audit(id: string): Promise<AuditEntry[]> {
+    return loadAudit(this.connection.store.driver, (await this.load(id)).thread, true);
+  }
+
+  async verify(id: string, { head }: { head?: string } = {}): Promise<Verdict> {
+    const found = typeof id === "string" ? await this.connection.store.verify(this.tenant, id, head) : undefined;
+    if (!found || (this.#workflow ?? found.workflow) !== found.workflow) throw await this.#notFound(id);
+    return found.verdict;
+  }
+
+  async cancel(id: string): Promise<Run> {
+    for (;;) {
+      const record = await this.load(id);
+      if (record.status === "completed" || record.status === "cancelled") return this.view(record);
+      const entries = [{ kind: "end", status: "cancelled" }];
+      const cancelled = await this.connection.store.transition(record, {
+        status: "cancelled",
+        owner: null,
+        state: record.state,
+        entries,
+      });
+      if (!cancelled) continue;
+      // An owner in another process finds out at its next write, within a second or so.
+      this.connection.turns.get(record.thread)?.writer.halt();
+      return this.view(cancelled);
+    }
+  }
+
+  async erase(id: string): Promise<void> {
+    const { store } = this.connection;
+    const record = await this.load(id);
+    if (hasLiveOwner(record) || (await store.remove([record])) === 0) throw busy(id, "Cancel it first.");
+    await store.driver.shred();
+  }
+
+  async prune({ olderThanMs, failed = false }: PruneOptions): Promise<{ pruned: number }> {
+    if (!(olderThanMs >= 0 && Number.isFinite(olderThanMs)))
+      throw new BatonError("invalid_input", "olderThanMs must be a number of milliseconds, at least 0.");
+    const { store } = this.connection;
+    const updatedBefore = new Date(Math.max(0, Date.now() - olderThanMs)).toISOString();
+    let pruned = 0;
+    for (const status of ["completed", "cancelled", ...(failed ? ["failed"] : [])] as RunStatus[]) {
+      for (let before: number | undefined, more = true; more; ) {
+        const old = await store.rows({
+          tenant: this.tenant,
+          workflow: this.#workflow,
+          status,
+          updatedBefore,
+          before,
+          limit: PRUNED_AT_ONCE,
+        });
+        if (old.length > 0) pruned += await store.remove(old);
+        [before, more] = [old.at(-1)?.thread, old.length === PRUNED_AT_ONCE];
+      }
+    }
+    // Even with nothing pruned: an earlier erase may have been cut short.
+    await store.driver.shred();
+    return { pruned };
+  }
+}

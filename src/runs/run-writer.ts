@@ -1,0 +1,117 @@
+// An owner's writes. Rows gather here and go to the database together, so a step costs one transaction.
+import { setMaxListeners } from "node:events";
+import type { Entry } from "../audit/entries.js";
+import { newEntry } from "../storage/audit-rows.js";
+import { noRows, type Rows } from "../storage/checkpointer/rows.js";
+import type { Commit, RunStore } from "../storage/run-store.js";
+import type { RunRecord, RunState } from "./run.js";
+
+const TICK_MS = 250;
+const HEARTBEAT_MS = 1000;
+
+/** The run was taken over, cancelled or erased. */
+export class LeaseLost extends Error {}
+
+type Batch = Omit<Commit<RunState>, "running">;
+
+export class RunWriter {
+  /** The steps now running. */
+  readonly running = new Set<string>();
+  record: RunRecord;
+  /** Why nothing more can be written. */
+  failure: unknown;
+  readonly #store: RunStore<RunState>;
+  readonly #controller = new AbortController();
+  readonly #stored = new Set<string>();
+  readonly #timer = setInterval(() => this.#tick(), TICK_MS);
+  #batch: Batch = { ...noRows(), entries: [] };
+  #next: Promise<void> | undefined;
+  #last: Promise<void> = Promise.resolve();
+  #wroteAt = performance.now();
+  #seq: number;
+
+  constructor(store: RunStore<RunState>, record: RunRecord) {
+    this.#store = store;
+    this.record = record;
+    this.#seq = record.seq;
+    setMaxListeners(0, this.#controller.signal);
+  }
+
+  /** Fires when the steps must stop. */
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  /** The last entry's `seq`, stored or not. */
+  get seq(): number {
+    return this.#seq;
+  }
+
+  halt(): void {
+    this.#controller.abort();
+  }
+
+  addRows({ parts, checkpoints, writes }: Rows): void {
+    for (const [hash, text] of parts) this.#batch.parts.set(hash, text);
+    this.#batch.checkpoints.push(...checkpoints);
+    // A checkpoint holds what its parent's tasks wrote, so writes that would be stored together with it are not needed.
+    for (const { ns, parent } of checkpoints) {
+      this.#batch.writes = this.#batch.writes.filter((row) => row.checkpoint !== parent || row.ns !== ns);
+    }
+    this.#batch.writes.push(...writes);
+  }
+
+  addEntry(entry: Entry): void {
+    this.#batch.entries.push(newEntry(entry, this.#batch.parts));
+    this.#seq += 1;
+  }
+
+  /** Resolves once all that was added is on disk. It waits a turn, for the checkpoint that follows a step's writes. */
+  flush(): Promise<void> {
+    if (!this.#next) {
+      this.#next = this.#last.then(() => new Promise(setImmediate)).then(() => this.#commit());
+      this.#last = this.#next.catch(() => {});
+    }
+    return this.#next;
+  }
+
+  /** Writes what is left, and gives up the run. */
+  async release(release: NonNullable<Batch["release"]>): Promise<void> {
+    clearInterval(this.#timer);
+    this.running.clear();
+    this.#batch.release = release;
+    await this.flush();
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#timer);
+    await this.#last;
+  }
+
+  #tick(): void {
+    const changed = this.#batch.entries.length > 0 || String([...this.running]) !== String(this.record.running);
+    // A failure is kept, and halts the steps.
+    if (changed || performance.now() - this.#wroteAt >= HEARTBEAT_MS) this.flush().catch(() => {});
+  }
+
+  async #commit(): Promise<void> {
+    const batch = this.#batch;
+    this.#batch = { ...noRows(), entries: [] };
+    this.#next = undefined;
+    // Rows build on the rows before them, so none may follow a batch that was lost.
+    if (this.failure) throw this.failure;
+    for (const hash of batch.parts.keys()) {
+      if (this.#stored.has(hash)) batch.parts.delete(hash);
+      else this.#stored.add(hash);
+    }
+    try {
+      const record = await this.#store.commit(this.record, { ...batch, running: [...this.running] });
+      if (!record) throw new LeaseLost();
+      [this.record, this.#wroteAt] = [record, performance.now()];
+    } catch (error) {
+      this.failure = error;
+      this.halt();
+      throw error;
+    }
+  }
+}

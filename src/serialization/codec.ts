@@ -1,0 +1,209 @@
+// The stored form of a value: JSON, with `{"$": tag, "v": payload}` for whatever JSON would lose.
+import { createHash } from "node:crypto";
+import { describeType } from "../text/wording.js";
+import { binaryOf, bytesOf, isPlainObject, MAX_DEPTH, TOO_DEEP, Unstorable, type Values } from "./copy.js";
+
+/** A part whose text is at least this long is stored once, under its hash. */
+const PART_LENGTH = 512;
+const CACHED_LENGTH = 4096;
+/** Long lists are cut into runs, so that a list that gains or loses an item shares its other runs. */
+const RUN = { shortest: 8, usual: 32, longest: 128 };
+/** Room for the records that Baton wraps around a value of the greatest depth. */
+const DEPTH_LIMIT = MAX_DEPTH * 4;
+
+export interface EncodeOptions {
+  /** Receives each large part; the text then holds a reference to it. */
+  parts?: Map<string, string>;
+  /** Equal values give equal text, whatever the order of their keys. */
+  sorted?: boolean;
+  /** Gives a `[tag, payload]` for an object that the codec does not know. */
+  extend?: (value: unknown) => [string, unknown] | undefined;
+}
+
+export interface DecodeOptions {
+  parts?: ReadonlyMap<string, string>;
+  /** Long texts already decoded, by hash. Text cannot be changed, so all that refers to one can share it. */
+  texts?: Map<string, string>;
+  extend?: (tag: string, payload: unknown) => unknown;
+}
+
+export function hashText(text: string): string {
+  return createHash("sha256").update(text).digest("base64url").slice(0, 32);
+}
+
+const tagged = (tag: string, payload: string): string => `{"$":"${tag}","v":${payload}}`;
+
+type Part = { value: string; text: string; hash: string };
+let recent = new WeakRef<Part[]>([]);
+
+/** A step's long text is encoded for its write, its audit entry, a checkpoint and its reader, one right after another. */
+function partFor(value: string): Part {
+  const known = recent.deref() ?? [];
+  let found = known.find((part) => part.value === value);
+  if (!found) {
+    const text = JSON.stringify(value);
+    found = { value, text, hash: hashText(text) };
+    recent = new WeakRef([found, ...known.slice(0, 3)]);
+  }
+  return found;
+}
+
+function refer({ text, hash }: Omit<Part, "value">, parts: Map<string, string>): string {
+  parts.set(hash, text);
+  return tagged("ref", `"${hash}"`);
+}
+
+function part(text: string, { parts }: EncodeOptions): string {
+  return parts && text.length >= PART_LENGTH ? refer({ text, hash: hashText(text) }, parts) : text;
+}
+
+/** A run ends by what it holds, not by where it stands, so the cuts stay put when an earlier item goes. */
+function endsRun(item: string): boolean {
+  let sum = 0;
+  for (let at = 0; at < item.length; at += 1) sum = Math.imul(sum ^ item.charCodeAt(at), 0x9e3779b1);
+  return (sum >>> 16) % RUN.usual === 0;
+}
+
+function list(items: string[], options: EncodeOptions): string {
+  if (!options.parts || items.length <= RUN.usual) return `[${items.join(",")}]`;
+  const runs: string[] = [];
+  for (let [from, to] = [0, 1]; to <= items.length; to += 1) {
+    const length = to - from;
+    if (to < items.length && length < RUN.longest && (length < RUN.shortest || !endsRun(items[to - 1] as string)))
+      continue;
+    runs.push(part(`[${items.slice(from, to).join(",")}]`, options));
+    from = to;
+  }
+  return tagged("runs", list(runs, options));
+}
+
+function unordered(items: string[], options: EncodeOptions): string {
+  return list(options.sorted ? items.sort() : items, options);
+}
+
+function pairs(entries: Iterable<[unknown, unknown]>, options: EncodeOptions, depth: number): string[] {
+  return Array.from(entries, ([key, item]) => `[${encodeAt(key, options, depth)},${encodeAt(item, options, depth)}]`);
+}
+
+/** `depth` is that of the value's own parts. */
+function objectText(value: unknown, options: EncodeOptions, depth: number): string {
+  if (depth > DEPTH_LIMIT) throw new Unstorable(TOO_DEEP);
+  if (Array.isArray(value))
+    return list(
+      Array.from(value, (item) => encodeAt(item, options, depth)),
+      options,
+    );
+  if (isPlainObject(value)) {
+    if (Object.getPrototypeOf(value) === null && !options.sorted)
+      return tagged("bare", list(pairs(Object.entries(value), options, depth), options));
+    if (Object.hasOwn(value, "$"))
+      return tagged("object", unordered(pairs(Object.entries(value), options, depth), options));
+    const keys = options.sorted ? Object.keys(value).sort() : Object.keys(value);
+    return `{${keys.map((key) => `${JSON.stringify(key)}:${encodeAt(value[key], options, depth)}`).join(",")}}`;
+  }
+  if (value instanceof Map) return tagged("map", unordered(pairs(value, options, depth), options));
+  if (value instanceof Set)
+    return tagged(
+      "set",
+      unordered(
+        Array.from(value, (item) => encodeAt(item, options, depth)),
+        options,
+      ),
+    );
+  const known = taggedFormOf(value) ?? options.extend?.(value);
+  if (!known) throw new Unstorable(`holds ${describeType(value)}, which cannot be stored.`);
+  return tagged(known[0], encodeAt(known[1], options, depth));
+}
+
+function taggedFormOf(value: unknown): [tag: string, payload: unknown] | undefined {
+  if (value instanceof Date) return ["date", value.getTime()];
+  if (value instanceof RegExp) return ["regexp", [value.source, value.flags]];
+  if (value instanceof URL) return ["url", value.href];
+  const bytes = bytesOf(value);
+  return bytes && ["bytes", [(value as object).constructor.name, bytes.toString("base64")]];
+}
+
+function encodeAt(value: unknown, options: EncodeOptions, depth: number): string {
+  if (options.parts && typeof value === "string" && value.length >= CACHED_LENGTH)
+    return refer(partFor(value), options.parts);
+  if (typeof value === "string" || typeof value === "boolean" || value === null)
+    return part(JSON.stringify(value), options);
+  if (typeof value === "number") {
+    if (Object.is(value, -0)) return tagged("number", '"-0"');
+    return Number.isFinite(value) ? String(value) : tagged("number", `"${value}"`);
+  }
+  if (value === undefined) return tagged("undefined", "0");
+  return part(
+    typeof value === "bigint" ? tagged("bigint", `"${value}"`) : objectText(value, options, depth + 1),
+    options,
+  );
+}
+
+export function encode(value: unknown, options: EncodeOptions = {}): string {
+  return encodeAt(value, options, 0);
+}
+
+export function decode(text: string, { parts, extend, texts = new Map() }: DecodeOptions = {}): unknown {
+  const resolve = (hash: string): unknown => {
+    if (texts.has(hash)) return texts.get(hash);
+    const stored = parts?.get(hash);
+    if (stored === undefined) throw new Error(`the stored value ${hash} is missing`);
+    const value = visit(JSON.parse(stored));
+    if (typeof value === "string") texts.set(hash, value);
+    return value;
+  };
+  const visit = (json: unknown): unknown => {
+    if (typeof json !== "object" || json === null) return json;
+    if (Array.isArray(json)) return json.map(visit);
+    const object = json as Values;
+    if (typeof object.$ === "string") return untag(object.$, visit(object.v));
+    for (const key of Object.keys(object)) object[key] = visit(object[key]);
+    return object;
+  };
+  const untag = (tag: string, payload: unknown): unknown => {
+    const pairs = payload as [string, unknown][];
+    const [first, second] = Array.isArray(payload) ? payload : [];
+    switch (tag) {
+      case "ref":
+        return resolve(payload as string);
+      case "runs":
+        return pairs.flat();
+      case "undefined":
+        return undefined;
+      case "number":
+        return Number(payload);
+      case "bigint":
+        return BigInt(payload as string);
+      case "date":
+        return new Date(payload as number);
+      case "object":
+        return Object.fromEntries(pairs);
+      case "bare":
+        return Object.setPrototypeOf(Object.fromEntries(pairs), null);
+      case "map":
+        return new Map(pairs);
+      case "set":
+        return new Set(pairs);
+      case "regexp":
+        return new RegExp(first, second);
+      case "url":
+        return new URL(payload as string);
+      case "bytes":
+        return binaryOf(first, Buffer.from(second, "base64"));
+      default:
+        if (!extend) throw new Error(`a stored value has the unknown tag "${tag}"`);
+        return extend(tag, payload);
+    }
+  };
+  return visit(JSON.parse(text));
+}
+
+/** The parts that a text refers to directly. Quotes inside strings are escaped, so data cannot pose as a reference. */
+export function partsIn(text: string): string[] {
+  return Array.from(text.matchAll(/\{"\$":"ref","v":"([\w-]+)"\}/g), (match) => match[1] as string);
+}
+
+/** The same for equal values, and different for all others. */
+export function fingerprint(value: unknown): string {
+  return hashText(encode(value, { sorted: true, parts: new Map() }));
+}

@@ -1,0 +1,125 @@
+import { types } from "node:util";
+import { describeType } from "../text/wording.js";
+
+export type Values = Record<string, unknown>;
+
+/** Escaped as JSON, text can grow sixfold; 80 MB still fits in the longest string that Node allows. */
+export const MAX_BYTES = 80 * 1024 * 1024;
+export const MAX_DEPTH = 256;
+export const TOO_DEEP = `is nested more than ${MAX_DEPTH} levels deep, or contains itself. Flatten it.`;
+
+/** Its message completes a sentence that starts with the field's name. */
+export class Unstorable extends Error {}
+
+export function isPlainObject(value: unknown): value is Values {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype = Object.getPrototypeOf(value);
+  if (prototype === Object.prototype || prototype === null) return true;
+  // One from another realm, as `fetch` gives under Jest, has that realm's prototype.
+  return Object.getPrototypeOf(prototype) === null && prototype.constructor?.name === "Object";
+}
+
+/** A plain assignment to `__proto__` would lose the key. */
+export function setKey<T>(object: Record<string, T>, key: string, value: T): void {
+  if (key !== "__proto__") object[key] = value;
+  else Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
+}
+
+/** Like `Object.fromEntries` over mapped values, so a key named `__proto__` stays a key. */
+export function mapValues<T, U>(object: Record<string, T>, change: (value: T, key: string) => U): Record<string, U> {
+  const result: Record<string, U> = Object.getPrototypeOf(object) === null ? Object.create(null) : {};
+  for (const key of Object.keys(object)) setKey(result, key, change(object[key] as T, key));
+  return result;
+}
+
+export function pick<T>(from: Record<string, T>, names: string[]): Record<string, T> {
+  return Object.fromEntries(names.flatMap((name) => (from[name] === undefined ? [] : [[name, from[name]]])));
+}
+
+export const BINARY_TYPES = {
+  Uint8Array,
+  Uint8ClampedArray,
+  Int8Array,
+  Uint16Array,
+  Int16Array,
+  Uint32Array,
+  Int32Array,
+  Float32Array,
+  Float64Array,
+  BigInt64Array,
+  BigUint64Array,
+};
+
+/** The bytes of a `Buffer`, `ArrayBuffer` or typed array, not copied. */
+export function bytesOf(value: unknown): Buffer | undefined {
+  if (value instanceof ArrayBuffer) return Buffer.from(value);
+  if (!ArrayBuffer.isView(value)) return undefined;
+  const known = Buffer.isBuffer(value) || Object.hasOwn(BINARY_TYPES, value.constructor.name);
+  return known ? Buffer.from(value.buffer, value.byteOffset, value.byteLength) : undefined;
+}
+
+/** A fresh binary value of the named type. */
+export function binaryOf(type: string, bytes: Uint8Array): unknown {
+  if (type === "Buffer") return Buffer.from(bytes);
+  const { buffer } = new Uint8Array(bytes);
+  return type === "ArrayBuffer" ? buffer : new BINARY_TYPES[type as keyof typeof BINARY_TYPES](buffer);
+}
+
+function clone(root: unknown, maxBytes: number, maxDepth: number): { value: unknown; bytes: number } {
+  let bytes = 0;
+  const spend = (amount: number): void => {
+    bytes += amount;
+    if (bytes <= maxBytes) return;
+    throw new Unstorable(
+      `is larger than the limit of ${MAX_BYTES / 2 ** 20} MB. Keep it elsewhere and pass its address.`,
+    );
+  };
+  const visit = (value: unknown, depth: number): unknown => {
+    if (typeof value === "string") spend(value.length > maxBytes ? value.length : Buffer.byteLength(value) + 2);
+    else spend(4);
+    if (value === null || !["object", "function", "symbol"].includes(typeof value)) return value;
+    if (depth >= maxDepth) throw new Unstorable(TOO_DEEP);
+    const inner = (item: unknown): unknown => visit(item, depth + 1);
+    if (Array.isArray(value) && value.constructor.name === "Array") {
+      // Each item costs at least this, so a list that is far too long is refused unread.
+      if (value.length * 4 > maxBytes) spend(value.length * 4);
+      return Array.from(value, inner);
+    }
+    if (isPlainObject(value)) {
+      return mapValues(value, (item, key) => {
+        spend(key.length);
+        return inner(item);
+      });
+    }
+    const type = (value as object).constructor;
+    // By name, since a value from another realm has that realm's class; a subclass would not come back as itself.
+    const name: unknown = type?.name;
+    if (name === "Date" && types.isDate(value)) return new Date(value);
+    if (name === "Map" && types.isMap(value)) return new Map(Array.from(value, ([k, v]) => [inner(k), inner(v)]));
+    if (name === "Set" && types.isSet(value)) return new Set(Array.from(value, inner));
+    if (type === RegExp) return new RegExp(value as RegExp);
+    if (type === URL) return new URL(value as URL);
+    const binary = bytesOf(value);
+    if (!binary) {
+      const kind = Array.isArray(value) ? `an instance of ${type.name}` : describeType(value);
+      throw new Unstorable(`holds ${kind}, which cannot be stored. Write plain data instead.`);
+    }
+    spend(binary.length);
+    return binaryOf(type.name, binary);
+  };
+  return { value: visit(root, 0), bytes };
+}
+
+/** A private copy of a value on its way into a run. Throws `Unstorable` if it could not come back the same. */
+export function admit<T>(value: T): T {
+  return clone(value, MAX_BYTES, MAX_DEPTH).value as T;
+}
+
+/** A private copy of a value that was admitted before, with its size in bytes, roughly. */
+export function copyWithSize<T>(value: T): { value: T; bytes: number } {
+  return clone(value, Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY) as { value: T; bytes: number };
+}
+
+export function copy<T>(value: T): T {
+  return copyWithSize(value).value;
+}

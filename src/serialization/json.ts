@@ -1,0 +1,89 @@
+// How values and schemas look as JSON: a date is ISO text, a BigInt is digits and bytes are base64.
+import { z } from "zod";
+import { fingerprint } from "./codec.js";
+import { bytesOf, isPlainObject, mapValues } from "./copy.js";
+import { anywhere, bytesClassOf, isEndless, mayBeOmitted, type Schema, zodDefinition } from "./schema.js";
+
+export type JsonSchema = Record<string, unknown>;
+
+export function toJson(value: unknown): unknown {
+  if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value))) return String(value);
+  if (typeof value !== "object" || value === null) return value;
+  if (isPlainObject(value)) return mapValues(value, toJson);
+  if (Array.isArray(value) || value instanceof Set || value instanceof Map) return Array.from(value, toJson);
+  if (value instanceof Date) return value.toJSON();
+  if (value instanceof RegExp || value instanceof URL) return String(value);
+  return bytesOf(value)?.toString("base64") ?? value;
+}
+
+/** A value as a model or a person reads it: text as it is, anything else as JSON. */
+export function toText(value: unknown): string {
+  return typeof value === "string" ? value : (JSON.stringify(toJson(value)) ?? "");
+}
+
+function standIn(schema: Schema, io: "input" | "output"): JsonSchema | undefined {
+  const def = zodDefinition(schema);
+  const inner = (part: Schema): JsonSchema => toJsonSchema(part, io);
+  if (def.type === "date") return { type: "string", format: "date-time" };
+  if (def.type === "bigint") return { type: "string", pattern: "^-?\\d+$" };
+  if (bytesClassOf(schema)) return { type: "string", contentEncoding: "base64" };
+  if (def.type === "set") return { type: "array", uniqueItems: true, items: inner(def.valueType) };
+  if (def.type !== "map") return undefined;
+  return { type: "array", items: { type: "array", prefixItems: [inner(def.keyType), inner(def.valueType)] } };
+}
+
+const converting = new Set<Schema>();
+
+/** Never throws: a part that JSON Schema cannot express accepts anything, and zod still checks it. */
+export function toJsonSchema(schema: Schema, io: "input" | "output" = "input"): JsonSchema {
+  if (converting.has(schema) || isEndless(schema)) return {};
+  converting.add(schema);
+  try {
+    const { $schema: _, ...json } = z.toJSONSchema(schema, {
+      io,
+      unrepresentable: "any",
+      override: ({ zodSchema, jsonSchema }) => void Object.assign(jsonSchema, standIn(zodSchema, io)),
+    });
+    return json;
+  } catch {
+    return {};
+  } finally {
+    converting.delete(schema);
+  }
+}
+
+const prints = new WeakMap<Schema, string>();
+
+/** A default's value is left out, since one that is computed differs each time, and so is the order of keys. */
+function steady(json: unknown, isKeyword = true): unknown {
+  if (Array.isArray(json)) return json.map((part) => steady(part));
+  if (!isPlainObject(json)) return json;
+  return mapValues(json, (part, key) => {
+    if (isKeyword && key === "default") return true;
+    if (isKeyword && key === "required" && Array.isArray(part)) return new Set(part);
+    return steady(part, !isKeyword || key !== "properties");
+  });
+}
+
+/** JSON Schema leaves out refinements, and limits on dates and sets. Their kinds show when one is added or removed. */
+function checksIn(schema: Schema): string[] {
+  const kinds: string[] = [];
+  anywhere((part) => {
+    for (const { check } of (zodDefinition(part).checks ?? []).map(({ _zod }) => _zod.def))
+      if (check === "custom" || !kinds.includes(check)) kinds.push(check);
+    return false;
+  })(schema);
+  return kinds.sort();
+}
+
+/** Changes when a schema does, short of the code inside a refinement or a transform. */
+export function schemaFingerprint(schema: Schema | undefined): string {
+  if (!schema) return "";
+  let print = prints.get(schema);
+  if (print === undefined) {
+    const sides = JSON.stringify([toJsonSchema(schema, "input"), toJsonSchema(schema, "output")]);
+    print = fingerprint([steady(JSON.parse(sides)), mayBeOmitted(schema), checksIn(schema)]).slice(0, 16);
+    prints.set(schema, print);
+  }
+  return print;
+}

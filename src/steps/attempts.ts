@@ -1,0 +1,217 @@
+// Runs a step's body: its budget, attempts and timeout, and the check of what it returns.
+import { setTimeout as sleep } from "node:timers/promises";
+import { StepError } from "../errors.js";
+import { outsideGraph } from "../langgraph/internals.js";
+import { countTokens } from "../models/tokens.js";
+import { fingerprint } from "../serialization/codec.js";
+import type { Values } from "../serialization/copy.js";
+import { needsConfidence } from "../state/merge.js";
+import { type OpenIssue, raiseIssues } from "../state/notes.js";
+import { quoted } from "../text/wording.js";
+import { AttemptError, toAttemptError } from "./attempt-error.js";
+import type { Attempt, Body, StepDefinition } from "./contract.js";
+import { bareHandoff, checkHandoff, type Handoff, scrubHandoff } from "./handoff.js";
+import { copyInputs, describeRefs, scrubberFor } from "./inputs.js";
+import type { StepEntry } from "./recorder.js";
+import { type Execution, RunAborted, throwIfAborted } from "./runtime.js";
+
+const MODEL_ATTEMPTS = 3;
+const BACKOFF_MS = 250;
+const LONGEST_BACKOFF_MS = 30_000;
+
+export type Metadata = Pick<StepEntry, "executor" | "attempts" | "tokens" | "idempotencyKey" | "loaded" | "unused">;
+
+export interface AttemptsResult {
+  handoff: Handoff;
+  metadata: Metadata;
+  /** A final failure that `onError` does not cover. */
+  error?: StepError;
+  /** The body returned `"failed"`, rather than throwing. */
+  declined?: boolean;
+}
+
+export interface StepInputs {
+  values: Values;
+  refs: Values;
+  /** See `StepDefinition.variant`. */
+  variant?: string | undefined;
+}
+
+export function describeInputs({ values, refs }: StepInputs): Values {
+  return { ...values, ...describeRefs(refs) };
+}
+
+/** Waits for `body`, but no longer than the timeout or the run. The signal tells the body that nobody is waiting. */
+async function runWithTimeout(
+  step: StepDefinition,
+  { runtime }: Execution,
+  body: (signal: AbortSignal) => unknown,
+): Promise<unknown> {
+  throwIfAborted(runtime);
+  const { timeoutMs } = step.options;
+  const controller = new AbortController();
+  const timedOut = (): AttemptError =>
+    new AttemptError("timeout", `it did not finish within ${timeoutMs} ms. Raise timeoutMs, or make it faster.`, {
+      retry: true,
+    });
+  let giveUp = (_: Error): void => {};
+  const halt = (): void => giveUp(new RunAborted());
+  const timer = timeoutMs === undefined ? undefined : setTimeout(() => giveUp(timedOut()), timeoutMs);
+  runtime.signal?.addEventListener("abort", halt);
+  const began = performance.now();
+  try {
+    const returned = await new Promise((resolve, reject) => {
+      giveUp = (reason) => {
+        reject(reason);
+        controller.abort(reason);
+      };
+      outsideGraph(async () => body(controller.signal)).then(resolve, reject);
+    });
+    // A body that blocks the thread also blocks the timer.
+    if (timeoutMs !== undefined && performance.now() - began > timeoutMs) throw timedOut();
+    return returned;
+  } finally {
+    clearTimeout(timer);
+    runtime.signal?.removeEventListener("abort", halt);
+  }
+}
+
+function checkBudget({ options: { maxInputTokens } }: StepDefinition, given: StepInputs): void {
+  if (maxInputTokens === undefined) return;
+  const sizes = Object.entries(describeInputs(given)).map(([name, value]) => ({ name, tokens: countTokens(value) }));
+  const total = sizes.reduce((sum, { tokens }) => sum + tokens, 0);
+  if (total <= maxInputTokens) return;
+  const largest = sizes.reduce((most, size) => (size.tokens > most.tokens ? size : most));
+  const fix = `Read a summary of "${largest.name}" (${largest.tokens} tokens), list it in refs, or raise the budget.`;
+  throw new AttemptError(
+    "over_budget",
+    `its inputs hold ${total} tokens, and maxInputTokens is ${maxInputTokens}. ${fix}`,
+  );
+}
+
+/** Faults that only the run around the step can show. */
+function faultsInRun({ status, output, confidence, resolves }: Handoff, execution: Execution): string[] {
+  const claimed = execution.contested.filter((name) => name in output && confidence === undefined);
+  const faults = claimed.map((name) => `It ${needsConfidence(name)}`);
+  if (resolves.length === 0 || status === "failed" || !execution.config) return faults;
+  const open = (execution.read("openIssues") as OpenIssue[]).map(({ id }) => id);
+  const unknown = resolves.filter((id) => !open.includes(id));
+  const fix = `Use an id from the "openIssues" read; open now: ${quoted(open)}.`;
+  return unknown.length === 0
+    ? faults
+    : [...faults, `It resolves ${quoted(unknown)}, which is not an open issue. ${fix}`];
+}
+
+export async function runAttempts(
+  step: StepDefinition,
+  body: Body,
+  execution: Execution,
+  given: StepInputs,
+): Promise<AttemptsResult> {
+  const { path, runtime } = execution;
+  const metadata: Metadata = { executor: "code", attempts: 0 };
+  const memory = {};
+  const tolerated = step.options.onError === "continue";
+  let previous: AttemptError | undefined;
+
+  async function attempt(): Promise<Handoff> {
+    const number = metadata.attempts;
+    if (number === 1) checkBudget(step, given);
+    const { inputs, unused, loaded } = copyInputs(given.values, given.refs);
+    const run = (signal: AbortSignal): unknown => {
+      const ctx = {
+        signal,
+        // Made on demand, since it hashes every input.
+        get idempotencyKey(): string {
+          metadata.idempotencyKey ??=
+            runtime.recorder?.keyFor(step.name, path, given) ?? fingerprint([execution.seed, path, given]);
+          return metadata.idempotencyKey;
+        },
+        context: runtime.context,
+      };
+      const note: Attempt["note"] = (entry) => {
+        if (signal.aborted) return;
+        const { input, output } = metadata.tokens ?? { input: 0, output: 0 };
+        if (entry.kind === "model")
+          metadata.tokens = { input: input + entry.tokens.input, output: output + entry.tokens.output };
+        runtime.recorder?.note({ ...entry, step: path, attempt: number });
+      };
+      const ranAs: Attempt["ranAs"] = (executor) => {
+        metadata.executor = executor;
+      };
+      const needsConfidence = execution.contested.length > 0;
+      return body({ path, number, inputs, ctx, model: runtime.model, needsConfidence, previous, memory, ranAs, note });
+    };
+    const work = (): Promise<unknown> => runWithTimeout(step, execution, run);
+    const returned = await (runtime.limit?.(work) ?? work());
+    const checked = await checkHandoff(step.state.fields, step.writes, returned);
+    const faults = checked.faults ?? faultsInRun(checked.value, execution);
+    if (!checked.value || faults.length > 0) {
+      const message = `its result does not fit its contract. ${faults.join(" ")}`;
+      throw new AttemptError("contract_violation", message, { retry: metadata.executor === "model" });
+    }
+    if (unused.size > 0) metadata.unused = [...unused];
+    if (loaded.size > 0) metadata.loaded = [...loaded];
+    return scrubHandoff(checked.value, scrubberFor(execution, given.values, given.refs, checked.value.output));
+  }
+
+  for (;;) {
+    metadata.attempts += 1;
+    const [startedAt, began] = [new Date().toISOString(), performance.now()];
+    let declined: Handoff | undefined;
+    try {
+      const handoff = await attempt();
+      if (handoff.status !== "failed") return { handoff, metadata };
+      declined = handoff;
+      previous = new AttemptError("step_failed", handoff.reason ?? "it gave no reason.");
+    } catch (thrown) {
+      if (thrown instanceof RunAborted || runtime.signal?.aborted) throw new RunAborted();
+      previous = toAttemptError(thrown);
+    }
+    const { attempts = metadata.executor === "model" ? MODEL_ATTEMPTS : 1, backoffMs = BACKOFF_MS } =
+      step.options.retry ?? {};
+    const reason = scrubberFor(execution, given.values, given.refs)(previous.message);
+    const tries = metadata.attempts > 1 ? ` after ${metadata.attempts} attempts` : "";
+    const message = `Step "${path}" failed${tries}: ${reason}`;
+    const last = !previous.retry || metadata.attempts >= attempts;
+    const notes = declined && !tolerated ? toNotes(path, declined) : {};
+    const timing = { attempt: metadata.attempts, executor: metadata.executor, startedAt, durationMs: elapsedMs(began) };
+    runtime.recorder?.note({
+      kind: "error",
+      step: path,
+      code: previous.code,
+      message,
+      input: describeInputs(given),
+      ...timing,
+      ...notes,
+    });
+    if (last) {
+      // The cause would show what the message masks.
+      const error = new StepError(
+        previous.code,
+        path,
+        message,
+        reason === previous.message ? { cause: previous.cause } : {},
+      );
+      const handoff: Handoff = { ...(declined ?? bareHandoff({})), status: "failed", reason, resolves: [] };
+      if (tolerated) return { handoff: { ...handoff, openIssues: [...handoff.openIssues, message] }, metadata };
+      return { handoff, metadata, error, declined: declined !== undefined };
+    }
+    const backoff = Math.min(backoffMs * 2 ** (metadata.attempts - 1), Math.max(backoffMs, LONGEST_BACKOFF_MS));
+    await sleep(previous.afterMs ?? backoff, undefined, { signal: runtime.signal }).catch(() =>
+      throwIfAborted(runtime),
+    );
+  }
+}
+
+/** A handoff's decisions and issues as the run keeps them. Empty lists are left out. */
+export function toNotes(path: string, { decisions, openIssues }: Handoff): Pick<StepEntry, "decisions" | "openIssues"> {
+  return {
+    ...(decisions.length > 0 && { decisions: decisions.map((decision) => ({ step: path, ...decision })) }),
+    ...(openIssues.length > 0 && { openIssues: raiseIssues(path, openIssues) }),
+  };
+}
+
+export function elapsedMs(began: number): number {
+  return Math.round((performance.now() - began) * 100) / 100;
+}

@@ -1,0 +1,74 @@
+// Acts on a merge: gives its value, asks a person, or fails the run.
+
+import { StepError } from "../errors.js";
+import { taskIdOf } from "../langgraph/internals.js";
+import { MASK, scrubber } from "../redaction/scrub.js";
+import { fingerprint } from "../serialization/codec.js";
+import { parseValue } from "../serialization/parse.js";
+import { hasTransform } from "../serialization/schema.js";
+import type { Field, Fields } from "../state/field.js";
+import {
+  combine,
+  decide,
+  type Merged,
+  mergeClaims,
+  plainClaim,
+  type StampedClaim,
+  strategyName,
+} from "../state/merge.js";
+import { type Asker, ask, recordError } from "./ask.js";
+
+async function escalate(
+  fields: Fields,
+  name: string,
+  claims: StampedClaim[],
+  path: string,
+  asker: Asker,
+): Promise<Merged> {
+  const field = fields[name] as Field;
+  const visible = claims.map((claim) =>
+    plainClaim(field.sensitive && !claim.showable ? { ...claim, value: MASK } : claim),
+  );
+  const question = `Parallel steps wrote different values to "${name}". Which value should it have?`;
+  const writes = [{ name, optional: false }];
+  const { output, by } = await ask(
+    fields,
+    { kind: "conflict", step: path, question, shown: { field: name, claims: visible }, writes },
+    asker,
+  );
+  const chosen = claims.find(({ value }) => fingerprint(value) === fingerprint(output[name]));
+  return decide(name, field, claims, chosen ?? { ...combine(claims, output[name]), step: path }, `${by} chose it`);
+}
+
+export async function resolveMerge(
+  fields: Fields,
+  name: string,
+  claims: StampedClaim[],
+  path: string,
+  asker: Asker,
+): Promise<Merged> {
+  const field = fields[name] as Field;
+  const details = { field: name, claims: claims.map(plainClaim) };
+  const outcome = mergeClaims(name, field, claims);
+  if ("code" in outcome) throw recordError(asker.runtime, new StepError(outcome.code, path, outcome.message), details);
+  const merged = "escalate" in outcome ? await escalate(fields, name, claims, path, asker) : outcome;
+  const { winner, decisions, openIssues } = merged;
+
+  // These two make a new value, which no step's check has seen.
+  if ((field.merge === "union" || typeof field.merge === "function") && !hasTransform(field.schema)) {
+    const { faults } = await parseValue(name, field.schema, winner.value);
+    const reason = faults && scrubber(field.sensitive ? [winner.value] : [])(faults.join(" "));
+    const message = `The merged value of "${name}" does not fit its schema. ${reason}`;
+    if (faults) throw recordError(asker.runtime, new StepError("contract_violation", path, message), details);
+  }
+  asker.runtime.recorder?.stage(taskIdOf(asker.config), {
+    kind: "merge",
+    step: path,
+    ...details,
+    strategy: strategyName(field.merge) ?? "fail",
+    output: { [name]: winner.value },
+    ...(decisions.length > 0 && { decisions }),
+    ...(openIssues.length > 0 && { openIssues }),
+  });
+  return merged;
+}

@@ -1,0 +1,194 @@
+// The one path that every step takes inside a graph: select, reuse or run, record, and pause if need be.
+import { isGraphInterrupt } from "@langchain/langgraph";
+import { errorMessage, StepError } from "../errors.js";
+import { type NodeConfig, outsideGraph, park, parkingIdOf, taskIdOf, unpark } from "../langgraph/internals.js";
+import { chooseModel, type Model } from "../models/choose.js";
+import { fingerprint } from "../serialization/codec.js";
+import { copy, type Values } from "../serialization/copy.js";
+import type { Stamp } from "../state/merge.js";
+import type { OpenIssue, StepNotes } from "../state/notes.js";
+import { invalidValueError, parseSlots } from "../state/slots.js";
+import type { Answer, Asked } from "../waits/questions.js";
+import { ask, masked, recordError, review } from "./ask.js";
+import { type AttemptsResult, describeInputs, elapsedMs, runAttempts, type StepInputs, toNotes } from "./attempts.js";
+import { type StepDefinition, stepVersion } from "./contract.js";
+import { bareHandoff, type Handoff } from "./handoff.js";
+import { copyInputs, readFields, scrubberFor } from "./inputs.js";
+import type { StepEntry } from "./recorder.js";
+import { type Execution, RunAborted, throwIfAborted, tick } from "./runtime.js";
+
+type GraphExecution = Execution & { config: NodeConfig };
+type Outcome = AttemptsResult & { metadata: Partial<StepEntry> };
+
+/** What a step adds to the run. */
+export interface StepResult extends StepNotes {
+  output: Values;
+  stamp: Stamp;
+}
+
+/** Calls one of the user's small functions, such as a question or a `choose`, and makes a throw a step's failure. */
+export async function callUserFunction<T>(
+  execution: Execution,
+  values: Values,
+  what: string,
+  call: (inputs: Values) => T,
+): Promise<Awaited<T>> {
+  try {
+    return await outsideGraph(() => call(copy(values)));
+  } catch (thrown) {
+    const reason = scrubberFor(execution, values)(errorMessage(thrown));
+    throw recordError(
+      execution.runtime,
+      new StepError("step_failed", execution.path, `Step "${execution.path}" failed in its ${what}: ${reason}`),
+    );
+  }
+}
+
+export async function readInputs(step: StepDefinition, execution: Execution): Promise<StepInputs> {
+  const values = await readFields(step.state.fields, step.reads, execution);
+  const refs = await readFields(step.state.fields, step.refs, execution);
+  const { variant } = step;
+  return {
+    values,
+    refs,
+    variant:
+      variant &&
+      (await callUserFunction(execution, values, "instructions", () => variant(copyInputs(values, refs).inputs))),
+  };
+}
+
+export async function buildQuestion(step: StepDefinition, execution: Execution, given: StepInputs): Promise<Asked> {
+  const text = await callUserFunction(execution, given.values, "question", () =>
+    step.question?.(copyInputs(given.values, given.refs).inputs),
+  );
+  const writes = step.writes.filter(({ name }) => name !== step.by);
+  return { kind: "human", step: execution.path, question: String(text), shown: describeInputs(given), writes };
+}
+
+/** A person's answer as the step's handoff, with their name where the step asked for it. */
+export async function signedHandoff(
+  { by, state, name }: Pick<StepDefinition, "by" | "state" | "name">,
+  answer: Answer,
+): Promise<Handoff> {
+  if (!by) return bareHandoff(answer.output);
+  const { value, faults } = await parseSlots(
+    state.fields,
+    [{ name: by, optional: false }],
+    { [by]: answer.by },
+    "caller",
+  );
+  if (faults) throw invalidValueError("invalid_answer", `The name given with the answer to "${name}"`, faults);
+  return bareHandoff({ ...answer.output, ...value });
+}
+
+function reuse(entry: StepEntry & { seq: number }, execution: Execution): Outcome {
+  const open = (execution.read("openIssues") as OpenIssue[]).map(({ id }) => id);
+  const { status, output, reason, confidence, executor, seq, unused, loaded } = entry;
+  const decisions = (entry.decisions ?? []).map(({ step: _, ...decision }) => decision);
+  const openIssues = (entry.openIssues ?? []).map(({ text }) => text);
+  const resolves = (entry.resolves ?? []).filter((id) => open.includes(id));
+  const metadata = {
+    executor,
+    attempts: 0,
+    reused: true,
+    reusedFrom: seq,
+    ...(unused && { unused }),
+    ...(loaded && { loaded }),
+  };
+  return { handoff: { status, output, reason, confidence, decisions, openIssues, resolves }, metadata };
+}
+
+async function produce(step: StepDefinition, execution: GraphExecution, given: StepInputs): Promise<Outcome> {
+  const { recorder } = execution.runtime;
+  if (!step.body) {
+    const answer = await ask(step.state.fields, await buildQuestion(step, execution, given), execution, step.by);
+    const handoff = {
+      ...(await signedHandoff(step, answer)),
+      ...(execution.contested.length > 0 && { confidence: 1 }),
+    };
+    return { handoff, metadata: { executor: "human", attempts: 1 } };
+  }
+  const version = given.variant === undefined ? stepVersion(step) : fingerprint([stepVersion(step), given.variant]);
+  const earlier = step.replaced
+    ? undefined
+    : recorder?.reusable(step.name, execution.path, version, { ...given.values, ...given.refs });
+  // What the rules wrote is no answer to a run that now has a model.
+  const { model } = step.options as { model?: Model };
+  const outdated =
+    earlier?.executor === "offline" && typeof (await chooseModel(model, execution.runtime.model)) === "object";
+  const { handoff, metadata, error } =
+    earlier && !outdated ? reuse(earlier, execution) : await runAttempts(step, step.body, execution, given);
+  if (error) throw error;
+  // A person's step whose body was swapped still owes the name of who answered.
+  if (step.by) handoff.output[step.by] ??= "anonymous";
+  return { handoff, metadata: step.replaced || handoff.status === "failed" ? metadata : { ...metadata, version } };
+}
+
+/** Produces the step's handoff, and hands its audit entry to the recorder. */
+async function produceAndRecord(step: StepDefinition, execution: GraphExecution): Promise<Handoff> {
+  const { path, config, runtime } = execution;
+  runtime.recorder?.started(path);
+  const [startedAt, began] = [new Date().toISOString(), performance.now()];
+  try {
+    const given = await readInputs(step, execution);
+    const { handoff, metadata } = await produce(step, execution, given);
+    const { status, output, reason, resolves, confidence } = handoff;
+    runtime.recorder?.stage(status === "needs_review" ? parkingIdOf(config) : taskIdOf(config), {
+      kind: "step",
+      step: path,
+      input: describeInputs(given),
+      output,
+      status,
+      ...(reason !== undefined && { reason }),
+      ...toNotes(path, handoff),
+      ...(resolves.length > 0 && { resolves }),
+      ...(confidence !== undefined && { confidence }),
+      ...(step.refs.length > 0 && { refs: given.refs }),
+      ...metadata,
+      startedAt,
+      durationMs: elapsedMs(began),
+      checkpointId: config.executionInfo?.checkpointId ?? "",
+    });
+    if (status === "needs_review") await park(config, handoff);
+    return handoff;
+  } catch (error) {
+    runtime.recorder?.stopped(
+      path,
+      isGraphInterrupt(error) ? "waiting" : error instanceof RunAborted ? "interrupted" : "failed",
+    );
+    throw error;
+  }
+}
+
+async function reviewed(step: StepDefinition, execution: GraphExecution, draft: Handoff): Promise<Values> {
+  const why = draft.reason ?? draft.openIssues.join(" ");
+  const question = `Review the output of "${execution.path}".${why ? ` ${why}` : ""}`;
+  const shown = masked(draft.output, execution.sensitive, step.options.allowSensitive);
+  const answer = await review(
+    step.state.fields,
+    { step: execution.path, question, shown, writes: step.writes },
+    execution,
+  );
+  return { ...draft.output, ...answer.output };
+}
+
+export async function runStep(step: StepDefinition, execution: GraphExecution): Promise<StepResult> {
+  throwIfAborted(execution.runtime);
+  const handoff = (step.body && (await unpark<Handoff>(execution.config))) ?? (await produceAndRecord(step, execution));
+  const output = handoff.status === "needs_review" ? await reviewed(step, execution, handoff) : handoff.output;
+  const { decisions = [], openIssues = [] } = toNotes(execution.path, handoff);
+  const shareable = Object.fromEntries(Object.entries(output).filter(([name]) => !execution.sensitive.has(name)));
+  const { confidence } = handoff;
+  return {
+    output,
+    stamp: { step: execution.path, finished: tick(execution.runtime), ...(confidence !== undefined && { confidence }) },
+    decisions,
+    openIssues: [...handoff.resolves.map((id) => ({ resolved: id })), ...openIssues],
+    previousOutputs: handoff.status === "failed" ? [] : [{ step: execution.path, output: shareable }],
+  };
+}
+
+/** The step's stamp on one of its writes. */
+export function stampOn(name: string, step: StepDefinition, { stamp }: StepResult): Stamp {
+  return step.options.allowSensitive?.includes(name) ? { ...stamp, showable: true } : stamp;
+}

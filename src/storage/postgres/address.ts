@@ -1,0 +1,88 @@
+// A Postgres address, and errors that speak of it without its password.
+import pg from "pg";
+import { BatonError, type BatonErrorCode, errorCode, errorMessage } from "../../errors.js";
+import { scrubber } from "../../redaction/scrub.js";
+
+const POOL_SIZE = 8;
+
+/** By SQLSTATE, or by Node's code. */
+const FIXES: [RegExp, string][] = [
+  [/^28/, "Check the user and the password"],
+  [/^3D000/, "Create the database, or name another"],
+  [
+    /^(42501|3F000)/,
+    "Give the user the rights to Baton's tables, and at first the right to create tables and a schema",
+  ],
+  [/^25006/, "Use the primary server, not a read-only one"],
+  [/^53100/, "The server's disk is full: free some space"],
+  [/^53300/, "Raise the server's max_connections, or lower pool_size in the address"],
+  [/^54000/, "Use a shorter name or a smaller value"],
+  [/^(42P01|42703|XX)/, "Baton's tables are damaged: restore them from a backup"],
+  [/CERT|SSL|TLS/, "Check sslmode and sslrootcert in the address"],
+];
+
+function unreadable(fix: string): BatonError {
+  const form = "postgres://user:password@host:5432/database";
+  return new BatonError("invalid_input", `The Postgres address cannot be read. Write it as ${form}, ${fix}.`);
+}
+
+function parse(text: string): pg.Client {
+  const encode = "and percent-encode any @ / ? # or % in the password";
+  // Such a password ends early, and the rest of it would be taken for the host or the database, and be shown.
+  if (/#|^\w+:\/\/[^/?]*(\/[^?]*@|(\/[^?]*)?\?[^=]*@)/.test(text)) throw unreadable(encode);
+  try {
+    return new pg.Client({ connectionString: text });
+  } catch (error) {
+    throw unreadable(
+      /^E[A-Z]+$/.test(errorCode(error)) ? "and check that the certificate files it names exist" : encode,
+    );
+  }
+}
+
+export class Address {
+  readonly poolSize: number;
+  readonly #text: string;
+  readonly #name: string;
+  readonly #scrub: (text: string) => string;
+
+  constructor(text: string) {
+    const { host, port, database, password } = parse(text);
+    this.#text = text;
+    this.#scrub = scrubber([password, password && encodeURIComponent(password)]);
+    this.#name = `The Postgres database "${host}:${port}/${database}"`;
+    this.poolSize = Number(/[?&]pool_size=([^&]*)/.exec(text)?.[1] ?? POOL_SIZE);
+    if (!Number.isSafeInteger(this.poolSize) || this.poolSize < 1)
+      throw unreadable("with a pool_size that is a whole number, at least 1");
+  }
+
+  config(): pg.ClientConfig {
+    return {
+      connectionString: this.#text,
+      fallback_application_name: "baton",
+      connectionTimeoutMillis: 10_000,
+      keepAlive: true,
+      keepAliveInitialDelayMillis: 5000,
+      // Every bigint here is a count or a time. The parsers in pg.types belong to the whole process.
+      types: {
+        getTypeParser: ((type: number, format: "text") =>
+          type === pg.types.builtins.INT8 ? Number : pg.types.getTypeParser(type, format)) as never,
+      },
+    };
+  }
+
+  error(code: BatonErrorCode, rest: string, options?: ErrorOptions): BatonError {
+    return new BatonError(code, `${this.#name} ${rest}`, options);
+  }
+
+  /** pg's own error can hold the connection's settings or a row's values, so only its words and code are kept. */
+  explain(error: unknown): BatonError {
+    if (error instanceof BatonError) return error;
+    const code = errorCode(error);
+    const words = this.#scrub(errorMessage(error instanceof AggregateError ? error.errors[0] : error));
+    const fix =
+      FIXES.find(([pattern]) => pattern.test(code))?.[1] ??
+      (/password/.test(words) ? "Give the password" : "Check the address, and that the server is running");
+    const cause = Object.assign(new Error(words), { code });
+    return this.error("storage_failed", `cannot be used: ${words}. ${fix}, then try again.`, { cause });
+  }
+}

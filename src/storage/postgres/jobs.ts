@@ -1,0 +1,98 @@
+// Runs as pg-boss jobs. A workflow is a queue and a tenant is a group. A run has one job, which is sent and deleted
+// in the transactions that queue the run and end it.
+import { createHash } from "node:crypto";
+import { type Clock, type Db, PgBoss } from "pg-boss";
+import { type Effect, escapeName, type Job, query, storedJob, type Work } from "../driver.js";
+import type { Send } from "./pool.js";
+
+const DAY = 86_400;
+const ID_PREFIX = "00000000-0000-4000-8000-";
+const RESTORED_AT_ONCE = 100;
+
+/** A job lasts until its run no longer needs it. Ten seconds is the shortest heartbeat that pg-boss allows. */
+const QUEUE_OPTIONS = {
+  heartbeatSeconds: 10,
+  retryLimit: 2 ** 31 - 1,
+  expireInSeconds: 7 * DAY,
+  retentionSeconds: 20_000 * DAY,
+};
+
+/** An open database does not keep a process alive; only a worker does. */
+const CLOCK: Clock = {
+  now: () => Date.now(),
+  setTimeout: (callback, ms) => setTimeout(callback, ms).unref(),
+  setInterval: (callback, ms) => setInterval(callback, ms).unref(),
+  clearTimeout: (timer) => clearTimeout(timer as NodeJS.Timeout),
+  clearInterval: (timer) => clearInterval(timer as NodeJS.Timeout),
+};
+
+const digest = (name: string): string => createHash("sha256").update(escapeName(name)).digest("hex").slice(0, 16);
+
+const through = (send: Send): Db => ({ executeSql: async (sql, args) => ({ rows: await send(sql, args) }) });
+
+export function jobIdOf({ thread }: Job): string {
+  return `${ID_PREFIX}${thread.toString(16).padStart(12, "0")}`;
+}
+
+export class Jobs {
+  readonly boss: PgBoss;
+  /** Also the channel on which workers hear of new jobs. */
+  readonly schema: string;
+  readonly #queues = new Map<string, Promise<string>>();
+
+  /** The jobs are kept apart from any other pg-boss in the database, and from a Baton in another schema. */
+  constructor(send: Send, tablesSchema: string) {
+    this.schema = tablesSchema === "public" ? "baton_pgboss" : `baton_pgboss_${digest(tablesSchema)}`;
+    this.boss = new PgBoss({
+      db: through(send),
+      schema: this.schema,
+      clock: CLOCK,
+      schedule: false,
+      // Workers ask for it, so that a process that only reads does none.
+      supervise: false,
+      monitorIntervalSeconds: 2,
+      registerInstance: false,
+      openTelemetry: { enabled: false },
+    });
+    // These come from refreshing its caches. A fault that matters also fails a call of ours.
+    this.boss.on("error", () => {});
+  }
+
+  /** The name of a workflow's queue, once it exists. pg-boss allows few characters in a name. */
+  queueOf(workflow: string): Promise<string> {
+    let created = this.#queues.get(workflow);
+    if (!created) {
+      const name = `${workflow.replace(/\W+/g, "-").slice(0, 40)}.${digest(workflow)}`;
+      created = this.boss.createQueue(name, QUEUE_OPTIONS).then(() => name);
+      created.catch(() => this.#queues.delete(workflow));
+      this.#queues.set(workflow, created);
+    }
+    return created;
+  }
+
+  /** Sends the jobs that are missing, as after a restore that left out their schema. Gives whether there may be more. */
+  *restore(workflow: string, queue: string): Work<boolean> {
+    const lost = yield* query<Job>(
+      `SELECT thread, tenant, id FROM baton_runs r WHERE status = 'queued' AND workflow = ? AND NOT EXISTS (
+         SELECT FROM ${this.schema}.job j WHERE j.name = ? AND j.id = ('${ID_PREFIX}' || lpad(to_hex(r.thread), 12, '0'))::uuid
+       ) LIMIT ${RESTORED_AT_ONCE} FOR UPDATE SKIP LOCKED`,
+      escapeName(workflow),
+      queue,
+    );
+    for (const job of lost) yield { queued: storedJob(job, workflow) };
+    return lost.length === RESTORED_AT_ONCE;
+  }
+
+  /** `send` is the transaction's. */
+  async apply(effect: Extract<Effect, { queued: Job } | { unqueued: Job }>, send: Send): Promise<void> {
+    const job = "queued" in effect ? effect.queued : effect.unqueued;
+    const [queue, id, db] = [await this.queueOf(job.workflow), jobIdOf(job), through(send)];
+    await this.boss.deleteJob(queue, id, { db });
+    if (!("queued" in effect)) return;
+    const { underWay, delayMs } = effect;
+    const data = { thread: job.thread, tenant: escapeName(job.tenant), id: escapeName(job.id) };
+    const startAfter = delayMs ? Math.ceil(delayMs / 1000) : undefined;
+    await this.boss.send(queue, data, { db, id, group: { id: data.tenant }, priority: underWay ? 1 : 0, startAfter });
+    if (!delayMs) await send("SELECT pg_notify($1, $2)", [this.schema, queue]);
+  }
+}

@@ -1,0 +1,166 @@
+import { chmodSync, existsSync, mkdirSync, readFileSync, statSync } from "node:fs";
+import { uptime } from "node:os";
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import Sqlite, { type Database, type Statement } from "better-sqlite3";
+import { BatonError, errorCode, errorMessage } from "../../errors.js";
+import type { Driver, Effect, Row, Work } from "../driver.js";
+import { create, damaged, inspect, notOurs, refused } from "./format.js";
+
+/** SQLite's own wait blocks the thread, so it is kept short, and the rest of the wait is spent asleep. */
+const BLOCKING_WAIT_MS = 100;
+const LOCK_WAIT_MS = 60_000;
+
+function unbuilt(cause: unknown): BatonError {
+  const fault = `SQLite's native module is missing, or was built for another Node than this one (${process.version})`;
+  const approve =
+    'If install scripts are blocked, first run "npm approve-scripts better-sqlite3" (or "pnpm approve-builds")';
+  return new BatonError("storage_failed", `${fault}. Run "npm rebuild better-sqlite3". ${approve}.`, { cause });
+}
+
+function explain(path: string, error: unknown): unknown {
+  const code = errorCode(error);
+  if (code === "ERR_DLOPEN_FAILED" || errorMessage(error).includes("Could not locate the bindings file"))
+    return unbuilt(error);
+  if (code === "SQLITE_NOTADB") return notOurs(path);
+  if (code.startsWith("SQLITE_CORRUPT")) return damaged(path, errorMessage(error));
+  if (!/^(SQLITE_|E[A-Z]+$)/.test(code)) return error;
+  const fixes: [RegExp, string][] = [
+    [/FULL|ENOSPC|IOERR/, "The disk may be full: free some space"],
+    [
+      /READONLY|CANTOPEN|PERM|EACCES|EROFS/,
+      "Check that the file, its folder and any -wal or -shm file beside it are writable, not read-only",
+    ],
+    [/BUSY|LOCKED/, "Another process has held its lock for a minute: stop that process"],
+  ];
+  const fix = fixes.find(([pattern]) => pattern.test(code))?.[1] ?? "Check the path";
+  const message = `The database "${path}" cannot be used: ${errorMessage(error)}. ${fix}, then try again.`;
+  return new BatonError("storage_failed", message, { cause: error });
+}
+
+async function patiently<T>(path: string, action: () => T): Promise<T> {
+  const began = performance.now();
+  for (;;) {
+    try {
+      return action();
+    } catch (error) {
+      const locked = /^SQLITE_(BUSY|LOCKED|PROTOCOL)/.test(errorCode(error));
+      if (!locked || performance.now() - began > LOCK_WAIT_MS) throw explain(path, error);
+      await sleep(2 + Math.random() * 10);
+    }
+  }
+}
+
+const cutShort = (path: string): BatonError => damaged(path, "it has been cut short");
+
+function inspectFile(path: string): "empty" | "ready" {
+  const file = statSync(path, { throwIfNoEntry: false });
+  if (file && !file.isFile()) throw refused(path, "is not a file", "Name a file, such as .baton/runs.db.");
+  if (!file?.size) return "empty";
+  // SQLite takes a file of one byte for an empty one.
+  if (file.size < 512) throw readFileSync(path).includes("SQLite format 3") ? cutShort(path) : notOurs(path);
+  // Closing a writable connection would fold a leftover log into the file; a read-only one would leave a new log behind.
+  const logged = existsSync(`${path}-wal`);
+  const db = new Sqlite(path, { readonly: logged, timeout: BLOCKING_WAIT_MS });
+  try {
+    const found = db.transaction(() => inspect(db, path, file.size))();
+    // SQLite reads the missing part of a last page as zeros. A log may still hold that page, as after a full disk.
+    if (!logged && file.size % Number(db.pragma("page_size", { simple: true })) !== 0) throw cutShort(path);
+    return found;
+  } finally {
+    db.close();
+  }
+}
+
+/** SQLite gives its side files the database's mode, so ones made while that was read-only would keep it so. */
+function mendSideFiles(path: string): void {
+  for (const side of [`${path}-wal`, `${path}-shm`]) {
+    const file = statSync(side, { throwIfNoEntry: false });
+    if (file && file.uid === process.getuid?.() && !(file.mode & 0o200) && statSync(path).mode & 0o200)
+      chmodSync(side, statSync(path).mode);
+  }
+}
+
+let clock = { readAt: Number.NEGATIVE_INFINITY, ms: 0 };
+
+/** Every process on a SQLite file is on one host, and its uptime does not step back as the wall clock can. */
+function hostTime(): number {
+  // Reading it opens a file, and a lease does not need it to the millisecond.
+  if (performance.now() - clock.readAt > 50) clock = { readAt: performance.now(), ms: Math.round(uptime() * 1000) };
+  return clock.ms;
+}
+
+function connect(path: string): Database {
+  const inMemory = path === ":memory:";
+  const found = inMemory ? "empty" : inspectFile(path);
+  if (found === "ready") mendSideFiles(path);
+  else if (!inMemory) mkdirSync(dirname(path), { recursive: true });
+  const db = new Sqlite(path, { timeout: BLOCKING_WAIT_MS });
+  try {
+    db.pragma("journal_mode = WAL");
+    // A finished step must survive a power cut too, not only a killed process.
+    db.pragma("synchronous = FULL");
+    // A short log is soon written over, which syncs faster than a log that grows.
+    db.pragma("wal_autocheckpoint = 256");
+    db.pragma("journal_size_limit = 16777216");
+    db.function("baton_now", hostTime);
+    // Another process may have created the tables meanwhile.
+    if (found === "empty")
+      db.transaction(() => inspect(db, path, Number.POSITIVE_INFINITY) === "empty" && create(db)).immediate();
+    return db;
+  } catch (error) {
+    db.close();
+    throw error;
+  }
+}
+
+export async function openSqlite(path: string): Promise<Driver> {
+  const db = await patiently(path, () => connect(path));
+  const statements = new Map<string, Statement>();
+  const prepared = (sql: string): Statement => {
+    if (!statements.has(sql)) statements.set(sql, db.prepare(sql));
+    return statements.get(sql) as Statement;
+  };
+
+  function apply(effect: Effect): Row[] {
+    if ("sql" in effect) {
+      const statement = prepared(effect.sql);
+      if (statement.reader) return statement.all(effect.args) as Row[];
+      statement.run(effect.args);
+    } else if ("into" in effect) {
+      const { into, columns, rows, onConflict = "" } = effect;
+      const statement = prepared(`INSERT INTO ${into} (${columns}) VALUES (${columns.map(() => "?")}) ${onConflict}`);
+      for (const row of rows) statement.run(row);
+    }
+    return [];
+  }
+
+  const transaction = db.transaction((work: Work<unknown>): unknown => {
+    let step = work.next([]);
+    while (!step.done) step = work.next(apply(step.value));
+    return step.value;
+  });
+  const whileOpen = <T>(action: () => unknown): Promise<T> =>
+    patiently(path, () => {
+      if (!db.open) throw new BatonError("storage_failed", `The database "${path}" is closed. Open it again.`);
+      return action() as T;
+    });
+
+  return {
+    dialect: { now: "baton_now()", inList: "IN (SELECT value FROM json_each(?))", lock: "" },
+    read: (work) => whileOpen(() => transaction.deferred(work())),
+    write: (work) => whileOpen(() => transaction.immediate(work())),
+    async shred() {
+      const last = await whileOpen(() => prepared("SELECT max(position) FROM baton_unshredded").pluck().get());
+      if (last === null) return;
+      // secure_delete is not enough: a page that was rebalanced can keep a stale copy of a row that moved.
+      await whileOpen(() => db.exec("VACUUM"));
+      await whileOpen(() => {
+        const busy = db.pragma("wal_checkpoint(TRUNCATE)", { simple: true }) === 1;
+        if (busy) throw Object.assign(new Error("a reader is holding its log"), { code: "SQLITE_BUSY" });
+      });
+      await whileOpen(() => prepared("DELETE FROM baton_unshredded WHERE position <= ?").run(last));
+    },
+    close: async () => void db.close(),
+  };
+}

@@ -1,0 +1,38 @@
+// A step that kills or freezes its process would otherwise do so to every worker in turn, for ever.
+import { loadAudit } from "../audit/entries.js";
+import type { RunRepository } from "../runs/repository.js";
+import type { RunRecord } from "../runs/run.js";
+
+/** From here on a worker runs only one such run at a time, so that the others are not blamed for its crashes. */
+export const SUSPECT_CRASHES = 3;
+export const MOST_CRASHES = 10;
+
+/** The record as a worker takes it up. The mark goes when the run is given up in good order. */
+export function marked(record: RunRecord): RunRecord {
+  const takenUpAt = [...(record.state.takenUpAt ?? []), record.seq].slice(-MOST_CRASHES);
+  return { ...record, state: { ...record.state, takenUpAt } };
+}
+
+/** How many workers have been lost since the run last got any further. Too few to matter count as none. */
+export async function crashesOf({ connection }: RunRepository, { thread, state }: RunRecord): Promise<number> {
+  const marks = state.takenUpAt ?? [];
+  if (marks.length < SUSPECT_CRASHES) return 0;
+  const entries = await loadAudit(connection.store.driver, thread, false);
+  const progress = entries.findLast(({ kind }) => ["step", "route", "merge"].includes(kind))?.seq ?? 0;
+  return marks.filter((seq) => seq >= progress).length;
+}
+
+export async function failForCrashes(records: RunRepository, record: RunRecord): Promise<void> {
+  const [step = ""] = (await records.view(record)).progress.remaining;
+  const message =
+    `${MOST_CRASHES} workers in a row died or froze before any step of the run finished; its next step is "${step}". ` +
+    "Look for a step that runs out of memory, ends the process or blocks it for 10 s, and then resume the run.";
+  const error = { code: "step_failed" as const, step, message };
+  const { takenUpAt: _, ...state } = record.state;
+  await records.connection.store.transition(record, {
+    status: "failed",
+    owner: null,
+    state: { ...state, questions: [], error },
+    entries: [{ kind: "error", ...error }],
+  });
+}

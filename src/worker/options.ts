@@ -1,0 +1,42 @@
+import { BatonError } from "../errors.js";
+import { MODEL, type Model } from "../models/choose.js";
+import { ANY, COUNT, FUNCTION, type Rules } from "../options/check-options.js";
+import type { Listener } from "../runs/recorder.js";
+import type { AnyWorkflow, WorkflowDefinition } from "../workflow/definition.js";
+import { getDefinition } from "../workflow/definition.js";
+
+export interface WorkOptions {
+  /** How many runs at once. 10 by default. */
+  concurrency?: number;
+  model?: Model;
+  /** A function, which may be async, is called with the tenant each time a run is taken up. */
+  context?: ((tenant: string) => unknown) | NonNullable<unknown>;
+  onEvent?: Listener;
+  /** Told why a run cannot be taken up, at most once a minute for each cause. By default, a process warning. */
+  onError?: (error: Error) => unknown;
+}
+
+export const WORK_OPTIONS: Rules<WorkOptions> = {
+  concurrency: COUNT,
+  model: MODEL,
+  context: ANY,
+  onEvent: FUNCTION,
+  onError: FUNCTION,
+};
+
+const invalid = (message: string): BatonError => new BatonError("invalid_input", message);
+
+export function indexByName(workflows: readonly AnyWorkflow[]): Map<string, WorkflowDefinition> {
+  if (!Array.isArray(workflows) || workflows.length === 0)
+    throw invalid("A worker needs a list of at least one workflow, such as db.work([loan]).");
+  const definitions = new Map<string, WorkflowDefinition>();
+  for (const workflow of workflows as AnyWorkflow[]) {
+    const definition = getDefinition(workflow);
+    if ((definitions.get(workflow.name) ?? definition) !== definition)
+      throw invalid(
+        `Two different workflows are named "${workflow.name}", and a run knows its workflow by name. Rename one, or leave it out.`,
+      );
+    definitions.set(workflow.name, definition);
+  }
+  return definitions;
+}

@@ -1,0 +1,219 @@
+// Turns a flow, as written, into its shape, and finds the faults that each item has on its own.
+
+import type { Problem } from "../errors.js";
+import { mapValues } from "../serialization/copy.js";
+import { schemaFingerprint } from "../serialization/json.js";
+import { hasDefault, hasTransform } from "../serialization/schema.js";
+import type { Field, Fields } from "../state/field.js";
+import { strategyName } from "../state/merge.js";
+import { parseSlot, slotNames } from "../state/slots.js";
+import { parseSlotList, type StepDefinition, stepVersion } from "../steps/contract.js";
+import {
+  countProblems,
+  functionProblems,
+  invalidOption,
+  nameProblems,
+  sensitiveFields,
+  stepProblems,
+  unknownFields,
+  unknownOptions,
+} from "../steps/problems.js";
+import { DEFINITION } from "../steps/step.js";
+import { describeType } from "../text/wording.js";
+import type { WorkflowDefinition } from "./definition.js";
+import type { Element, Flow, FlowItem, NamedElement } from "./elements.js";
+import { type FieldShape, type FlowShape, listNodes, type NodeShape } from "./shape.js";
+
+export interface WorkflowSource {
+  name: string;
+  fields: Fields;
+  input: readonly string[];
+  result: readonly string[];
+  flow: Flow;
+  /** Steps whose bodies were swapped, by name. */
+  replaced: ReadonlyMap<string, StepDefinition>;
+}
+
+export type BuiltShape = Pick<WorkflowDefinition, "shape" | "fields" | "elements" | "sensitive">;
+
+function elementProblems(element: NamedElement, fields: Fields, sensitive: Set<string>): Problem[] {
+  const { name } = element;
+  switch (element.kind) {
+    case "branch": {
+      const { reads, choose, cases } = element.options;
+      return [
+        ...nameProblems(name),
+        ...unknownOptions(name, element.options, ["reads", "choose", "cases"]),
+        ...unknownFields(fields, name, "reads", slotNames(parseSlotList(reads))),
+        ...functionProblems(name, "choose", choose),
+        ...(Object.keys(cases ?? {}).length > 0 ? [] : [invalidOption(name, "has no cases", "Give it at least one.")]),
+      ];
+    }
+    case "repeat":
+      return [
+        ...nameProblems(name),
+        ...unknownOptions(name, element.options, ["flow", "reads", "until", "max"]),
+        ...unknownFields(fields, name, "reads", slotNames(parseSlotList(element.options.reads))),
+        ...functionProblems(name, "until", element.options.until),
+        ...countProblems(name, "max", element.options.max),
+      ];
+    case "forEach": {
+      const { over, as, collect = {}, concurrency = 1 } = element.options;
+      return [
+        ...nameProblems(name),
+        ...unknownOptions(name, element.options, ["over", "as", "flow", "collect", "concurrency"]),
+        ...unknownFields(fields, name, "goes over", [parseSlot(String(over)).name]),
+        ...unknownFields(fields, name, "names each item", [as]),
+        ...unknownFields(fields, name, "collects", [
+          ...Object.keys(collect),
+          ...slotNames(parseSlotList(Object.values(collect))),
+        ]),
+        ...(concurrency === Number.POSITIVE_INFINITY ? [] : countProblems(name, "concurrency", concurrency)),
+      ];
+    }
+    default:
+      return stepProblems(element, fields, sensitive);
+  }
+}
+
+/** An item of a sensitive list is sensitive, and so is a list collected from a sensitive field. */
+function spreadSensitivity(fields: Fields, flow: FlowShape): Set<string> {
+  const links = listNodes(flow).flatMap((node) =>
+    node.type === "forEach"
+      ? [[node.over.name, node.as], ...Object.entries(node.collect).map(([to, from]) => [from.name, to])]
+      : [],
+  );
+  const sensitive = sensitiveFields(fields);
+  for (const name of sensitive) for (const [from, to] of links) if (from === name) sensitive.add(to as string);
+  return sensitive;
+}
+
+function fieldShape({ layer, merge, schema }: Field, sensitive: boolean): FieldShape {
+  const transforms = hasTransform(schema);
+  return {
+    layer,
+    ...(merge && { merge: strategyName(merge) }),
+    ...(merge === "union" && !transforms && { mayBeEmpty: acceptsEmptyList(schema) }),
+    sensitive,
+    hasDefault: hasDefault(schema),
+    transforms,
+    schema: schemaFingerprint(schema),
+  };
+}
+
+function acceptsEmptyList(schema: Field["schema"]): boolean {
+  try {
+    return schema.safeParse([]).success;
+  } catch {
+    return false;
+  }
+}
+
+export function duplicateName(name: string): Problem {
+  const fix = "Give each its own name. One step may stand twice only in different cases of a branch.";
+  return { code: "duplicate_name", step: name, message: `The name "${name}" is used for more than one step.`, fix };
+}
+
+export function buildShape(source: WorkflowSource): BuiltShape & { problems: Problem[] } {
+  const { fields } = source;
+  const problems: Problem[] = [];
+  const originals = new Map<string, NamedElement>();
+  const elements = new Map<string, NamedElement>();
+  const taken = new Set<string>();
+
+  // The engine refuses a node that is named like a channel.
+  function nodeFor(name: string): string {
+    const clashes = name in fields || ["decisions", "openIssues", "previousOutputs"].includes(name);
+    const base = clashes ? `${name}_step` : name;
+    let node = base;
+    for (let count = 2; taken.has(node) || node in fields; count += 1) node = `${base}_${count}`;
+    taken.add(node);
+    return node;
+  }
+
+  function firstNode(flow: FlowShape): string {
+    const first = flow[0] as NodeShape;
+    return first.type === "parallel" ? (first.branches[0]?.node as string) : first.node;
+  }
+
+  function shapeOf(original: Element): NodeShape[] {
+    if (original.kind === "parallel") {
+      const flows = original.branches.map(flowOf).filter((flow) => flow.length > 0);
+      const branches = flows.map((flow) => ({ node: firstNode(flow), flow }));
+      const node = branches[0] && nodeFor(`join_${branches[0].node}`);
+      return node ? [{ type: "parallel", name: node, node, branches }] : [];
+    }
+    const { name } = original;
+    if ((originals.get(name) ?? original) !== original) problems.push(duplicateName(name));
+    const element = source.replaced.get(name) ?? original;
+    originals.set(name, original);
+    elements.set(name, element);
+    const named = { name, node: nodeFor(String(name)) };
+    switch (element.kind) {
+      case "branch": {
+        const { reads, cases } = element.options;
+        return [{ type: "branch", ...named, reads: parseSlotList(reads), cases: mapValues(cases ?? {}, flowOf) }];
+      }
+      case "repeat": {
+        const { reads, max, flow } = element.options;
+        return [{ type: "repeat", ...named, reads: parseSlotList(reads), max, flow: flowOf(flow) }];
+      }
+      case "forEach": {
+        const { over, as, collect = {}, flow } = element.options;
+        return [
+          {
+            type: "forEach",
+            ...named,
+            over: parseSlot(String(over)),
+            as,
+            collect: mapValues(collect, parseSlot),
+            flow: flowOf(flow),
+          },
+        ];
+      }
+      default: {
+        const tolerant = element.options.onError === "continue";
+        const writes = (original as StepDefinition).writes.map(({ name, optional }) => ({
+          name,
+          optional: optional || tolerant,
+        }));
+        const reads = [...element.reads, ...element.refs];
+        return [
+          {
+            type: "step",
+            ...named,
+            kind: element.kind,
+            reads,
+            writes,
+            version: stepVersion(original as StepDefinition),
+          },
+        ];
+      }
+    }
+  }
+
+  function flowOf(flow: Flow | FlowItem): FlowShape {
+    if (Array.isArray(flow)) return flow.flatMap(flowOf);
+    const element = (flow as FlowItem | undefined)?.[DEFINITION];
+    if (element) return shapeOf(element);
+    const fix =
+      "List only steps, parallel(…), branches, loops and arrays of them. An undefined one is often a circular import.";
+    problems.push({
+      code: "invalid_option",
+      message: `The flow holds ${describeType(flow)} where a step should be.`,
+      fix,
+    });
+    return [];
+  }
+
+  const flow = flowOf(source.flow);
+  const sensitive = spreadSensitivity(fields, flow);
+  const [input, result] = [parseSlotList(source.input), parseSlotList(source.result)];
+  problems.push(
+    ...unknownFields(fields, undefined, "takes as input", slotNames(input)),
+    ...unknownFields(fields, undefined, "gives as result", slotNames(result)),
+    ...[...elements.values()].flatMap((element) => elementProblems(element, fields, sensitive)),
+  );
+  const shapes = mapValues(fields, (field, name) => fieldShape(field, sensitive.has(name)));
+  return { shape: { name: source.name, fields: shapes, input, result, flow }, fields, elements, sensitive, problems };
+}

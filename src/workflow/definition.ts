@@ -1,0 +1,50 @@
+// A checked workflow: all that is needed to build its graph and to run it.
+import type { z } from "zod";
+import { BatonError } from "../errors.js";
+import type { Fields } from "../state/field.js";
+import { slotNames } from "../state/slots.js";
+import { describeType } from "../text/wording.js";
+import type { NamedElement } from "./elements.js";
+import type { Lifetimes } from "./lifetimes.js";
+import { listNodes, type Shape } from "./shape.js";
+
+export interface WorkflowDefinition {
+  shape: Shape;
+  fields: Fields;
+  /** The steps, branches and loops as they were written, by name. */
+  elements: Map<string, NamedElement>;
+  sensitive: Set<string>;
+  lifetimes: Lifetimes;
+  /** Fields whose writer must be remembered: those that merge, and those that a round may clear. */
+  stamped: ReadonlySet<string>;
+  contextSchema: z.ZodType | undefined;
+  /** The URL of the copy of the library that defined it, which is the only copy that can run it. */
+  origin: string;
+}
+
+/** Holds a workflow's definition. It is registered, so that two copies of the package recognise each other's. */
+export const WORKFLOW: unique symbol = Symbol.for("baton.workflow");
+
+/** A workflow whose types do not matter. */
+export interface AnyWorkflow {
+  readonly name: string;
+  readonly sample: unknown;
+  readonly [WORKFLOW]: WorkflowDefinition;
+}
+
+export function getDefinition(workflow: AnyWorkflow): WorkflowDefinition {
+  const definition = workflow?.[WORKFLOW];
+  if (definition) return definition;
+  throw new BatonError(
+    "invalid_input",
+    `Expected a workflow, not ${describeType(workflow)}. Pass what workflow() gave, before compile().`,
+  );
+}
+
+export function findStampedFields({ flow, fields }: Shape): Set<string> {
+  const inLoops = listNodes(flow).flatMap((node) => (node.type === "repeat" ? listNodes(node.flow) : []));
+  const clearable = inLoops.flatMap((node) =>
+    node.type === "step" ? node.writes.filter((slot) => slot.optional) : [],
+  );
+  return new Set([...slotNames(clearable), ...Object.keys(fields).filter((name) => fields[name]?.merge)]);
+}

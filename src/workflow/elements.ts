@@ -1,0 +1,79 @@
+// The parts of a flow, as a user writes them.
+
+import type { Values } from "../serialization/copy.js";
+import type { Fields } from "../state/field.js";
+import type { OutputsOf, SlotSpec } from "../state/slots.js";
+import type { ReadValues, StepDefinition } from "../steps/contract.js";
+import { DEFINITION } from "../steps/step.js";
+
+export interface FlowItem {
+  readonly [DEFINITION]: Element;
+}
+
+/** Items that run in order. */
+export type Flow = readonly (FlowItem | Flow)[];
+
+export interface BranchOptions<F extends Fields, R, Case extends string> {
+  reads: readonly R[];
+  choose: (inputs: ReadValues<F, R>) => NoInfer<Case> | Promise<NoInfer<Case>>;
+  cases: Record<Case, Flow | FlowItem>;
+}
+
+export interface RepeatOptions<F extends Fields, R> {
+  flow: Flow | FlowItem;
+  reads: readonly R[];
+  /** Asked after each round. */
+  until: (inputs: ReadValues<F, R>) => boolean | Promise<boolean>;
+  /** After this many rounds the run pauses for review. */
+  max: number;
+}
+
+type ListFields<F extends Fields> = {
+  [K in keyof F]: [Extract<OutputsOf<F>[K], Iterable<unknown> & object>] extends [never]
+    ? unknown extends OutputsOf<F>[K]
+      ? K
+      : never
+    : K;
+}[keyof F];
+
+export interface ForEachOptions<F extends Fields> {
+  over: SlotSpec<ListFields<F>>;
+  /** The field through which the steps read their item. */
+  as: keyof F & string;
+  flow: Flow | FlowItem;
+  /** `{ list: "field" }` gathers each item's field, in item order; `"field?"` leaves out the items without one. */
+  collect?: { [K in ListFields<F>]?: SlotSpec<keyof F> };
+  /** How many items are in flight at once; 8 by default. */
+  concurrency?: number;
+}
+
+interface Routing {
+  reads: readonly string[];
+}
+
+export type BranchElement = {
+  kind: "branch";
+  name: string;
+  options: Routing & { choose: (inputs: Values) => unknown; cases: Record<string, Flow | FlowItem> };
+};
+export type RepeatElement = {
+  kind: "repeat";
+  name: string;
+  options: Routing & { until: (inputs: Values) => unknown; flow: Flow | FlowItem; max: number };
+};
+export type ForEachElement = {
+  kind: "forEach";
+  name: string;
+  options: { over: string; as: string; flow: Flow | FlowItem; collect?: Record<string, string>; concurrency?: number };
+};
+export type NamedElement = StepDefinition | BranchElement | RepeatElement | ForEachElement;
+export type Element = NamedElement | { kind: "parallel"; branches: Flow };
+
+export function createFlowItem(element: Element): FlowItem {
+  return { [DEFINITION]: element };
+}
+
+/** Runs its branches at the same time. Each is a step or a flow, and none sees another's writes. */
+export function parallel(...branches: Flow): FlowItem {
+  return createFlowItem({ kind: "parallel", branches });
+}
