@@ -22,10 +22,10 @@ import {
 } from "../steps/contract.js";
 import { countProblems, functionProblems, invalidOption } from "../steps/problems.js";
 import { describeType } from "../text/wording.js";
+import { adaptTool, type Tool, toolProblems } from "./adapt-tool.js";
 import { asHandoff, buildAnswerFormat, writeProblems } from "./envelope.js";
 import { LOOKUP, lookupTool } from "./lookup-tool.js";
 import { modelProblems, resolveModel, runToolLoop } from "./tool-loop.js";
-import { adaptTool, type Tool, toolProblems } from "./tools.js";
 
 const MAX_TURNS = 10;
 

@@ -4,7 +4,7 @@ import { startOf } from "../models/tokens.js";
 import { toText } from "../serialization/json.js";
 import type { Ref } from "../steps/contract.js";
 import { quoted } from "../text/wording.js";
-import type { Tool } from "./tools.js";
+import type { Tool } from "./adapt-tool.js";
 
 export const LOOKUP = "lookup_reference";
 

@@ -14,7 +14,8 @@ import { elapsedMs } from "../steps/attempts.js";
 import type { Attempt } from "../steps/contract.js";
 import { invalidOption } from "../steps/problems.js";
 import { describeType, quoted } from "../text/wording.js";
-import { runTool, type Tool } from "./tools.js";
+import type { Tool } from "./adapt-tool.js";
+import { runTool } from "./tools.js";
 
 export interface Task {
   prompt(): Prompt | Promise<Prompt>;
