@@ -1,7 +1,7 @@
 import type { BaseChannel, CompiledStateGraph } from "@langchain/langgraph";
 import { DefinitionError, type Problem } from "./errors.js";
 import { type CompileOptions, compileWorkflow } from "./langgraph/compiled/compile.js";
-import { allowing, definitionProblems } from "./options/check-options.js";
+import { ANY, definitionProblems, type Rules } from "./options/check-options.js";
 import type { Fields } from "./state/field.js";
 import type { Decision, OpenIssue } from "./state/notes.js";
 import type { Flat, OutputsOf, Picked, SlotSpec, Supplied } from "./state/slots.js";
@@ -34,6 +34,15 @@ export interface WorkflowOptions<F extends Fields, Context, I, R> {
   /** The input that `baton run` uses when it is given none. */
   sample?: Supplied<F, NoInfer<I>>;
 }
+
+const OPTIONS: Rules<WorkflowOptions<Fields, unknown, never, never>> = {
+  name: ANY,
+  state: ANY,
+  input: ANY,
+  result: ANY,
+  flow: ANY,
+  sample: ANY,
+};
 
 type Notes = { decisions: Decision[]; openIssues: OpenIssue[] };
 type ChannelsOf<T> = { [K in keyof T]-?: BaseChannel<T[K], T[K]> };
@@ -106,7 +115,7 @@ export function workflow<
 >(options: WorkflowOptions<F, Context, I, R>): Workflow<Supplied<F, I>, Picked<OutputsOf<F>, R>, Context, F> {
   const { name, input, result, flow, sample } = options;
   const state = options.state?.[DEFINITION];
-  const misspelt = definitionProblems("It", options, allowing("name", "state", "input", "result", "flow", "sample"));
+  const misspelt = definitionProblems("It", options, OPTIONS);
   const problems: Problem[] = [];
   if (!state)
     problems.push({

@@ -1,7 +1,8 @@
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import type { Problem } from "../errors.js";
-import type { Model } from "../models/choose.js";
+import { MODEL, type Model } from "../models/choose.js";
 import { buildPrompt, extractJson, type Prompt } from "../models/prompt.js";
+import { ANY, COUNT, FUNCTION } from "../options/check-options.js";
 import { mapValues, type Values } from "../serialization/copy.js";
 import type { Fields } from "../state/field.js";
 import type { OpenIssue } from "../state/notes.js";
@@ -13,6 +14,7 @@ import {
   type Attempt,
   type ContractOptions,
   type Inputs,
+  type OwnRules,
   parseContract,
   type Ref,
   type Run,
@@ -20,12 +22,12 @@ import {
   type StepContext,
   type StepDefinition,
 } from "../steps/contract.js";
-import { countProblems, functionProblems, invalidOption } from "../steps/problems.js";
+import { invalidOption } from "../steps/problems.js";
 import { describeType } from "../text/wording.js";
 import { adaptTool, type Tool, toolProblems } from "./adapt-tool.js";
 import { asHandoff, buildAnswerFormat, writeProblems } from "./envelope.js";
 import { LOOKUP, lookupTool } from "./lookup-tool.js";
-import { modelProblems, resolveModel, runToolLoop } from "./tool-loop.js";
+import { resolveModel, runToolLoop } from "./tool-loop.js";
 
 const MAX_TURNS = 10;
 
@@ -49,6 +51,14 @@ export interface AgentOptions<F extends Fields, Context, R, W, Refs, Result>
 
 type AnyAgent = AnyContract & ModelOptions<Values, unknown> & { offline?: AnyRun };
 
+const OPTIONS: OwnRules<AnyAgent> = {
+  instructions: ANY,
+  tools: ANY,
+  model: MODEL,
+  maxTurns: COUNT,
+  offline: FUNCTION,
+};
+
 function isText(instructions: unknown): instructions is string {
   return typeof instructions === "string" && instructions.trim() !== "";
 }
@@ -57,15 +67,12 @@ function ownTools({ refs }: StepDefinition): string[] {
   return refs.length > 0 ? [LOOKUP] : [];
 }
 
-function agentProblems(step: StepDefinition, { instructions, tools, model, maxTurns, offline }: AnyAgent): Problem[] {
+function agentProblems(step: StepDefinition, { instructions, tools }: AnyAgent): Problem[] {
   const { name } = step;
   const instructed = isText(instructions) || typeof instructions === "function";
   return [
     ...(instructed ? [] : [invalidOption(name, "has no instructions", "Give it text, or a function of its inputs.")]),
     ...(tools === undefined || typeof tools === "function" ? [] : toolProblems(name, tools, ownTools(step))),
-    ...modelProblems(name, model),
-    ...(maxTurns === undefined ? [] : countProblems(name, "maxTurns", maxTurns)),
-    ...(offline === undefined ? [] : functionProblems(name, "offline", offline)),
     ...writeProblems(step),
   ];
 }
@@ -112,7 +119,7 @@ export function agentStep(state: StateDefinition, name: string, options: AnyAgen
   const { instructions } = options;
   const step: StepDefinition = {
     kind: "agent",
-    ...parseContract(state, name, options),
+    ...parseContract(state, name, options, OPTIONS),
     ...(typeof instructions === "function" ? { variant: instructions } : { settings: instructions }),
     body: (attempt) => runAgent(step, options, attempt),
     problems: () => agentProblems(step, options),

@@ -1,22 +1,24 @@
 import type { Problem } from "../errors.js";
-import type { Model } from "../models/choose.js";
+import { MODEL, type Model } from "../models/choose.js";
 import { buildPrompt, extractJson, type Prompt } from "../models/prompt.js";
 import { countTokens, fits } from "../models/tokens.js";
+import { ANY, COUNT } from "../options/check-options.js";
 import { isPlainObject, type Values } from "../serialization/copy.js";
 import { type JsonSchema, toJsonSchema, toText } from "../serialization/json.js";
 import type { Field, Fields } from "../state/field.js";
 import { parseSlot, type SlotSpec } from "../state/slots.js";
 import {
   type Attempt,
+  type OwnRules,
   parseContract,
   type SharedOptions,
   type StateDefinition,
   type StepDefinition,
 } from "../steps/contract.js";
-import { countProblems, invalidOption } from "../steps/problems.js";
+import { invalidOption } from "../steps/problems.js";
 import { asHandoff, buildAnswerFormat, writeProblems, wrongShape } from "./envelope.js";
 import { extract } from "./extractive-summary.js";
-import { modelProblems, resolveModel, runToolLoop } from "./tool-loop.js";
+import { resolveModel, runToolLoop } from "./tool-loop.js";
 
 export interface SummaryOptions<F extends Fields, From extends SlotSpec<keyof F>, To extends keyof F & string>
   extends SharedOptions<F> {
@@ -28,6 +30,8 @@ export interface SummaryOptions<F extends Fields, From extends SlotSpec<keyof F>
 }
 
 type AnySummary = SummaryOptions<Fields, string, string>;
+
+const OPTIONS: OwnRules<AnySummary> = { from: ANY, to: ANY, maxTokens: COUNT.nonoptional(), model: MODEL };
 
 /** The part of the written field's schema that takes text, if any does. */
 function textSchemaOf({ state }: StepDefinition, to: string): JsonSchema | undefined {
@@ -50,8 +54,6 @@ function summaryProblems(step: StepDefinition, options: AnySummary): Problem[] {
   };
   return [
     ...misplaced.map((key) => invalidOption(name, `is a summary, and has "${key}"`, 'Use "from" and "to" alone.')),
-    ...countProblems(name, "maxTokens", options.maxTokens),
-    ...modelProblems(name, options.model),
     ...(textSchemaOf(step, to) ? writeProblems(step) : [notText]),
   ];
 }
@@ -103,7 +105,7 @@ async function summarise(step: StepDefinition, options: AnySummary, attempt: Att
 export function summaryStep(state: StateDefinition, name: string, options: AnySummary): StepDefinition {
   const step: StepDefinition = {
     kind: "summary",
-    ...parseContract(state, name, { ...options, reads: [options.from], writes: [options.to] }),
+    ...parseContract(state, name, { ...options, reads: [options.from], writes: [options.to] }, OPTIONS),
     settings: options.maxTokens,
     body: (attempt) => summarise(step, options, attempt),
     problems: () => summaryProblems(step, options),

@@ -2,9 +2,8 @@
 import { setMaxListeners } from "node:events";
 import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { type BaseMessage, HumanMessage } from "@langchain/core/messages";
-import type { Problem } from "../errors.js";
 import { callModel, type Reply, type Request, type ToolCall } from "../models/call.js";
-import { chooseModel, MODEL, type Model } from "../models/choose.js";
+import { chooseModel, type Model } from "../models/choose.js";
 import { diagnoseError } from "../models/diagnose.js";
 import { buildCorrection, type Prompt } from "../models/prompt.js";
 import type { JsonSchema } from "../serialization/json.js";
@@ -12,8 +11,7 @@ import { admitValue } from "../serialization/parse.js";
 import { AttemptError } from "../steps/attempt-error.js";
 import { elapsedMs } from "../steps/attempts.js";
 import type { Attempt } from "../steps/contract.js";
-import { invalidOption } from "../steps/problems.js";
-import { describeType, quoted } from "../text/wording.js";
+import { quoted } from "../text/wording.js";
 import type { Tool } from "./adapt-tool.js";
 import { runTool } from "./tools.js";
 
@@ -36,12 +34,6 @@ interface Conversation {
 }
 
 const SET_A_MODEL = "Set OPENAI_API_KEY, or pass a model";
-
-export function modelProblems(step: string, model: unknown): Problem[] {
-  return model === undefined || MODEL.fits(model)
-    ? []
-    : [invalidOption(step, `has ${describeType(model)} as its model`, `Give ${MODEL.expected}.`)];
-}
 
 /** The model for this attempt, or undefined when the step's rules should run. Either way, the run is told. */
 export async function resolveModel(

@@ -1,5 +1,5 @@
 import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
-import type { Rule } from "../options/check-options.js";
+import { z } from "zod";
 import { readEnv } from "../options/environment.js";
 
 /** Any LangChain chat model, or `"offline"` to run each agent's rules. */
@@ -7,10 +7,9 @@ export type Model = BaseChatModel | "offline";
 
 const DEFAULT_MODEL = "gpt-4.1-mini";
 
-export const MODEL: Rule = {
-  fits: (value) => value === "offline" || typeof (value as BaseChatModel | null)?.invoke === "function",
-  expected: 'a LangChain chat model, such as new ChatOpenAI({ model: "…" }), or "offline"',
-};
+export const MODEL = z
+  .custom<Model>((value) => value === "offline" || typeof (value as BaseChatModel | null)?.invoke === "function")
+  .describe('a LangChain chat model, such as new ChatOpenAI({ model: "…" }), or "offline"');
 
 async function defaultModel(): Promise<BaseChatModel | undefined> {
   const [apiKey, baseURL] = [readEnv("OPENAI_API_KEY"), readEnv("OPENAI_BASE_URL")];

@@ -1,55 +1,76 @@
 // TypeScript catches a misspelt option, but `tsx` and JavaScript do not, and one that is ignored fails silently.
+import { z } from "zod";
 import { BatonError, type Problem } from "../errors.js";
 import { describeType, didYouMean, quoted } from "../text/wording.js";
 
-export interface Rule {
-  fits(value: unknown): boolean;
-  /** Follows "Give ". */
-  expected: string;
-}
-
-export type Rules<Options> = Record<keyof Options, Rule>;
+/**
+ * A zod schema for each option. Its description follows "Give " in a refusal. An option may be left out, or be
+ * `undefined`, unless its schema ends in `.nonoptional()`. Options inside an option are a `z.strictObject()`.
+ */
+export type Rules<Options = Record<string, unknown>> = Record<keyof Options, z.ZodType>;
 
 /** `fault` follows the name of whatever was given the options. */
 export type OptionFault = [fault: string, fix: string];
 
 /** For a value that is checked where it is used. */
-export const ANY: Rule = { fits: () => true, expected: "anything" };
-export const TEXT: Rule = { fits: (value) => typeof value === "string", expected: "text" };
-export const FLAG: Rule = { fits: (value) => typeof value === "boolean", expected: "true or false" };
-export const FUNCTION: Rule = { fits: (value) => typeof value === "function", expected: "a function" };
-export const COUNT: Rule = {
-  fits: (value) => Number.isSafeInteger(value) && (value as number) >= 1,
-  expected: "a whole number, at least 1",
-};
-export const SIGNAL: Rule = {
-  fits: (value) => value === null || typeof (value as AbortSignal).addEventListener === "function",
-  expected: "an AbortController's signal",
-};
+export const ANY = z.unknown();
+export const TEXT = z.string().describe("text");
+export const FLAG = z.boolean().describe("true or false");
+export const FUNCTION = z.custom((value) => typeof value === "function").describe("a function");
+export const COUNT = z.int().min(1).describe("a whole number, at least 1");
+export const SIGNAL = z
+  .custom<AbortSignal | null>(
+    (value) => value === null || typeof (value as AbortSignal).addEventListener === "function",
+  )
+  .describe("an AbortController's signal");
 
-export function allowing(...keys: string[]): Record<string, Rule> {
-  return Object.fromEntries(keys.map((key) => [key, ANY]));
+// A refusal stays short, whatever it was given.
+const MAX_FAULTS = 10;
+const MAX_NAME = 100;
+
+type Wording = (option: string, value: unknown) => string;
+
+const asItsOption: Wording = (option, value) =>
+  `has ${typeof value === "number" ? value : describeType(value)} as its "${option}"`;
+
+function unwrap(schema: z.ZodType): z.ZodType {
+  return schema instanceof z.ZodOptional || schema instanceof z.ZodNonOptional
+    ? unwrap(schema.unwrap() as z.ZodType)
+    : schema;
 }
 
-/** An option that is `undefined` counts as left out. */
-export function optionFaults(options: unknown, rules: Record<string, Rule>): OptionFault[] {
-  if (options === undefined) return [];
+function valueFaults(option: string, value: unknown, rule: z.ZodType, word: Wording): OptionFault[] {
+  if (value === undefined && !(rule instanceof z.ZodNonOptional)) return [];
+  const schema = unwrap(rule);
+  const issue = rule.safeParse(value, { jitless: true }).error?.issues[0];
+  if (!issue) return [];
+  if (schema instanceof z.ZodObject && value !== undefined) {
+    const inner = optionFaults(value, schema.shape, word);
+    if (inner.length > 0) return inner.map(([fault, fix]) => [`has a ${option} that ${fault}`, fix]);
+  }
+  const expected = rule.description ?? schema.description;
+  return [[word(option, value), expected ? `Give ${expected}.` : `${issue.message}.`]];
+}
+
+export function optionFaults(options: unknown, rules: Rules, word: Wording = asItsOption): OptionFault[] {
   const known = Object.keys(rules);
-  if (typeof options !== "object" || options === null || Array.isArray(options))
+  if (options === null || Array.isArray(options) || !["object", "undefined"].includes(typeof options))
     return [[`has ${describeType(options)} as its options`, `Give an object with ${quoted(known, "or")}.`]];
-  return Object.entries(options).flatMap(([key, value]): OptionFault[] => {
-    if (value === undefined) return [];
-    const rule = Object.hasOwn(rules, key) ? rules[key] : undefined;
-    if (!rule)
+  const given = (options ?? {}) as Record<string, unknown>;
+  const unknown = Object.keys(given).filter((key) => given[key] !== undefined && !Object.hasOwn(rules, key));
+  return [
+    ...unknown.slice(0, MAX_FAULTS).map((whole): OptionFault => {
+      const key = whole.slice(0, MAX_NAME);
       return [
-        [`has the unknown option "${key}"`, `Remove it.${didYouMean(key, known) || ` It takes ${quoted(known)}.`}`],
+        `has the unknown option "${key}"`,
+        `Remove it.${didYouMean(key, known) || ` It takes ${quoted(known)}.`}`,
       ];
-    const shown = typeof value === "number" ? value : describeType(value);
-    return rule.fits(value) ? [] : [[`has ${shown} as its "${key}"`, `Give ${rule.expected}.`]];
-  });
+    }),
+    ...Object.entries(rules).flatMap(([option, rule]) => valueFaults(option, given[option], rule, word)),
+  ];
 }
 
-export function definitionProblems(subject: string, options: unknown, rules: Record<string, Rule>): Problem[] {
+export function definitionProblems(subject: string, options: unknown, rules: Rules): Problem[] {
   return optionFaults(options, rules).map(([fault, fix]) => ({
     code: "invalid_option",
     message: `${subject} ${fault}.`,
@@ -57,7 +78,7 @@ export function definitionProblems(subject: string, options: unknown, rules: Rec
   }));
 }
 
-export function checkOptions(call: string, options: unknown, rules: Record<string, Rule>): void {
+export function checkOptions(call: string, options: unknown, rules: Rules): void {
   const faults = optionFaults(options, rules).map(([fault, fix]) => `The call to ${call}() ${fault}. ${fix}`);
   if (faults.length > 0) throw new BatonError("invalid_input", faults.join("\n"));
 }

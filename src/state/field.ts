@@ -3,10 +3,11 @@ import { DefinitionError, type Problem } from "../errors.js";
 import {
   definitionProblems,
   FLAG,
+  FUNCTION,
   type OptionFault,
   optionFaults,
-  type Rule,
   type Rules,
+  TEXT,
 } from "../options/check-options.js";
 import { hasDefault, innerSchema, type Schema, zodDefinition } from "../serialization/schema.js";
 import { didYouMean, quoted } from "../text/wording.js";
@@ -39,10 +40,7 @@ export interface Field<S extends z.ZodType = z.ZodType> {
 export type Fields = Record<string, Field>;
 
 const OPTIONS: Rules<FieldOptions<unknown>> = {
-  merge: {
-    fits: (merge) => ["string", "function"].includes(typeof merge),
-    expected: "a strategy's name, or a function",
-  },
+  merge: z.union([TEXT, FUNCTION]).describe("a strategy's name, or a function"),
   sensitive: FLAG,
 };
 /** Checked with the state, where the field has a name. */
@@ -81,12 +79,12 @@ function mayBeList(schema: Schema): boolean {
   return ["array", "set", "pipe", "union", "any", "unknown", "custom"].includes(type) || (!!inner && mayBeList(inner));
 }
 
-const SCHEMA: Rule = { fits: (schema) => !!(schema as Schema | null)?._zod, expected: "a zod 4 schema" };
+const SCHEMA = z.custom((schema) => !!(schema as Schema | null)?._zod).describe("a zod 4 schema");
 
 function faultIn(name: string, field: Field): OptionFault | undefined {
   const engineKey = name in Object.prototype || name === "lg_name" || /^$|^__|[?:]/.test(name);
   if (engineKey || BUILT_IN_READS.includes(name)) return ["has a name that Baton or LangGraph reserves", "Rename it."];
-  if (!field?.layer || !SCHEMA.fits(field.schema)) {
+  if (!field?.layer || !SCHEMA.safeParse(field.schema).success) {
     return ["is not a fact or an output", "Declare it as fact(schema) or output(schema), with a zod 4 schema."];
   }
   if (typeof field.merge === "string" && !STRATEGIES.includes(field.merge)) {

@@ -1,16 +1,19 @@
+import type { Problem } from "../errors.js";
+import { FUNCTION } from "../options/check-options.js";
 import type { Values } from "../serialization/copy.js";
 import type { Fields } from "../state/field.js";
 import {
   type AnyContract,
   type ContractOptions,
   type Inputs,
+  type OwnRules,
   parseContract,
   type Run,
   type StateDefinition,
   type StepContext,
   type StepDefinition,
 } from "./contract.js";
-import { functionProblems } from "./problems.js";
+import { optionProblems } from "./problems.js";
 
 export interface CodeOptions<F extends Fields, Context, R, W, Refs, Result> extends ContractOptions<F, R, W, Refs> {
   run: Run<Inputs<F, R, Refs>, Context, W, Result>;
@@ -18,12 +21,15 @@ export interface CodeOptions<F extends Fields, Context, R, W, Refs, Result> exte
 
 export type AnyRun = (inputs: Values, ctx: StepContext) => unknown;
 
-export function codeStep(state: StateDefinition, name: string, options: AnyContract & { run: AnyRun }): StepDefinition {
+type AnyCode = AnyContract & { run: AnyRun };
+
+const OPTIONS: OwnRules<AnyCode> = { run: FUNCTION.nonoptional() };
+
+export function codeStep(state: StateDefinition, name: string, options: AnyCode): StepDefinition {
   return {
     kind: "step",
-    ...parseContract(state, name, options),
+    ...parseContract(state, name, options, OPTIONS),
     body: ({ inputs, ctx }) => options.run(inputs, ctx),
-    problems: () => functionProblems(name, "run", options.run),
   };
 }
 
@@ -31,6 +37,6 @@ export function codeStep(state: StateDefinition, name: string, options: AnyContr
 export function withBody(step: StepDefinition, run: AnyRun): StepDefinition {
   const writes = step.writes.map((slot) => (slot.name === step.by ? { ...slot, optional: true } : slot));
   const { variant: _, ...rest } = step;
-  const problems = (): ReturnType<typeof functionProblems> => functionProblems(step.name, "run", run);
+  const problems = (): Problem[] => optionProblems(step.name, { run }, OPTIONS);
   return { ...rest, writes, body: ({ inputs, ctx }) => run(inputs, ctx), replaced: true, problems };
 }

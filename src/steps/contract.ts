@@ -1,7 +1,8 @@
 // What every kind of step declares, and the types that follow from it.
-import type { z } from "zod";
+import { z } from "zod";
 import type { Problem } from "../errors.js";
 import type { Model } from "../models/choose.js";
+import { ANY, COUNT, type Rules } from "../options/check-options.js";
 import { fingerprint } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
 import { schemaFingerprint } from "../serialization/json.js";
@@ -81,6 +82,26 @@ export interface ContractOptions<F extends Fields, R, W, Refs> extends SharedOpt
   refs?: readonly Refs[];
 }
 
+// A timer cannot be set for longer.
+const MAX_MS = 2 ** 31 - 1;
+const milliseconds = (least: number): z.ZodType =>
+  z.number().min(least).max(MAX_MS).describe(`a number of milliseconds from ${least} to ${MAX_MS}`);
+
+const CONTRACT_OPTIONS: Rules<AnyContract> = {
+  retry: z.strictObject({ attempts: COUNT.nonoptional(), backoffMs: milliseconds(0).optional() }),
+  timeoutMs: milliseconds(1),
+  version: ANY,
+  maxInputTokens: COUNT,
+  onError: z.literal("continue").describe('"continue", or remove it'),
+  allowSensitive: ANY,
+  reads: ANY,
+  writes: ANY,
+  refs: ANY,
+};
+
+/** The rules for the options that a kind of step adds to the contract's. */
+export type OwnRules<Options> = Rules<Omit<Options, keyof AnyContract>>;
+
 /** What `defineState` was given, shared by all of its steps. */
 export interface StateDefinition {
   fields: Fields;
@@ -118,6 +139,7 @@ export interface StepDefinition {
   refs: Slot[];
   writes: Slot[];
   options: SharedOptions<Fields>;
+  rules: Rules;
   /** A person's step has a question instead. */
   body?: Body;
   question?: (inputs: Values) => string;
@@ -127,7 +149,7 @@ export interface StepDefinition {
   settings?: unknown;
   variant?: (inputs: Values) => string;
   replaced?: boolean;
-  /** Faults in the options of this kind of step. It is called only when every listed field exists. */
+  /** Faults that `rules` cannot find. It is called only when every listed field exists. */
   problems?: () => Problem[];
 }
 
@@ -138,10 +160,19 @@ export function parseContract(
   state: StateDefinition,
   name: string,
   options: AnyContract,
-): Pick<StepDefinition, "name" | "state" | "reads" | "refs" | "writes" | "options"> {
+  own: Rules,
+): Pick<StepDefinition, "name" | "state" | "reads" | "refs" | "writes" | "options" | "rules"> {
   const refs = parseSlotList(options.refs);
   const reads = parseSlotList(options.reads).filter((read) => !refs.some((ref) => ref.name === read.name));
-  return { name, state, reads, refs, writes: parseSlotList(options.writes), options };
+  return {
+    name,
+    state,
+    reads,
+    refs,
+    writes: parseSlotList(options.writes),
+    options,
+    rules: { ...CONTRACT_OPTIONS, ...own },
+  };
 }
 
 export function parseSlotList(specs: readonly string[] | undefined): Slot[] {

@@ -1,14 +1,17 @@
+import { z } from "zod";
+import { ANY, FUNCTION, TEXT } from "../options/check-options.js";
 import type { Values } from "../serialization/copy.js";
 import type { Fields } from "../state/field.js";
 import {
   type AnyContract,
   type ContractOptions,
   type Inputs,
+  type OwnRules,
   parseContract,
   type StateDefinition,
   type StepDefinition,
 } from "./contract.js";
-import { functionProblems, invalidOption } from "./problems.js";
+import { invalidOption } from "./problems.js";
 
 export interface HumanOptions<F extends Fields, R, W, Refs, By>
   extends Pick<ContractOptions<F, R, W, Refs>, "reads" | "writes" | "refs" | "version" | "allowSensitive"> {
@@ -19,9 +22,14 @@ export interface HumanOptions<F extends Fields, R, W, Refs, By>
 
 type AnyHuman = AnyContract & { question: string | ((inputs: Values) => string); by?: string };
 
+const OPTIONS: OwnRules<AnyHuman> = {
+  question: z.union([TEXT, FUNCTION]).describe("text, or a function of its inputs").nonoptional(),
+  by: ANY,
+};
+
 export function humanStep(state: StateDefinition, name: string, options: AnyHuman): StepDefinition {
   const { question, by } = options;
-  const contract = parseContract(state, name, options);
+  const contract = parseContract(state, name, options, OPTIONS);
   const answered = contract.writes.filter((slot) => slot.name !== by);
   const untimed = invalidOption(
     name,
@@ -34,9 +42,6 @@ export function humanStep(state: StateDefinition, name: string, options: AnyHuma
     writes: by === undefined ? answered : [...answered, { name: by, optional: false }],
     by,
     question: typeof question === "string" ? () => question : question,
-    problems: () => [
-      ...(typeof question === "string" ? [] : functionProblems(name, "question", question)),
-      ...(options.timeoutMs === undefined ? [] : [untimed]),
-    ],
+    problems: () => (options.timeoutMs === undefined ? [] : [untimed]),
   };
 }

@@ -1,7 +1,7 @@
 // Faults that a step has on its own, wherever it stands in a flow.
 
 import { DefinitionError, type Problem } from "../errors.js";
-import { allowing, optionFaults } from "../options/check-options.js";
+import { optionFaults, type Rules } from "../options/check-options.js";
 import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
 import { slotNames } from "../state/slots.js";
 import { describeType, didYouMean } from "../text/wording.js";
@@ -22,22 +22,10 @@ export function nameProblems(name: string): Problem[] {
   ];
 }
 
-export function countProblems(step: string, option: string, value: unknown, least = 1): Problem[] {
-  const fits =
-    typeof value === "number" &&
-    value >= least &&
-    value < 2 ** 31 &&
-    (option.endsWith("Ms") || Number.isInteger(value));
-  const fix = `Give it a whole number from ${least} to ${2 ** 31 - 1}.`;
-  return fits
-    ? []
-    : [invalidOption(step, `has ${option} set to ${typeof value === "number" ? value : describeType(value)}`, fix)];
-}
-
-export function functionProblems(step: string, option: string, value: unknown): Problem[] {
-  return typeof value === "function"
-    ? []
-    : [invalidOption(step, `has ${describeType(value)} as its ${option}`, "Give it a function.")];
+export function optionProblems(step: string, options: unknown, rules: Rules): Problem[] {
+  const word = (option: string, value: unknown): string =>
+    typeof value === "number" ? `has ${option} set to ${value}` : `has ${describeType(value)} as its ${option}`;
+  return optionFaults(options, rules, word).map(([fault, fix]) => invalidOption(step, fault, fix));
 }
 
 /** `verb` completes `Step "x" … "field"`; with no step, the workflow is the subject. Only a read may name a built-in. */
@@ -63,49 +51,6 @@ export function sensitiveFields(fields: Fields): Set<string> {
   return new Set(Object.keys(fields).filter((name) => fields[name]?.sensitive));
 }
 
-const SHARED_OPTIONS = [
-  "retry",
-  "timeoutMs",
-  "version",
-  "maxInputTokens",
-  "onError",
-  "allowSensitive",
-  "reads",
-  "writes",
-  "refs",
-];
-const OWN_OPTIONS: Record<StepDefinition["kind"], string[]> = {
-  step: ["run"],
-  agent: ["instructions", "tools", "model", "maxTurns", "offline"],
-  human: ["question", "by"],
-  summary: ["from", "to", "maxTokens", "model"],
-};
-
-export function unknownOptions(step: string, options: unknown, known: string[]): Problem[] {
-  return optionFaults(options, allowing(...known)).map(([fault, fix]) => invalidOption(step, fault, fix));
-}
-
-function retryProblems(step: string, retry: StepDefinition["options"]["retry"]): Problem[] {
-  const faults = optionFaults(retry, allowing("attempts", "backoffMs"));
-  if (faults.length > 0) return faults.map(([fault, fix]) => invalidOption(step, `has a retry that ${fault}`, fix));
-  return retry ? countProblems(step, "retry.attempts", retry.attempts) : [];
-}
-
-function optionProblems({ name, kind, options }: StepDefinition): Problem[] {
-  const { retry, timeoutMs, maxInputTokens, onError } = options;
-  const counts = { "retry.backoffMs": retry?.backoffMs, timeoutMs, maxInputTokens };
-  return [
-    ...unknownOptions(name, options, [...SHARED_OPTIONS, ...OWN_OPTIONS[kind]]),
-    ...retryProblems(name, retry),
-    ...Object.entries(counts).flatMap(([option, value]) =>
-      value === undefined ? [] : countProblems(name, option, value, option === "retry.backoffMs" ? 0 : 1),
-    ),
-    ...(onError === undefined || onError === "continue"
-      ? []
-      : [invalidOption(name, "has an unknown onError", 'Use "continue", or remove it.')]),
-  ];
-}
-
 export function stepProblems(step: StepDefinition, fields: Fields, sensitive: ReadonlySet<string>): Problem[] {
   const { name, kind, reads, refs, writes, options } = step;
   const allowed = options.allowSensitive ?? [];
@@ -121,7 +66,7 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Re
       : slotNames([...reads, ...refs]).filter((field) => sensitive.has(field) && !allowed.includes(field));
   return [
     ...nameProblems(name),
-    ...optionProblems(step),
+    ...optionProblems(name, options, step.rules),
     ...unknown,
     ...exposed.map(
       (field): Problem => ({

@@ -9,19 +9,25 @@ import { strategyName } from "../state/merge.js";
 import { parseSlot, slotNames } from "../state/slots.js";
 import { parseSlotList, type StepDefinition, stepVersion } from "../steps/contract.js";
 import {
-  countProblems,
-  functionProblems,
   invalidOption,
   nameProblems,
+  optionProblems,
   sensitiveFields,
   stepProblems,
   unknownFields,
-  unknownOptions,
 } from "../steps/problems.js";
 import { DEFINITION } from "../steps/step.js";
 import { describeType } from "../text/wording.js";
 import type { WorkflowDefinition } from "./definition.js";
-import type { Element, Flow, FlowItem, NamedElement } from "./elements.js";
+import {
+  BRANCH_OPTIONS,
+  type Element,
+  type Flow,
+  type FlowItem,
+  FOR_EACH_OPTIONS,
+  type NamedElement,
+  REPEAT_OPTIONS,
+} from "./elements.js";
 import { type FieldShape, type FlowShape, listNodes, type NodeShape } from "./shape.js";
 
 export interface WorkflowSource {
@@ -40,35 +46,31 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Set<s
   const { name } = element;
   switch (element.kind) {
     case "branch": {
-      const { reads, choose, cases } = element.options;
+      const { reads, cases } = element.options;
       return [
         ...nameProblems(name),
-        ...unknownOptions(name, element.options, ["reads", "choose", "cases"]),
+        ...optionProblems(name, element.options, BRANCH_OPTIONS),
         ...unknownFields(fields, name, "reads", slotNames(parseSlotList(reads))),
-        ...functionProblems(name, "choose", choose),
         ...(Object.keys(cases ?? {}).length > 0 ? [] : [invalidOption(name, "has no cases", "Give it at least one.")]),
       ];
     }
     case "repeat":
       return [
         ...nameProblems(name),
-        ...unknownOptions(name, element.options, ["flow", "reads", "until", "max"]),
+        ...optionProblems(name, element.options, REPEAT_OPTIONS),
         ...unknownFields(fields, name, "reads", slotNames(parseSlotList(element.options.reads))),
-        ...functionProblems(name, "until", element.options.until),
-        ...countProblems(name, "max", element.options.max),
       ];
     case "forEach": {
-      const { over, as, collect = {}, concurrency = 1 } = element.options;
+      const { over, as, collect = {} } = element.options;
       return [
         ...nameProblems(name),
-        ...unknownOptions(name, element.options, ["over", "as", "flow", "collect", "concurrency"]),
+        ...optionProblems(name, element.options, FOR_EACH_OPTIONS),
         ...unknownFields(fields, name, "goes over", [parseSlot(String(over)).name]),
         ...unknownFields(fields, name, "names each item", [as]),
         ...unknownFields(fields, name, "collects", [
           ...Object.keys(collect),
           ...slotNames(parseSlotList(Object.values(collect))),
         ]),
-        ...(concurrency === Number.POSITIVE_INFINITY ? [] : countProblems(name, "concurrency", concurrency)),
       ];
     }
     default:

@@ -1,5 +1,7 @@
 // The parts of a flow, as a user writes them.
 
+import { z } from "zod";
+import { ANY, COUNT, FUNCTION, type Rules } from "../options/check-options.js";
 import type { Values } from "../serialization/copy.js";
 import type { Fields } from "../state/field.js";
 import type { OutputsOf, SlotSpec } from "../state/slots.js";
@@ -19,6 +21,12 @@ export interface BranchOptions<F extends Fields, R, Case extends string> {
   cases: Record<Case, Flow | FlowItem>;
 }
 
+export const BRANCH_OPTIONS: Rules<BranchOptions<Fields, string, string>> = {
+  reads: ANY,
+  choose: FUNCTION.nonoptional(),
+  cases: ANY,
+};
+
 export interface RepeatOptions<F extends Fields, R> {
   flow: Flow | FlowItem;
   reads: readonly R[];
@@ -27,6 +35,13 @@ export interface RepeatOptions<F extends Fields, R> {
   /** After this many rounds the run pauses for review. */
   max: number;
 }
+
+export const REPEAT_OPTIONS: Rules<RepeatOptions<Fields, string>> = {
+  flow: ANY,
+  reads: ANY,
+  until: FUNCTION.nonoptional(),
+  max: COUNT.nonoptional(),
+};
 
 type ListFields<F extends Fields> = {
   [K in keyof F]: [Extract<OutputsOf<F>[K], Iterable<unknown> & object>] extends [never]
@@ -46,6 +61,16 @@ export interface ForEachOptions<F extends Fields> {
   /** How many items are in flight at once; 8 by default. */
   concurrency?: number;
 }
+
+export const FOR_EACH_OPTIONS: Rules<ForEachOptions<Fields>> = {
+  over: ANY,
+  as: ANY,
+  flow: ANY,
+  collect: ANY,
+  concurrency: z
+    .union([COUNT, z.literal(Number.POSITIVE_INFINITY)])
+    .describe("a whole number, at least 1, or Infinity"),
+};
 
 interface Routing {
   reads: readonly string[];
