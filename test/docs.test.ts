@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, posix } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
@@ -23,10 +23,12 @@ const blocks = pages.flatMap((page) =>
 function layOut() {
   const dir = tempDir();
   for (const name of ["node_modules", "src"]) symlinkSync(join(root, name), join(dir, name), "junction");
+  for (const name of ["tsconfig.json", "vitest.config.ts", "test/support"])
+    cpSync(join(root, name), join(dir, name), { recursive: true });
   writeFileSync(join(dir, "package.json"), '{ "type": "module" }');
   for (const { path, code } of blocks) {
     mkdirSync(dirname(join(dir, path)), { recursive: true });
-    writeFileSync(join(dir, path), code.replaceAll('"langgraph-baton"', '"./src/index.js"'));
+    writeFileSync(join(dir, path), code);
   }
   return dir;
 }

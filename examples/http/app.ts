@@ -1,7 +1,7 @@
 // Durable runs behind HTTP. docs/serving.md lists the routes.
 import { createServer, type IncomingMessage, type Server } from "node:http";
+import { BatonError, type Run, type RunEvent, type Runs } from "langgraph-baton";
 import { z } from "zod";
-import { BatonError, type Run, type RunEvent, type Runs } from "../../src/index.js";
 import type { Authenticate, User } from "../users.js";
 import { HttpError, Reply, readBody } from "./wire.js";
 

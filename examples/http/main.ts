@@ -1,5 +1,5 @@
 import type { AddressInfo } from "node:net";
-import { openDatabase } from "../../src/index.js";
+import { openDatabase } from "langgraph-baton";
 import { bearerTokens } from "../users.js";
 import { createApp } from "./app.js";
 import { refund } from "./refund.js";

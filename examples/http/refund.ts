@@ -1,6 +1,7 @@
 // A small workflow to serve. Put your own in its place.
+
+import { defineState, fact, workflow } from "langgraph-baton";
 import { z } from "zod";
-import { defineState, fact, workflow } from "../../src/index.js";
 
 const state = defineState({
   cents: fact(z.bigint().positive()),

@@ -1,7 +1,7 @@
 // JSON in, and JSON or server-sent events out.
 import type { IncomingMessage, ServerResponse } from "node:http";
+import type { RunEvent } from "langgraph-baton";
 import { z } from "zod";
-import type { RunEvent } from "../../src/index.js";
 
 const MAX_BYTES = 1_000_000;
 

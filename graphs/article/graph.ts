@@ -1,4 +1,4 @@
-import { workflow } from "../../src/index.js";
+import { workflow } from "langgraph-baton";
 import sample from "./sample.json" with { type: "json" };
 import { state } from "./state.js";
 import { checkClaims, checkEdit, editor, pickPassages, qualityGate, researcher, writer } from "./steps.js";

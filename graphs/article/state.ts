@@ -1,5 +1,5 @@
+import { defineState, fact, output } from "langgraph-baton";
 import { z } from "zod";
-import { defineState, fact, output } from "../../src/index.js";
 
 const length = z.object({ min: z.number(), target: z.number(), max: z.number() });
 /** Paragraphs of the sources, each as a list of sentences. */

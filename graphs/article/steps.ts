@@ -1,4 +1,4 @@
-import { handoff } from "../../src/index.js";
+import { handoff } from "langgraph-baton";
 import { lengthFor, reviewOf } from "./quality.js";
 import { editDraft, settleEdit } from "./rules/edit.js";
 import { CLAIM_WORDS, keyClaims, passagesFor } from "./rules/research.js";

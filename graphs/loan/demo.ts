@@ -1,6 +1,6 @@
 // Starts the sample, closes the database while the run waits, opens it again and answers.
 import { existsSync } from "node:fs";
-import { type AuditEntry, countTokens, openDatabase, type Run } from "../../src/index.js";
+import { type AuditEntry, countTokens, openDatabase, type Run } from "langgraph-baton";
 import { loan } from "./graph.js";
 import sample from "./sample.json" with { type: "json" };
 

@@ -1,11 +1,5 @@
-import { execFile } from "node:child_process";
-import { readdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { promisify } from "node:util";
+import { openDatabase } from "langgraph-baton";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { openDatabase } from "../../src/index.js";
-import { root, tempDir } from "../../test/support/files.js";
-import { answers, mockOpenAI, promptOf } from "../../test/support/mock-openai.js";
 import { loan } from "./graph.js";
 import sample from "./sample.json" with { type: "json" };
 
@@ -87,29 +81,4 @@ test("asks the bureau again when it is down for a moment", async () => {
     .mockRejectedValueOnce(new Error("503"))
     .mockResolvedValue({ creditScore: 800, debtRatio: 0.1 });
   expect((await (await loans({ bureau })).start(sample)).result.approvalDecision).toBe("approved");
-});
-
-test("with a model, the agent that writes the offer is told nothing about the applicant", async () => {
-  const fields = {
-    applicantName: "Priya Raman",
-    income: 1_800_000,
-    employer: "Kestrel Freight Ltd",
-    loanAmount: 500_000,
-  };
-  const { requests } = await mockOpenAI(answers({ ...fields, parsedFields: fields }), answers({ offer: "Good news." }));
-  const run = await (await loans()).start({ ...sample, applicantId: "A-1002" });
-  expect(run).toMatchObject({ offline: false, result: { offer: "Good news." } });
-  expect(requests.map((request) => /Priya|Kestrel|A-1002/.test(promptOf(request)))).toEqual([true, false]);
-});
-
-test("the demo runs twice, on the database that .env names", async () => {
-  const cwd = tempDir();
-  writeFileSync(join(cwd, ".env"), "BATON_DB=kept/loans.db\n");
-  const args = [join(root, "node_modules/tsx/dist/cli.mjs"), join(root, "graphs/loan/demo.ts")];
-  for (const _ of [1, 2]) {
-    const { stdout, stderr } = await promisify(execFile)(process.execPath, args, { cwd });
-    expect(stdout).toMatch(/Offer: .*approved.*writeOffer .* approvalDecision, loanAmount\n/s);
-    expect(stderr).toBe("");
-  }
-  expect(readdirSync(cwd).sort()).toEqual([".env", "kept"]);
 });

@@ -1,5 +1,5 @@
+import { defineState, fact, output } from "langgraph-baton";
 import { z } from "zod";
-import { defineState, fact, output } from "../../src/index.js";
 import { clients } from "./clients.js";
 
 const parsed = z.object({

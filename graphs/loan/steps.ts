@@ -1,4 +1,4 @@
-import { type Envelope, handoff } from "../../src/index.js";
+import { type Envelope, handoff } from "langgraph-baton";
 import { readDocuments } from "./rules/documents.js";
 import { state } from "./state.js";
 

@@ -1,5 +1,5 @@
 // Fits a vendor's notes into a summary of bounded size. Wording gives way before any claim does.
-import { countTokens } from "../../src/index.js";
+import { countTokens } from "langgraph-baton";
 import type { Evidence, Summary } from "./state.js";
 
 /** Three of these, in a list, stay under 600 with room for another tokenizer to count differently. */

@@ -1,4 +1,4 @@
-import { parallel, workflow } from "../../src/index.js";
+import { parallel, workflow } from "langgraph-baton";
 import sample from "./sample.json" with { type: "json" };
 import { state } from "./state.js";
 import { checkQuotes, compare, readCompliance, readDeployment, readPricing, splitPages, summarize } from "./steps.js";

@@ -1,5 +1,5 @@
+import { countTokens, defineState, fact, output } from "langgraph-baton";
 import { z } from "zod";
-import { countTokens, defineState, fact, output } from "../../src/index.js";
 
 const name = z
   .string()

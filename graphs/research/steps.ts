@@ -1,4 +1,4 @@
-import { handoff } from "../../src/index.js";
+import { handoff } from "langgraph-baton";
 import { fitSummary } from "./budget.js";
 import { checkClaims, claimsOn } from "./rules/claims.js";
 import { deploymentOn } from "./rules/deployment.js";

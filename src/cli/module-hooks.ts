@@ -6,6 +6,12 @@ type Resolved = ResolveFnOutput | Promise<ResolveFnOutput>;
 
 const CHECKOUT = import.meta.url.endsWith(".ts") ? new URL("../..", import.meta.url).href : undefined;
 
+/** The same as `paths` in tsconfig.json, which tsx reads only when it starts in the checkout's root. */
+const SOURCES = new Map([
+  ["langgraph-baton", "src/index.ts"],
+  ["langgraph-baton/http", "src/server/index.ts"],
+]);
+
 /** Outside a "type": "module" package, TypeScript would become CommonJS, and load a second copy of all it imports. */
 function asModule(resolved: ResolveFnOutput): ResolveFnOutput {
   if (!resolved.format?.startsWith("commonjs") || !/^file:[^?]*\.tsx?(\?|$)/.test(resolved.url)) return resolved;
@@ -22,7 +28,7 @@ export function resolve(
 ): Resolved {
   if (![...context.conditions].includes("import")) return next(specifier, context);
   // In a checkout the package's own name would lead to its build, which may be stale.
-  const own = specifier === "langgraph-baton" && CHECKOUT && context.parentURL?.startsWith(CHECKOUT);
-  const resolved = next(own ? `${CHECKOUT}src/index.ts` : specifier, context);
+  const source = CHECKOUT && context.parentURL?.startsWith(CHECKOUT) && SOURCES.get(specifier);
+  const resolved = next(source ? `${CHECKOUT}${source}` : specifier, context);
   return "then" in resolved ? resolved.then(asModule) : asModule(resolved);
 }

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
@@ -8,6 +8,10 @@ import { fork, project, start } from "./project.js";
 
 test("what new writes passes lint, types and tests untouched, and runs", { timeout: 400_000 }, async () => {
   const { dir, write } = fork();
+  write("dist/src/index.js", 'throw new Error("The stale build was loaded.");');
+  write("dist/src/index.d.ts", "export {};");
+  for (const name of ["vitest.config.ts", "test/support"])
+    cpSync(join(root, name), join(dir, name), { recursive: true });
   const baton = (...args) => start(dir, args, { command: join(dir, "bin", "baton.js") }).ended;
   for (const name of ["order-review", "class", "2fa", "Long_".repeat(8)])
     expect((await baton("new", name)).status).toBe(0);
@@ -21,9 +25,9 @@ test("what new writes passes lint, types and tests untouched, and runs", { timeo
   await tool("tsc", "-p", "tsconfig.new.json");
   expect((await tool("vitest", "run", "graphs/order-review", "--maxWorkers=1")).stdout).toContain("3 passed");
 
-  // In a checkout the package's own name means the source too, though nothing has been built.
+  // The package's own name means the source, and so does a fork's own path to it.
   const graph = readFileSync(join(dir, "graphs/class/graph.ts"), "utf8");
-  write("graphs/class/graph.ts", graph.replace("../../src/index.js", "langgraph-baton"));
+  write("graphs/class/graph.ts", graph.replace("langgraph-baton", "../../src/index.js"));
   expect((await baton("run", "class", "--json")).json().result.reply).toBe("Dear Ada, we will answer this week.");
 });
 

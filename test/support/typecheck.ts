@@ -6,7 +6,6 @@ import { root } from "./files.js";
 export function typeErrors(files: string[], sources: Record<string, string> = {}) {
   const { config } = ts.readConfigFile(join(root, "tsconfig.json"), ts.sys.readFile);
   const { options } = ts.parseJsonConfigFileContent(config, ts.sys, root);
-  options.paths = { "langgraph-baton": [join(root, "src/index.ts")] };
   const host = ts.createCompilerHost(options);
   const { readFile, fileExists } = host;
   host.readFile = (name) => sources[name] ?? readFile(name);

@@ -61,7 +61,7 @@ export default async function create({ project }: Call, _flags: object, name: st
   if (id) throw wrongCall(`langgraph.json already has "${id}". Choose another name.`);
 
   const inCheckout = ["index.ts", "define-state.ts"].every((file) => existsSync(join(root, "src", file)));
-  const files = filesFor(name, inCheckout ? "../../src/index.js" : "langgraph-baton");
+  const files = filesFor(name);
   // Baton is an ES module, and so is the new workflow, whatever the project around it is.
   if (!isModule(graphs)) files["package.json"] = '{\n  "type": "module"\n}\n';
   const text = withGraph(project.config ? readText(config) : EMPTY_CONFIG, name);

@@ -1,15 +1,12 @@
 // The files of a new workflow, laid out as the formatter would.
 
-/** `library` is how they import Baton. */
-export function filesFor(name: string, library: string): Record<string, string> {
+export function filesFor(name: string): Record<string, string> {
   const camel = name.replace(/[-_]+(.?)/gu, (_, letter: string) => letter.toUpperCase());
   // With the suffix, no name can be a reserved word or clash with an import.
   const constant = /^\p{L}/u.test(camel) ? `${camel}Workflow` : `workflow${camel}`;
-  const from = (names: string): string => `import { ${names} } from "${library}";`;
-  const inOrder = (packaged: string, own: string): string =>
-    (library.startsWith(".") ? [packaged, own] : [own, packaged]).join("\n");
 
-  const state = `${inOrder('import { z } from "zod";', from("defineState, fact, output"))}
+  const state = `import { defineState, fact, output } from "langgraph-baton";
+import { z } from "zod";
 
 // A fact is written once and kept. An output leaves the state after its last reader.
 export const state = defineState({
@@ -47,7 +44,7 @@ export const approve = state.human("approve", {
 });
 `;
 
-  const graph = `${from("workflow")}
+  const graph = `import { workflow } from "langgraph-baton";
 import sample from "./sample.json" with { type: "json" };
 
 const route = state.branch("route", {
@@ -68,7 +65,8 @@ export const ${constant} = workflow({
 export const graph = ${constant}.compile();
 `;
 
-  const test = `${inOrder('import { expect, onTestFinished, test } from "vitest";', from("openDatabase"))}
+  const test = `import { openDatabase } from "langgraph-baton";
+import { expect, onTestFinished, test } from "vitest";
 import { ${constant} } from "./graph.js";
 import sample from "./sample.json" with { type: "json" };
 

@@ -1,11 +1,11 @@
+import { openDatabase } from "langgraph-baton";
 import { expect, it } from "vitest";
-import { BLUEPRINT } from "../src/define-workflow.js";
-import { openDatabase } from "../src/index.js";
-import { signalsOf } from "../src/insight/signals/signals.js";
-import { SOURCE } from "../src/langgraph/compiled/compile.js";
-import { project } from "../test/support/listed.js";
+import { BLUEPRINT } from "../../src/define-workflow.js";
+import { signalsOf } from "../../src/insight/signals/signals.js";
+import { SOURCE } from "../../src/langgraph/compiled/compile.js";
+import { project } from "../support/listed.js";
 
-const root = new URL("..", import.meta.url);
+const root = new URL("../..", import.meta.url);
 const { graphs } = project;
 
 /** The first option, or a plain value, for each part of an answer. */

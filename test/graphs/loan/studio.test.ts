@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { devServer } from "../../test/support/dev-server.js";
-import sample from "./sample.json" with { type: "json" };
+import sample from "../../../graphs/loan/sample.json" with { type: "json" };
+import { devServer } from "../../support/dev-server.js";
 
 const server = devServer({ graphs: { loan: "graphs/loan/graph.ts:graph" } });
 
