@@ -1,11 +1,11 @@
 // A step's conversation with its model. It outlives an attempt, so that a retry goes on where the last one stopped.
 import { setMaxListeners } from "node:events";
 import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
-import { type BaseMessage, HumanMessage } from "@langchain/core/messages";
 import { callModel, type Reply, type Request, type ToolCall } from "../models/call.js";
 import { chooseModel, type Model } from "../models/choose.js";
 import { diagnoseError } from "../models/diagnose.js";
 import { buildCorrection, type Prompt } from "../models/prompt.js";
+import type { Turn } from "../models/turns.js";
 import type { JsonSchema } from "../serialization/json.js";
 import { admitValue } from "../serialization/parse.js";
 import { AttemptError } from "../steps/attempt-error.js";
@@ -24,13 +24,13 @@ export interface Task {
 
 interface Conversation {
   system: string;
-  messages: BaseMessage[];
+  messages: Turn[];
   /** The replies that called tools. */
   turns: number;
   /** The last reply's calls, until all have a result. */
-  pending: { call: ToolCall; result?: BaseMessage }[];
+  pending: { call: ToolCall; result?: Turn }[];
   /** The answer that the last attempt returned. */
-  answer?: BaseMessage | undefined;
+  answer?: Turn | undefined;
 }
 
 const SET_A_MODEL = "Set OPENAI_API_KEY, or pass a model";
@@ -94,27 +94,28 @@ async function ask(model: BaseChatModel, request: Request, { note }: Attempt): P
 async function runPending(conversation: Conversation, tools: Tool[], attempt: Attempt): Promise<void> {
   const outcomes = await Promise.allSettled(
     conversation.pending.map(async (entry) => {
-      const result = entry.result ?? (await runTool(entry.call, tools, attempt));
+      if (entry.result) return;
+      const { text, status } = await runTool(entry.call, tools, attempt);
       // Once this attempt is given up, the conversation belongs to the next.
       attempt.ctx.signal.throwIfAborted();
-      entry.result = result;
+      entry.result = { role: "tool", toolCallId: entry.call.id, content: text, failed: status === "error" };
     }),
   );
   attempt.ctx.signal.throwIfAborted();
   for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
-  conversation.messages.push(...conversation.pending.splice(0).map(({ result }) => result as BaseMessage));
+  conversation.messages.push(...conversation.pending.splice(0).map(({ result }) => result as Turn));
 }
 
 async function conversationOf({ memory, previous, ctx }: Attempt, task: Task): Promise<Conversation> {
   const kept: { conversation?: Conversation } = memory;
   if (!kept.conversation) {
     const { system, user } = await task.prompt();
-    kept.conversation ??= { system, messages: [new HumanMessage(user)], turns: 0, pending: [] };
+    kept.conversation ??= { system, messages: [{ role: "user", content: user }], turns: 0, pending: [] };
   }
   ctx.signal.throwIfAborted();
   const { messages, answer } = kept.conversation;
   if (answer && previous?.code === "contract_violation") {
-    messages.push(answer, new HumanMessage(buildCorrection(previous.message)));
+    messages.push(answer, { role: "user", content: buildCorrection(previous.message) });
   }
   kept.conversation.answer = undefined;
   return kept.conversation;

@@ -1,11 +1,15 @@
 // One request to any LangChain chat model, and its reply in one shape.
 import { stampRetryable } from "@langchain/core/errors";
 import type { BaseChatModel, BaseChatModelCallOptions } from "@langchain/core/language_models/chat_models";
-import { AIMessage, type BaseMessage, SystemMessage } from "@langchain/core/messages";
+import { type AIMessage, type BaseMessage, SystemMessage } from "@langchain/core/messages";
+import type { RunnableConfig } from "@langchain/core/runnables";
 import type { Values } from "../serialization/copy.js";
 import type { JsonSchema } from "../serialization/json.js";
 import { isOpenAI, unabridged } from "./openai.js";
 import { countTokens } from "./tokens.js";
+import { type AssistantTurn, type ToolCall, type Turn, toMessage } from "./turns.js";
+
+export type { ToolCall };
 
 export interface ToolSpec {
   name: string;
@@ -15,19 +19,14 @@ export interface ToolSpec {
 
 export interface Request {
   system: string;
-  messages: BaseMessage[];
-  /** The strict schema of the answer. */
-  schema: JsonSchema;
+  messages: Turn[];
+  /** The strict schema of the answer. Without one, the answer is plain text. */
+  schema?: JsonSchema | undefined;
   tools: ToolSpec[];
   signal: AbortSignal;
-}
-
-export interface ToolCall {
-  id: string;
-  name: string;
-  args: Values;
-  /** The text of arguments that were not JSON. */
-  malformed?: string;
+  /** Hears the reply's visible text as it comes. */
+  onText?: ((text: string) => void) | undefined;
+  config?: Pick<RunnableConfig, "callbacks" | "metadata" | "tags"> | undefined;
 }
 
 export interface Reply {
@@ -40,7 +39,7 @@ export interface Reply {
   model: string | undefined;
   tokens: { input: number; output: number };
   /** The reply as later requests repeat it. */
-  message: BaseMessage;
+  message: AssistantTurn;
 }
 
 // Providers name the same things differently.
@@ -52,19 +51,21 @@ function firstText(...candidates: unknown[]): string | undefined {
   return candidates.find((candidate): candidate is string => typeof candidate === "string" && candidate !== "");
 }
 
-function invoke(model: BaseChatModel, { system, messages, schema, tools, signal }: Request): Promise<BaseMessage> {
+function invoke(model: BaseChatModel, request: Request): Promise<BaseMessage> {
+  const { system, schema, tools, signal, config } = request;
+  const messages = request.messages.map(toMessage);
   // The step's attempts are the one retry layer.
-  const options = { signal, maxRetries: 0 } as BaseChatModelCallOptions;
+  const options = { ...config, signal, maxRetries: 0 } as BaseChatModelCallOptions;
   const functions = tools.map((tool) => ({ type: "function", function: tool }));
   if (isOpenAI(model)) {
-    const format = { type: "json_schema", json_schema: { name: "handoff", strict: true, schema } };
+    const format = schema && { type: "json_schema", json_schema: { name: "handoff", strict: true, schema } };
     const own = { response_format: format, strict: true, tools: functions };
     return unabridged(model).invoke([new SystemMessage(system), ...messages], { ...options, ...own });
   }
   const bound = tools.length > 0 ? model.bindTools?.(functions) : model;
   if (!bound)
     throw stampRetryable(new Error("It cannot call tools, which the step needs. Choose one that can."), false);
-  const told = `${system}\n\nThe JSON Schema of your answer:\n${JSON.stringify(schema)}`;
+  const told = !schema ? system : `${system}\n\nThe JSON Schema of your answer:\n${JSON.stringify(schema)}`;
   return bound.invoke([new SystemMessage(told), ...messages], options);
 }
 
@@ -78,13 +79,6 @@ function toolCallsOf(message: AIMessage, turn: number): ToolCall[] {
     ...(args?.trim() && { malformed: args }),
   }));
   return [...sound, ...broken].map((call, index) => ({ ...call, id: call.id || `call_${turn}_${index}` }));
-}
-
-/** The provider's own message where it can be sent back, since some sign their reasoning. */
-function repeatable(message: AIMessage, text: string, calls: ToolCall[]): BaseMessage {
-  if (calls.length === 0) return new AIMessage(text.trim() === "" ? "(nothing)" : text);
-  if (calls.every(({ id }, index) => id === message.tool_calls?.[index]?.id)) return message;
-  return new AIMessage({ content: text, tool_calls: calls.map(({ id, name, args }) => ({ id, name, args })) });
 }
 
 export async function callModel(model: BaseChatModel, request: Request): Promise<Reply> {
@@ -101,6 +95,7 @@ export async function callModel(model: BaseChatModel, request: Request): Promise
   const finishReason = firstText(incomplete?.reason, ...FINISH_KEYS.map((key) => metadata[key]));
   const blocked = BLOCKED.test(finishReason ?? "") && `${text} (The reply was stopped: ${finishReason}.)`.trim();
   const toolCalls = toolCallsOf(message, request.messages.length);
+  if (text) request.onText?.(text);
   return {
     text,
     toolCalls,
@@ -109,9 +104,9 @@ export async function callModel(model: BaseChatModel, request: Request): Promise
     finishReason,
     model: firstText(metadata.model_name, metadata.model, (model as { model?: unknown }).model),
     tokens: {
-      input: usage?.input_tokens ?? countTokens([request.system, ...request.messages.map((m) => m.text)].join("\n")),
+      input: usage?.input_tokens ?? countTokens([request.system, ...request.messages.map((m) => m.content)].join("\n")),
       output: usage?.output_tokens ?? countTokens(text) + (toolCalls.length > 0 ? countTokens(toolCalls) : 0),
     },
-    message: repeatable(message, text, toolCalls),
+    message: { role: "assistant", content: text, ...(toolCalls.length > 0 && { toolCalls }) },
   };
 }
