@@ -14,6 +14,8 @@ export type Job = RunAddress & { thread: number };
 export type Effect =
   /** `?` marks each argument. */
   | { sql: string; args: Argument[] }
+  /** Several statements, with no arguments and no rows. */
+  | { script: string }
   | { into: string; columns: string[]; rows: Argument[][]; onConflict?: string }
   /** The run now needs a worker. A driver with a queue of its own tells it so, in this transaction. */
   | { queued: Job; underWay?: boolean; delayMs?: number }
@@ -65,6 +67,9 @@ export interface Driver {
   shred(): Promise<void>;
   close(): Promise<void>;
 }
+
+/** SQLite uses the index of active runs only for a query that repeats its condition. */
+export const ACTIVE = "status IN ('queued', 'running')";
 
 export function* query<T = Row>(sql: string, ...args: Argument[]): Work<T[]> {
   return (yield { sql, args }) as T[];

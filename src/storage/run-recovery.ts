@@ -1,7 +1,6 @@
 // How a worker gets a run that nobody is running back into the queue.
-import { type Driver, type Job, namesList, query } from "./driver.js";
+import { ACTIVE, type Driver, type Job, namesList, query } from "./driver.js";
 import { announce, lockRun, type RunRow, rowOf, selectRuns, silenceSql, touched } from "./run-rows.js";
-import { ACTIVE } from "./tables.js";
 
 /** These workflows' running runs whose owner has not written for a while. */
 export async function silentRuns(driver: Driver, workflows: string[], forMs: number): Promise<RunRow[]> {

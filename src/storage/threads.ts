@@ -1,5 +1,6 @@
 // A thread is the unit of storage: one run's, or one of a graph that uses a tenant's checkpointer.
 import { escapeName, query, type Work } from "./driver.js";
+import { THREAD_TABLES } from "./migrations/migrate.js";
 
 export interface ThreadName {
   tenant: string;
@@ -23,8 +24,5 @@ export function* createThread(name: ThreadName): Work<number | undefined> {
 }
 
 export function* deleteThread(thread: number): Work<void> {
-  // The run goes first: while it exists, the database refuses to delete its audit.
-  for (const table of ["runs", "audit", "values", "writes", "checkpoints", "threads"]) {
-    yield* query(`DELETE FROM baton_${table} WHERE thread = ?`, thread);
-  }
+  for (const table of THREAD_TABLES) yield* query(`DELETE FROM ${table} WHERE thread = ?`, thread);
 }

@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import { expect, test } from "vitest";
 import { openDatabase } from "../../src/index.js";
+import { FORMAT_VERSION } from "../../src/storage/migrations/migrate.js";
 import { bytesAt, directly } from "../support/database-file.js";
 import { tempDir } from "../support/files.js";
 import { open, runsOf, thrownBy } from "../support/runs.js";
@@ -87,7 +88,7 @@ test("takes an empty file, and records its format", async () => {
   const file = join(tempDir(), "runs.db");
   writeFileSync(file, "");
   const run = await ours(file);
-  expect(directly(file, (db) => db.pragma("user_version", { simple: true }))).toBe(1);
+  expect(directly(file, (db) => db.pragma("user_version", { simple: true }))).toBe(FORMAT_VERSION);
   expect((await finish(await runsOf(asking, {}, file), run)).status).toBe("completed");
 });
 

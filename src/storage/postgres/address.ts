@@ -2,8 +2,11 @@
 import pg from "pg";
 import { BatonError, type BatonErrorCode, errorCode, errorMessage } from "../../errors.js";
 import { scrubber } from "../../redaction/scrub.js";
+import { NewerFormatError } from "../migrations/migrate.js";
 
 const POOL_SIZE = 8;
+/** What `baton_require_format` raises. */
+const NEWER_FORMAT = "BT001";
 
 /** By SQLSTATE, or by Node's code. */
 const FIXES: [RegExp, string][] = [
@@ -42,14 +45,14 @@ function parse(text: string): pg.Client {
 export class Address {
   readonly poolSize: number;
   readonly #text: string;
-  readonly #name: string;
+  readonly name: string;
   readonly #scrub: (text: string) => string;
 
   constructor(text: string) {
     const { host, port, database, password } = parse(text);
     this.#text = text;
     this.#scrub = scrubber([password, password && encodeURIComponent(password)]);
-    this.#name = `The Postgres database "${host}:${port}/${database}"`;
+    this.name = `The Postgres database "${host}:${port}/${database}"`;
     this.poolSize = Number(/[?&]pool_size=([^&]*)/.exec(text)?.[1] ?? POOL_SIZE);
     if (!Number.isSafeInteger(this.poolSize) || this.poolSize < 1)
       throw unreadable("with a pool_size that is a whole number, at least 1");
@@ -71,13 +74,14 @@ export class Address {
   }
 
   error(code: BatonErrorCode, rest: string, options?: ErrorOptions): BatonError {
-    return new BatonError(code, `${this.#name} ${rest}`, options);
+    return new BatonError(code, `${this.name} ${rest}`, options);
   }
 
   /** pg's own error can hold the connection's settings or a row's values, so only its words and code are kept. */
   explain(error: unknown): BatonError {
     if (error instanceof BatonError) return error;
     const code = errorCode(error);
+    if (code === NEWER_FORMAT) return new NewerFormatError(this.name, Number((error as pg.DatabaseError).detail));
     const words = this.#scrub(errorMessage(error instanceof AggregateError ? error.errors[0] : error));
     const fix =
       FIXES.find(([pattern]) => pattern.test(code))?.[1] ??

@@ -1,18 +1,22 @@
 import type { Driver, Row, Work } from "../driver.js";
+import { FORMAT_VERSION } from "../migrations/migrate.js";
 import { Address } from "./address.js";
-import { prepare } from "./format.js";
+import { inspect, REQUIRE_FORMAT, upgrade } from "./format.js";
 import { Jobs } from "./jobs.js";
 import { Pool, type Send } from "./pool.js";
 import { postgresQueue } from "./queue.js";
 import { type Insert, numbered, together } from "./statements.js";
 
-const BEGIN_READ = `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '60s'`;
+const BEGIN_READ = `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '60s';
+  ${REQUIRE_FORMAT}`;
+const BEGIN_MIGRATION = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '60s';
+  SET LOCAL statement_timeout = 0`;
 /** The server ends the transaction of a frozen process well before its lease does, so its locks delay no successor. */
 const BEGIN_WRITE = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s';
-  SET LOCAL lock_timeout = '2s'; SET LOCAL application_name = 'baton write'`;
+  SET LOCAL lock_timeout = '2s'; SET LOCAL application_name = 'baton writer'; ${REQUIRE_FORMAT}`;
 /** One that froze halfway through sending a statement does not count as idle. Whoever waits for a lock ends it. */
 const END_STUCK_WRITES = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-  WHERE datname = current_database() AND usename = current_user AND application_name = 'baton write'
+  WHERE datname = current_database() AND usename = current_user AND application_name = 'baton writer'
     AND state = 'active' AND wait_event = 'ClientRead' AND state_change < clock_timestamp() - interval '10s'`;
 const LOCK_TIMED_OUT = "55P03";
 
@@ -31,6 +35,7 @@ async function perform<T>(begin: string, work: Work<T>, send: Send, jobs: Jobs):
   while (!step.done) {
     const effect = step.value;
     if ("into" in effect) inserts.push(effect);
+    else if ("script" in effect) await ask(effect.script);
     else if (!("sql" in effect)) await jobs.apply(effect, ask);
     step = work.next("sql" in effect ? await ask(numbered(effect.sql), effect.args) : []);
   }
@@ -55,7 +60,12 @@ export async function openPostgres(text: string): Promise<Driver> {
       const [{ schema } = {}] = await send("SELECT current_schema() AS schema");
       const jobs = new Jobs((sql, args) => queuePool.lend((own) => own(sql, args)), String(schema));
       started = jobs;
-      await prepare(send, address, () => jobs.boss.start());
+      return { jobs, format: await perform("BEGIN", inspect(address), send, jobs) };
+    })
+    .then(async ({ jobs, format }) => {
+      if (format < FORMAT_VERSION)
+        await pool.patiently(() => pool.lend((send) => perform(BEGIN_MIGRATION, upgrade(address), send, jobs)));
+      await jobs.boss.start();
       return jobs;
     })
     .catch(async (error) => {

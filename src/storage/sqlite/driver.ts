@@ -2,10 +2,12 @@ import { chmodSync, existsSync, mkdirSync, readFileSync, statSync } from "node:f
 import { uptime } from "node:os";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import Sqlite, { type Database, type Statement } from "better-sqlite3";
+import Sqlite, { type Database } from "better-sqlite3";
 import { BatonError, errorCode, errorMessage } from "../../errors.js";
-import type { Driver, Effect, Row, Work } from "../driver.js";
-import { create, damaged, inspect, notOurs, refused } from "./format.js";
+import type { Driver, Work } from "../driver.js";
+import { FORMAT_VERSION } from "../migrations/migrate.js";
+import { damaged, inspect, notOurs, refused, refuseNewer, upgrade } from "./format.js";
+import { createWorkRunner } from "./statements.js";
 
 /** SQLite's own wait blocks the thread, so it is kept short, and the rest of the wait is spent asleep. */
 const BLOCKING_WAIT_MS = 100;
@@ -53,10 +55,10 @@ async function patiently<T>(path: string, action: () => T): Promise<T> {
 
 const cutShort = (path: string): BatonError => damaged(path, "it has been cut short");
 
-function inspectFile(path: string): "empty" | "ready" {
+function inspectFile(path: string): number {
   const file = statSync(path, { throwIfNoEntry: false });
   if (file && !file.isFile()) throw refused(path, "is not a file", "Name a file, such as .baton/runs.db.");
-  if (!file?.size) return "empty";
+  if (!file?.size) return 0;
   // SQLite takes a file of one byte for an empty one.
   if (file.size < 512) throw readFileSync(path).includes("SQLite format 3") ? cutShort(path) : notOurs(path);
   // Closing a writable connection would fold a leftover log into the file; a read-only one would leave a new log behind.
@@ -92,8 +94,8 @@ function hostTime(): number {
 
 function connect(path: string): Database {
   const inMemory = path === ":memory:";
-  const found = inMemory ? "empty" : inspectFile(path);
-  if (found === "ready") mendSideFiles(path);
+  const format = inMemory ? 0 : inspectFile(path);
+  if (format > 0) mendSideFiles(path);
   else if (!inMemory) mkdirSync(dirname(path), { recursive: true });
   const db = new Sqlite(path, { timeout: BLOCKING_WAIT_MS });
   try {
@@ -102,11 +104,12 @@ function connect(path: string): Database {
     db.pragma("synchronous = FULL");
     // A short log is soon written over, which syncs faster than a log that grows.
     db.pragma("wal_autocheckpoint = 256");
-    db.pragma("journal_size_limit = 16777216");
+    // Not 16777216, by which the triggers of format 2 know the release before them.
+    db.pragma("journal_size_limit = 16000000");
     db.function("baton_now", hostTime);
-    // Another process may have created the tables meanwhile.
-    if (found === "empty")
-      db.transaction(() => inspect(db, path, Number.POSITIVE_INFINITY) === "empty" && create(db)).immediate();
+    // Another process may have migrated it meanwhile, so the format is read again under the lock.
+    if (format < FORMAT_VERSION)
+      db.transaction(() => createWorkRunner(db)(upgrade(inspect(db, path, Number.POSITIVE_INFINITY)))).immediate();
     return db;
   } catch (error) {
     db.close();
@@ -116,29 +119,11 @@ function connect(path: string): Database {
 
 export async function openSqlite(path: string): Promise<Driver> {
   const db = await patiently(path, () => connect(path));
-  const statements = new Map<string, Statement>();
-  const prepared = (sql: string): Statement => {
-    if (!statements.has(sql)) statements.set(sql, db.prepare(sql));
-    return statements.get(sql) as Statement;
-  };
-
-  function apply(effect: Effect): Row[] {
-    if ("sql" in effect) {
-      const statement = prepared(effect.sql);
-      if (statement.reader) return statement.all(effect.args) as Row[];
-      statement.run(effect.args);
-    } else if ("into" in effect) {
-      const { into, columns, rows, onConflict = "" } = effect;
-      const statement = prepared(`INSERT INTO ${into} (${columns}) VALUES (${columns.map(() => "?")}) ${onConflict}`);
-      for (const row of rows) statement.run(row);
-    }
-    return [];
-  }
-
+  const runWork = createWorkRunner(db);
+  const format = await patiently(path, () => db.prepare("PRAGMA user_version").pluck());
   const transaction = db.transaction((work: Work<unknown>): unknown => {
-    let step = work.next([]);
-    while (!step.done) step = work.next(apply(step.value));
-    return step.value;
+    refuseNewer(path, format.get() as number);
+    return runWork(work);
   });
   const whileOpen = <T>(action: () => unknown): Promise<T> =>
     patiently(path, () => {
@@ -151,7 +136,7 @@ export async function openSqlite(path: string): Promise<Driver> {
     read: (work) => whileOpen(() => transaction.deferred(work())),
     write: (work) => whileOpen(() => transaction.immediate(work())),
     async shred() {
-      const last = await whileOpen(() => prepared("SELECT max(position) FROM baton_unshredded").pluck().get());
+      const last = await whileOpen(() => db.prepare("SELECT max(position) FROM baton_unshredded").pluck().get());
       if (last === null) return;
       // secure_delete is not enough: a page that was rebalanced can keep a stale copy of a row that moved.
       await whileOpen(() => db.exec("VACUUM"));
@@ -159,7 +144,7 @@ export async function openSqlite(path: string): Promise<Driver> {
         const busy = db.pragma("wal_checkpoint(TRUNCATE)", { simple: true }) === 1;
         if (busy) throw Object.assign(new Error("a reader is holding its log"), { code: "SQLITE_BUSY" });
       });
-      await whileOpen(() => prepared("DELETE FROM baton_unshredded WHERE position <= ?").run(last));
+      await whileOpen(() => db.prepare("DELETE FROM baton_unshredded WHERE position <= ?").run(last));
     },
     close: async () => void db.close(),
   };

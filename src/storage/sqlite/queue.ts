@@ -1,6 +1,5 @@
 // On SQLite the run table is the queue. Workers may be offered the same run; only one can take it.
-import { type Driver, escapeName, type Job, namesList, type Queue, query, storedJob } from "../driver.js";
-import { ACTIVE } from "../tables.js";
+import { ACTIVE, type Driver, escapeName, type Job, namesList, type Queue, query, storedJob } from "../driver.js";
 
 export function tableQueue(driver: Driver): Queue {
   const { inList } = driver.dialect;

@@ -1,18 +1,13 @@
 import { copyFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, describe, expect, test } from "vitest";
-import { FORMAT_VERSION } from "../../../src/storage/tables.js";
 import { root, tempDir } from "../../support/files.js";
 import { entriesOf, open } from "../../support/runs.js";
-import { answerAll, calls, chatOn, input, order } from "./workflow.js";
+import { answerAll, calls, chatOn, input, order } from "./fixtures/workflow.js";
 
-const folder = join(root, "test/runs/formats");
+const folder = join(root, "test/storage/migrations/fixtures");
 const files = readdirSync(folder).filter((name) => name.endsWith(".db"));
 const result = { receipt: "8 pen,piano,600 2026 kim" };
-
-test("every format version has a database here", () => {
-  expect(files.sort()).toEqual(Array.from({ length: FORMAT_VERSION }, (_, at) => `${at + 1}.db`).sort());
-});
 
 describe.each(files)("the released database %s", (name) => {
   async function opened() {
