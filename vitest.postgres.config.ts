@@ -8,7 +8,7 @@ export default defineConfig({
     include: [
       "test/postgres/**/*.test.ts",
       "test/storage/{address,checkpointer-validation,guarantees}.test.ts",
-      "test/runs/worker*.test.ts",
+      "test/worker/{worker,processes,liveness}.test.ts",
     ],
     exclude: [],
     env: { BATON_TEST_ENGINE: "postgres" },

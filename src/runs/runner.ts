@@ -93,7 +93,16 @@ export class Runner {
     });
   }
 
-  resume(id: string, options: TurnCall = {}): Promise<Run> {
+  /** A worker's `resume`. `admit` gives the state with which to take the run, or nothing to leave it alone. */
+  resumeIf(id: string, admit: (record: RunRecord) => Promise<RunState | undefined>, options: TurnCall): Promise<Run> {
+    return this.#continue(id, options, async (record) => {
+      const state = await admit(record);
+      if (state) await this.#checkFree(record);
+      return state && { state, entries: [] };
+    });
+  }
+
+  resume(id: string, options: CallOptions = {}): Promise<Run> {
     return this.#continue(id, options, async (record) => {
       if (record.status === "cancelled")
         throw new BatonError("not_waiting", `The run "${id}" was cancelled. Use rerun to do its work again.`);

@@ -1,25 +1,24 @@
 // A step that kills or freezes its process would otherwise do so to every worker in turn, for ever.
 import { loadAudit } from "../audit/entries.js";
 import type { RunRepository } from "../runs/repository.js";
-import type { RunRecord } from "../runs/run.js";
+import type { RunRecord, RunState } from "../runs/run.js";
 
 /** From here on a worker runs only one such run at a time, so that the others are not blamed for its crashes. */
 export const SUSPECT_CRASHES = 3;
 export const MOST_CRASHES = 10;
 
-/** The record as a worker takes it up. The mark goes when the run is given up in good order. */
-export function marked(record: RunRecord): RunRecord {
-  const takenUpAt = [...(record.state.takenUpAt ?? []), record.seq].slice(-MOST_CRASHES);
-  return { ...record, state: { ...record.state, takenUpAt } };
+/** The state with which a worker takes a run. The attempts are cleared when the run is released in good order. */
+export function recordAttempt({ state, seq }: RunRecord): RunState {
+  return { ...state, takenUpAt: [...(state.takenUpAt ?? []), seq].slice(-MOST_CRASHES) };
 }
 
 /** How many workers have been lost since the run last got any further. Too few to matter count as none. */
-export async function crashesOf({ connection }: RunRepository, { thread, state }: RunRecord): Promise<number> {
-  const marks = state.takenUpAt ?? [];
-  if (marks.length < SUSPECT_CRASHES) return 0;
+export async function countCrashes({ connection }: RunRepository, { thread, state }: RunRecord): Promise<number> {
+  const attempts = state.takenUpAt ?? [];
+  if (attempts.length < SUSPECT_CRASHES) return 0;
   const entries = await loadAudit(connection.store.driver, thread, false);
   const progress = entries.findLast(({ kind }) => ["step", "route", "merge"].includes(kind))?.seq ?? 0;
-  return marks.filter((seq) => seq >= progress).length;
+  return attempts.filter((seq) => seq >= progress).length;
 }
 
 export async function failForCrashes(records: RunRepository, record: RunRecord): Promise<void> {

@@ -1,122 +1,114 @@
-// A worker's go at one run.
+// What a worker does with one job from the queue: take the run and execute it, or put the job back.
 
 import { BatonError, errorMessage } from "../errors.js";
-import { hasLiveOwner } from "../runs/lease.js";
 import type { Listener } from "../runs/recorder.js";
 import { type Connection, RunRepository } from "../runs/repository.js";
-import type { Run, RunRecord } from "../runs/run.js";
+import type { RunRecord, RunState } from "../runs/run.js";
 import { Runner } from "../runs/runner.js";
 import type { Job } from "../storage/driver.js";
 import { putBack } from "../storage/run-recovery.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
-import type { Setbacks } from "./backoff.js";
-import { crashesOf, failForCrashes, MOST_CRASHES, marked, SUSPECT_CRASHES } from "./crashes.js";
+import type { Backoff } from "./backoff.js";
+import { countCrashes, failForCrashes, MOST_CRASHES, recordAttempt, SUSPECT_CRASHES } from "./crashes.js";
+import type { ErrorReporter } from "./error-reporter.js";
 import type { WorkOptions } from "./options.js";
 
 const CONTEXT_WAIT_MS = 30_000;
 const SUSPECT_WAIT_MS = 1000;
 
-export interface Crew {
+/** What all of one worker's jobs share. */
+export interface WorkerState {
   connection: Connection;
   options: WorkOptions;
-  setbacks: Setbacks;
+  errors: ErrorReporter;
+  /** Fires when the worker is told to stop. */
   drain: AbortSignal;
   /** The job whose run may be what has been killing workers. */
   suspect?: Job | undefined;
 }
 
-/** The run needs nothing from this worker. */
-class Unwanted extends Error {}
-/** It must wait for another suspect. */
-class Postponed extends Error {}
-
-/** `resume` would also retry a run that has failed since it was offered, which is for a person to ask for. */
-class Unattended extends RunRepository {
-  readonly #job: Job;
-  readonly #crew: Crew;
-
-  constructor(job: Job, crew: Crew) {
-    super(crew.connection, job.tenant, job.workflow);
-    this.#job = job;
-    this.#crew = crew;
-  }
-
-  override async load(id: string): Promise<RunRecord> {
-    const record = await super.load(id);
-    if (record.status !== "queued" && (record.status !== "running" || hasLiveOwner(record))) throw new Unwanted();
-    const crashes = await crashesOf(this, record);
-    if (crashes >= MOST_CRASHES) {
-      await failForCrashes(this, record);
-      throw new Unwanted();
-    }
-    if (crashes >= SUSPECT_CRASHES) {
-      this.#crew.suspect ??= this.#job;
-      if (this.#crew.suspect !== this.#job) throw new Postponed();
-    }
-    return marked(record);
-  }
-
-  override async get(id: string): Promise<Run> {
-    return this.view(await super.load(id));
-  }
+export interface ServedWorkflow {
+  definition: WorkflowDefinition;
+  /** By thread. */
+  runBackoff: Backoff<number>;
+  /** A context that fails would fail for the tenant's whole backlog, so none of that is tried for a while. */
+  tenantBackoff: Backoff<string>;
 }
 
-/** A function that hangs must not hold a place for ever, nor keep the worker from stopping. */
-function contextFor(tenant: string, { options: { context }, drain }: Crew): unknown {
+/** A function that hangs must not hold a slot for ever, nor keep the worker from stopping. */
+function loadContext(tenant: string, { options: { context }, drain }: WorkerState): unknown {
   if (typeof context !== "function") return context;
   return new Promise((resolve, reject) => {
     const fail = (fault: string, cause?: unknown): void =>
       reject(new BatonError("invalid_input", `The worker's context function ${fault}.`, { cause }));
     const timer = setTimeout(() => fail(`gave nothing within ${CONTEXT_WAIT_MS / 1000} s`), CONTEXT_WAIT_MS).unref();
-    const giveUp = (): void => reject(new Unwanted());
-    drain.addEventListener("abort", giveUp);
+    drain.addEventListener("abort", resolve);
     (async () => context(tenant))()
       .then(resolve, (error) => fail(`threw "${errorMessage(error)}"`, error))
       .finally(() => {
         clearTimeout(timer);
-        drain.removeEventListener("abort", giveUp);
+        drain.removeEventListener("abort", resolve);
       });
   });
 }
 
-function setBack(job: Job, error: unknown, setbacks: Setbacks): number {
+/** Gives nothing if the run was executed, and otherwise how long its job should wait. */
+async function executeJob(job: Job, definition: WorkflowDefinition, worker: WorkerState): Promise<number | undefined> {
+  const { connection, options, drain } = worker;
+  const context = drain.aborted ? undefined : await loadContext(job.tenant, worker);
+  if (drain.aborted) return 0;
+  const records = new RunRepository(connection, job.tenant, job.workflow);
+  let delayMs: number | undefined;
+
+  async function admit(record: RunRecord): Promise<RunState | undefined> {
+    delayMs = 0;
+    // It may have been taken, cancelled or failed since it was offered.
+    if (record.status !== "queued") return undefined;
+    const crashes = await countCrashes(records, record);
+    if (crashes >= MOST_CRASHES) {
+      await failForCrashes(records, record);
+      return undefined;
+    }
+    if (crashes >= SUSPECT_CRASHES) worker.suspect ??= job;
+    delayMs = crashes >= SUSPECT_CRASHES && worker.suspect !== job ? SUSPECT_WAIT_MS : undefined;
+    return delayMs ? undefined : recordAttempt(record);
+  }
+
+  const onEvent: Listener = (event) => {
+    if (event.type === "step_end" && event.status === "completed") clearSuspect(job, worker);
+    return options.onEvent?.(event);
+  };
+  await new Runner(records, definition, { model: options.model, context }).resumeIf(job.id, admit, { drain, onEvent });
+  return delayMs;
+}
+
+function clearSuspect(job: Job, worker: WorkerState): void {
+  if (worker.suspect === job) worker.suspect = undefined;
+}
+
+/** Reports why a job failed, and gives how long it should wait. */
+function backOff(job: Job, error: unknown, workflow: ServedWorkflow, errors: ErrorReporter): number {
   const code = error instanceof BatonError ? error.code : undefined;
-  if (error instanceof Unwanted || code === "not_found") return 0;
-  if (error instanceof Postponed) return SUSPECT_WAIT_MS;
+  if (code === "not_found") return 0;
   const what = `The run "${job.id}" of "${job.workflow}", for the tenant "${job.tenant}",`;
   const cause = JSON.stringify([job.workflow, job.tenant, code]);
   if (code === "busy") {
-    setbacks.report(`${what} has passed to another owner`, error, cause);
+    errors.report(`${what} has passed to another owner`, error, cause);
     return 0;
   }
-  setbacks.report(`${what} cannot go on in this worker, and stays queued`, error, cause);
-  return code === "invalid_input" ? setbacks.ofTenant(job) : setbacks.ofRun(job);
+  errors.report(`${what} cannot go on in this worker, and stays queued`, error, cause);
+  return code === "invalid_input" ? workflow.tenantBackoff.fail(job.tenant) : workflow.runBackoff.fail(job.thread);
 }
 
 /** Never throws. Gives how long to leave the run alone. */
-export async function doJob(job: Job, definition: WorkflowDefinition, crew: Crew): Promise<number> {
-  const { connection, options, setbacks, drain } = crew;
-  const acquit = (): void => {
-    if (crew.suspect === job) crew.suspect = undefined;
-  };
-  const onEvent: Listener = (event) => {
-    if (event.type === "step_end" && event.status === "completed") acquit();
-    return options.onEvent?.(event);
-  };
-  try {
-    if (drain.aborted) throw new Unwanted();
-    const settings = { model: options.model, context: await contextFor(job.tenant, crew) };
-    const runner = new Runner(new Unattended(job, crew), definition, settings);
-    await runner.resume(job.id, { drain, onEvent });
-    return 0;
-  } catch (error) {
-    const delayMs = setBack(job, error, setbacks);
-    // If this fails too, the job's heartbeat stops, and it is offered again.
-    await putBack(connection.store.driver, job, delayMs).catch((fault) => setbacks.report(DATABASE_FAULT, fault));
-    return delayMs;
-  } finally {
-    acquit();
-  }
+export async function processJob(job: Job, workflow: ServedWorkflow, worker: WorkerState): Promise<number> {
+  const { connection, errors } = worker;
+  const delayMs = await executeJob(job, workflow.definition, worker).catch((error) =>
+    backOff(job, error, workflow, errors),
+  );
+  clearSuspect(job, worker);
+  if (delayMs === undefined) return 0;
+  // If this fails too, the queue offers the job again by itself.
+  await putBack(connection.store.driver, job, delayMs).catch((error) => errors.reportDatabase(error));
+  return delayMs;
 }
-
-export const DATABASE_FAULT = "The worker cannot use its database, and will keep trying";

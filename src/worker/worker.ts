@@ -1,4 +1,4 @@
-// A worker keeps its places filled from the queue, and queues again the runs whose owner is gone.
+// A worker keeps its slots filled from the queue, and queues again the runs whose owner is gone.
 
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -7,103 +7,111 @@ import { outsideGraph } from "../langgraph/internals.js";
 import { checkOptions } from "../options/check-options.js";
 import { hasLiveOwner } from "../runs/lease.js";
 import type { Connection } from "../runs/repository.js";
-import type { Queue } from "../storage/driver.js";
+import type { Queue, QueueListener } from "../storage/driver.js";
 import { requeue, silentRuns } from "../storage/run-recovery.js";
 import { tableQueue } from "../storage/sqlite/queue.js";
 import type { AnyWorkflow, WorkflowDefinition } from "../workflow/definition.js";
-import { Setbacks } from "./backoff.js";
-import { type Crew, DATABASE_FAULT, doJob } from "./job.js";
+import { Backoff } from "./backoff.js";
+import { ErrorReporter } from "./error-reporter.js";
+import { processJob, type ServedWorkflow, type WorkerState } from "./job.js";
 import { indexByName, WORK_OPTIONS, type WorkOptions } from "./options.js";
 
-const SWEEP_MS = 500;
-/** An owner writes every second, so there is no need to ask after one that has written since. */
-const SUSPECT_MS = 1500;
+const RECOVERY_MS = 500;
+/** A heartbeat comes every second, so an owner that was heard from this recently needs no check. */
+const MISSED_HEARTBEAT_MS = 1500;
 
 export interface Worker {
   /** Takes no more runs, lets the current steps end, and resolves once their runs are handed back. */
   stop(): Promise<void>;
 }
 
-class Shift {
-  readonly #definitions: Map<string, WorkflowDefinition>;
-  readonly #crew: Crew;
-  /** When to next ask for each workflow's runs, in the order of their turns. */
-  readonly #due = new Map<string, number>();
-  #rouse = (): void => {};
+class WorkerLoop implements QueueListener {
+  readonly #state: WorkerState;
+  readonly #workflows = new Map<string, ServedWorkflow>();
+  /** When to next poll for each workflow's runs. The one that was polled longest ago comes first. */
+  readonly #pollAt = new Map<string, number>();
+  #endSleep = (): void => {};
 
-  constructor(definitions: Map<string, WorkflowDefinition>, crew: Crew) {
-    this.#definitions = definitions;
-    this.#crew = crew;
-    for (const workflow of definitions.keys()) this.#due.set(workflow, 0);
-    crew.drain.addEventListener("abort", () => this.#rouse());
+  constructor(definitions: Map<string, WorkflowDefinition>, state: WorkerState) {
+    this.#state = state;
+    for (const [name, definition] of definitions) {
+      this.#workflows.set(name, { definition, runBackoff: new Backoff(), tenantBackoff: new Backoff() });
+      this.#pollAt.set(name, 0);
+    }
+    state.drain.addEventListener("abort", () => this.#endSleep());
   }
 
   wake(workflow: string): void {
-    this.#due.set(workflow, 0);
-    this.#rouse();
+    this.#pollAt.set(workflow, 0);
+    this.#endSleep();
   }
 
   failed(error: unknown): void {
-    this.#crew.setbacks.report(DATABASE_FAULT, error);
+    this.#state.errors.reportDatabase(error);
   }
 
-  async work(queue: Queue): Promise<void> {
-    await Promise.all([this.#fill(queue), this.#sweep()]);
+  async run(queue: Queue): Promise<void> {
+    await Promise.all([this.#pollQueue(queue), this.#recoverRuns()]);
     await queue.close();
   }
 
-  #rest(ms: number): Promise<void> {
+  #sleep(ms: number): Promise<void> {
     return new Promise((resolve) => {
-      const timer = setTimeout(() => this.#rouse(), ms);
-      this.#rouse = () => {
+      const timer = setTimeout(() => this.#endSleep(), ms);
+      this.#endSleep = () => {
         clearTimeout(timer);
         resolve();
       };
     });
   }
 
-  async #fill(queue: Queue): Promise<void> {
-    const { drain, setbacks, options } = this.#crew;
+  async #pollQueue(queue: Queue): Promise<void> {
+    const { drain, options } = this.#state;
     const jobs = new Set<Promise<void>>();
     while (!drain.aborted) {
       const free = jobs.size < (options.concurrency ?? 10);
-      const workflow = free ? [...this.#due].find(([, at]) => at <= performance.now())?.[0] : undefined;
-      if (workflow === undefined) {
-        await this.#rest(free ? Math.max(1, Math.min(...this.#due.values()) - performance.now()) : SWEEP_MS);
+      const name = free ? [...this.#pollAt].find(([, at]) => at <= performance.now())?.[0] : undefined;
+      if (name === undefined) {
+        await this.#sleep(free ? Math.max(1, Math.min(...this.#pollAt.values()) - performance.now()) : RECOVERY_MS);
         continue;
       }
       // Set before asking, so that a wake-up in the meantime is not lost.
-      this.#due.delete(workflow);
-      this.#due.set(workflow, performance.now() + queue.pollMs);
-      const job = await queue.take(workflow, setbacks.shunned(workflow)).catch((error) => this.failed(error));
+      this.#pollAt.delete(name);
+      this.#pollAt.set(name, performance.now() + queue.pollMs);
+      const workflow = this.#workflows.get(name) as ServedWorkflow;
+      const job = await queue.take(name, workflow.tenantBackoff.listWaiting()).catch((error) => this.failed(error));
       if (!job) continue;
-      this.#due.set(workflow, 0);
-      const done = doJob(job, this.#definitions.get(workflow) as WorkflowDefinition, this.#crew).then((delayMs) => {
+      this.#pollAt.set(name, 0);
+      const done = processJob(job, workflow, this.#state).then((delayMs) => {
         queue.drop(job, delayMs);
         jobs.delete(done);
-        this.#rouse();
+        this.#endSleep();
       });
       jobs.add(done);
-      // SQLite answers without yielding, which would keep timers and heartbeats waiting.
+      // SQLite answers without yielding, which would keep timers waiting.
       await new Promise(setImmediate);
     }
     await Promise.all(jobs);
   }
 
-  async #sweep(): Promise<void> {
-    const { drain, setbacks, connection } = this.#crew;
-    for (let silentMs = 0; !drain.aborted; silentMs = SUSPECT_MS) {
+  async #recoverRuns(): Promise<void> {
+    const { drain, connection } = this.#state;
+    const { driver } = connection.store;
+    for (let silentMs = 0; !drain.aborted; silentMs = MISSED_HEARTBEAT_MS) {
       try {
-        for (const run of await silentRuns(connection.store.driver, [...this.#definitions.keys()], silentMs)) {
+        for (const run of await silentRuns(driver, [...this.#workflows.keys()], silentMs)) {
           if (drain.aborted || hasLiveOwner(run)) continue;
-          await requeue(connection.store.driver, run);
+          await requeue(driver, run);
           this.wake(run.workflow);
         }
       } catch (error) {
         this.failed(error);
       }
-      setbacks.forgetOld();
-      await sleep(SWEEP_MS, undefined, { signal: drain }).catch(() => {});
+      for (const { runBackoff, tenantBackoff } of this.#workflows.values()) {
+        runBackoff.forgetOld();
+        tenantBackoff.forgetOld();
+      }
+      await sleep(RECOVERY_MS, undefined, { signal: drain }).catch(() => {});
     }
   }
 }
@@ -120,13 +128,13 @@ export async function startWorker(
   if (connection.closing) throw new BatonError("storage_failed", "The database is closed. Open it again.");
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
-  const crew = { connection, options, setbacks: new Setbacks(options.onError), drain: stopping.signal };
-  const shift = new Shift(definitions, crew);
+  const state = { connection, options, errors: new ErrorReporter(options.onError), drain: stopping.signal };
+  const loop = new WorkerLoop(definitions, state);
   const { driver } = connection.store;
-  const opened = driver.queue?.([...definitions.keys()], shift) ?? Promise.resolve(tableQueue(driver));
+  const opened = driver.queue?.([...definitions.keys()], loop) ?? Promise.resolve(tableQueue(driver));
   const ended = opened
     .then(
-      (queue) => outsideGraph(() => shift.work(queue)),
+      (queue) => outsideGraph(() => loop.run(queue)),
       () => {},
     )
     .finally(() => workers.delete(worker));

@@ -2,10 +2,10 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
+import { payment } from "../runs/fixtures/workflows.js";
 import { tempDir } from "../support/files.js";
 import { effectsIn, processes } from "../support/processes.js";
 import { entriesOf, open, thrownBy } from "../support/runs.js";
-import { payment } from "./fixtures/workflows.js";
 
 const startProcess = processes();
 const RACES = 20;

@@ -1,0 +1,31 @@
+import { BatonError, errorMessage } from "../errors.js";
+import type { WorkOptions } from "./options.js";
+
+const REPORT_EVERY_MS = 60_000;
+
+/** Passes a worker's errors to `onError`, at most once a minute for each cause. */
+export class ErrorReporter {
+  readonly #recentCauses = new Set<string>();
+  readonly #onError: NonNullable<WorkOptions["onError"]>;
+
+  constructor(onError: WorkOptions["onError"]) {
+    this.#onError = onError ?? (({ message }) => process.emitWarning(message, "BatonWarning"));
+  }
+
+  report(what: string, error: unknown, cause = what): void {
+    if (this.#recentCauses.has(cause)) return;
+    this.#recentCauses.add(cause);
+    setTimeout(() => this.#recentCauses.delete(cause), REPORT_EVERY_MS).unref();
+    const message = `${what}: ${errorMessage(error)}`;
+    const options = { cause: error };
+    const reported =
+      error instanceof BatonError ? new BatonError(error.code, message, options) : new Error(message, options);
+    (async () => this.#onError(reported))().catch((thrown) =>
+      process.emitWarning(`onError threw: ${errorMessage(thrown)}`),
+    );
+  }
+
+  reportDatabase(error: unknown): void {
+    this.report("The worker cannot use its database, and will keep trying", error);
+  }
+}
