@@ -1,7 +1,7 @@
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import type { Problem } from "../errors.js";
 import { MODEL, type Model } from "../models/choose.js";
-import { buildPrompt, extractJson, type Prompt } from "../models/prompt.js";
+import { buildPrompt, type Prompt } from "../models/prompt.js";
 import { ANY, COUNT, FUNCTION } from "../options/check-options.js";
 import { mapValues, type Values } from "../serialization/copy.js";
 import type { Fields } from "../state/field.js";
@@ -112,7 +112,7 @@ async function runAgent(step: StepDefinition, options: AnyAgent, attempt: Attemp
   const tools = await toolsFor(step, options, attempt);
   const prompt = (): Promise<Prompt> => promptFor(step, options, attempt);
   const text = await runToolLoop(model, { prompt, schema, tools, maxTurns: options.maxTurns ?? MAX_TURNS }, attempt);
-  return asHandoff(read(extractJson(text)));
+  return asHandoff(read(text));
 }
 
 export function agentStep(state: StateDefinition, name: string, options: AnyAgent): StepDefinition {

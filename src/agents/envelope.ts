@@ -1,6 +1,7 @@
 // The handoff as a model writes it: the schema that it is given, and how its answer is read.
 import { z } from "zod";
 import type { Problem } from "../errors.js";
+import { findAnswer } from "../models/final-answer.js";
 import { isOptional, toStrictSchema, UnsupportedSchema } from "../models/strict/translate.js";
 import { isPlainObject, type Values } from "../serialization/copy.js";
 import type { JsonSchema } from "../serialization/json.js";
@@ -21,8 +22,8 @@ export interface Offer {
 
 export interface AnswerFormat {
   schema: JsonSchema;
-  /** The envelope in a reply's JSON, not yet checked. */
-  read(json: unknown): Values;
+  /** The envelope in a reply, not yet checked. */
+  read(reply: string): Values;
 }
 
 const KEYS = ["status", "output", "reason", "decisions", "openIssues", "resolves", "confidence"];
@@ -76,8 +77,10 @@ export function buildAnswerFormat({ state, writes }: Writer, offer: Offer): Answ
   // A step must return every write; an undefined one takes its field's default.
   const defaults = writes.filter(({ name, optional }) => !optional && isOptional(outputSchema.shape[name]));
   const unset = Object.fromEntries(defaults.map(({ name }) => [name, undefined]));
-  const read = (json: unknown): Values => {
-    if (json === undefined) throw wrongShape("the reply is not JSON.");
+  const read = (reply: string): Values => {
+    const answer = findAnswer(reply, [...KEYS, ...slotNames(writes)]);
+    if ("fault" in answer) throw wrongShape(answer.fault);
+    const { json } = answer;
     if (!isPlainObject(json)) throw wrongShape(`the reply is ${describeType(json)}, not a JSON object.`);
     const given = isBare(json, slotNames(writes)) ? { output: json } : json;
     const { output = {}, decisions = [], ...rest } = withoutBlanks(strict.read(given) as Values, (part) => part === "");

@@ -1,8 +1,10 @@
 // A summary without a model: the sentences that together cover the most of a text, in their own words and order.
 
+import MarkdownIt from "markdown-it";
 import { type Budget, fits, startOf, tokensWithin } from "../models/tokens.js";
 import { isPlainObject } from "../serialization/copy.js";
 import { toJson } from "../serialization/json.js";
+import { splitSentences, splitWords } from "../text/segment.js";
 
 interface Sentence {
   text: string;
@@ -15,14 +17,11 @@ interface Sentence {
 const MOST_SENTENCES = 50_000;
 const MOST_MISSES = 100;
 const JUDGED_LENGTH = 1000;
-const ENDED = /[.!?。！？]["'”’)]?$/;
-const BOUNDARY =
-  /[\r\n]+|(?<=[。！？])|(?<=[.!?]["'”’)]?)(?<!\b(?:Mrs?|Ms|Dr|Prof|St|No|vs|[A-Z]|e\.g|i\.e)\.) +(?![ \p{Ll}])/u;
-const WRAP = /\n(?<=([^\n]{50}[\p{L}\p{N},)*`])\n) {0,8}(?=([\p{L}\p{N}[(`"]))/gu;
-/** Tags and the targets of links, whose words say nothing. */
-const MARKUP = /<[^<>]*>|\]\([^()]*\)/g;
-// Scripts that put no spaces between words count by the character.
-const TERM = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]|[\p{L}\p{M}\p{N}]+/gu;
+const ENDED = /\p{Sentence_Terminal}["'”’)」』]?$/u;
+/** Unicode's rules end a sentence after a title or an initial. */
+const ABBREVIATION = /\b(?:Mrs?|Ms|Dr|Prof|St|No|vs|[A-Z]|e\.g|i\.e)\. +$/;
+const WRAP = /\n(?<=([^\n]{50}[\p{L}\p{M}\p{N},)*`])\n) {0,8}(?=([\p{L}\p{N}[(`"]))/gu;
+const MARKDOWN = new MarkdownIt({ html: true });
 const COMMON = new Set(
   `a about after all also an and any are as at be been but by can could did do does for from had has have he her his i if
   in into is it its just may more most of on or other our she so some such than that the their them then there these
@@ -34,18 +33,18 @@ function isSmall(items: unknown[]): boolean {
 }
 
 /** Structured data as one `key: value` line for each leaf, or for each small list or object. */
-function linesOf(json: unknown, path: string): string[] {
+function toLines(json: unknown, path: string): string[] {
   const label = path && `${path}: `;
   if (Array.isArray(json) && isSmall(json)) return [label + json.join(", ")];
-  if (Array.isArray(json)) return json.flatMap((item) => linesOf(item, path));
+  if (Array.isArray(json)) return json.flatMap((item) => toLines(item, path));
   if (!isPlainObject(json)) return [`${label}${json}`];
   const entries = Object.entries(json).filter(([, value]) => value !== undefined);
   if (isSmall(Object.values(json))) return [label + entries.map(([key, value]) => `${key}: ${value}`).join(", ")];
-  return entries.flatMap(([key, value]) => linesOf(value, path ? `${path}.${key}` : key));
+  return entries.flatMap(([key, value]) => toLines(value, path ? `${path}.${key}` : key));
 }
 
 /** Joins a full line to the next when it stops in mid-sentence. */
-function unwrapped(text: string): string {
+function unwrapLines(text: string): string {
   return text.replace(/\r\n?/g, "\n").replace(WRAP, (gap, before: string, next: string) => {
     const goesOn =
       /\p{Ll}/u.test(next) || before.endsWith(",") || COMMON.has(before.slice(before.lastIndexOf(" ") + 1));
@@ -53,16 +52,28 @@ function unwrapped(text: string): string {
   });
 }
 
-function sentencesOf(value: unknown): Sentence[] {
-  const text = linesOf(toJson(value), "").map(unwrapped).join("\n");
-  const all = [...new Set(text.split(BOUNDARY).map((sentence) => sentence.trim()))].filter(Boolean);
-  const stride = Math.ceil(all.length / MOST_SENTENCES);
-  return all
+/** The words that say something: not the common ones, nor those in tags and in the targets of links. */
+function findTerms(sentence: string): string[] {
+  const tokens = /[<[]/.test(sentence) ? MARKDOWN.parseInline(sentence, {})[0]?.children : undefined;
+  const shown = tokens?.map(({ type, content }) => (type === "html_inline" ? "" : content)).join(" ") ?? sentence;
+  const words = splitWords(shown.toLowerCase()).map(({ text }) => text);
+  return [...new Set(words)].filter((word) => !COMMON.has(word));
+}
+
+function findSentences(value: unknown): Sentence[] {
+  const distinct = new Set<string>();
+  let sentence = "";
+  for (const { text } of splitSentences(`${toLines(toJson(value), "").map(unwrapLines).join("\n")}\n`)) {
+    sentence += text;
+    if (ABBREVIATION.test(text)) continue;
+    distinct.add(sentence.trim());
+    sentence = "";
+  }
+  distinct.delete("");
+  const stride = Math.ceil(distinct.size / MOST_SENTENCES);
+  return [...distinct]
     .filter((_, index) => index % stride === 0)
-    .map((sentence, position) => {
-      const words = sentence.slice(0, JUDGED_LENGTH).replace(MARKUP, " ").toLowerCase().match(TERM) ?? [];
-      return { text: sentence, position, terms: [...new Set(words)].filter((word) => !COMMON.has(word)), worth: 0 };
-    });
+    .map((text, position) => ({ text, position, terms: findTerms(text.slice(0, JUDGED_LENGTH)), worth: 0 }));
 }
 
 /** The longest start of `text` that fits, ending at a word where it can. */
@@ -79,7 +90,7 @@ function clip(text: string, budget: Budget): string {
   return [word > low / 2 ? clipped(word) : clipped(low), clipped(low)].find((start) => fits(start, budget)) ?? "";
 }
 
-function joined(sentences: Sentence[]): string {
+function joinSentences(sentences: Sentence[]): string {
   const inOrder = sentences.toSorted((a, b) => a.position - b.position);
   const gapBefore = (index: number, text: string): string =>
     ENDED.test(inOrder[index - 1]?.text ?? "") && /^[\p{L}"“]/u.test(text) ? " " : "\n";
@@ -87,7 +98,7 @@ function joined(sentences: Sentence[]): string {
 }
 
 /** Sentences from the best down. Each is judged by the terms that none in `covered` has, so repeats sink. */
-function* ranked(sentences: Sentence[], covered: Set<string>): Generator<Sentence> {
+function* rankSentences(sentences: Sentence[], covered: Set<string>): Generator<Sentence> {
   const uses = new Map<string, number>();
   for (const { terms } of sentences) for (const term of terms) uses.set(term, (uses.get(term) ?? 0) + 1);
   // A term that recurs is a theme, until it is in so many sentences that it is boilerplate.
@@ -114,13 +125,13 @@ function* ranked(sentences: Sentence[], covered: Set<string>): Generator<Sentenc
 }
 
 /** Shortens any value to a text within the budget. */
-export function extract(value: unknown, budget: Budget): string {
-  const sentences = sentencesOf(value);
+export function extractSummary(value: unknown, budget: Budget): string {
+  const sentences = findSentences(value);
   const covered = new Set<string>();
   const chosen: Sentence[] = [];
   const missed: Sentence[] = [];
   const left = { ...budget };
-  for (const sentence of ranked(sentences, covered)) {
+  for (const sentence of rankSentences(sentences, covered)) {
     const placed = chosen.length === 0 ? sentence.text : ` ${sentence.text}`;
     const tokens = tokensWithin(placed, left);
     if (tokens === undefined) {
@@ -133,8 +144,8 @@ export function extract(value: unknown, budget: Budget): string {
     left.length -= placed.length;
   }
   // Sentences can cost more together than apart.
-  while (!fits(joined(chosen), budget)) chosen.pop();
-  const whole = joined(chosen);
+  while (!fits(joinSentences(chosen), budget)) chosen.pop();
+  const whole = joinSentences(chosen);
   const best = missed[0] ?? (whole === "" ? sentences[0] : undefined);
   if (!best) return whole;
   // A heading or two that happen to fit say less than the start of a sentence that does not.

@@ -1,9 +1,10 @@
 import type { Problem } from "../errors.js";
 import { MODEL, type Model } from "../models/choose.js";
-import { buildPrompt, extractJson, type Prompt } from "../models/prompt.js";
+import { dropReasoning, tryJson } from "../models/final-answer.js";
+import { buildPrompt, type Prompt } from "../models/prompt.js";
 import { countTokens, fits } from "../models/tokens.js";
 import { ANY, COUNT } from "../options/check-options.js";
-import { isPlainObject, type Values } from "../serialization/copy.js";
+import type { Values } from "../serialization/copy.js";
 import { type JsonSchema, toJsonSchema, toText } from "../serialization/json.js";
 import type { Field, Fields } from "../state/field.js";
 import { parseSlot, type SlotSpec } from "../state/slots.js";
@@ -17,7 +18,7 @@ import {
 } from "../steps/contract.js";
 import { invalidOption } from "../steps/problems.js";
 import { asHandoff, buildAnswerFormat, writeProblems, wrongShape } from "./envelope.js";
-import { extract } from "./extractive-summary.js";
+import { extractSummary } from "./extractive-summary.js";
 import { resolveModel, runToolLoop } from "./tool-loop.js";
 
 export interface SummaryOptions<F extends Fields, From extends SlotSpec<keyof F>, To extends keyof F & string>
@@ -64,10 +65,13 @@ function instructionsFor(maxTokens: number): string {
 }
 
 /** A model with no strict mode may simply write the summary. */
-function answerIn(reply: string, to: string): unknown {
-  const json = extractJson(reply);
-  if (/^\s*(\{|```)/.test(reply) || (isPlainObject(json) && ("output" in json || to in json))) return json;
-  return { output: { [to]: typeof json === "string" ? json : reply.trim() } };
+function wrapProse(reply: string, to: string): string {
+  const { text, objects, mayQuoteTag } = dropReasoning(reply);
+  const triesJson =
+    /^(\{|```|~~~)|\{\s*"(output|status)"/.test(text) || objects.some((json) => "output" in json || to in json);
+  if (triesJson || mayQuoteTag || text === "") return reply;
+  const unquoted = tryJson(text);
+  return JSON.stringify({ output: { [to]: typeof unquoted === "string" ? unquoted : text } });
 }
 
 async function summarise(step: StepDefinition, options: AnySummary, attempt: Attempt): Promise<unknown> {
@@ -82,11 +86,11 @@ async function summarise(step: StepDefinition, options: AnySummary, attempt: Att
   const whole = toText(source);
   if (fits(whole, budget)) return taken(whole);
   const model = await resolveModel(attempt, options.model, true);
-  if (!model) return taken(extract(source, budget));
+  if (!model) return taken(extractSummary(source, budget));
 
   const { schema, read } = buildAnswerFormat(step, { issues: [], needsConfidence });
   const prompt = (): Prompt => buildPrompt(instructionsFor(maxTokens), inputs);
-  const envelope = read(answerIn(await runToolLoop(model, { prompt, schema, tools: [], maxTurns: 2 }, attempt), to));
+  const envelope = read(wrapProse(await runToolLoop(model, { prompt, schema, tools: [], maxTurns: 2 }, attempt), to));
   if (envelope.status === "failed") return asHandoff(envelope);
   const summary = (envelope.output as Values)[to];
   if (typeof summary !== "string" || summary.trim() === "") throw wrongShape(`the reply has no text in "${to}".`);
@@ -97,7 +101,7 @@ async function summarise(step: StepDefinition, options: AnySummary, attempt: Att
   };
   return asHandoff({
     ...envelope,
-    output: { [to]: extract(summary, budget) },
+    output: { [to]: extractSummary(summary, budget) },
     decisions: [envelope.decisions, shortened].flat(),
   });
 }

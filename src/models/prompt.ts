@@ -32,20 +32,4 @@ export function buildCorrection(fault: string): string {
   return `Your answer was not accepted: ${fault}\n${HOW_TO_ANSWER}`;
 }
 
-function parsed(text: string): unknown[] {
-  try {
-    return [JSON.parse(text)];
-  } catch {
-    return [];
-  }
-}
-
-/** The JSON in a reply, which a model with no strict mode may fence or introduce. Undefined unless there is just one. */
-export function extractJson(reply: string): unknown {
-  const text = reply.replace(/^\s*<think>.*?<\/think>/s, "").trim();
-  const whole = parsed(text);
-  const spanned = whole.length > 0 ? whole : parsed(text.slice(text.indexOf("{"), text.lastIndexOf("}") + 1));
-  if (spanned.length > 0) return spanned[0];
-  const fenced = [...text.matchAll(/^```\w*\s*$(.*?)^```/gms)].flatMap(([, code = ""]) => parsed(code));
-  return fenced.length === 1 ? fenced[0] : undefined;
-}
+export { extractJson } from "./final-answer.js";

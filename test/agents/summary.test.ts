@@ -74,6 +74,35 @@ describe("with no model", () => {
     expect(brief.split(/(?<!Dr\.)(?<=\.) /).filter((sentence) => !sentence.startsWith("Routine"))).toEqual(FINDINGS);
   });
 
+  test.each([
+    [
+      "Hindi",
+      "पुल की उत्तरी मीनार में जंग मिली है। मरम्मत पर चार करोड़ रुपये लगेंगे। मार्च तक ट्रक नहीं चलेंगे। नाव हर घंटे चलती है। स्कूल समय पर खुलेंगे। अगली जाँच जून में होगी।",
+    ],
+    [
+      "Urdu",
+      "پل میں زنگ ملا ہے۔ مرمت پر چار کروڑ لگیں گے۔ مارچ تک ٹرک نہیں چلیں گے۔ کشتی ہر گھنٹے چلتی ہے۔ اگلی جانچ جون میں ہوگی۔",
+    ],
+    [
+      "Japanese",
+      "橋の北塔で腐食が見つかった。修理には四億円かかる。三月まで大型車は通れない。渡し船は毎時出る。学校は通常どおり開く。次の点検は六月だ。",
+    ],
+  ])("keeps whole sentences in %s", async (_, text) => {
+    const sentencesIn = (words) => words.split(/(?<=[।۔。]) ?/);
+    const kept = sentencesIn(await summarising({ maxTokens: 70 }).of(text));
+    expect(kept.length).toBeGreaterThan(1);
+    expect(kept.length).toBeLessThan(sentencesIn(text).length);
+    expect(sentencesIn(text)).toEqual(expect.arrayContaining(kept));
+  });
+
+  test.each(["\n", "“", "<!--", "[a](", "A. "])(
+    "finds the words before an open fence and 200,000 of %j",
+    async (piece) => {
+      const text = `${FINDINGS[0]}\n\`\`\`\n${piece.repeat(200_000)}`;
+      expect(await summarising({ maxTokens: 20 }).of(text)).toContain(FINDINGS[0]);
+    },
+  );
+
   test("says a repeated sentence once", async () => {
     const brief = await summarising({ maxTokens: 60 }).of(`${"All is well. ".repeat(500)}${FINDINGS[2]}`);
     expect(brief).toBe(`All is well. ${FINDINGS[2]}`);
