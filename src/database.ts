@@ -1,8 +1,8 @@
 // Durable runs, as their users meet them.
 
-import type { BaseCheckpointSaver } from "@langchain/langgraph";
 import type { AuditEntry } from "./audit/entries.js";
 import type { Workflow } from "./define-workflow.js";
+import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
 import { MODEL } from "./models/choose.js";
 import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./options/check-options.js";
 import {
@@ -57,7 +57,7 @@ export interface Runs<Input = Values, Result = Values> extends RunRecords<Result
 export interface Tenant extends RunRecords {
   readonly id: string;
   /** For any LangGraph graph. It sees only this tenant's threads, and none of its runs. */
-  readonly checkpointer: BaseCheckpointSaver;
+  readonly checkpointer: GraphCheckpointer;
   runs<Input, Result, Context>(
     workflow: AnyWorkflow & Pick<Workflow<Input, Result, Context>, "compile" | "sample">,
     settings?: RunSettings<NoInfer<Context>>,

@@ -1,17 +1,18 @@
-import type { AnnotationRoot, BaseChannel } from "@langchain/langgraph";
 import type { z } from "zod";
 import { type AgentOptions, agentStep } from "./agents/agent.js";
 import { type SummaryOptions, summaryStep } from "./agents/summary.js";
 import type { StateHandle } from "./define-workflow.js";
+import type { StateAnnotation } from "./langgraph/annotation.js";
 import { createAnnotation } from "./langgraph/annotation.js";
-import { settleNode } from "./langgraph/nodes/standalone.js";
+import { ENGINE } from "./langgraph/internals.js";
+import { settleNode, standaloneNode } from "./langgraph/nodes/standalone.js";
 import { checkState, type Fields } from "./state/field.js";
-import type { Decision, OpenIssue } from "./state/notes.js";
-import type { Flat, InputsOf, OutputsOf, Picked } from "./state/slots.js";
+import type { Flat, OutputsOf, Picked } from "./state/slots.js";
 import { type CodeOptions, codeStep } from "./steps/code.js";
 import type { Inputs, Read, ReadValues, Returned, StateDefinition, StepDefinition, Write } from "./steps/contract.js";
 import { type HumanOptions, humanStep } from "./steps/human.js";
-import { createStep, DEFINITION, type HandNode, type Step } from "./steps/step.js";
+import { invokeStep } from "./steps/invoke.js";
+import { DEFINITION, type HandNode, type Step } from "./steps/step.js";
 import {
   type BranchOptions,
   createFlowItem,
@@ -30,11 +31,6 @@ type StepOf<F extends Fields, Given, Context, Name extends string, R, W, Refs> =
   { inputs: Inputs<F, R, Refs>; context: Context; writes: W }
 >;
 type BuiltIn = Read<Record<never, never>>;
-
-type Channels<F extends Fields> = { [K in keyof F]: BaseChannel<OutputsOf<F>[K], InputsOf<F>[K]> } & {
-  decisions: BaseChannel<Decision[], Decision[]>;
-  openIssues: BaseChannel<OpenIssue[], OpenIssue[]>;
-};
 
 export interface State<F extends Fields = Fields, Given = unknown, Context = Given> extends StateHandle<F, Given> {
   /** A step that runs code. */
@@ -76,9 +72,21 @@ export interface State<F extends Fields = Fields, Given = unknown, Context = Giv
   /** Runs a flow once for each item of a list. */
   forEach(name: string, options: ForEachOptions<F>): FlowItem;
   /** The state for a hand-written graph: `new StateGraph(state.annotation)`. */
-  readonly annotation: AnnotationRoot<Channels<F>>;
+  readonly annotation: StateAnnotation<F>;
   /** A node for a hand-written graph that acts on any `"escalate"` or `"fail"` merge still open. */
   readonly settle: HandNode;
+}
+
+function createStep(definition: StepDefinition): Step<string, unknown, unknown, unknown> {
+  definition.state.steps.push(definition);
+  return {
+    name: definition.name,
+    get node(): HandNode {
+      return standaloneNode(definition) as HandNode;
+    },
+    invoke: (inputs, options) => invokeStep(ENGINE, definition, inputs, options),
+    [DEFINITION]: definition,
+  };
 }
 
 /** Declares a workflow's fields, and the clients and secrets that its steps get as `ctx.context`. */

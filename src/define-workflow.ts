@@ -1,10 +1,9 @@
-import type { BaseChannel, CompiledStateGraph } from "@langchain/langgraph";
 import { DefinitionError, type Problem } from "./errors.js";
 import { type CompileOptions, compileWorkflow } from "./langgraph/compiled/compile.js";
+import type { WorkflowGraph } from "./langgraph/compiled/graph-type.js";
 import { ANY, definitionProblems, type Rules } from "./options/check-options.js";
 import type { Fields } from "./state/field.js";
-import type { Decision, OpenIssue } from "./state/notes.js";
-import type { Flat, OutputsOf, Picked, SlotSpec, Supplied } from "./state/slots.js";
+import type { OutputsOf, Picked, SlotSpec, Supplied } from "./state/slots.js";
 import { type AnyRun, withBody } from "./steps/code.js";
 import type { Returned, Run, StateDefinition, StepDefinition } from "./steps/contract.js";
 import { DEFINITION, type Step } from "./steps/step.js";
@@ -43,17 +42,6 @@ const OPTIONS: Rules<WorkflowOptions<Fields, unknown, never, never>> = {
   flow: ANY,
   sample: ANY,
 };
-
-type Notes = { decisions: Decision[]; openIssues: OpenIssue[] };
-type ChannelsOf<T> = { [K in keyof T]-?: BaseChannel<T[K], T[K]> };
-
-export type WorkflowGraph<Input, Result, Values = Record<string, unknown>> = CompiledStateGraph<
-  Flat<Partial<Values> & Notes>,
-  Partial<Values>,
-  string,
-  ChannelsOf<Input>,
-  ChannelsOf<Flat<Result & Notes>>
->;
 
 export interface Workflow<Input = unknown, Result = unknown, Context = unknown, F extends Fields = Fields> {
   readonly name: string;

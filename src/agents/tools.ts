@@ -1,23 +1,22 @@
 // Runs one tool call.
 
 import { ToolMessage } from "@langchain/core/messages";
-import { isCommand } from "@langchain/langgraph";
 import { errorMessage } from "../errors.js";
 import type { ToolCall } from "../models/call.js";
 import { countTokens } from "../models/tokens.js";
 import type { Values } from "../serialization/copy.js";
 import { toText } from "../serialization/json.js";
 import { admitValue } from "../serialization/parse.js";
-import { toAttemptError } from "../steps/attempt-error.js";
 import { elapsedMs } from "../steps/attempts.js";
 import type { Attempt } from "../steps/contract.js";
+import type { Engine } from "../steps/engine.js";
 import { secretsScrubber } from "../steps/inputs.js";
 import { describeType, quoted } from "../text/wording.js";
 
 import type { Tool } from "./adapt-tool.js";
 
-function resultOf(returned: unknown): { result: unknown; text: string } {
-  if (isCommand(returned) && returned.constructor !== Object) {
+function readToolResult(returned: unknown, engine: Engine): { result: unknown; text: string } {
+  if (engine.isCommand(returned)) {
     throw new Error("The tool returned a Command, which cannot act here. It should return data.");
   }
   if (ToolMessage.isInstance(returned) && returned.status === "error") throw new Error(returned.text);
@@ -26,15 +25,8 @@ function resultOf(returned: unknown): { result: unknown; text: string } {
   return { result: admitValue("result", value).value ?? text, text };
 }
 
-/** Inside a tool, `interrupt()` finds the tool's own config, and complains of that. */
-function rethrowIfInterrupt(thrown: unknown): void {
-  const message = errorMessage(thrown);
-  if (/No configurable found|No checkpointer set|interrupt\(\) outside/.test(message))
-    throw toAttemptError(new Error("interrupt() outside"));
-}
-
 /** Runs one call and puts it in the audit. A tool's failure is the model's to deal with, so it is a result too. */
-export async function runTool(call: ToolCall, tools: Tool[], { ctx, note }: Attempt): Promise<ToolMessage> {
+export async function runTool(call: ToolCall, tools: Tool[], { ctx, engine, note }: Attempt): Promise<ToolMessage> {
   const began = performance.now();
   const { id, name, args, malformed } = call;
   let input: unknown = malformed ?? args;
@@ -47,11 +39,11 @@ export async function runTool(call: ToolCall, tools: Tool[], { ctx, note }: Atte
     const given = tool.read(args);
     // A copy, since the tool may change its arguments.
     input = admitValue("arguments", given).value ?? args;
-    const { result, text: said } = resultOf(await tool.run(given, ctx.signal));
+    const { result, text: said } = readToolResult(await tool.run(given, ctx.signal), engine);
     [output, text] = [{ result }, said];
   } catch (thrown) {
     ctx.signal.throwIfAborted();
-    rethrowIfInterrupt(thrown);
+    if (engine.isInterrupt(thrown)) throw thrown;
     const error = secretsScrubber(ctx.context)(errorMessage(thrown));
     [output, text] = [{ error }, `Error: ${error}`];
   }

@@ -1,14 +1,24 @@
 // The state of a hand-written StateGraph, where each field's merge is its channel's reducer.
-import type { BaseChannel } from "@langchain/langgraph";
+
+import type { AnnotationRoot, BaseChannel } from "@langchain/langgraph";
 import { mapValues, type Values } from "../serialization/copy.js";
 import { toJsonSchema } from "../serialization/json.js";
 import { hasTransform } from "../serialization/schema.js";
 import { Sealed, seal, unseal } from "../serialization/sealed.js";
 import { type Field, type Fields, findField } from "../state/field.js";
 import { mergeClaims, type Stamp, type StampedClaim } from "../state/merge.js";
+import type { Decision, OpenIssue } from "../state/notes.js";
 import { type StepNotes, stillOpen } from "../state/notes.js";
+import type { InputsOf, OutputsOf } from "../state/slots.js";
 import { buildObjectSchema, optionalSlots, parseSupplied } from "../state/slots.js";
 import { ChannelSchema, listChannel, ValueChannel } from "./channels.js";
+
+type Channels<F extends Fields> = { [K in keyof F]: BaseChannel<OutputsOf<F>[K], InputsOf<F>[K]> } & {
+  decisions: BaseChannel<Decision[], Decision[]>;
+  openIssues: BaseChannel<OpenIssue[], OpenIssue[]>;
+};
+
+export type StateAnnotation<F extends Fields> = AnnotationRoot<Channels<F>>;
 
 type OrderedStamp = Stamp & { order: number };
 

@@ -15,10 +15,10 @@ import { type NodeFunction, skipStart, streamline } from "./internals.js";
 import { forEachNode } from "./nodes/for-each.js";
 import { joinNode, parallelBranchNode, type Subgraph } from "./nodes/parallel.js";
 import { branchNode, type Routes, repeatNode } from "./nodes/routing.js";
-import { sparingNode } from "./nodes/standalone.js";
 import { stepNode } from "./nodes/step.js";
 import type { NodeBody } from "./nodes/update.js";
 import { HIDDEN, readScope } from "./scope.js";
+import { runTask } from "./task.js";
 
 export type AnyGraph = CompiledStateGraph<Values, Values, string>;
 type Builder = StateGraph<ChannelSchema, Values, Values, string>;
@@ -60,7 +60,10 @@ function addNodesAndEdges(
     work: NodeBody,
     { reads, graph, ways }: { reads?: Slot[]; graph?: Subgraph; ways?: Routes },
   ): void => {
-    const node = sparingNode((values, config) => work(readScope(values, config, loops), config, values));
+    const node: NodeFunction = (values, config) => {
+      const scope = readScope(values, config, loops);
+      return runTask(definition.fields, scope.runtime, config, (task) => work({ scope, task, config, values }));
+    };
     // A node that lists its reads costs the engine the same however many fields the state has.
     const input =
       reads && pick(channels, [...slotNames(reads), "openIssues", HIDDEN.seed, HIDDEN.rounds, HIDDEN.stamps]);

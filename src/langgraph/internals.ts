@@ -1,4 +1,5 @@
-// Every use of a LangGraph internal is in this file. test/steps/engine.test.ts fails if one of them changes.
+// Helpers that reach into LangGraph. docs/langgraph.md lists each internal that this folder uses, with its test.
+
 import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import {
   _markInvalidResume,
@@ -6,11 +7,14 @@ import {
   type CompiledStateGraph,
   END,
   isCommand,
+  isGraphInterrupt,
   type LangGraphRunnableConfig,
   START,
 } from "@langchain/langgraph";
+import { errorMessage } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
 import { seal, unseal } from "../serialization/sealed.js";
+import type { Engine } from "../steps/engine.js";
 import { ValueChannel } from "./channels.js";
 
 export type NodeConfig = LangGraphRunnableConfig;
@@ -24,6 +28,22 @@ interface Scratchpad {
 /** Runs `work` where `getConfig()` and its kin find no graph. */
 export function outsideGraph<T>(work: () => T): T {
   return AsyncLocalStorageProviderSingleton.getInstance().run(undefined, work);
+}
+
+export const ENGINE: Engine = {
+  isolate: outsideGraph,
+  // Out of a graph's reach, `interrupt()` throws a plain Error. Inside a tool it finds that tool's config, and complains of that.
+  isInterrupt: (thrown) =>
+    isGraphInterrupt(thrown) ||
+    /interrupt\(\) outside|No configurable found|No checkpointer set/.test(errorMessage(thrown)),
+  isCommand: (value) => isCommand(value) && value.constructor !== Object,
+};
+
+/** The LangGraph server's authenticated user. Unlike `context`, the caller cannot choose it. */
+export function servedUser(config: NodeConfig | undefined): { tenant: string; name?: string } {
+  const user = config?.serverInfo?.user;
+  const name = typeof user?.identity === "string" ? user.identity : undefined;
+  return { tenant: typeof user?.tenant === "string" ? user.tenant : (name ?? "default"), name };
 }
 
 /** Runs `work` where `interrupt()` finds this node. */
@@ -41,11 +61,11 @@ export function isNested(config: NodeConfig | undefined): boolean {
   return config?.configurable?.__pregel_read !== undefined;
 }
 
-export function checkpointerOf(config: NodeConfig | undefined): BaseCheckpointSaver | undefined {
+export function getCheckpointer(config: NodeConfig | undefined): BaseCheckpointSaver | undefined {
   return config?.configurable?.__pregel_checkpointer;
 }
 
-export function taskIdOf(config: NodeConfig): string {
+export function getTaskId(config: NodeConfig): string {
   return config.executionInfo?.taskId ?? "";
 }
 
@@ -143,15 +163,15 @@ export function skipStart(graph: Graph): void {
     Object.assign(graph, { inputChannels: Object.keys(first), _validateInput: async () => first });
 }
 
-const PARKED = "__baton_parked";
+const ASIDE = "__baton_parked";
 
 /** A task id beside the node's own, whose writes the engine stores but never applies. */
-export function parkingIdOf(config: NodeConfig): string {
-  const id = taskIdOf(config);
+export function sideTaskId(config: NodeConfig): string {
+  const id = getTaskId(config);
   return `${id.slice(0, 14)}8${id.slice(15)}`;
 }
 
-function checkpointOf({ executionInfo }: NodeConfig): NodeConfig {
+function checkpointConfig({ executionInfo }: NodeConfig): NodeConfig {
   const namespace = executionInfo?.checkpointNs.split("|").slice(0, -1).join("|");
   return {
     configurable: {
@@ -162,15 +182,19 @@ function checkpointOf({ executionInfo }: NodeConfig): NodeConfig {
   };
 }
 
-/** Saves a value for when this node runs again, as it does from its first line after a pause. */
-export async function park(config: NodeConfig, value: unknown): Promise<void> {
-  await checkpointerOf(config)?.putWrites(checkpointOf(config), [[PARKED, seal(value)]], parkingIdOf(config));
+/** Saves a value under a side task, for when this node runs again. */
+export async function saveAside(config: NodeConfig, taskId: string, value: unknown): Promise<void> {
+  await getCheckpointer(config)?.putWrites(checkpointConfig(config), [[ASIDE, seal(value)]], taskId);
 }
 
-export async function unpark<T>(config: NodeConfig): Promise<T | undefined> {
-  // Only the first superstep of a resumed run can have run before, so no other step pays for a read.
-  if (config.configurable?.__pregel_resuming !== true) return undefined;
-  const saved = await checkpointerOf(config)?.getTuple(checkpointOf(config));
-  const write = saved?.pendingWrites?.find(([taskId]) => taskId === parkingIdOf(config));
-  return write && (unseal(write[2]).value as T);
+/** Only the first superstep of a resumed run can have run before. */
+export function mayHaveRun(config: NodeConfig): boolean {
+  return config.configurable?.__pregel_resuming === true;
+}
+
+/** What the nodes of this superstep have saved, by side task. */
+export async function loadAside(config: NodeConfig): Promise<Map<string, unknown>> {
+  const saved = mayHaveRun(config) ? await getCheckpointer(config)?.getTuple(checkpointConfig(config)) : undefined;
+  const writes = (saved?.pendingWrites ?? []).filter(([, channel]) => channel === ASIDE);
+  return new Map(writes.map(([taskId, , value]) => [taskId, unseal(value).value]));
 }

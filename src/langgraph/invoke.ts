@@ -1,6 +1,7 @@
 // What goes into a workflow's graph and what comes out, whether it runs durably or as plain LangGraph.
 
 import { randomUUID } from "node:crypto";
+import { Command, CompiledStateGraph } from "@langchain/langgraph";
 import type { Values } from "../serialization/copy.js";
 import { seal } from "../serialization/sealed.js";
 import { readDefault } from "../state/field.js";
@@ -8,6 +9,10 @@ import { parseSupplied } from "../state/slots.js";
 import type { Runtime } from "../steps/runtime.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import { droppedFields } from "../workflow/lifetimes.js";
+import { getGraph } from "./build-graph.js";
+import { ENGINE, outsideGraph } from "./internals.js";
+import { firstFailure } from "./nodes/parallel.js";
+import type { RunCheckpointer } from "./run-checkpointer.js";
 import { HIDDEN, rootScope, scopeConfig } from "./scope.js";
 
 export function parseInput({ fields, shape }: WorkflowDefinition, raw: unknown): Promise<Values> {
@@ -37,6 +42,30 @@ export function engineOptions(
     maxConcurrency: Number.MAX_SAFE_INTEGER,
     configurable: { ...configurable, ...scopeConfig(rootScope(runtime)) },
   };
+}
+
+/** Runs a durable run's graph until it ends or pauses: from its input, or from its last checkpoint. */
+export async function invokeGraph(
+  definition: WorkflowDefinition,
+  runtime: Omit<Runtime, "engine">,
+  checkpointer: RunCheckpointer,
+  { id, input, answers }: { id: string; input: Values | undefined; answers: Values },
+): Promise<void> {
+  const graph = new CompiledStateGraph<Values, Values, string>({ ...getGraph(definition), checkpointer } as never);
+  const resume = Object.keys(answers).length > 0 ? new Command({ resume: answers }) : null;
+  const options = engineOptions({ ...runtime, engine: ENGINE }, { thread_id: id });
+  try {
+    // A run that is started from inside a node is a run of its own, not that node's subgraph.
+    await outsideGraph(() =>
+      graph.invoke((input ? firstUpdate(definition, input) : resume) as never, {
+        ...options,
+        durability: "sync",
+        outputKeys: [],
+      }),
+    );
+  } catch (error) {
+    throw firstFailure(error);
+  }
 }
 
 export async function readResult({ fields, shape }: WorkflowDefinition, values: Values): Promise<Values> {

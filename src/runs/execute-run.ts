@@ -1,13 +1,10 @@
-// One owner's turn at a run: from taking it until it ends, waits, fails or is stopped. LangGraph does the running.
+// Runs a run that this process owns, until it ends, waits, fails or is stopped.
 
-import { Command, CompiledStateGraph } from "@langchain/langgraph";
 import { loadAudit } from "../audit/entries.js";
 import { Tally } from "../audit/tally.js";
 import { errorMessage, StepError } from "../errors.js";
-import { getGraph } from "../langgraph/build-graph.js";
-import { outsideGraph } from "../langgraph/internals.js";
-import { engineOptions, firstUpdate, readResult } from "../langgraph/invoke.js";
-import { firstFailure } from "../langgraph/nodes/parallel.js";
+import { invokeGraph, readResult } from "../langgraph/invoke.js";
+import { RunCheckpointer } from "../langgraph/run-checkpointer.js";
 import type { Values } from "../serialization/copy.js";
 import { RunAborted, type Runtime } from "../steps/runtime.js";
 import type { Driver } from "../storage/driver.js";
@@ -18,7 +15,6 @@ import { listNodes } from "../workflow/shape.js";
 import { type Listener, RunRecorder } from "./recorder.js";
 import { Reuse } from "./reuse.js";
 import type { RunState, RunStatus, StoredQuestion, Summary } from "./run.js";
-import { RunCheckpointer } from "./run-checkpointer.js";
 import type { RunWriter } from "./run-writer.js";
 
 export interface ExecuteOptions extends Pick<Runtime, "model" | "context" | "drain"> {
@@ -56,15 +52,12 @@ export async function executeRun(
   const reuse =
     state.rerun && new Reuse(await loadAudit(driver, state.rerun.thread, true), history, state.rerun.forced);
   const recorder = new RunRecorder(writer, tally, reuse, onEvent);
-  const checkpointer = new RunCheckpointer(driver, writer, recorder);
-
-  async function entrance(): Promise<unknown> {
-    if (fresh) return firstUpdate(definition, fresh);
-    if (!(await checkpointer.survey()).started)
-      return firstUpdate(definition, (await loadAudit(driver, thread, true))[0]?.input ?? {});
-    const answers = Object.fromEntries(state.answers.map((answer) => [answer.id, answer]));
-    return state.answers.length > 0 ? new Command({ resume: answers }) : null;
-  }
+  const checkpointer = new RunCheckpointer(driver, {
+    thread,
+    addRows: (rows) => writer.addRows(rows),
+    flush: () => writer.flush(),
+    taskEnded: (task, finished) => recorder.taskEnded(task, finished),
+  });
 
   function release(status: RunStatus, change: Partial<RunState>, stepNotes?: Partial<Summary>): Promise<void> {
     const { error: _, takenUpAt: __, ...kept } = state;
@@ -74,28 +67,21 @@ export async function executeRun(
     });
   }
 
-  const input = await entrance();
-  const graph = new CompiledStateGraph<Values, Values, string>({ ...getGraph(definition), checkpointer } as never);
-  const runtime: Runtime = { ...shared, tenant, recorder, signal: writer.signal };
+  const started = !fresh && (await checkpointer.survey()).started;
+  const input = started ? undefined : (fresh ?? (await loadAudit(driver, thread, true))[0]?.input ?? {});
+  const answers = Object.fromEntries(state.answers.map((answer) => [answer.id, answer]));
+  const runtime = { ...shared, tenant, recorder, signal: writer.signal };
   let result: Values | undefined;
   try {
-    // A run that is started from inside a node is a run of its own, not that node's subgraph.
-    await outsideGraph(() =>
-      graph.invoke(input as never, {
-        ...engineOptions(runtime, { thread_id: id }),
-        durability: "sync",
-        outputKeys: [],
-      }),
-    );
+    await invokeGraph(definition, runtime, checkpointer, { id, input, answers });
     if (recorder.questions.size === 0) {
       const skipped = tally.summary(definition.shape, 0).remaining;
       if (skipped.length > 0)
         throw new Error(`the engine ended without running ${quoted(skipped)}. Use rerun() to finish the work.`);
       result = await readResult(definition, checkpointer.values);
     }
-  } catch (thrown) {
+  } catch (error) {
     if (writer.failure) throw writer.failure;
-    const error = firstFailure(thrown);
     if (error instanceof RunAborted) return release("queued", {});
     // The database failed to read, which is no fault of the run's.
     if (error instanceof Error && error.name === "BatonError") throw error;

@@ -1,4 +1,5 @@
 import { errorMessage, type StepErrorCode } from "../errors.js";
+import type { Engine } from "./engine.js";
 
 export interface AttemptErrorOptions extends ErrorOptions {
   /** Another attempt could succeed. */
@@ -27,10 +28,10 @@ function isProgrammingError(thrown: unknown): boolean {
   return thrown instanceof ReferenceError || thrown instanceof RangeError || thrown instanceof SyntaxError;
 }
 
-export function toAttemptError(thrown: unknown): AttemptError {
+export function toAttemptError(thrown: unknown, engine: Engine): AttemptError {
   if (thrown instanceof AttemptError) return thrown;
   const message = errorMessage(thrown);
-  if (message.includes("interrupt() outside") || (thrown as Error | undefined)?.name?.endsWith?.("Interrupt")) {
+  if (engine.isInterrupt(thrown)) {
     const fix = 'To wait for a person, use state.human(…), or return handoff({ status: "needs_review" }).';
     return new AttemptError("step_failed", `interrupt() does not work inside a step. ${fix}`);
   }

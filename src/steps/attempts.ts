@@ -1,7 +1,6 @@
 // Runs a step's body: its budget, attempts and timeout, and the check of what it returns.
 import { setTimeout as sleep } from "node:timers/promises";
 import { StepError } from "../errors.js";
-import { outsideGraph } from "../langgraph/internals.js";
 import { countTokens } from "../models/tokens.js";
 import { fingerprint } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
@@ -65,7 +64,7 @@ async function runWithTimeout(
         reject(reason);
         controller.abort(reason);
       };
-      outsideGraph(async () => body(controller.signal)).then(resolve, reject);
+      runtime.engine.isolate(async () => body(controller.signal)).then(resolve, reject);
     });
     // A body that blocks the thread also blocks the timer.
     if (timeoutMs !== undefined && performance.now() - began > timeoutMs) throw timedOut();
@@ -93,7 +92,7 @@ function checkBudget({ options: { maxInputTokens } }: StepDefinition, given: Ste
 function faultsInRun({ status, output, confidence, resolves }: Handoff, execution: Execution): string[] {
   const claimed = execution.contested.filter((name) => name in output && confidence === undefined);
   const faults = claimed.map((name) => `It ${needsConfidence(name)}`);
-  if (resolves.length === 0 || status === "failed" || !execution.config) return faults;
+  if (resolves.length === 0 || status === "failed" || !execution.task) return faults;
   const open = (execution.read("openIssues") as OpenIssue[]).map(({ id }) => id);
   const unknown = resolves.filter((id) => !open.includes(id));
   const fix = `Use an id from the "openIssues" read; open now: ${quoted(open)}.`;
@@ -140,7 +139,19 @@ export async function runAttempts(
         metadata.executor = executor;
       };
       const needsConfidence = execution.contested.length > 0;
-      return body({ path, number, inputs, ctx, model: runtime.model, needsConfidence, previous, memory, ranAs, note });
+      return body({
+        path,
+        number,
+        inputs,
+        ctx,
+        engine: runtime.engine,
+        model: runtime.model,
+        needsConfidence,
+        previous,
+        memory,
+        ranAs,
+        note,
+      });
     };
     const work = (): Promise<unknown> => runWithTimeout(step, execution, run);
     const returned = await (runtime.limit?.(work) ?? work());
@@ -166,7 +177,7 @@ export async function runAttempts(
       previous = new AttemptError("step_failed", handoff.reason ?? "it gave no reason.");
     } catch (thrown) {
       if (thrown instanceof RunAborted || runtime.signal?.aborted) throw new RunAborted();
-      previous = toAttemptError(thrown);
+      previous = toAttemptError(thrown, runtime.engine);
     }
     const { attempts = metadata.executor === "model" ? MODEL_ATTEMPTS : 1, backoffMs = BACKOFF_MS } =
       step.options.retry ?? {};

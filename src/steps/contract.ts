@@ -1,4 +1,5 @@
 // What every kind of step declares, and the types that follow from it.
+
 import { z } from "zod";
 import type { Problem } from "../errors.js";
 import type { Model } from "../models/choose.js";
@@ -18,6 +19,7 @@ import {
   type SlotSpec,
 } from "../state/slots.js";
 import type { AttemptError } from "./attempt-error.js";
+import type { Engine } from "./engine.js";
 import type { Envelope } from "./handoff.js";
 import type { Executor, ModelEntry, ToolEntry } from "./recorder.js";
 
@@ -117,6 +119,7 @@ export interface Attempt {
   /** The step's own copy; each reference is a `Ref`. */
   inputs: Values;
   ctx: StepContext;
+  engine: Engine;
   /** The run's model, if it was given one. */
   model: Model | undefined;
   needsConfidence: boolean;

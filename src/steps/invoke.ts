@@ -11,6 +11,7 @@ import { parseSupplied, type Slot } from "../state/slots.js";
 import { parseAnswer } from "../waits/questions.js";
 import { runAttempts } from "./attempts.js";
 import type { StepDefinition } from "./contract.js";
+import type { Engine } from "./engine.js";
 import type { Handoff } from "./handoff.js";
 import { assertValidStep, sensitiveFields } from "./problems.js";
 import { buildQuestion, readInputs, signedHandoff } from "./run-step.js";
@@ -41,7 +42,12 @@ function asRead(fields: Fields, slots: Slot[]): Fields {
   return Object.fromEntries(entries);
 }
 
-export async function invokeStep(step: StepDefinition, inputs: unknown, options: InvokeOptions = {}): Promise<Handoff> {
+export async function invokeStep(
+  engine: Engine,
+  step: StepDefinition,
+  inputs: unknown,
+  options: InvokeOptions = {},
+): Promise<Handoff> {
   assertValidStep(step);
   checkOptions("invoke", options, OPTIONS);
   const { name, state } = step;
@@ -59,7 +65,7 @@ export async function invokeStep(step: StepDefinition, inputs: unknown, options:
   const context = await parseContext(state.context, options.context);
   const execution: Execution = {
     path: name,
-    runtime: { tenant: values.tenant as string, model: options.model, context, signal: options.signal },
+    runtime: { engine, tenant: values.tenant as string, model: options.model, context, signal: options.signal },
     read: (field) => values[field],
     sensitive: sensitiveFields(state.fields),
     contested: [],

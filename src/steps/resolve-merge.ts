@@ -1,7 +1,6 @@
 // Acts on a merge: gives its value, asks a person, or fails the run.
 
 import { StepError } from "../errors.js";
-import { taskIdOf } from "../langgraph/internals.js";
 import { MASK, scrubber } from "../redaction/scrub.js";
 import { fingerprint } from "../serialization/codec.js";
 import { parseValue } from "../serialization/parse.js";
@@ -16,14 +15,17 @@ import {
   type StampedClaim,
   strategyName,
 } from "../state/merge.js";
-import { type Asker, ask, recordError } from "./ask.js";
+import { waitFor } from "../waits/wait.js";
+import type { NodeExecution, Runtime } from "./runtime.js";
+import { recordError } from "./runtime.js";
+
+export type MergePoint = Pick<NodeExecution, "path" | "task"> & { runtime: Pick<Runtime, "recorder"> };
 
 async function escalate(
   fields: Fields,
   name: string,
   claims: StampedClaim[],
-  path: string,
-  asker: Asker,
+  { path, task }: MergePoint,
 ): Promise<Merged> {
   const field = fields[name] as Field;
   const visible = claims.map((claim) =>
@@ -31,11 +33,13 @@ async function escalate(
   );
   const question = `Parallel steps wrote different values to "${name}". Which value should it have?`;
   const writes = [{ name, optional: false }];
-  const { output, by } = await ask(
-    fields,
-    { kind: "conflict", step: path, question, shown: { field: name, claims: visible }, writes },
-    asker,
-  );
+  const { output, by } = await waitFor(task.waits, {
+    kind: "conflict",
+    step: path,
+    question,
+    shown: { field: name, claims: visible },
+    writes,
+  });
   const chosen = claims.find(({ value }) => fingerprint(value) === fingerprint(output[name]));
   return decide(name, field, claims, chosen ?? { ...combine(claims, output[name]), step: path }, `${by} chose it`);
 }
@@ -44,14 +48,14 @@ export async function resolveMerge(
   fields: Fields,
   name: string,
   claims: StampedClaim[],
-  path: string,
-  asker: Asker,
+  point: MergePoint,
 ): Promise<Merged> {
+  const { path, runtime, task } = point;
   const field = fields[name] as Field;
   const details = { field: name, claims: claims.map(plainClaim) };
   const outcome = mergeClaims(name, field, claims);
-  if ("code" in outcome) throw recordError(asker.runtime, new StepError(outcome.code, path, outcome.message), details);
-  const merged = "escalate" in outcome ? await escalate(fields, name, claims, path, asker) : outcome;
+  if ("code" in outcome) throw recordError(runtime, new StepError(outcome.code, path, outcome.message), details);
+  const merged = "escalate" in outcome ? await escalate(fields, name, claims, point) : outcome;
   const { winner, decisions, openIssues } = merged;
 
   // These two make a new value, which no step's check has seen.
@@ -59,9 +63,9 @@ export async function resolveMerge(
     const { faults } = await parseValue(name, field.schema, winner.value);
     const reason = faults && scrubber(field.sensitive ? [winner.value] : [])(faults.join(" "));
     const message = `The merged value of "${name}" does not fit its schema. ${reason}`;
-    if (faults) throw recordError(asker.runtime, new StepError("contract_violation", path, message), details);
+    if (faults) throw recordError(runtime, new StepError("contract_violation", path, message), details);
   }
-  asker.runtime.recorder?.stage(taskIdOf(asker.config), {
+  task.stage({
     kind: "merge",
     step: path,
     ...details,

@@ -1,7 +1,6 @@
 // The one path that every step takes inside a graph: select, reuse or run, record, and pause if need be.
-import { isGraphInterrupt } from "@langchain/langgraph";
+
 import { errorMessage, StepError } from "../errors.js";
-import { type NodeConfig, outsideGraph, park, parkingIdOf, taskIdOf, unpark } from "../langgraph/internals.js";
 import { chooseModel, type Model } from "../models/choose.js";
 import { fingerprint } from "../serialization/codec.js";
 import { copy, type Values } from "../serialization/copy.js";
@@ -9,15 +8,16 @@ import type { Stamp } from "../state/merge.js";
 import type { OpenIssue, StepNotes } from "../state/notes.js";
 import { invalidValueError, parseSlots } from "../state/slots.js";
 import type { Answer, Asked } from "../waits/questions.js";
-import { ask, masked, recordError, review } from "./ask.js";
+import { Paused, waitFor } from "../waits/wait.js";
 import { type AttemptsResult, describeInputs, elapsedMs, runAttempts, type StepInputs, toNotes } from "./attempts.js";
 import { type StepDefinition, stepVersion } from "./contract.js";
 import { bareHandoff, type Handoff } from "./handoff.js";
 import { copyInputs, readFields, scrubberFor } from "./inputs.js";
 import type { StepEntry } from "./recorder.js";
-import { type Execution, RunAborted, throwIfAborted, tick } from "./runtime.js";
+import { askForReview, maskFields } from "./review.js";
+import type { NodeExecution } from "./runtime.js";
+import { type Execution, RunAborted, recordError, throwIfAborted, tick } from "./runtime.js";
 
-type GraphExecution = Execution & { config: NodeConfig };
 type Outcome = AttemptsResult & { metadata: Partial<StepEntry> };
 
 /** What a step adds to the run. */
@@ -34,7 +34,7 @@ export async function callUserFunction<T>(
   call: (inputs: Values) => T,
 ): Promise<Awaited<T>> {
   try {
-    return await outsideGraph(() => call(copy(values)));
+    return await execution.runtime.engine.isolate(() => call(copy(values)));
   } catch (thrown) {
     const reason = scrubberFor(execution, values)(errorMessage(thrown));
     throw recordError(
@@ -81,7 +81,7 @@ export async function signedHandoff(
   return bareHandoff({ ...answer.output, ...value });
 }
 
-function reuse(entry: StepEntry & { seq: number }, execution: Execution): Outcome {
+function reuseResult(entry: StepEntry & { seq: number }, execution: Execution): Outcome {
   const open = (execution.read("openIssues") as OpenIssue[]).map(({ id }) => id);
   const { status, output, reason, confidence, executor, seq, unused, loaded } = entry;
   const decisions = (entry.decisions ?? []).map(({ step: _, ...decision }) => decision);
@@ -98,10 +98,11 @@ function reuse(entry: StepEntry & { seq: number }, execution: Execution): Outcom
   return { handoff: { status, output, reason, confidence, decisions, openIssues, resolves }, metadata };
 }
 
-async function produce(step: StepDefinition, execution: GraphExecution, given: StepInputs): Promise<Outcome> {
+async function getHandoff(step: StepDefinition, execution: NodeExecution, given: StepInputs): Promise<Outcome> {
   const { recorder } = execution.runtime;
   if (!step.body) {
-    const answer = await ask(step.state.fields, await buildQuestion(step, execution, given), execution, step.by);
+    const question = await buildQuestion(step, execution, given);
+    const answer = await waitFor(execution.task.waits, { ...question, byKey: step.by });
     const handoff = {
       ...(await signedHandoff(step, answer)),
       ...(execution.contested.length > 0 && { confidence: 1 }),
@@ -117,23 +118,23 @@ async function produce(step: StepDefinition, execution: GraphExecution, given: S
   const outdated =
     earlier?.executor === "offline" && typeof (await chooseModel(model, execution.runtime.model)) === "object";
   const { handoff, metadata, error } =
-    earlier && !outdated ? reuse(earlier, execution) : await runAttempts(step, step.body, execution, given);
+    earlier && !outdated ? reuseResult(earlier, execution) : await runAttempts(step, step.body, execution, given);
   if (error) throw error;
   // A person's step whose body was swapped still owes the name of who answered.
   if (step.by) handoff.output[step.by] ??= "anonymous";
   return { handoff, metadata: step.replaced || handoff.status === "failed" ? metadata : { ...metadata, version } };
 }
 
-/** Produces the step's handoff, and hands its audit entry to the recorder. */
-async function produceAndRecord(step: StepDefinition, execution: GraphExecution): Promise<Handoff> {
-  const { path, config, runtime } = execution;
+/** Gets the step's handoff, and hands its audit entry to the recorder. */
+async function runAndRecord(step: StepDefinition, execution: NodeExecution): Promise<Handoff> {
+  const { path, task, runtime } = execution;
   runtime.recorder?.started(path);
   const [startedAt, began] = [new Date().toISOString(), performance.now()];
   try {
     const given = await readInputs(step, execution);
-    const { handoff, metadata } = await produce(step, execution, given);
+    const { handoff, metadata } = await getHandoff(step, execution, given);
     const { status, output, reason, resolves, confidence } = handoff;
-    runtime.recorder?.stage(status === "needs_review" ? parkingIdOf(config) : taskIdOf(config), {
+    const entry: StepEntry = {
       kind: "step",
       step: path,
       input: describeInputs(given),
@@ -147,35 +148,32 @@ async function produceAndRecord(step: StepDefinition, execution: GraphExecution)
       ...metadata,
       startedAt,
       durationMs: elapsedMs(began),
-      checkpointId: config.executionInfo?.checkpointId ?? "",
-    });
-    if (status === "needs_review") await park(config, handoff);
+      checkpointId: task.checkpointId,
+    };
+    if (status === "needs_review") await task.saveDraft(handoff, entry);
+    else task.stage(entry);
     return handoff;
   } catch (error) {
     runtime.recorder?.stopped(
       path,
-      isGraphInterrupt(error) ? "waiting" : error instanceof RunAborted ? "interrupted" : "failed",
+      error instanceof Paused ? "waiting" : error instanceof RunAborted ? "interrupted" : "failed",
     );
     throw error;
   }
 }
 
-async function reviewed(step: StepDefinition, execution: GraphExecution, draft: Handoff): Promise<Values> {
+async function reviewDraft(step: StepDefinition, execution: NodeExecution, draft: Handoff): Promise<Values> {
   const why = draft.reason ?? draft.openIssues.join(" ");
   const question = `Review the output of "${execution.path}".${why ? ` ${why}` : ""}`;
-  const shown = masked(draft.output, execution.sensitive, step.options.allowSensitive);
-  const answer = await review(
-    step.state.fields,
-    { step: execution.path, question, shown, writes: step.writes },
-    execution,
-  );
+  const shown = maskFields(draft.output, execution.sensitive, step.options.allowSensitive);
+  const answer = await askForReview(execution, { question, shown, writes: step.writes });
   return { ...draft.output, ...answer.output };
 }
 
-export async function runStep(step: StepDefinition, execution: GraphExecution): Promise<StepResult> {
+export async function runStep(step: StepDefinition, execution: NodeExecution): Promise<StepResult> {
   throwIfAborted(execution.runtime);
-  const handoff = (step.body && (await unpark<Handoff>(execution.config))) ?? (await produceAndRecord(step, execution));
-  const output = handoff.status === "needs_review" ? await reviewed(step, execution, handoff) : handoff.output;
+  const handoff = (step.body && (await execution.task.loadDraft())) ?? (await runAndRecord(step, execution));
+  const output = handoff.status === "needs_review" ? await reviewDraft(step, execution, handoff) : handoff.output;
   const { decisions = [], openIssues = [] } = toNotes(execution.path, handoff);
   const shareable = Object.fromEntries(Object.entries(output).filter(([name]) => !execution.sensitive.has(name)));
   const { confidence } = handoff;

@@ -1,13 +1,16 @@
 // What a run gives to all of its steps, and what the flow gives to one.
+
 import { z } from "zod";
-import type { NodeConfig } from "../langgraph/internals.js";
+import type { StepError } from "../errors.js";
 import type { Model } from "../models/choose.js";
 import { scrubber } from "../redaction/scrub.js";
 import { describeIssues } from "../serialization/parse.js";
 import { invalidValueError } from "../state/slots.js";
+import type { Engine, Task } from "./engine.js";
 import type { Recorder } from "./recorder.js";
 
 export interface Runtime {
+  engine: Engine;
   tenant: string;
   model?: Model | undefined;
   context: unknown;
@@ -20,11 +23,12 @@ export interface Runtime {
   limit?: <T>(body: () => Promise<T>) => Promise<T>;
 }
 
+/** One step at one place in a run, over all its attempts. */
 export interface Execution {
   path: string;
   runtime: Runtime;
   /** Absent when a step runs alone. */
-  config?: NodeConfig;
+  task?: Task;
   /** A field's or a built-in read's value. It is shared: copy it before a body sees it. */
   read(name: string): unknown;
   sensitive: ReadonlySet<string>;
@@ -32,6 +36,14 @@ export interface Execution {
   contested: readonly string[];
   /** Differs between runs; idempotency keys are made from it. */
   seed: string;
+}
+
+export type NodeExecution = Execution & { task: Task };
+
+/** Puts a failure that no attempt recorded into the audit. */
+export function recordError({ recorder }: Pick<Runtime, "recorder">, error: StepError, details?: object): StepError {
+  recorder?.note({ kind: "error", step: error.step, code: error.code, message: error.message, ...details });
+  return error;
 }
 
 /** Unwinds a run that was aborted, cancelled or handed back. No step has failed. */
@@ -65,11 +77,4 @@ export async function parseContext(schema: z.ZodType | undefined, given: unknown
     ...faults,
     "Pass it to runs() or compile() as { context }.",
   ]);
-}
-
-/** The LangGraph server's authenticated user. Unlike `context`, the caller cannot choose it. */
-export function servedUser(config: NodeConfig | undefined): { tenant: string; name?: string } {
-  const user = config?.serverInfo?.user;
-  const name = typeof user?.identity === "string" ? user.identity : undefined;
-  return { tenant: typeof user?.tenant === "string" ? user.tenant : (name ?? "default"), name };
 }

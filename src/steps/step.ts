@@ -1,14 +1,14 @@
-import type { NodeConfig } from "../langgraph/internals.js";
-import { standaloneNode } from "../langgraph/nodes/standalone.js";
+import type { RunnableConfig } from "@langchain/core/runnables";
 import type { StepDefinition } from "./contract.js";
 import type { Handoff } from "./handoff.js";
-import { type InvokeOptions, invokeStep } from "./invoke.js";
+import type { InvokeOptions } from "./invoke.js";
 
 /** Holds a flow item's definition. It is registered, so two copies of the package still recognise each other's. */
 export const DEFINITION: unique symbol = Symbol.for("baton.definition");
 declare const BODY: unique symbol;
 
-export type HandNode = (state: object, config: NodeConfig) => Promise<Record<never, never>>;
+/** A node of a hand-written graph. `config` is the one that LangGraph passes. */
+export type HandNode = (state: object, config: RunnableConfig) => Promise<Record<never, never>>;
 
 export interface Step<Name extends string = string, Inputs = never, Output = unknown, Context = never, Body = unknown> {
   readonly name: Name;
@@ -19,16 +19,4 @@ export interface Step<Name extends string = string, Inputs = never, Output = unk
   readonly [DEFINITION]: StepDefinition;
   /** The type of a body that `replace` accepts; it is never set. */
   readonly [BODY]?: Body;
-}
-
-export function createStep(definition: StepDefinition): Step<string, unknown, unknown, unknown> {
-  definition.state.steps.push(definition);
-  return {
-    name: definition.name,
-    get node(): HandNode {
-      return standaloneNode(definition) as HandNode;
-    },
-    invoke: (inputs, options) => invokeStep(definition, inputs, options),
-    [DEFINITION]: definition,
-  };
 }

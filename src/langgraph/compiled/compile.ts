@@ -17,11 +17,11 @@ import { BatonError } from "../../errors.js";
 import { MODEL, type Model } from "../../models/choose.js";
 import { ANY, checkOptions, type Rules } from "../../options/check-options.js";
 import { isPlainObject, type Values } from "../../serialization/copy.js";
-import { parseContext, type Runtime, servedUser } from "../../steps/runtime.js";
+import { parseContext, type Runtime } from "../../steps/runtime.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import type { AnyGraph } from "../build-graph.js";
 import { getGraph } from "../build-graph.js";
-import { checkpointerOf, isNested, type NodeConfig } from "../internals.js";
+import { ENGINE, getCheckpointer, isNested, type NodeConfig, servedUser } from "../internals.js";
 import { engineOptions, readResult } from "../invoke.js";
 import { firstFailure } from "../nodes/parallel.js";
 import { checkEdits, freshStart, nextNodes, parseEdit } from "./edit-state.js";
@@ -44,7 +44,7 @@ type Updates = Parameters<AnyGraph["bulkUpdateState"]>[1];
 
 /** A thread's checkpoint. A graph inside another, or a subgraph's checkpoint, is the outer graph's business. */
 function loadThread(graph: AnyGraph, config: NodeConfig): Promise<CheckpointTuple | undefined> | undefined {
-  const checkpointer = checkpointerOf(config) ?? graph.checkpointer;
+  const checkpointer = getCheckpointer(config) ?? graph.checkpointer;
   const { thread_id, checkpoint_id, checkpoint_ns } = config.configurable ?? {};
   if (typeof checkpointer !== "object" || isNested(config) || checkpoint_ns) return undefined;
   return checkpointer.getTuple({ configurable: { thread_id, checkpoint_ns: "", checkpoint_id } });
@@ -95,6 +95,7 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
         configurable: { ...this.config?.configurable, ...call.configurable },
       };
       const runtime: Runtime = {
+        engine: ENGINE,
         tenant: servedUser({ serverInfo: { user: config.configurable?.langgraph_auth_user } } as NodeConfig).tenant,
         model: options.model,
         context: await parseContext(contextSchema, options.context ?? config.context),

@@ -5,14 +5,13 @@ import { StepError } from "../../errors.js";
 import type { Values } from "../../serialization/copy.js";
 import { parseValue } from "../../serialization/parse.js";
 import type { Field } from "../../state/field.js";
-import { recordError } from "../../steps/ask.js";
 import { readFields, scrubberFor } from "../../steps/inputs.js";
-import { type Execution, tick } from "../../steps/runtime.js";
+import { type Execution, recordError, tick } from "../../steps/runtime.js";
 import { describeType } from "../../text/wording.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import type { ForEachElement } from "../../workflow/elements.js";
 import { type ForEachShape, findWriters, mergedFields } from "../../workflow/shape.js";
-import { type NodeConfig, taskIdOf } from "../internals.js";
+import type { NodeConfig } from "../internals.js";
 import { HIDDEN, innerScope, type Scope } from "../scope.js";
 import { type BranchResult, firstFailure, join, runSubgraph, type Subgraph, toBranchResult } from "./parallel.js";
 import { createExecution, createUpdater, type NodeBody } from "./update.js";
@@ -112,8 +111,9 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachShape, 
     return { ...toBranchResult(end, merged, merged), collected };
   }
 
-  return async (scope, config) => {
-    const execution = createExecution(definition, scope, node.name, config);
+  return async (call) => {
+    const { scope, config, task } = call;
+    const execution = createExecution(definition, node.name, call);
     const items = await readItems(definition, node, execution);
     const run = (index: number): ReturnType<typeof runItem> => runItem(scope, config, items[index], index);
     // Visiting every item for each answer would cost the square of their number.
@@ -139,10 +139,10 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachShape, 
     for (const field of items.length === 0 ? merged : []) {
       if (definition.shape.fields[field]?.mayBeEmpty && scope.read(field) === undefined) output[field] ??= [];
     }
-    const change = await join(definition, node.name, merged, reports, scope, config);
+    const change = await join(execution, definition.fields, merged, reports);
     for (const field of Object.keys(output))
       change.stamps[field] = { step: execution.path, finished: tick(scope.runtime) };
-    scope.runtime.recorder?.stage(taskIdOf(config), {
+    task.stage({
       kind: "route",
       step: execution.path,
       choice: "done",

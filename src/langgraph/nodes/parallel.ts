@@ -2,15 +2,17 @@
 
 import { mapValues, pick, type Values } from "../../serialization/copy.js";
 import { seal } from "../../serialization/sealed.js";
+import type { Fields } from "../../state/field.js";
 import type { Stamp } from "../../state/merge.js";
 import { joinNotes, type StepNotes } from "../../state/notes.js";
+import type { MergePoint } from "../../steps/resolve-merge.js";
 import { resolveMerge } from "../../steps/resolve-merge.js";
 import { RunAborted, throwIfAborted } from "../../steps/runtime.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { type FlowShape, findWriters, mergedFields, type ParallelShape } from "../../workflow/shape.js";
 import { type NodeConfig, subgraphConfig } from "../internals.js";
 import { HIDDEN, type Scope, type Stamps, scopeConfig } from "../scope.js";
-import { type Change, createUpdater, type NodeBody } from "./update.js";
+import { type Change, createExecution, createUpdater, type NodeBody } from "./update.js";
 
 export interface Subgraph {
   invoke(input: Values, config: NodeConfig): Promise<Values | undefined>;
@@ -48,12 +50,10 @@ export function toBranchResult(end: Values, merged: string[], leaving: string[])
 
 /** Merges reports, given in declared order, into one change. */
 export async function join(
-  definition: WorkflowDefinition,
-  name: string,
+  point: MergePoint,
+  fields: Fields,
   merged: string[],
   reports: BranchResult[],
-  scope: Scope,
-  config: NodeConfig,
 ): Promise<Required<Change>> {
   const values: Values = {};
   const stamps: Stamps = Object.fromEntries(reports.flatMap((report) => Object.entries(report.stamps)));
@@ -63,10 +63,7 @@ export async function join(
       field in report.claims ? [{ ...(report.stamps[field] as Stamp), value: report.claims[field] }] : [],
     );
     if (claims.length === 0) continue;
-    const { winner, ...stepNotes } = await resolveMerge(definition.fields, field, claims, scope.prefix + name, {
-      runtime: scope.runtime,
-      config,
-    });
+    const { winner, ...stepNotes } = await resolveMerge(fields, field, claims, point);
     const { value, ...stamp } = winner;
     [values[field], stamps[field]] = [value, stamp];
     allNotes.push(stepNotes);
@@ -84,7 +81,7 @@ export function parallelBranchNode(
   const merged = mergedFields(definition.shape, node);
   const leaving = [...findWriters(definition.shape, branch.flow).keys()];
   const own = leaving.filter((field) => !merged.includes(field));
-  return async (scope, config) => {
+  return async ({ scope, config }) => {
     const end = await runSubgraph(graph, scope, config);
     const report = { ...toBranchResult(end, merged, leaving), branch: branch.node };
     return { ...mapValues(pick(end, own), seal), [HIDDEN.reports]: seal([report]) };
@@ -95,11 +92,11 @@ export function joinNode(definition: WorkflowDefinition, node: ParallelShape): N
   const { before, after } = definition.lifetimes.of(node);
   const update = createUpdater(definition, [...before, ...findWriters(definition.shape, [node]).keys()], after);
   const merged = mergedFields(definition.shape, node);
-  return async (scope, config, values) => {
-    const reports = values[HIDDEN.reports] as (BranchResult & { branch: string })[];
+  return async (call) => {
+    const reports = call.values[HIDDEN.reports] as (BranchResult & { branch: string })[];
     const ordered = node.branches.flatMap((branch) => reports.filter((report) => report.branch === branch.node));
     return {
-      ...update(await join(definition, node.name, merged, ordered, scope, config)),
+      ...update(await join(createExecution(definition, node.name, call), definition.fields, merged, ordered)),
       [HIDDEN.reports]: undefined,
     };
   };

@@ -3,16 +3,15 @@
 import { Command } from "@langchain/langgraph";
 import { StepError } from "../../errors.js";
 import { mapValues } from "../../serialization/copy.js";
-import { masked, recordError, review } from "../../steps/ask.js";
 import { readFields, scrubberFor } from "../../steps/inputs.js";
+import { askForReview, maskFields } from "../../steps/review.js";
 import { callUserFunction } from "../../steps/run-step.js";
-import { throwIfAborted } from "../../steps/runtime.js";
+import { recordError, throwIfAborted } from "../../steps/runtime.js";
 import { describeType, quoted } from "../../text/wording.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import type { BranchElement, RepeatElement } from "../../workflow/elements.js";
 import type { Live } from "../../workflow/lifetimes.js";
 import type { BranchShape, RepeatShape } from "../../workflow/shape.js";
-import { isAnswered, taskIdOf } from "../internals.js";
 import { HIDDEN, readRound } from "../scope.js";
 import { createExecution, createUpdater, type NodeBody } from "./update.js";
 
@@ -25,9 +24,10 @@ export function branchNode(definition: WorkflowDefinition, node: BranchShape, wa
   const updates = mapValues(node.cases, (flow) =>
     createUpdater(definition, before, definition.lifetimes.entering(flow, after)),
   );
-  return async (scope, config) => {
+  return async (call) => {
+    const { scope, task } = call;
     throwIfAborted(scope.runtime);
-    const execution = createExecution(definition, scope, node.name, config);
+    const execution = createExecution(definition, node.name, call);
     const input = await readFields(definition.fields, node.reads, execution);
     const choice = await callUserFunction(execution, input, "choose", choose);
     if (typeof choice !== "string" || !Object.hasOwn(ways, choice)) {
@@ -35,7 +35,7 @@ export function branchNode(definition: WorkflowDefinition, node: BranchShape, wa
       const message = `Branch "${execution.path}" chose ${chosen}, which is not one of its cases. Return ${quoted(Object.keys(ways), "or")}.`;
       throw recordError(scope.runtime, new StepError("contract_violation", execution.path, message));
     }
-    scope.runtime.recorder?.stage(taskIdOf(config), { kind: "route", step: execution.path, choice, input });
+    task.stage({ kind: "route", step: execution.path, choice, input });
     return new Command({ goto: ways[choice], update: updates[choice]?.() });
   };
 }
@@ -47,24 +47,21 @@ export function repeatNode(definition: WorkflowDefinition, node: RepeatShape, wa
     again: createUpdater(definition, gate as Live, before),
     done: createUpdater(definition, gate as Live, after),
   };
-  return async (scope, config, values) => {
+  return async (call) => {
+    const { scope, values, task } = call;
     throwIfAborted(scope.runtime);
-    const execution = createExecution(definition, scope, node.name, config);
+    const execution = createExecution(definition, node.name, call);
     const rounds = readRound(values[HIDDEN.rounds], node.name) + 1;
     const input = await readFields(definition.fields, node.reads, execution);
     const met = await callUserFunction(execution, input, "until", until);
     // An answer is acted on even if changed code would no longer ask.
-    const asks = (!met && rounds >= node.max) || isAnswered(config);
+    const asks = (!met && rounds >= node.max) || task.waits.isAnswered(execution.path);
     if (asks) {
       const question = `"${execution.path}" has run ${rounds === 1 ? "its one round" : `all ${rounds} of its rounds`} without meeting its condition. Go on with the last round's values?`;
-      await review(
-        definition.fields,
-        { step: execution.path, question, shown: masked(input, definition.sensitive), writes: [] },
-        execution,
-      );
+      await askForReview(execution, { question, shown: maskFields(input, definition.sensitive), writes: [] });
     }
     const choice = met || asks ? "done" : "again";
-    scope.runtime.recorder?.stage(taskIdOf(config), { kind: "route", step: execution.path, choice, input });
+    task.stage({ kind: "route", step: execution.path, choice, input });
     const counter = { [HIDDEN.rounds]: { [node.name]: choice === "done" ? 0 : rounds } };
     return new Command({ goto: ways[choice], update: { ...updates[choice](), ...counter } });
   };

@@ -1,6 +1,6 @@
 // Baton's steps as nodes of a hand-written StateGraph.
+
 import { randomUUID } from "node:crypto";
-import { isGraphBubbleUp } from "@langchain/langgraph";
 import { StepError } from "../../errors.js";
 import { scrubber } from "../../redaction/scrub.js";
 import type { Values } from "../../serialization/copy.js";
@@ -9,39 +9,33 @@ import { hasTransform } from "../../serialization/schema.js";
 import { findField } from "../../state/field.js";
 import { joinNotes, type StepNotes } from "../../state/notes.js";
 import { slotNames } from "../../state/slots.js";
-import type { Asker } from "../../steps/ask.js";
 import type { StateDefinition, StepDefinition } from "../../steps/contract.js";
+import type { Task } from "../../steps/engine.js";
 import { assertValidStep, sensitiveFields } from "../../steps/problems.js";
+import type { MergePoint } from "../../steps/resolve-merge.js";
 import { resolveMerge } from "../../steps/resolve-merge.js";
 import { runStep, stampOn } from "../../steps/run-step.js";
-import { parseContext, servedUser } from "../../steps/runtime.js";
+import type { Runtime } from "../../steps/runtime.js";
+import { parseContext } from "../../steps/runtime.js";
 import { buildUpdate, Conflict } from "../annotation.js";
-import { type NodeConfig, sparingSiblings, taskIdOf } from "../internals.js";
+import { ENGINE, getTaskId, type NodeConfig, servedUser } from "../internals.js";
+import { runTask } from "../task.js";
 
 export type GraphNode = (values: Values, config: NodeConfig) => Promise<Values>;
-
-/** A node whose failure lets the nodes beside it finish. */
-export function sparingNode<T>(node: (values: Values, config: NodeConfig) => Promise<T>): typeof node {
-  return (values, config) =>
-    node(values, config).catch((error: unknown) => {
-      throw isGraphBubbleUp(error) ? error : sparingSiblings(error);
-    });
-}
 
 /** Settles the conflicts that a superstep's merge left in the named fields. */
 async function settleAll(
   { fields }: StateDefinition,
   names: string[],
   values: Values,
-  path: string,
-  asker: Asker,
+  point: MergePoint,
 ): Promise<[Values, StepNotes]> {
   const settled: Values = {};
   const allNotes: Partial<StepNotes>[] = [];
   for (const name of names) {
     const value = values[name];
     if (!(value instanceof Conflict)) continue;
-    const { winner, ...stepNotes } = await resolveMerge(fields, name, value.conflict, path, asker);
+    const { winner, ...stepNotes } = await resolveMerge(fields, name, value.conflict, point);
     settled[name] = winner.value;
     allNotes.push(stepNotes);
   }
@@ -69,23 +63,29 @@ export function standaloneNode(step: StepDefinition): GraphNode {
   assertValidStep(step);
   const { state, name: path } = step;
   const sensitive = sensitiveFields(state.fields);
-  return sparingNode(async (values, config) => {
+  const run = async (values: Values, config: NodeConfig, task: Task): Promise<Values> => {
     const { tenant } = servedUser(config);
-    const runtime = { tenant, context: await parseContext(state.context, config.context), signal: config.signal };
-    const [settled, merges] = await settleAll(state, slotNames([...step.reads, ...step.refs]), values, path, {
+    const runtime: Runtime = {
+      engine: ENGINE,
+      tenant,
+      context: await parseContext(state.context, config.context),
+      signal: config.signal,
+    };
+    const [settled, merges] = await settleAll(state, slotNames([...step.reads, ...step.refs]), values, {
+      path,
       runtime,
-      config,
+      task,
     });
     const visible: Values = { decisions: [], openIssues: [], previousOutputs: [], ...values, ...settled, tenant };
     // Baton's own channels always hold this list. Any other graph's have checked nothing, and take plain values.
     const foreign = !Array.isArray(values.previousOutputs);
     if (foreign) await checkReads(step, values);
     // Task ids come from the checkpoint's, so one is the same after a crash and differs between threads and rounds.
-    const seed = taskIdOf(config) || randomUUID();
+    const seed = getTaskId(config) || randomUUID();
     const performed = await runStep(step, {
       path,
       runtime,
-      config,
+      task,
       read: (name) => visible[name],
       sensitive,
       contested: [],
@@ -102,16 +102,15 @@ export function standaloneNode(step: StepDefinition): GraphNode {
       { ...stampOn(name, step, performed), order: state.steps.indexOf(step) },
     ]);
     return buildUpdate(state.fields, { ...settled, ...performed.output }, Object.fromEntries(claims), stepNotes);
-  });
+  };
+  return (values, config) => runTask(state.fields, {}, config, (task) => run(values, config, task));
 }
 
 export function settleNode(state: StateDefinition): GraphNode {
-  return sparingNode(async (values, config) => {
-    const runtime = { tenant: servedUser(config).tenant, context: undefined };
-    const [settled, stepNotes] = await settleAll(state, Object.keys(state.fields), values, "settle", {
-      runtime,
-      config,
+  return (values, config) =>
+    runTask(state.fields, {}, config, async (task) => {
+      const point = { path: "settle", runtime: {}, task };
+      const [settled, notes] = await settleAll(state, Object.keys(state.fields), values, point);
+      return buildUpdate(state.fields, settled, {}, notes);
     });
-    return buildUpdate(state.fields, settled, {}, stepNotes);
-  });
 }

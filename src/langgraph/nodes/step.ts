@@ -13,8 +13,9 @@ export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeB
   const writes = slotNames(node.writes);
   const update = createUpdater(definition, [...before, ...writes], after);
   const contested = writes.filter((name) => isRanked(after, name));
-  return async (scope, config) => {
-    const performed = await runStep(step, { ...createExecution(definition, scope, node.name, config), contested });
+  return async (call) => {
+    const { scope } = call;
+    const performed = await runStep(step, { ...createExecution(definition, node.name, call), contested });
     const stamps: Stamps = {};
     for (const { name, optional } of node.writes) {
       const stale = scope.round !== undefined && !scope.stamp(name)?.step.startsWith(scope.round);

@@ -3,14 +3,24 @@
 import { mapValues, type Values } from "../../serialization/copy.js";
 import { seal } from "../../serialization/sealed.js";
 import type { StepNotes } from "../../state/notes.js";
-import type { Execution } from "../../steps/runtime.js";
+import type { Task } from "../../steps/engine.js";
+import type { NodeExecution } from "../../steps/runtime.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { droppedFields, isKept, type Live, PREVIOUS_OUTPUTS } from "../../workflow/lifetimes.js";
 import type { NodeConfig } from "../internals.js";
 import { HIDDEN, type Scope, type Stamps } from "../scope.js";
 
-/** A node's work. It is given the scope at its place in the flow, and its own graph's values. */
-export type NodeBody = (scope: Scope, config: NodeConfig, values: Values) => Promise<object>;
+/** What a node is given. */
+export interface NodeCall {
+  /** What can be read at its place in the flow. */
+  scope: Scope;
+  task: Task;
+  config: NodeConfig;
+  /** Its own graph's values. */
+  values: Values;
+}
+
+export type NodeBody = (call: NodeCall) => Promise<object>;
 
 export interface Change extends Partial<StepNotes> {
   values?: Values;
@@ -19,12 +29,11 @@ export interface Change extends Partial<StepNotes> {
 
 export function createExecution(
   { sensitive }: WorkflowDefinition,
-  scope: Scope,
   name: string,
-  config: NodeConfig,
-): Execution & { config: NodeConfig } {
+  { scope, task }: NodeCall,
+): NodeExecution {
   const { runtime, seed, read, prefix } = scope;
-  return { path: prefix + name, runtime, config, read, sensitive, contested: [], seed };
+  return { path: prefix + name, runtime, task, read, sensitive, contested: [], seed };
 }
 
 /** Gives the function that turns a node's change into its update, and drops the outputs among `held` that are no longer live. */

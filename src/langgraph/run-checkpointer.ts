@@ -1,32 +1,37 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { Checkpoint, CheckpointTuple } from "@langchain/langgraph-checkpoint";
-import { nodesTriggeredBy } from "../langgraph/internals.js";
 import { mapValues, type Values } from "../serialization/copy.js";
 import { unseal } from "../serialization/sealed.js";
 import { Checkpointer, type Place, placeOf } from "../storage/checkpointer/checkpointer.js";
 import type { Moves, Rows } from "../storage/checkpointer/rows.js";
 import { type Driver, query, unescapeName, type Work } from "../storage/driver.js";
-import type { RunRecorder } from "./recorder.js";
-import type { RunWriter } from "./run-writer.js";
+import { nodesTriggeredBy } from "./internals.js";
 
-/** The checkpointer of one owner's turn at one run. */
+/** Where a durable run's checkpoints go, to be stored together with its audit. */
+export interface CheckpointSink {
+  thread: number;
+  addRows(rows: Rows): void;
+  flush(): Promise<void>;
+  /** The task's writes were the last rows added. */
+  taskEnded(taskId: string, finished: boolean): Promise<void>;
+}
+
+/** The checkpointer of one run, for as long as one owner holds it. */
 export class RunCheckpointer extends Checkpointer {
-  readonly #writer: RunWriter;
-  readonly #recorder: RunRecorder;
+  readonly #sink: CheckpointSink;
   readonly #stored = new Set<string>();
   readonly #written = new Set<string>();
   #root: Checkpoint | undefined;
 
-  constructor(driver: Driver, writer: RunWriter, recorder: RunRecorder) {
+  constructor(driver: Driver, sink: CheckpointSink) {
     super(driver);
-    this.#writer = writer;
-    this.#recorder = recorder;
+    this.#sink = sink;
   }
 
   /** Learns which subgraphs have checkpoints. Nobody else can add one, so starting any other needs no read. */
   async survey(): Promise<{ started: boolean }> {
     const sql = "SELECT DISTINCT ns FROM baton_checkpoints WHERE thread = ?";
-    const rows = await this.driver.read(() => query<{ ns: string }>(sql, this.#writer.record.thread));
+    const rows = await this.driver.read(() => query<{ ns: string }>(sql, this.#sink.thread));
     for (const { ns } of rows) this.#stored.add(unescapeName(ns));
     return { started: this.#stored.has("") };
   }
@@ -55,15 +60,15 @@ export class RunCheckpointer extends Checkpointer {
   }
 
   protected async reading<T>({ ns }: Place, work: (thread: number) => Work<T>): Promise<T | undefined> {
-    if (this.#written.has(ns)) await this.#writer.flush();
-    return this.driver.read(() => work(this.#writer.record.thread));
+    if (this.#written.has(ns)) await this.#sink.flush();
+    return this.driver.read(() => work(this.#sink.thread));
   }
 
   /** The engine waits for this before it goes on. Only a step's end must be on disk by then; other rows can be made again. */
   protected async save({ ns }: Place, rows: Rows, task?: { id: string; finished: boolean }): Promise<void> {
     this.#written.add(ns);
-    this.#writer.addRows(rows);
-    if (task) await this.#recorder.taskEnded(task.id, task.finished);
+    this.#sink.addRows(rows);
+    if (task) await this.#sink.taskEnded(task.id, task.finished);
   }
 
   list(): AsyncGenerator<CheckpointTuple> {

@@ -1,0 +1,23 @@
+import { StepError } from "../errors.js";
+import { MASK } from "../redaction/scrub.js";
+import { mapValues, type Values } from "../serialization/copy.js";
+import type { Answer } from "../waits/questions.js";
+import { type WaitRequest, waitFor } from "../waits/wait.js";
+import { type NodeExecution, recordError } from "./runtime.js";
+
+/** Asks a person for a review, and fails the run if it is a rejection. */
+export async function askForReview(
+  { path, runtime, task }: NodeExecution,
+  request: Omit<WaitRequest, "kind" | "step">,
+): Promise<Answer> {
+  const answer = await waitFor(task.waits, { kind: "review", step: path, ...request });
+  if (answer.action !== "reject") return answer;
+  throw recordError(
+    runtime,
+    new StepError("rejected", path, `"${path}" was rejected by ${answer.by}: ${answer.reason}`),
+  );
+}
+
+export function maskFields(values: Values, sensitive: ReadonlySet<string>, allowed: readonly string[] = []): Values {
+  return mapValues(values, (value, name) => (sensitive.has(name) && !allowed.includes(name) ? MASK : value));
+}
