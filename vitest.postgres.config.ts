@@ -7,6 +7,7 @@ export default defineConfig({
     ...base.test,
     include: [
       "test/postgres/**/*.test.ts",
+      "test/storage/migrations/*.test.ts",
       "test/storage/{address,checkpointer-validation,guarantees}.test.ts",
       "test/worker/{worker,processes,liveness}.test.ts",
     ],

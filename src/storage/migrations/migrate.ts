@@ -6,7 +6,7 @@ import { fence } from "./002-fence.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
-const MIGRATIONS: Migration[] = [tables, fence];
+export const MIGRATIONS: Migration[] = [tables, fence];
 
 export const FORMAT_VERSION = MIGRATIONS.length;
 

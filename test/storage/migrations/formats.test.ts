@@ -1,22 +1,19 @@
-import { copyFileSync, readdirSync } from "node:fs";
-import { join } from "node:path";
 import { beforeEach, describe, expect, test } from "vitest";
-import { root, tempDir } from "../../support/files.js";
+import { reaches } from "../../support/databases.js";
 import { entriesOf, open } from "../../support/runs.js";
-import { answerAll, calls, chatOn, input, order } from "./fixtures/workflow.js";
+import { FIXTURES, loadFixture } from "./fixtures/load.js";
+import { answerAll, calls, chatOn, input, order } from "./fixtures/order.js";
+import { AFTER, answerRounds, tender } from "./fixtures/tender.js";
 
-const folder = join(root, "test/storage/migrations/fixtures");
-const files = readdirSync(folder).filter((name) => name.endsWith(".db"));
+beforeEach(() => void calls.splice(0));
+
 const result = { receipt: "8 pen,piano,600 2026 kim" };
 
-describe.each(files)("the released database %s", (name) => {
+describe.each(FIXTURES)("the released database %s", (name) => {
   async function opened() {
-    const file = join(tempDir(), name);
-    copyFileSync(join(folder, name), file);
-    const tenant = (await open(file)).tenant("acme");
+    const tenant = (await open(await loadFixture(name))).tenant("acme");
     return { tenant, runs: tenant.runs(order) };
   }
-  beforeEach(() => void calls.splice(0));
 
   test("opens whole, and its audits verify", async () => {
     const { runs } = await opened();
@@ -61,5 +58,47 @@ describe.each(files)("the released database %s", (name) => {
     const graph = chatOn((await opened()).tenant.checkpointer);
     const { messages } = await graph.invoke({ messages: ["Again"] }, { configurable: { thread_id: "chat" } });
     expect(messages.map(({ content }) => content)).toEqual(["Hello", "1", "Again", "3"]);
+  });
+});
+
+describe("a format 1 run that paused inside parallel, repeat and forEach", () => {
+  const lines = (branch, item = branch) => ({
+    branchLine: `branch ${branch}`,
+    roundLine: `round ${branch}`,
+    itemLines: [`item ${item}`],
+  });
+  const thrice = (...steps) => steps.flatMap((step) => [step, step, step]);
+  const called = () => calls.map(([step]) => step).sort();
+
+  test.each([
+    ["review", "review", lines("after 7 7"), thrice("High", "Low", "Write")],
+    ["human", "human", lines("after 7 7"), thrice("High", "Low", "Write")],
+    ["conflict", "conflict", lines("before 7 7"), thrice("Write")],
+    ["half-merged", "conflict", lines("before 1 7"), thrice("Write")],
+    ["limit", "review", lines("before 1 1"), []],
+  ])("goes on from %s, with its answers kept and no finished step run again", async (id, kind, result, steps) => {
+    const runs = (await open(await loadFixture())).tenant("acme").runs(tender);
+    expect((await runs.get(id)).waiting.map((question) => question.kind)).toEqual(thrice(kind));
+    expect(await answerRounds(runs, id, AFTER)).toMatchObject({ status: "completed", result });
+    expect([called(), (await runs.verify(id)).ok]).toEqual([steps, true]);
+  });
+
+  test("has a worker act on the answer that it had only accepted", async () => {
+    const db = await open(await loadFixture());
+    const runs = db.tenant("acme").runs(tender);
+    const worker = await db.work([tender]);
+    const { waiting } = await reaches(runs, "accepted", "waiting");
+    await worker.stop();
+    expect(waiting.map(({ kind }) => kind)).toEqual(["human", "human", "conflict"]);
+    expect((await answerRounds(runs, "accepted", AFTER)).result).toEqual(lines("after 7 7", "before 7 7"));
+    expect([called(), (await runs.verify("accepted")).ok]).toEqual([thrice("High", "Low", "Write"), true]);
+  });
+
+  test("is resumed after one item failed beside open questions, under the same key", async () => {
+    const runs = (await open(await loadFixture())).tenant("acme").runs(tender);
+    const { id } = await runs.resume("failed-inside");
+    expect(calls).toEqual([["Write", (await entriesOf(runs, { id }, "error"))[0].idempotencyKey]]);
+    expect((await answerRounds(runs, id, AFTER)).result).toEqual(lines("before 1 7", "before 1 1"));
+    expect([called(), (await runs.verify(id)).ok]).toEqual([thrice("Write"), true]);
   });
 });
