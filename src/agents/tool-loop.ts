@@ -1,8 +1,7 @@
 // A step's conversation with its model. It outlives an attempt, so that a retry goes on where the last one stopped.
 import { setMaxListeners } from "node:events";
-import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { callModel, type Reply, type Request, type ToolCall } from "../models/call.js";
-import { chooseModel, type Model } from "../models/choose.js";
+import { type ChatModel, chooseModel, type Model } from "../models/choose.js";
 import { diagnoseError } from "../models/diagnose.js";
 import { buildCorrection, type Prompt } from "../models/prompt.js";
 import type { Turn } from "../models/turns.js";
@@ -40,7 +39,7 @@ export async function resolveModel(
   attempt: Attempt,
   own: Model | undefined,
   hasRules: boolean,
-): Promise<BaseChatModel | undefined> {
+): Promise<ChatModel | undefined> {
   const model = await chooseModel(own, attempt.model);
   if (model !== undefined && model !== "offline") {
     attempt.ranAs("model");
@@ -63,7 +62,7 @@ export async function resolveModel(
   return undefined;
 }
 
-async function ask(model: BaseChatModel, request: Request, { note }: Attempt): Promise<Reply> {
+async function ask(model: ChatModel, request: Request, { note }: Attempt): Promise<Reply> {
   const began = performance.now();
   const reply = await callModel(model, request).catch((thrown: unknown) => {
     // The client's error is not kept as a cause, since it may hold the key.
@@ -122,7 +121,7 @@ async function conversationOf({ memory, previous, ctx }: Attempt, task: Task): P
 }
 
 /** Asks the model, and runs the tools that it calls, until it answers. Gives the answer's text. */
-export async function runToolLoop(model: BaseChatModel, task: Task, attempt: Attempt): Promise<string> {
+export async function runToolLoop(model: ChatModel, task: Task, attempt: Attempt): Promise<string> {
   const conversation = await conversationOf(attempt, task);
   // Every request and every tool call listens to it.
   setMaxListeners(0, attempt.ctx.signal);

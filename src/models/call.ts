@@ -1,112 +1,106 @@
-// One request to any LangChain chat model, and its reply in one shape.
-import { stampRetryable } from "@langchain/core/errors";
-import type { BaseChatModel, BaseChatModelCallOptions } from "@langchain/core/language_models/chat_models";
-import { type AIMessage, type BaseMessage, SystemMessage } from "@langchain/core/messages";
-import type { RunnableConfig } from "@langchain/core/runnables";
-import type { Values } from "../serialization/copy.js";
-import type { JsonSchema } from "../serialization/json.js";
-import { isOpenAI, unabridged } from "./openai.js";
-import { countTokens } from "./tokens.js";
-import { type AssistantTurn, type ToolCall, type Turn, toMessage } from "./turns.js";
+// One request to any LangChain chat model. A wrapper is opened, so that each model in it is asked in its own way.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
+import { mergeConfigs, type RunnableBinding, type RunnableRetry } from "@langchain/core/runnables";
+import type { ChatModel } from "./choose.js";
+import type { CallOptions } from "./clients/exchange.js";
+import { diagnoseError } from "./diagnose.js";
+import type { Reply } from "./reply.js";
+import type { Request } from "./request.js";
+import { sendRequest } from "./send.js";
 
-export type { ToolCall };
+export type { Reply } from "./reply.js";
+export type { Request, ToolSpec } from "./request.js";
+export type { ToolCall } from "./turns.js";
 
-export interface ToolSpec {
-  name: string;
-  description: string;
-  parameters: JsonSchema;
+type Binding = RunnableBinding<unknown, unknown>;
+
+/** Wrappers are known by their fields, since an app may hold two copies of @langchain/core. */
+interface Wrapper {
+  /** `withConfig`, `bindTools` and `withRetry`. */
+  bound?: ChatModel;
+  maxAttemptNumber?: number;
+  onFailedAttempt?: RunnableRetry["onFailedAttempt"];
+  /** `withFallbacks`. */
+  runnable?: ChatModel;
+  fallbacks?: ChatModel[];
+  /** `initChatModel`. It has no public way to the model. */
+  _getModelInstance?(config: object): Promise<ChatModel>;
+  /** What `withConfig` and `bindTools` leave on a `ChatOpenAI`. */
+  defaultOptions?: CallOptions;
 }
 
-export interface Request {
-  system: string;
-  messages: Turn[];
-  /** The strict schema of the answer. Without one, the answer is plain text. */
-  schema?: JsonSchema | undefined;
-  tools: ToolSpec[];
-  signal: AbortSignal;
-  /** Hears the reply's visible text as it comes. */
-  onText?: ((text: string) => void) | undefined;
-  config?: Pick<RunnableConfig, "callbacks" | "metadata" | "tags"> | undefined;
+interface Call {
+  request: Request;
+  /** True once a listener has heard part of a reply, which a second reply would follow. */
+  heard: boolean;
 }
 
-export interface Reply {
-  text: string;
-  toolCalls: ToolCall[];
-  refusal: string | undefined;
-  /** It stopped at a limit on its length. */
-  cut: boolean;
-  finishReason: string | undefined;
-  model: string | undefined;
-  tokens: { input: number; output: number };
-  /** The reply as later requests repeat it. */
-  message: AssistantTurn;
+const FIRST_RETRY_MS = 1000;
+
+async function bindOptions(
+  { config, kwargs, configFactories = [] }: Binding,
+  outer: CallOptions,
+): Promise<CallOptions> {
+  const merged = mergeConfigs(config, outer, kwargs);
+  return mergeConfigs(merged, ...(await Promise.all(configFactories.map((make) => make(merged))))) as CallOptions;
 }
 
-// Providers name the same things differently.
-const FINISH_KEYS = ["finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"];
-const CUT = /^(length|model_length|max_tokens|max_output_tokens|model_context_window_exceeded)$/i;
-const BLOCKED = /^(refusal|content_filter(ed)?|safety|prohibited_content|blocklist|recitation|guardrail_intervened)$/i;
-
-function firstText(...candidates: unknown[]): string | undefined {
-  return candidates.find((candidate): candidate is string => typeof candidate === "string" && candidate !== "");
-}
-
-function invoke(model: BaseChatModel, request: Request): Promise<BaseMessage> {
-  const { system, schema, tools, signal, config } = request;
-  const messages = request.messages.map(toMessage);
-  // The step's attempts are the one retry layer.
-  const options = { ...config, signal, maxRetries: 0 } as BaseChatModelCallOptions;
-  const functions = tools.map((tool) => ({ type: "function", function: tool }));
-  if (isOpenAI(model)) {
-    const format = schema && { type: "json_schema", json_schema: { name: "handoff", strict: true, schema } };
-    const own = { response_format: format, strict: true, tools: functions };
-    return unabridged(model).invoke([new SystemMessage(system), ...messages], { ...options, ...own });
+async function callWithFallbacks(models: ChatModel[], call: Call, options: CallOptions): Promise<Reply> {
+  const errors: unknown[] = [];
+  for (const model of models) {
+    try {
+      return await callWrapped(model, call, options);
+    } catch (error) {
+      if (call.heard || call.request.signal.aborted) throw error;
+      errors.push(error);
+    }
   }
-  const bound = tools.length > 0 ? model.bindTools?.(functions) : model;
-  if (!bound)
-    throw stampRetryable(new Error("It cannot call tools, which the step needs. Choose one that can."), false);
-  const told = !schema ? system : `${system}\n\nThe JSON Schema of your answer:\n${JSON.stringify(schema)}`;
-  return bound.invoke([new SystemMessage(told), ...messages], options);
+  // The step tries again if any of them may yet answer.
+  throw errors.find((error) => diagnoseError(error).retry) ?? errors[0];
 }
 
-function toolCallsOf(message: AIMessage, turn: number): ToolCall[] {
-  const sound = (message.tool_calls ?? []).map(({ id, name, args }) => ({ id, name, args: args ?? {} }));
-  const broken = (message.invalid_tool_calls ?? []).map(({ id, name = "", args }) => ({
-    id,
-    name,
-    args: {},
-    // Some servers send nothing at all for a tool that takes nothing.
-    ...(args?.trim() && { malformed: args }),
-  }));
-  return [...sound, ...broken].map((call, index) => ({ ...call, id: call.id || `call_${turn}_${index}` }));
+async function callWithRetries(model: ChatModel, retry: Wrapper, call: Call, options: CallOptions): Promise<Reply> {
+  const { signal, messages } = call.request;
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await callWrapped(model, call, options);
+    } catch (error) {
+      await retry.onFailedAttempt?.(error, messages);
+      const { retry: mayPass, afterMs = FIRST_RETRY_MS * 2 ** (attempt - 1) } = diagnoseError(error);
+      if (!mayPass || call.heard || attempt >= (retry.maxAttemptNumber ?? 1)) throw error;
+      await sleep(afterMs, undefined, { signal });
+    }
+  }
 }
 
-export async function callModel(model: BaseChatModel, request: Request): Promise<Reply> {
-  const message = (await invoke(model, request)) as AIMessage;
-  const { content, additional_kwargs: extra = {}, usage_metadata: usage } = message;
-  const metadata: Values = { ...extra, ...message.response_metadata };
-  const raw = extra.__raw_response as { choices?: { message?: Values }[] } | undefined;
-  const blocks = [content ?? []].flat().map((block): Values => (typeof block === "string" ? { text: block } : block));
-  const text = blocks
-    .filter(({ type = "text", thought }) => (type === "text" || type === "output_text") && !thought)
-    .map((block) => block.text)
-    .join("");
-  const incomplete = metadata.incomplete_details as Values | null | undefined;
-  const finishReason = firstText(incomplete?.reason, ...FINISH_KEYS.map((key) => metadata[key]));
-  const blocked = BLOCKED.test(finishReason ?? "") && `${text} (The reply was stopped: ${finishReason}.)`.trim();
-  const toolCalls = toolCallsOf(message, request.messages.length);
-  if (text) request.onText?.(text);
-  return {
-    text,
-    toolCalls,
-    refusal: firstText(raw?.choices?.[0]?.message?.refusal, extra.refusal, ...blocks.map((b) => b.refusal), blocked),
-    cut: CUT.test(finishReason ?? ""),
-    finishReason,
-    model: firstText(metadata.model_name, metadata.model, (model as { model?: unknown }).model),
-    tokens: {
-      input: usage?.input_tokens ?? countTokens([request.system, ...request.messages.map((m) => m.content)].join("\n")),
-      output: usage?.output_tokens ?? countTokens(text) + (toolCalls.length > 0 ? countTokens(toolCalls) : 0),
-    },
-    message: { role: "assistant", content: text, ...(toolCalls.length > 0 && { toolCalls }) },
+async function callWrapped(model: ChatModel, call: Call, options: CallOptions): Promise<Reply> {
+  const wrapper = model as Wrapper;
+  const { runnable, fallbacks, bound } = wrapper;
+  if (runnable && fallbacks) return callWithFallbacks([runnable, ...fallbacks], call, options);
+  if (bound) {
+    const inner = await bindOptions(model as Binding, options);
+    return wrapper.maxAttemptNumber ? callWithRetries(bound, wrapper, call, inner) : callWrapped(bound, call, inner);
+  }
+  if (wrapper._getModelInstance) {
+    // It keeps a model for each config that it is given.
+    const { configurable } = options;
+    return callWrapped(await wrapper._getModelInstance({ ...(configurable && { configurable }) }), call, options);
+  }
+  return sendRequest(
+    model as BaseChatModel,
+    call.request,
+    mergeConfigs(wrapper.defaultOptions, options) as CallOptions,
+  );
+}
+
+/** A refusal is a reply. `diagnoseError` explains whatever this throws. */
+export function callModel(model: ChatModel, request: Request): Promise<Reply> {
+  const { onText } = request;
+  const listen = (text: string): void => {
+    call.heard = true;
+    onText?.(text);
   };
+  const call: Call = { request: { ...request, onText: onText && listen }, heard: false };
+  return callWrapped(model, call, { ...request.config });
 }

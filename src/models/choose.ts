@@ -1,23 +1,37 @@
-import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
+import type { BaseLanguageModelInput } from "@langchain/core/language_models/base";
+import type { BaseMessage } from "@langchain/core/messages";
+import type { RunnableInterface } from "@langchain/core/runnables";
 import { z } from "zod";
 import { readEnv } from "../options/environment.js";
+import { isOpenAIHost } from "./clients/openai.js";
+
+/** A LangChain chat model, bare or wrapped by `withConfig`, `withRetry`, `withFallbacks` or `bindTools`. */
+export type ChatModel = Pick<RunnableInterface<BaseLanguageModelInput, BaseMessage>, "invoke">;
 
 /** Any LangChain chat model, or `"offline"` to run each agent's rules. */
-export type Model = BaseChatModel | "offline";
+export type Model = ChatModel | "offline";
 
 const DEFAULT_MODEL = "gpt-4.1-mini";
+const REASONING_MODEL = /^(ft:)?(o\d|codex|gpt-[5-9](?!.*-chat))/;
 
 export const MODEL = z
-  .custom<Model>((value) => value === "offline" || typeof (value as BaseChatModel | null)?.invoke === "function")
+  .custom<Model>((value) => value === "offline" || typeof (value as ChatModel | null)?.invoke === "function")
   .describe('a LangChain chat model, such as new ChatOpenAI({ model: "…" }), or "offline"');
 
-async function defaultModel(): Promise<BaseChatModel | undefined> {
+async function defaultModel(): Promise<ChatModel | undefined> {
   const [apiKey, baseURL] = [readEnv("OPENAI_API_KEY"), readEnv("OPENAI_BASE_URL")];
   if (!apiKey) return undefined;
   const model = readEnv("BATON_MODEL") ?? DEFAULT_MODEL;
-  // ChatOpenAI would send some model names to the Responses API, which few other servers have.
-  const { ChatOpenAICompletions } = await import("@langchain/openai");
-  return new ChatOpenAICompletions({ model, apiKey, configuration: { baseURL } });
+  const fields = { model, apiKey, configuration: { baseURL } };
+  const { ChatOpenAICompletions, ChatOpenAIResponses } = await import("@langchain/openai");
+  // OpenAI's reasoning models call tools only through the Responses API, which few other servers have.
+  const completions = new ChatOpenAICompletions(fields);
+  if (!REASONING_MODEL.test(model) || !isOpenAIHost(completions.clientConfig.baseURL)) return completions;
+  // That API would keep each reply. Its reasoning comes encrypted instead, to be sent back.
+  return new ChatOpenAIResponses({
+    ...fields,
+    modelKwargs: { store: false, include: ["reasoning.encrypted_content"] },
+  });
 }
 
 /** What a step runs on, given its own model and its run's. Undefined when none is configured. */

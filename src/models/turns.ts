@@ -1,5 +1,12 @@
 // A conversation as plain data, so that one process can store it and another can send it.
-import { AIMessage, type BaseMessage, HumanMessage, ToolMessage } from "@langchain/core/messages";
+import {
+  AIMessage,
+  type AIMessageFields,
+  type BaseMessage,
+  HumanMessage,
+  SystemMessage,
+  ToolMessage,
+} from "@langchain/core/messages";
 import type { Values } from "../serialization/copy.js";
 
 export interface ToolCall {
@@ -32,12 +39,31 @@ export interface ToolTurn {
 
 export type Turn = UserTurn | AssistantTurn | ToolTurn;
 
-export function toMessage(turn: Turn): BaseMessage {
-  const { content } = turn;
-  if (turn.role === "user") return new HumanMessage(content);
-  if (turn.role === "tool") {
-    return new ToolMessage({ content, tool_call_id: turn.toolCallId, status: turn.failed ? "error" : "success" });
-  }
-  if (!turn.toolCalls?.length) return new AIMessage(content.trim() === "" ? "(nothing)" : content);
-  return new AIMessage({ content, tool_calls: turn.toolCalls.map(({ id, name, args }) => ({ id, name, args })) });
+/** The turns, less whatever another provider wanted back. */
+export function dropForeign(turns: Turn[], provider: string): Turn[] {
+  return turns.map((turn) => {
+    if (turn.role !== "assistant") return turn;
+    const { native, ...plain } = turn;
+    return native?.provider === provider ? turn : plain;
+  });
+}
+
+/** `restore` gives the fields of a message that come from its turn's `native`. */
+export function toMessages(
+  system: string,
+  turns: Turn[],
+  restore: (turn: AssistantTurn) => Partial<AIMessageFields>,
+): BaseMessage[] {
+  const messages = turns.map((turn): BaseMessage => {
+    const { content } = turn;
+    if (turn.role === "user") return new HumanMessage(content);
+    if (turn.role === "tool") {
+      return new ToolMessage({ content, tool_call_id: turn.toolCallId, status: turn.failed ? "error" : "success" });
+    }
+    const calls = (turn.toolCalls ?? []).map(({ id, name, args }) => ({ id, name, args }));
+    // Some providers refuse blank text, and a turn with nothing in it.
+    const blank = calls.length > 0 ? "" : "(nothing)";
+    return new AIMessage({ content: content.trim() ? content : blank, tool_calls: calls, ...restore(turn) });
+  });
+  return [new SystemMessage(system), ...messages];
 }

@@ -88,7 +88,7 @@ describe("a model with no strict mode", () => {
 });
 
 describe("a ChatOpenAI of the user's", () => {
-  test("keeps its settings, is not streamed, and is left as it was", async () => {
+  test("keeps its settings, streams as it was set to, and is left as it was", async () => {
     const mock = await mockOpenAI(says("Not JSON"), answers({ answer: "ok" }));
     const handleLLMEnd = vi.fn();
     const model = new ChatOpenAI({
@@ -98,7 +98,7 @@ describe("a ChatOpenAI of the user's", () => {
       callbacks: [{ handleLLMEnd, awaitHandlers: true }],
     });
     expect((await agentWriting().ask({ model: model.withConfig({ seed: 5 }) })).output).toEqual({ answer: "ok" });
-    expect(mock.requests[1]).toMatchObject({ model: "gpt-4o", temperature: 0.2, seed: 5, stream: false });
+    expect(mock.requests[1]).toMatchObject({ model: "gpt-4o", temperature: 0.2, seed: 5, stream: true });
     await agentWriting().ask({ model });
     expect([model.streaming, model.completions.streaming]).toEqual([true, true]);
     expect(handleLLMEnd).toHaveBeenCalledTimes(3);

@@ -109,9 +109,14 @@ export function fails(status, error = {}, headers = {}) {
   return { status, headers, body: { error: { message: "The mock failed.", type: "error", code: null, ...error } } };
 }
 
+/** The schema of the answer: the request's format or, where it has none, the end of its system message. */
+export function schemaOf(request) {
+  return request.response_format?.json_schema.schema ?? JSON.parse(request.messages[0].content.split("\n").at(-1));
+}
+
 /** A reply made from the request's own schema. */
 export function fromSchema(request) {
-  return says(sampleOf(request.response_format.json_schema.schema));
+  return says(sampleOf(schemaOf(request)));
 }
 
 /** All the text of a request's messages. */
@@ -119,8 +124,35 @@ export function promptOf(request) {
   return request.messages.map(({ content }) => content ?? "").join("\n");
 }
 
+/** A reply of server-sent events. */
+export function events(list, end = "") {
+  const lines = list.map((event) => `${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`);
+  return { headers: { "content-type": "text/event-stream" }, body: lines.join("") + end };
+}
+
+/** A text in pieces of a few characters, as a stream brings it. */
+export const piecesOf = (text) => text?.match(/.{1,5}/gsu) ?? [];
+
+/** The same completion, streamed. */
+function streamed({ choices: [{ message: whole, finish_reason, error }], usage, ...head }) {
+  const { content, refusal, reasoning_content, tool_calls = [], ...rest } = whole;
+  const deltas = [
+    rest,
+    ...Object.entries({ reasoning_content, content, refusal }).flatMap(([key, text]) =>
+      piecesOf(text).map((piece) => ({ [key]: piece })),
+    ),
+    ...tool_calls.flatMap(({ function: { name, arguments: args }, ...call }, index) => [
+      { tool_calls: [{ ...call, index, function: { name, arguments: "" } }] },
+      ...piecesOf(args).map((piece) => ({ tool_calls: [{ index, function: { arguments: piece } }] })),
+    ]),
+  ];
+  const choices = [...deltas.map((delta) => ({ index: 0, delta })), { index: 0, delta: {}, finish_reason, error }];
+  const chunks = [...choices.map((choice) => ({ ...head, choices: [choice] })), { ...head, choices: [], usage }];
+  return events(chunks, "data: [DONE]\n\n");
+}
+
 function refusalOf({ response_format: format, tools = [] }) {
-  const schemas = [format?.json_schema, ...tools.map((tool) => tool.function)].filter((part) => part?.strict);
+  const schemas = [format?.json_schema, ...tools.map((tool) => tool.function ?? tool)].filter((part) => part?.strict);
   const faults = schemas.flatMap((part) => strictFaults(part.schema ?? part.parameters));
   return faults.length > 0 ? fails(400, { message: `Invalid schema: ${faults.join("; ")}` }) : undefined;
 }
@@ -137,7 +169,8 @@ export async function startMockOpenAI(...script) {
     const entry = script[requests.length] ?? script.at(-1) ?? fromSchema;
     requests.push(request);
     arrivals.push({ at: Date.now(), path: incoming.url, headers: incoming.headers });
-    const reply = refusalOf(request) ?? (await (typeof entry === "function" ? entry(request, outgoing) : entry));
+    const given = refusalOf(request) ?? (await (typeof entry === "function" ? entry(request, outgoing) : entry));
+    const reply = request.stream && given.body?.choices?.length ? streamed(given.body) : given;
     if (reply.drop) return outgoing.destroy();
     outgoing.writeHead(reply.status ?? 200, { "content-type": "application/json", ...reply.headers });
     outgoing.end(typeof reply.body === "string" ? reply.body : JSON.stringify(reply.body));

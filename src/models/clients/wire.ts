@@ -1,0 +1,97 @@
+// One HTTP request of an OpenAI client: what is added to its body, and what the server sent back.
+import type { Values } from "../../serialization/copy.js";
+import type { Timer } from "../time-limits.js";
+
+interface ServerError {
+  message?: string;
+  code?: unknown;
+}
+
+/** A whole reply, or one event of a streamed one. */
+export interface WireEvent {
+  choices?: { message?: Values; delta?: Values; error?: ServerError }[];
+  output?: unknown[];
+  error?: ServerError | string | null;
+  response?: { error?: ServerError | null };
+}
+
+interface Dispatcher {
+  dispatch(options: object, handler: object): boolean;
+}
+
+/** Node's `fetch` gives up after 300 s of silence. This leaves that to Baton's own limits, and keeps an app's proxy. */
+const patientDispatcher: Dispatcher = {
+  dispatch(options, handler) {
+    const shared: Dispatcher = Reflect.get(globalThis, Symbol.for("undici.globalDispatcher.1"));
+    return shared.dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler);
+  },
+};
+
+function parseEvents(json: string): WireEvent[] {
+  try {
+    // Gemini puts an error in a list.
+    return [JSON.parse(json) ?? []].flat();
+  } catch {
+    return [];
+  }
+}
+
+export class Wire {
+  readonly #timer: Timer;
+  readonly #editBody: (body: Values) => Values;
+  readonly #received: Uint8Array[] = [];
+  #response: Response | undefined;
+  #events: WireEvent[] | undefined;
+
+  constructor(timer: Timer, editBody: (body: Values) => Values) {
+    this.#timer = timer;
+    this.#editBody = editBody;
+  }
+
+  wrap(send: typeof fetch): typeof fetch {
+    return async (url, init) => {
+      if (typeof init?.body !== "string") return send(url, init);
+      const body = JSON.stringify(this.#editBody(JSON.parse(init.body)));
+      const response = await send(url, { dispatcher: patientDispatcher, ...init, body } as RequestInit);
+      this.#response = response;
+      this.#timer.touch();
+      return new Response(response.body && ReadableStream.from(this.#record(response.body)), response);
+    };
+  }
+
+  async *#record(body: AsyncIterable<Uint8Array>): AsyncIterable<Uint8Array> {
+    for await (const bytes of body) {
+      this.#timer.touch();
+      this.#received.push(bytes);
+      yield bytes;
+    }
+  }
+
+  listEvents(): WireEvent[] {
+    if (this.#events) return this.#events;
+    const text = new TextDecoder().decode(Buffer.concat(this.#received));
+    const data = text.split("\n").filter((line) => line.startsWith("data:"));
+    this.#events =
+      data.length > 0 ? data.flatMap((line) => parseEvents(line.slice("data:".length))) : parseEvents(text);
+    return this.#events;
+  }
+
+  /** An error in the body. OpenRouter, and any server in mid-stream, sends one under the status 200. */
+  findError(): Error | undefined {
+    if (!this.#response) return undefined;
+    const { ok, status, headers } = this.#response;
+    const events = this.listEvents();
+    const found = events
+      .map((event) => event.error ?? event.choices?.[0]?.error ?? event.response?.error)
+      .find(Boolean);
+    if (!found) {
+      const hasMessage = events.some((event) => event.choices?.length || event.output || event.response);
+      if (!ok || hasMessage || events.length === 0) return undefined;
+      return new Error("The server's reply holds no message. Check OPENAI_BASE_URL.");
+    }
+    const error = typeof found === "string" ? { message: found } : found;
+    const meant = ok ? (typeof error.code === "number" ? error.code : undefined) : status;
+    const message = [meant, error.message ?? JSON.stringify(error)].join(" ").trim();
+    return Object.assign(new Error(), error, { message, status: meant, headers });
+  }
+}

@@ -1,0 +1,64 @@
+// One request to one client, within the time limits.
+import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
+import type { AIMessage, AIMessageChunk } from "@langchain/core/messages";
+import type { CallOptions, Exchange } from "./clients/exchange.js";
+import { prepareLangChain } from "./clients/langchain.js";
+import { isOpenAIClient, prepareOpenAI } from "./clients/openai.js";
+import { diagnoseError, ModelError, readStoppedReply } from "./diagnose.js";
+import { buildReply, firstText, type RawReply, type Reply } from "./reply.js";
+import { type Request, toSendable } from "./request.js";
+import { TextStream } from "./text-stream.js";
+import { type Timer, withTimeLimits } from "./time-limits.js";
+
+async function receive(exchange: Exchange, timer: Timer, listener: TextStream | undefined): Promise<AIMessage> {
+  const { client, messages } = exchange;
+  const { signal } = timer;
+  const own = exchange.options.signal;
+  // The step's attempts are the retry layer. "v0" leaves a provider's blocks as it wants them back.
+  const fixed = { signal: own ? AbortSignal.any([signal, own]) : signal, maxRetries: 0, outputVersion: "v0" as const };
+  const options = { ...exchange.options, ...fixed };
+  if (!exchange.streams) return client.invoke(messages, options);
+  let whole: AIMessageChunk | undefined;
+  for await (const chunk of await client.stream(messages, options)) {
+    signal.throwIfAborted();
+    timer.touch();
+    listener?.add(chunk);
+    whole = whole ? whole.concat(chunk) : chunk;
+  }
+  if (!whole) throw new Error("The server's reply holds no message.");
+  return whole;
+}
+
+async function readReply(exchange: Exchange, timer: Timer, listener: TextStream | undefined): Promise<RawReply> {
+  try {
+    const message = await receive(exchange, timer, listener);
+    const reported = exchange.findError?.();
+    if (reported) throw reported;
+    return exchange.read(message);
+  } catch (thrown) {
+    const error = exchange.findError?.() ?? thrown;
+    const stopped = readStoppedReply(error);
+    if (!stopped) throw error;
+    return stopped;
+  }
+}
+
+export async function sendRequest(model: BaseChatModel, request: Request, options: CallOptions): Promise<Reply> {
+  try {
+    return await withTimeLimits(request.signal, async (timer) => {
+      const sendable = toSendable(request);
+      const exchange = isOpenAIClient(model)
+        ? prepareOpenAI(model, sendable, options, timer)
+        : prepareLangChain(model, sendable, options);
+      const listener = request.onText && new TextStream(request.onText);
+      const raw = await readReply(exchange, timer, listener);
+      timer.signal.throwIfAborted();
+      const name = firstText(raw.model, (model as { model?: unknown }).model);
+      const reply = buildReply({ ...raw, model: name }, request, exchange.provider);
+      listener?.end(reply.text);
+      return reply;
+    });
+  } catch (thrown) {
+    throw new ModelError(diagnoseError(thrown, model));
+  }
+}
