@@ -1,7 +1,7 @@
 import { hashText } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
 import type { ErrorEntry, MergeEntry, ModelEntry, RouteEntry, StepEntry, ToolEntry } from "../steps/recorder.js";
-import { readAudit } from "../storage/audit-rows.js";
+import { type AuditRange, readAudit } from "../storage/audit-rows.js";
 import type { Driver } from "../storage/driver.js";
 import type { Answer, Asked } from "../waits/questions.js";
 import type { Shape } from "../workflow/shape.js";
@@ -62,6 +62,11 @@ interface Common {
 }
 
 export type AuditEntry = Entry & Common;
+export type EntryOf<Kind extends Entry["kind"]> = Extract<AuditEntry, { kind: Kind }>;
+
+export function filterEntries<Kind extends Entry["kind"]>(entries: AuditEntry[], ...kinds: Kind[]): EntryOf<Kind>[] {
+  return entries.filter((entry): entry is EntryOf<Kind> => kinds.includes(entry.kind as Kind));
+}
 
 const stored = new WeakMap<Shape, { text: string; hash: string }>();
 
@@ -77,8 +82,13 @@ export function storedShape(shape: Shape): { text: string; hash: string } {
 }
 
 /** Without values, entries lack `input`, `output`, `refs`, `claims` and `given`, and are far quicker to read. */
-export async function loadAudit(driver: Driver, thread: number, withValues: boolean): Promise<AuditEntry[]> {
-  const entries = (await readAudit(driver, thread, withValues)) as Values[];
+export async function loadAudit(
+  driver: Driver,
+  thread: number,
+  withValues: boolean,
+  range?: AuditRange,
+): Promise<AuditEntry[]> {
+  const entries = (await readAudit(driver, thread, withValues, range)) as Values[];
   for (const entry of entries) if (typeof entry.shape === "string") entry.shape = JSON.parse(entry.shape);
   return entries as unknown as AuditEntry[];
 }

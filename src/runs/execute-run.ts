@@ -1,7 +1,7 @@
 // Runs a run that this process owns, until it ends, waits, fails or is stopped.
 
 import { loadAudit } from "../audit/entries.js";
-import { Tally } from "../audit/tally.js";
+import { type Fold, loadHistory } from "../audit/history.js";
 import { errorMessage, StepError } from "../errors.js";
 import { invokeGraph, readResult } from "../langgraph/invoke.js";
 import { RunCheckpointer } from "../langgraph/run-checkpointer.js";
@@ -11,10 +11,11 @@ import type { Driver } from "../storage/driver.js";
 import { quoted } from "../text/wording.js";
 import { buildAnswerSchema } from "../waits/questions.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
+import { parsePath } from "../workflow/paths.js";
 import { listNodes } from "../workflow/shape.js";
 import { type Listener, RunRecorder } from "./recorder.js";
-import { Reuse } from "./reuse.js";
-import type { RunState, RunStatus, StoredQuestion, Summary } from "./run.js";
+import { loadReuse } from "./reuse.js";
+import type { RunState, RunStatus, StoredQuestion } from "./run.js";
 import type { RunWriter } from "./run-writer.js";
 
 export interface ExecuteOptions extends Pick<Runtime, "model" | "context" | "drain"> {
@@ -28,10 +29,9 @@ function inFlowOrder({ shape, fields }: WorkflowDefinition, asked: RunRecorder["
   const names = listNodes(shape.flow).map(({ name }) => name);
   const padded = (number: number): string => String(number).padStart(7, "0");
   const rank = (path: string): string =>
-    path.replace(
-      /([^/[\]]+)(?:\[(\d+)\])?/g,
-      (_, name: string, index = 0) => padded(names.indexOf(name)) + padded(index),
-    );
+    parsePath(path)
+      .map(({ name, index = 0 }) => padded(names.indexOf(name)) + padded(index))
+      .join("/");
   const ranked = Array.from(asked, ([id, question]) => ({
     rank: rank(question.step),
     question: "schema" in question ? question : { id, ...question, schema: buildAnswerSchema(fields, question) },
@@ -47,11 +47,8 @@ export async function executeRun(
 ): Promise<void> {
   const { thread, tenant, id, state } = writer.record;
   const { fresh, onEvent, ...shared } = options;
-  const history = fresh ? [] : await loadAudit(driver, thread, false);
-  const tally = new Tally(history);
-  const reuse =
-    state.rerun && new Reuse(await loadAudit(driver, state.rerun.thread, true), history, state.rerun.forced);
-  const recorder = new RunRecorder(writer, tally, reuse, onEvent);
+  const history = await loadHistory(driver, writer.record);
+  const recorder = new RunRecorder(writer, history, await loadReuse(driver, writer.record), onEvent);
   const checkpointer = new RunCheckpointer(driver, {
     thread,
     addRows: (rows) => writer.addRows(rows),
@@ -59,23 +56,23 @@ export async function executeRun(
     taskEnded: (task, finished) => recorder.taskEnded(task, finished),
   });
 
-  function release(status: RunStatus, change: Partial<RunState>, stepNotes?: Partial<Summary>): Promise<void> {
-    const { error: _, takenUpAt: __, ...kept } = state;
+  function release(status: RunStatus, change: Partial<RunState>, notes?: Partial<Fold>): Promise<void> {
+    const { error: _, takenUpAt: __, summary: ___, ...kept } = state;
     return writer.release({
       status,
-      state: { ...kept, ...change, summary: { ...tally.summary(definition.shape, writer.seq), ...stepNotes } },
+      state: { ...kept, ...change, history: { ...history.toFold(definition.shape), ...notes } },
     });
   }
 
   const started = !fresh && (await checkpointer.survey()).started;
-  const input = started ? undefined : (fresh ?? (await loadAudit(driver, thread, true))[0]?.input ?? {});
+  const input = started ? undefined : (fresh ?? (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {});
   const answers = Object.fromEntries(state.answers.map((answer) => [answer.id, answer]));
   const runtime = { ...shared, tenant, recorder, signal: writer.signal };
   let result: Values | undefined;
   try {
     await invokeGraph(definition, runtime, checkpointer, { id, input, answers });
     if (recorder.questions.size === 0) {
-      const skipped = tally.summary(definition.shape, 0).remaining;
+      const skipped = history.toFold(definition.shape).remaining;
       if (skipped.length > 0)
         throw new Error(`the engine ended without running ${quoted(skipped)}. Use rerun() to finish the work.`);
       result = await readResult(definition, checkpointer.values);
@@ -93,6 +90,6 @@ export async function executeRun(
   }
   if (!result) return release("waiting", { questions: inFlowOrder(definition, recorder.questions), answers: [] });
   recorder.note({ kind: "end", status: "completed", output: result });
-  const { decisions, openIssues } = checkpointer.values as unknown as Summary;
-  return release("completed", { questions: [], answers: [], result }, { decisions, openIssues });
+  const { decisions, openIssues } = checkpointer.values as unknown as Fold;
+  return release("completed", { questions: [], answers: [], result }, { decisions, openIssues, lastWords: new Map() });
 }

@@ -2,6 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import { listShapes, loadAudit, type StartEntry, storedShape } from "../audit/entries.js";
+import { History } from "../audit/history.js";
 import { BatonError } from "../errors.js";
 import { parseInput } from "../langgraph/invoke.js";
 import { fingerprint } from "../serialization/codec.js";
@@ -40,6 +41,7 @@ export async function prepareRun(
     Object.keys(raw as Values).map((name) => [name, name in given ? given[name] : input[name]]),
   );
   const { text, hash } = storedShape(shape);
+  const start: StartEntry = { kind: "start", workflow: shape.name, input, shape };
   return {
     input,
     state: {
@@ -49,8 +51,9 @@ export async function prepareRun(
       salts: [],
       questions: [],
       answers: [],
+      history: new History([start]).toFold(shape),
     },
-    entry: { kind: "start", workflow: shape.name, input, ...(Object.keys(given).length > 0 && { given }), shape: text },
+    entry: { ...start, ...(Object.keys(given).length > 0 && { given }), shape: text },
   };
 }
 
@@ -58,14 +61,14 @@ function pick(values: Values | undefined, wanted: (name: string) => boolean): Va
   return Object.fromEntries(Object.entries(values ?? {}).filter(([name]) => wanted(name)));
 }
 
-const stepsIn = (flow: Shape["flow"]): StepShape[] => listNodes(flow).filter((node) => node.type === "step");
+const listSteps = (flow: Shape["flow"]): StepShape[] => listNodes(flow).filter((node) => node.type === "step");
 
 /** `from` is a step's name or path; a branch or a loop stands for all the steps in it. */
-function forcedBy({ flow, name }: Shape, from: string | undefined): string[] {
+function listForcedSteps({ flow, name }: Shape, from: string | undefined): string[] {
   if (from === undefined) return [];
   const nodes = listNodes(flow).filter(({ type }) => type !== "parallel");
   const node = nodes.find((each) => each.name === nameInPath(from));
-  if (node) return node.type === "step" ? [from] : namesIn(stepsIn([node]));
+  if (node) return node.type === "step" ? [from] : listNames(listSteps([node]));
   const hint = didYouMean(
     from,
     nodes.map((each) => each.name),
@@ -85,7 +88,7 @@ export async function prepareRerun(
     throw invalidValueError("invalid_input", `The input to "${shape.name}"`, [
       `Expected an object, not ${describeType(changes)}.`,
     ]);
-  const forced = forcedBy(shape, from);
+  const forced = listForcedSteps(shape, from);
   const entries = await loadAudit(driver, earlier.thread, true);
   const start = entries[0] as StartEntry | undefined;
   if (!start) throw new BatonError("not_found", `The run "${earlier.id}" has just been erased.`);
@@ -111,13 +114,13 @@ export async function prepareRerun(
   });
 
   const versions = new Map(
-    stepsIn((listShapes(entries).at(-1) as Shape).flow).map(({ name, version }) => [name, version]),
+    listSteps((listShapes(entries).at(-1) as Shape).flow).map(({ name, version }) => [name, version]),
   );
-  const changed = stepsIn(shape.flow).filter(({ name, version }) => versions.get(name) !== version);
+  const changed = listSteps(shape.flow).filter(({ name, version }) => versions.get(name) !== version);
   const salt = randomUUID();
   const salts = new Map([
     ...earlier.state.salts,
-    ...[...forced, ...namesIn(changed)].map((step): [string, string] => [step, salt]),
+    ...[...forced, ...listNames(changed)].map((step): [string, string] => [step, salt]),
   ]);
   const rerun = { id: earlier.id, thread: earlier.thread, forced };
   return {
@@ -127,4 +130,4 @@ export async function prepareRerun(
   };
 }
 
-const namesIn = (steps: StepShape[]): string[] => steps.map(({ name }) => name);
+const listNames = (steps: StepShape[]): string[] => steps.map(({ name }) => name);

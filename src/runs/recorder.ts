@@ -1,7 +1,7 @@
 // Puts what steps report into the writer, and tells the caller as they start and end.
 
 import type { Entry } from "../audit/entries.js";
-import type { Tally } from "../audit/tally.js";
+import type { History } from "../audit/history.js";
 import { errorMessage } from "../errors.js";
 import { outsideGraph } from "../langgraph/internals.js";
 import { fingerprint } from "../serialization/codec.js";
@@ -20,14 +20,14 @@ export class RunRecorder implements Recorder {
   readonly #staged = new Map<string, Entry[]>();
   readonly #keys = new Map<string, string>();
   readonly #writer: RunWriter;
-  readonly #tally: Tally;
+  readonly #history: History;
   readonly #reuse: Reuse | undefined;
   readonly #listener: Listener | undefined;
   #ticks: number;
 
-  constructor(writer: RunWriter, tally: Tally, reuse: Reuse | undefined, listener: Listener | undefined) {
+  constructor(writer: RunWriter, history: History, reuse: Reuse | undefined, listener: Listener | undefined) {
     this.#writer = writer;
-    this.#tally = tally;
+    this.#history = history;
     this.#reuse = reuse;
     this.#listener = listener;
     this.#ticks = writer.record.epoch * 2 ** 28;
@@ -55,7 +55,7 @@ export class RunRecorder implements Recorder {
     // A later rerun finds here the keys of failed attempts, and of results that were reused.
     const idempotencyKey = (entry.kind === "step" || entry.kind === "error") && this.#keys.get(entry.step);
     this.#writer.addEntry(idempotencyKey ? ({ ...entry, idempotencyKey } as Entry) : entry);
-    this.#tally.add(entry);
+    this.#history.add(entry);
   }
 
   stage(taskId: string, entry: StepEntry | MergeEntry | RouteEntry): void {

@@ -1,12 +1,11 @@
 // Reading, cancelling and removing runs. None of it needs the workflow's code.
 
-import { type AuditEntry, listShapes, loadAudit } from "../audit/entries.js";
-import { Tally } from "../audit/tally.js";
+import { type AuditEntry, loadAudit } from "../audit/entries.js";
+import { loadFold, summariseFold } from "../audit/history.js";
 import { BatonError } from "../errors.js";
 import type { Verdict } from "../storage/audit-rows.js";
 import type { RunStore } from "../storage/run-store.js";
 import { describeType, didYouMean, quoted } from "../text/wording.js";
-import type { Shape } from "../workflow/shape.js";
 import { hasLiveOwner } from "./lease.js";
 import { type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
 import type { RunWriter } from "./run-writer.js";
@@ -86,11 +85,9 @@ export class RunRepository {
   async view(record: RunRecord): Promise<Run> {
     let { summary } = record.state;
     if (summary?.seq !== record.seq) {
-      const entries = (await loadAudit(this.connection.store.driver, record.thread, false)).filter(
-        ({ seq }) => seq <= record.seq,
-      );
-      if (entries.length === 0) throw await this.#notFound(record.id);
-      summary = new Tally(entries).summary(listShapes(entries).at(-1) as Shape, record.seq);
+      const fold = await loadFold(this.connection.store.driver, record);
+      if (!fold) throw await this.#notFound(record.id);
+      summary = summariseFold(fold);
     }
     const here = this.connection.turns.get(record.thread)?.writer.running;
     return toRun(record, summary, hasLiveOwner(record) ? [...(here ?? record.running)] : []);

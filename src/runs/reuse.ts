@@ -1,10 +1,12 @@
 // What a rerun takes from the earlier run: results, and the idempotency keys of work that it does again.
 
-import type { AuditEntry } from "../audit/entries.js";
+import { type AuditEntry, loadAudit } from "../audit/entries.js";
 import { fingerprint } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
 import type { StepEntry } from "../steps/recorder.js";
+import type { Driver } from "../storage/driver.js";
 import { nameInPath } from "../workflow/shape.js";
+import type { RunRecord } from "./run.js";
 
 /** A key's first characters stand for its step and inputs, and the rest for its place in the run. */
 export const STEM_LENGTH = 18;
@@ -25,8 +27,8 @@ function takeFrom<T>(shelf: Map<string, T> | undefined, path: string): T | undef
   return item;
 }
 
-const labelOf = (name: string, version: string, inputs: Values): string => fingerprint([name, version, inputs]);
-const keyIn = (entry: AuditEntry): string | undefined => (entry as Partial<StepEntry>).idempotencyKey;
+const labelResult = (name: string, version: string, inputs: Values): string => fingerprint([name, version, inputs]);
+const findKey = (entry: AuditEntry): string | undefined => (entry as Partial<StepEntry>).idempotencyKey;
 
 export class Reuse {
   readonly #results: Shelves<Earlier> = new Map();
@@ -45,17 +47,17 @@ export class Reuse {
     this.#forced = forced;
     const taken = new Set<unknown>(own.map((entry) => entry.kind === "step" && entry.reusedFrom));
     for (const entry of own) {
-      const key = keyIn(entry);
+      const key = findKey(entry);
       if (key) this.#kept.set(key.slice(0, STEM_LENGTH) + entry.step, key);
       taken.add(key);
     }
     for (const entry of earlier) {
-      const [key, path] = [keyIn(entry), entry.step as string];
+      const [key, path] = [findKey(entry), entry.step as string];
       if (key) this.#spent.add(key);
       if (forced.includes(path)) continue;
       const version = entry.kind === "step" ? entry.version : undefined;
       if (entry.kind === "step" && version && !taken.has(entry.seq))
-        shelve(this.#results, labelOf(nameInPath(path), version, { ...entry.input, ...entry.refs }), path, entry);
+        shelve(this.#results, labelResult(nameInPath(path), version, { ...entry.input, ...entry.refs }), path, entry);
       if (!key || taken.has(key)) continue;
       if (version) this.#unfinished.get(key.slice(0, STEM_LENGTH))?.delete(path);
       shelve(version ? this.#finished : this.#unfinished, key.slice(0, STEM_LENGTH), path, key);
@@ -64,7 +66,7 @@ export class Reuse {
 
   take(name: string, path: string, version: string, inputs: Values): Earlier | undefined {
     if (this.#forced.includes(name) || this.#forced.includes(path)) return undefined;
-    const result = takeFrom(this.#results.get(labelOf(name, version, inputs)), path);
+    const result = takeFrom(this.#results.get(labelResult(name, version, inputs)), path);
     if (!result) this.#missed.add(path);
     return result;
   }
@@ -84,4 +86,14 @@ export class Reuse {
   isSpent(key: string): boolean {
     return this.#spent.has(key);
   }
+}
+
+/** Gives nothing unless the run is a rerun. */
+export async function loadReuse(
+  driver: Driver,
+  { thread, seq, state: { rerun } }: RunRecord,
+): Promise<Reuse | undefined> {
+  if (!rerun) return undefined;
+  const own = seq > 1 ? await loadAudit(driver, thread, false) : [];
+  return new Reuse(await loadAudit(driver, rerun.thread, true), own, rerun.forced);
 }

@@ -1,5 +1,6 @@
 // A run as callers see it, and what is stored to make that view.
 
+import type { Fold, Summary } from "../audit/history.js";
 import type { StepErrorCode } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
 import type { JsonSchema } from "../serialization/json.js";
@@ -55,12 +56,6 @@ export type RunEvent =
       reused?: boolean;
     };
 
-/** What the audit adds up to. */
-export interface Summary extends Pick<Run, "offline" | "decisions" | "openIssues">, Omit<Run["progress"], "running"> {
-  /** The last entry that it covers. */
-  seq: number;
-}
-
 export interface RunState {
   /** The hash of the workflow's shape when the run last went on. */
   shape: string;
@@ -75,6 +70,8 @@ export interface RunState {
   answers: (Answer & { id: string })[];
   /** The audit's `seq` each time a worker has taken the run up, since it was last given up in good order. */
   takenUpAt?: number[];
+  history?: Fold;
+  /** What format 1 stored in place of `history`. It serves until the run goes on. */
   summary?: Summary;
   result?: Values;
   error?: Run["error"];

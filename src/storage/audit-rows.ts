@@ -64,9 +64,17 @@ export function* saveAudit(thread: number, rows: AuditRow[]): Work<void> {
   yield* insert("baton_audit", ["thread", "seq", "at", "hash", "body", "data"], values);
 }
 
-function* loadRows(driver: Driver, thread: number, withValues: boolean): Work<[AuditRow[], Parts]> {
-  const sql = `SELECT seq, at, hash, body, ${withValues ? "data" : "'{}' AS data"} FROM baton_audit WHERE thread = ? ORDER BY seq`;
-  const rows = yield* query<AuditRow>(sql, thread);
+/** The entries after one `seq`, up to and including another. */
+export interface AuditRange {
+  after?: number;
+  upTo?: number;
+}
+
+function* loadRows(driver: Driver, thread: number, withValues: boolean, range?: AuditRange): Work<[AuditRow[], Parts]> {
+  const bounds = range ? [range.after ?? 0, range.upTo ?? Number.MAX_SAFE_INTEGER] : [];
+  const sql = `SELECT seq, at, hash, body, ${withValues ? "data" : "'{}' AS data"} FROM baton_audit
+    WHERE thread = ? ${range ? "AND seq > ? AND seq <= ?" : ""} ORDER BY seq`;
+  const rows = yield* query<AuditRow>(sql, thread, ...bounds);
   return [
     rows,
     yield* loadParts(
@@ -77,8 +85,13 @@ function* loadRows(driver: Driver, thread: number, withValues: boolean): Work<[A
   ];
 }
 
-export async function readAudit(driver: Driver, thread: number, withValues: boolean): Promise<object[]> {
-  const [rows, parts] = await driver.read(() => loadRows(driver, thread, withValues));
+export async function readAudit(
+  driver: Driver,
+  thread: number,
+  withValues: boolean,
+  range?: AuditRange,
+): Promise<object[]> {
+  const [rows, parts] = await driver.read(() => loadRows(driver, thread, withValues, range));
   const texts = new Map<string, string>();
   return rows.map(({ seq, at, hash, body, data }) => {
     try {

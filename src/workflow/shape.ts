@@ -87,11 +87,6 @@ export function nameInPath(path: string): string {
   return path.slice(path.lastIndexOf("/") + 1);
 }
 
-/** `"perVendor[3]/extract"` gives `[["perVendor", 3]]`: the path of each loop around it, with the item or round. */
-export function loopsInPath(path: string): [loop: string, index: number][] {
-  return Array.from(path.matchAll(/\[(\d+)\]\//g), (match) => [path.slice(0, match.index), Number(match[1])]);
-}
-
 /** The fields that a flow may leave written, each with its last writer. */
 export function findWriters(shape: Shape, flow: FlowShape): Map<string, string> {
   return new Map(

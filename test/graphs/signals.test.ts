@@ -1,7 +1,7 @@
 import { openDatabase } from "langgraph-baton";
 import { expect, it } from "vitest";
 import { BLUEPRINT } from "../../src/define-workflow.js";
-import { signalsOf } from "../../src/insight/signals/signals.js";
+import { computeSignals } from "../../src/insight/signals/signals.js";
 import { SOURCE } from "../../src/langgraph/compiled/compile.js";
 import { project } from "../support/listed.js";
 
@@ -39,5 +39,5 @@ it.for(Object.entries(graphs))("%s raises no warning on its sample", async ([, e
   }
   if (run.error?.code === "model_failed") skip("It has an agent with no offline rules.");
   expect(run.error).toBeUndefined();
-  expect(signalsOf(await runs.audit(run.id)).warnings).toEqual([]);
+  expect(computeSignals(await runs.audit(run.id)).warnings).toEqual([]);
 });

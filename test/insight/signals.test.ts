@@ -1,13 +1,13 @@
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { countTokens, fact, handoff, output, parallel } from "../../src/index.js";
-import { signalsOf } from "../../src/insight/signals/signals.js";
+import { computeSignals } from "../../src/insight/signals/signals.js";
 import { prose, range, scripted, started, stateOf, toolOf } from "./workflows.js";
 
 async function signals(state, flow, options?) {
   const { run, entries } = await started(state, flow, options);
   expect(run.error).toBeUndefined();
-  return signalsOf(entries);
+  return computeSignals(entries);
 }
 
 async function warnings(code, ...args) {
@@ -49,7 +49,7 @@ describe("tokens", () => {
     const { state } = stateOf([]);
     const tight = state.step("tight", { reads: ["topic"], writes: [], maxInputTokens: 5, run: () => ({}) });
     const { entries } = await started(state, [tight], { input: { topic: prose("t") } });
-    expect(signalsOf(entries).steps).toMatchObject([{ step: "tight", passedTokens: countTokens(prose("t")) }]);
+    expect(computeSignals(entries).steps).toMatchObject([{ step: "tight", passedTokens: countTokens(prose("t")) }]);
   });
 });
 
@@ -251,7 +251,7 @@ it("gives every step of a long run that shares a huge value", async () => {
   const topic = "tide and time ".repeat(2_000_000);
   const read = entries.find(({ kind }) => kind === "step");
   const many = range(5000).map((index) => ({ ...read, seq: index + 2, step: `each[${index}]/read`, input: { topic } }));
-  const { steps, warnings } = signalsOf([{ ...entries[0], input: { topic, items: range(5000) } }, ...many]);
+  const { steps, warnings } = computeSignals([{ ...entries[0], input: { topic, items: range(5000) } }, ...many]);
   expect(steps).toHaveLength(5000);
   expect(steps[4999].passedTokens).toBe(countTokens(topic));
   expect(warnings).toEqual([]);

@@ -1,11 +1,11 @@
-import { signalsOf } from "../../insight/signals/signals.js";
+import { computeSignals } from "../../insight/signals/signals.js";
 import type { Call } from "../call.js";
 import { paragraphs, section, table } from "../layout.js";
 import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
 export default async function signals(call: Call, _flags: object, id: string): Promise<Outcome> {
-  const data = await signalsOf(await withRecords(call, (records) => records.audit(id)));
+  const data = await computeSignals(await withRecords(call, (records) => records.audit(id)));
   const figure = (tokens: number): string => tokens.toLocaleString("en-US").padStart(13);
   const rows = data.steps.map(({ step, passedTokens, storedTokens }) => [
     step,

@@ -1,28 +1,29 @@
 // What became of a field at one visit.
+
+import type { Holdings } from "../../audit/holdings.js";
+import type { Visit } from "../../audit/trace.js";
 import { isDroppable, isKept, type Lifetimes, type Live } from "../../workflow/lifetimes.js";
 import type { Shape } from "../../workflow/shape.js";
-import type { Holdings } from "../holdings.js";
-import type { Visit } from "../trace.js";
 
 export type Mark = "read" | "reference" | "written" | "withheld" | "dropped";
 
-function liveAround({ node, choice }: Visit, lifetimes: Lifetimes): [before: Live, after: Live] {
+function findLiveAround({ node, choice }: Visit, lifetimes: Lifetimes): [before: Live, after: Live] {
   const { before, after, gate } = lifetimes.of(node);
   if (node.type === "repeat") return [gate as Live, choice === "again" ? before : after];
   return [before, node.type === "branch" ? lifetimes.entering(node.cases[choice ?? ""] ?? [], after) : after];
 }
 
 /** The fields that a visit took. One that has not ended has only its contract to show. */
-export function readsOf({ node, input, result, choice, holdings, index }: Visit): string[] {
+export function listReads({ node, input, result, choice, holdings, index }: Visit): string[] {
   if (node.type === "forEach") return [node.over.name];
   if (node.type === "parallel" || result || choice !== undefined) return Object.keys(input);
   return node.reads.flatMap(({ name }) => (Object.hasOwn(input, name) || holdings.get(name, index) ? [name] : []));
 }
 
-export function marksAt(visit: Visit, shape: Shape, lifetimes: Lifetimes): (field: string) => Mark[] {
+export function findMarks(visit: Visit, shape: Shape, lifetimes: Lifetimes): (field: string) => Mark[] {
   const { node, holdings, index, output, result, choice } = visit;
-  const [before, after] = liveAround(visit, lifetimes);
-  const reads = new Set(readsOf(visit));
+  const [before, after] = findLiveAround(visit, lifetimes);
+  const reads = new Set(listReads(visit));
   const hasEnded = !!result || choice !== undefined || node.type === "parallel";
 
   /** A value from outside a branch or an item stays in the state until their join. */

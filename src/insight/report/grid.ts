@@ -1,12 +1,12 @@
 // Fields by steps. A long run is split into tables, each with only the fields that its steps touch.
 
+import type { Visit } from "../../audit/trace.js";
 import { BUILT_IN_READS } from "../../state/field.js";
 import { counted } from "../../text/wording.js";
 import { computeLifetimes, isDroppable, type Lifetimes } from "../../workflow/lifetimes.js";
-import type { Visit } from "../trace.js";
-import { type Mark, marksAt, readsOf } from "./cells.js";
+import { findMarks, listReads, type Mark } from "./cells.js";
 import { number } from "./format.js";
-import { type Html, html, scroller, section } from "./html.js";
+import { type Html, html, renderScroller, renderSection } from "./html.js";
 import type { View } from "./view.js";
 
 const COLUMNS = 26;
@@ -22,10 +22,10 @@ const MEANINGS: Record<Mark, string> = {
   dropped: "dropped from the state; the audit keeps it",
 };
 
-const sign = (mark: Mark): Html => html`<i class="${mark}" title="${mark}">${SIGNS[mark]}</i>`;
+const renderSign = (mark: Mark): Html => html`<i class="${mark}" title="${mark}">${SIGNS[mark]}</i>`;
 
 /** Neighbours that are alike and hold no event share one cell. */
-function cellsOf(row: Mark[][]): Html[] {
+function renderCells(row: Mark[][]): Html[] {
   const runs: { marks: Mark[]; span: number }[] = [];
   for (const marks of row) {
     const last = runs.at(-1);
@@ -33,24 +33,24 @@ function cellsOf(row: Mark[][]): Html[] {
     if (isQuiet && last?.marks.join() === marks.join()) last.span += 1;
     else runs.push({ marks, span: 1 });
   }
-  return runs.map(({ marks, span }) => html`<td${span > 1 && html` colspan="${span}"`}>${marks.map(sign)}</td>`);
+  return runs.map(({ marks, span }) => html`<td${span > 1 && html` colspan="${span}"`}>${marks.map(renderSign)}</td>`);
 }
 
-function headOf(visit: Visit, { link }: View): Html {
+function renderHead(visit: Visit, { link }: View): Html {
   if (visit.node.type === "step") return html`<th scope="col"><div>${link(visit.path)}</div></th>`;
   return html`<th scope="col" class="control"><div>${visit.node.type === "parallel" ? "join" : visit.path}</div></th>`;
 }
 
-function table(view: View, visits: Visit[], lifetimes: Lifetimes, isFirst: boolean, most: number): Html {
+function renderTable(view: View, visits: Visit[], lifetimes: Lifetimes, isFirst: boolean, most: number): Html {
   const { shape, input } = view.trace;
-  const columns = visits.map((visit) => marksAt(visit, shape, lifetimes));
+  const columns = visits.map((visit) => findMarks(visit, shape, lifetimes));
   const atStart = (field: string): Mark[] => {
     if (!Object.hasOwn(input, field)) return [];
     return isDroppable(shape, field) && !lifetimes.start.has(field) ? ["written", "dropped"] : ["written"];
   };
   if (isFirst) columns.unshift(atStart);
   const declared = Object.keys(shape.fields);
-  const touched = visits.flatMap((visit) => [...readsOf(visit), ...Object.keys(visit.output)]);
+  const touched = visits.flatMap((visit) => [...listReads(visit), ...Object.keys(visit.output)]);
   const fields = [
     ...new Set([...Object.keys(isFirst ? input : {}), ...touched, ...(declared.length <= FEW_FIELDS ? declared : [])]),
   ];
@@ -58,17 +58,17 @@ function table(view: View, visits: Visit[], lifetimes: Lifetimes, isFirst: boole
     const { layer, sensitive } = BUILT_IN_READS.includes(field)
       ? { layer: "built in", sensitive: false }
       : (shape.fields[field] ?? {});
-    const cells = cellsOf(columns.map((marksOf) => marksOf(field)));
+    const cells = renderCells(columns.map((markField) => markField(field)));
     return html`<tr><th scope="row">${field} <small>${layer}${sensitive && ", sensitive"}</small></th>${cells}</tr>`;
   });
-  const head = html`<thead><tr><td></td>${isFirst && html`<th scope="col" class="control"><div>input</div></th>`}${visits.map((visit) => headOf(visit, view))}</tr></thead>`;
+  const head = html`<thead><tr><td></td>${isFirst && html`<th scope="col" class="control"><div>input</div></th>`}${visits.map((visit) => renderHead(visit, view))}</tr></thead>`;
   const untouched = declared.filter((field) => !fields.includes(field)).length;
-  return html`${scroller("Fields by steps", html`<table class="grid">${head}${rows}</table>`)}
+  return html`${renderScroller("Fields by steps", html`<table class="grid">${head}${rows}</table>`)}
     ${untouched > 0 && html`<p class="cut">These steps neither read nor write the ${counted(untouched, "other field")}.</p>`}
     ${fields.length > most && html`<p class="cut">They touch ${counted(fields.length - most, "more field")} than there is room for; <code>baton check</code> lists them.</p>`}`;
 }
 
-export function grid(view: View): Html {
+export function renderGrid(view: View): Html {
   const { visits, trace } = view;
   const lifetimes = computeLifetimes(trace.shape);
   const count = Math.max(1, Math.ceil(visits.length / COLUMNS));
@@ -76,12 +76,12 @@ export function grid(view: View): Html {
   const most = Math.max(2 * COLUMNS, Math.floor(ROWS / count));
   const tables = Array.from({ length: count }, (_, page) => {
     const some = visits.slice(page * size, (page + 1) * size);
-    const drawn = table(view, some, lifetimes, page === 0, most);
+    const drawn = renderTable(view, some, lifetimes, page === 0, most);
     const title = html`${number(page + 1)} of ${number(count)}: <span class="name">${some[0]?.path}</span> to <span class="name">${some.at(-1)?.path}</span>`;
     return count === 1
       ? drawn
       : html`<details${page === 0 && html` open`}><summary>${title}</summary>${drawn}</details>`;
   });
-  const legend = (Object.keys(SIGNS) as Mark[]).map((mark) => html`<span>${sign(mark)} ${MEANINGS[mark]}</span>`);
-  return section("fields", "Fields by steps", false, [html`<p class="legend signs">${legend}</p>`, tables]);
+  const legend = (Object.keys(SIGNS) as Mark[]).map((mark) => html`<span>${renderSign(mark)} ${MEANINGS[mark]}</span>`);
+  return renderSection("fields", "Fields by steps", false, [html`<p class="legend signs">${legend}</p>`, tables]);
 }

@@ -13,9 +13,9 @@ const ENTITIES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;
 /** Control characters, half characters, and the marks that reorder the text around them. */
 const UNSEEN = /(?![\n\r\t])[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]/gu;
 
-function markupOf(content: Content): string {
+function toMarkup(content: Content): string {
   if (content instanceof Html) return content.markup;
-  if (Array.isArray(content)) return content.map(markupOf).join("");
+  if (Array.isArray(content)) return content.map(toMarkup).join("");
   if (content === false || content === undefined) return "";
   return String(content)
     .replace(/[&<>"']/g, (character) => ENTITIES[character] as string)
@@ -24,14 +24,14 @@ function markupOf(content: Content): string {
 
 /** A line break in a template is there for its reader, and is left out with the indent after it. */
 export function html(parts: TemplateStringsArray, ...contents: Content[]): Html {
-  return new Html(parts.map((part, at) => part.replace(/\n\s*/g, "") + markupOf(contents[at])).join(""));
+  return new Html(parts.map((part, at) => part.replace(/\n\s*/g, "") + toMarkup(contents[at])).join(""));
 }
 
-export function section(id: string, title: string, about: Content, body: Content): Html {
+export function renderSection(id: string, title: string, about: Content, body: Content): Html {
   return html`<section id="${id}"><h2>${title}</h2>${about && html`<p class="about">${about}</p>`}${body}</section>`;
 }
 
 /** A box that scrolls by itself, by keyboard too, so that the page never scrolls sideways. */
-export function scroller(label: string, body: Content): Html {
+export function renderScroller(label: string, body: Content): Html {
   return html`<div class="scroll" tabindex="0" role="group" aria-label="${label}">${body}</div>`;
 }

@@ -21,26 +21,26 @@ const FARTHEST_AXIS = 340;
 /** Labels are in a monospace font, so their width is known without a browser. */
 const CHARACTER = 7.3;
 
-export function widthOf(text: string): number {
+export function measureText(text: string): number {
   return Math.ceil([...text].reduce((sum, character) => sum + (character > "\u2e7f" ? 2 : 1), 0) * CHARACTER);
 }
 
-const most = (numbers: number[]): number => numbers.reduce((a, b) => Math.max(a, b), 0);
+const findLargest = (numbers: number[]): number => numbers.reduce((a, b) => Math.max(a, b), 0);
 
-function line(path: string, reached: boolean): Html {
+function drawLine(path: string, reached: boolean): Html {
   return html`<path class="${reached ? "edge" : "edge idle"}" d="${path}"/>`;
 }
 
-function arrow(x: number, y: number, reached: boolean): Html {
-  return line(`M${x} ${y}v${GAP - 1}m-3.5 -4l3.5 4l3.5 -4`, reached);
+function drawArrow(x: number, y: number, reached: boolean): Html {
+  return drawLine(`M${x} ${y}v${GAP - 1}m-3.5 -4l3.5 4l3.5 -4`, reached);
 }
 
-export function series(boxes: Box[], reached = boxes[0]?.reached ?? false): Box {
-  const axis = most(boxes.map((box) => box.axis));
+export function stackBoxes(boxes: Box[], reached = boxes[0]?.reached ?? false): Box {
+  const axis = findLargest(boxes.map((box) => box.axis));
   return {
     axis,
     reached,
-    width: most(boxes.map((box) => axis - box.axis + box.width)),
+    width: findLargest(boxes.map((box) => axis - box.axis + box.width)),
     height: Math.max(
       0,
       boxes.reduce((sum, box) => sum + box.height + GAP, -GAP),
@@ -48,7 +48,7 @@ export function series(boxes: Box[], reached = boxes[0]?.reached ?? false): Box 
     draw: (x, top) => {
       let y = top;
       return boxes.map((box, at) => {
-        const drawn = [at > 0 && arrow(x + axis, y - GAP, box.reached), box.draw(x + axis - box.axis, y)];
+        const drawn = [at > 0 && drawArrow(x + axis, y - GAP, box.reached), box.draw(x + axis - box.axis, y)];
         y += box.height + GAP;
         return drawn;
       });
@@ -57,7 +57,7 @@ export function series(boxes: Box[], reached = boxes[0]?.reached ?? false): Box 
 }
 
 /** Boxes side by side, with lines that part above them and meet below. */
-export function fork(boxes: Box[]): Box {
+export function forkBoxes(boxes: Box[]): Box {
   const lefts: number[] = [];
   let width = -SPACE;
   for (const box of boxes) {
@@ -66,14 +66,14 @@ export function fork(boxes: Box[]): Box {
   }
   const axes = boxes.map((box, at) => (lefts[at] as number) + box.axis);
   const axis = Math.round(Math.min(((axes[0] ?? 0) + (axes.at(-1) ?? 0)) / 2, Math.max(FARTHEST_AXIS, axes[0] ?? 0)));
-  const height = most(boxes.map((box) => box.height)) + 2 * BEND;
+  const height = findLargest(boxes.map((box) => box.height)) + 2 * BEND;
   const draw = (x: number, y: number): Content => {
     const ways = boxes.map((box, at) => {
       const [from, to] = [x + axis, x + (axes[at] as number)];
       const turn = Math.sign(to - from) * Math.min(8, Math.abs(to - from));
       const parting = `M${from} ${y}H${to - turn}q${turn} 0 ${turn} 8V${y + BEND}`;
       const meeting = `M${to} ${y + BEND + box.height}V${y + height - 8}q0 8 ${-turn} 8H${from}`;
-      return { box, left: lefts[at] as number, path: line(parting + meeting, box.reached) };
+      return { box, left: lefts[at] as number, path: drawLine(parting + meeting, box.reached) };
     });
     // The way that was taken is drawn last, over the others.
     const ordered = ways.toSorted((a, b) => Number(a.box.reached) - Number(b.box.reached));
@@ -83,14 +83,14 @@ export function fork(boxes: Box[]): Box {
 }
 
 /** A frame around a loop, headed by `head`. */
-export function frame(head: Box, body: Box): Box {
-  const inner = series([head, body]);
+export function frameBox(head: Box, body: Box): Box {
+  const inner = stackBoxes([head, body]);
   const [width, height] = [inner.width + 2 * PADDING, inner.height + PADDING];
   return {
     ...{ width, height, axis: inner.axis + PADDING, reached: head.reached },
     draw: (x, y) => [
       html`<rect class="frame" x="${x}" y="${y + TITLE / 2}" width="${width}" height="${height - TITLE / 2}" rx="12"/>`,
-      line(`M${x + inner.axis + PADDING} ${y + inner.height}v${PADDING}`, body.reached),
+      drawLine(`M${x + inner.axis + PADDING} ${y + inner.height}v${PADDING}`, body.reached),
       inner.draw(x + PADDING, y),
     ],
   };

@@ -3,9 +3,9 @@ import type { AuditEntry } from "../../audit/entries.js";
 import { MASK } from "../../redaction/scrub.js";
 import type { Claim } from "../../state/field.js";
 import { Measure } from "../signals/measure.js";
-import { type Html, html, section } from "./html.js";
-import { listOf } from "./notes.js";
-import { badge } from "./status.js";
+import { type Html, html, renderSection } from "./html.js";
+import { renderList } from "./notes.js";
+import { renderBadge } from "./status.js";
 import type { View } from "./view.js";
 
 interface Merge {
@@ -18,40 +18,40 @@ interface Merge {
   outcome?: { value: unknown; blended: boolean; winner: string | undefined };
 }
 
-function mergeIn(entry: AuditEntry): Merge[] {
+function findMerge(entry: AuditEntry): Merge[] {
   if (entry.kind === "error" && entry.claims) {
     const { step, field = "", claims, seq, code } = entry;
-    return [{ step, field, claims, seq, state: badge("failed", code) }];
+    return [{ step, field, claims, seq, state: renderBadge("failed", code) }];
   }
   if (entry.kind !== "merge") return [];
   const { step, field, claims, seq, strategy, output, decisions } = entry;
   const blended = strategy === "union" || (strategy === "function" && !decisions);
   const outcome = { value: output[field], blended, winner: decisions?.[0]?.step };
-  return [{ step, field, claims, seq, outcome, state: badge("completed", strategy) }];
+  return [{ step, field, claims, seq, outcome, state: renderBadge("completed", strategy) }];
 }
 
-export function merges(view: View): Html {
+export function renderMerges(view: View): Html {
   const { entries, run, print, link } = view;
   const measure = new Measure();
   const asked = run.waiting.flatMap(({ kind, step, shown }): Merge[] =>
     kind === "conflict"
-      ? [{ step, field: String(shown.field), claims: shown.claims as Claim[], state: badge("waiting") }]
+      ? [{ step, field: String(shown.field), claims: shown.claims as Claim[], state: renderBadge("waiting") }]
       : [],
   );
-  const list = listOf(
+  const list = renderList(
     view,
-    [...entries.flatMap(mergeIn), ...asked],
+    [...entries.flatMap(findMerge), ...asked],
     "merge",
     ({ step, field, claims, seq, state, outcome }) => {
       const fateOf = (claim: Claim): Html | false => {
         if (!outcome) return false;
-        if (outcome.blended) return badge("reused", "merged");
+        if (outcome.blended) return renderBadge("reused", "merged");
         // Masked values all look alike, so the decision must say who won.
         const won =
           outcome.value === MASK
             ? (outcome.winner ?? claim.step) === claim.step
-            : measure.idOf(claim.value) === measure.idOf(outcome.value);
-        return won ? badge("completed", "kept") : badge("skipped", "lost");
+            : measure.identify(claim.value) === measure.identify(outcome.value);
+        return won ? renderBadge("completed", "kept") : renderBadge("skipped", "lost");
       };
       const [rows, rest] = print.some(claims, "claim", (claim) => {
         const confidence = claim.confidence !== undefined && html` <small>confidence ${claim.confidence}</small>`;
@@ -63,5 +63,5 @@ export function merges(view: View): Html {
       return html`<p><strong class="name">${field}</strong> at ${link(step)} ${state}</p><dl>${rows}${result}</dl>${rest}`;
     },
   );
-  return section("merges", "Merges", false, list);
+  return renderSection("merges", "Merges", false, list);
 }

@@ -1,20 +1,20 @@
 // The top of the page: how the run ended, whether its audit verifies, and what needs attention.
 
+import { filterEntries } from "../../audit/entries.js";
 import type { Verdict } from "../../storage/audit-rows.js";
 import { counted } from "../../text/wording.js";
 import { sum } from "../signals/crossings.js";
-import { ofKind } from "../trace.js";
 import { duration, moment, number } from "./format.js";
-import { type Content, type Html, html, section } from "./html.js";
-import { badge } from "./status.js";
+import { type Content, type Html, html, renderSection } from "./html.js";
+import { renderBadge } from "./status.js";
 import type { View } from "./view.js";
 
 const MOST_QUESTIONS = 20;
 
-function figures({ run, entries, signals }: View): Html {
-  const replies = ofKind(entries, "model");
+function renderFigures({ run, entries, signals }: View): Html {
+  const replies = filterEntries(entries, "model");
   const modelTokens = sum(replies.map(({ tokens }) => tokens.input + tokens.output));
-  const reused = ofKind(entries, "step").filter((entry) => entry.reused).length;
+  const reused = filterEntries(entries, "step").filter((entry) => entry.reused).length;
   const elapsed = Date.parse(entries.at(-1)?.at ?? run.updatedAt) - Date.parse(run.createdAt);
   const figure = (anchor: string, label: string, value: Content, isAlert = false): Html =>
     html`<a href="#${anchor}"${isAlert && html` class="waiting"`}><small>${label}</small><strong>${value}</strong></a>`;
@@ -24,13 +24,13 @@ function figures({ run, entries, signals }: View): Html {
     ${figure("steps", "Model calls", [number(replies.length), replies.length > 0 && html` <small>${counted(modelTokens, "token")}</small>`])}
     ${figure("warnings", "Warnings", number(signals.warnings.length), signals.warnings.length > 0)}
     ${figure("issues", "Open issues", number(run.openIssues.length), run.openIssues.length > 0)}
-    ${figure("approvals", "Approvals", number(ofKind(entries, "answer").length))}</div>`;
+    ${figure("approvals", "Approvals", number(filterEntries(entries, "answer").length))}</div>`;
 }
 
-export function header(view: View, verdict: Verdict, reveal: boolean): Html {
+export function renderHeader(view: View, verdict: Verdict, reveal: boolean): Html {
   const { run, entries, trace } = view;
   const hasSecrets = Object.values(trace.shape.fields).some(({ sensitive }) => sensitive);
-  const deploys = ofKind(entries, "deploy").map(({ at }) => `Went on under changed code at ${moment(at)}`);
+  const deploys = filterEntries(entries, "deploy").map(({ at }) => `Went on under changed code at ${moment(at)}`);
   const facts: Content[] = [
     html`Run <code>${run.id}</code>`,
     html`Tenant <code>${run.tenant}</code>`,
@@ -41,21 +41,21 @@ export function header(view: View, verdict: Verdict, reveal: boolean): Html {
     ...deploys,
   ];
   return html`<header><p class="brand">Baton run report</p>
-    <div class="title"><h1>${run.workflow}</h1>${badge(run.status)}
-    <a href="#audit">${verdict.ok ? badge("completed", "audit verified") : badge("failed", "audit broken")}</a>
-    ${hasSecrets && reveal && badge("tolerated", "sensitive values revealed")}</div>
-    <p class="facts">${facts.map((fact) => fact && html`<span>${fact}</span> `)}</p>${figures(view)}</header>`;
+    <div class="title"><h1>${run.workflow}</h1>${renderBadge(run.status)}
+    <a href="#audit">${verdict.ok ? renderBadge("completed", "audit verified") : renderBadge("failed", "audit broken")}</a>
+    ${hasSecrets && reveal && renderBadge("tolerated", "sensitive values revealed")}</div>
+    <p class="facts">${facts.map((fact) => fact && html`<span>${fact}</span> `)}</p>${renderFigures(view)}</header>`;
 }
 
-export function notices({ run, print, link }: View, verdict: Verdict): Content {
+export function renderNotices({ run, print, link }: View, verdict: Verdict): Content {
   const { error, waiting } = run;
-  const broken = html`<div class="notice failed">${badge("failed", "The audit does not verify")}
+  const broken = html`<div class="notice failed">${renderBadge("failed", "The audit does not verify")}
     <p>Entry ${verdict.brokenAt} was changed, removed or moved. Do not rely on this page from that entry on.</p></div>`;
   const questions = print.some(
     waiting,
     "question",
     ({ id, step, question, shown }) =>
-      html`<div class="notice waiting">${badge("waiting", "waiting for a person")} ${link(step)} <small>question <code>${id}</code></small>
+      html`<div class="notice waiting">${renderBadge("waiting", "waiting for a person")} ${link(step)} <small>question <code>${id}</code></small>
         <p>${print.words(question)}</p>${print.fields(shown, `the question of ${step}`)}</div>`,
     MOST_QUESTIONS,
   )[0];
@@ -63,18 +63,18 @@ export function notices({ run, print, link }: View, verdict: Verdict): Content {
   return [
     !verdict.ok && broken,
     error &&
-      html`<div class="notice failed">${badge("failed", error.code)} ${link(error.step)}<p>${print.words(error.message)}</p></div>`,
+      html`<div class="notice failed">${renderBadge("failed", error.code)} ${link(error.step)}<p>${print.words(error.message)}</p></div>`,
     questions,
     more > 0 && html`<p class="notice waiting"><code>baton show</code> lists ${counted(more, "more question")}.</p>`,
   ];
 }
 
-export function inputAndResult({ run, trace, entries, print }: View): Html {
+export function renderInputAndResult({ run, trace, entries, print }: View): Html {
   const input = print.fields(trace.input, "the run's input", entries[0]?.seq);
   const result = run.result
     ? print.fields(run.result, "the run's result", entries.at(-1)?.seq)
     : html`<p class="none">None: the run is ${run.status}.</p>`;
-  return section(
+  return renderSection(
     "result",
     "Input and result",
     false,
@@ -82,11 +82,11 @@ export function inputAndResult({ run, trace, entries, print }: View): Html {
   );
 }
 
-export function audit({ entries, print }: View, { ok, head, brokenAt }: Verdict): Html {
+export function renderAudit({ entries, print }: View, { ok, head, brokenAt }: Verdict): Html {
   const count = counted(entries.length, "entry", "entries");
   const finding = ok
-    ? html`${badge("completed", "verified")} The hash chain over ${count} is intact.`
-    : html`${badge("failed", "broken")} The hash chain over ${count} breaks at entry ${brokenAt}.`;
+    ? html`${renderBadge("completed", "verified")} The hash chain over ${count} is intact.`
+    : html`${renderBadge("failed", "broken")} The hash chain over ${count} breaks at entry ${brokenAt}.`;
   const body = html`<p>${finding}</p><dl><dt>head</dt><dd><pre>${head}</pre></dd><dt>entries</dt><dd><pre>${print.command}</pre></dd></dl>`;
-  return section("audit", "Audit", false, body);
+  return renderSection("audit", "Audit", false, body);
 }

@@ -1,13 +1,13 @@
 // The flow as a picture. A step in a loop is drawn once, with a count of how its executions ended.
 
+import type { Visit } from "../../audit/trace.js";
 import { counted } from "../../text/wording.js";
 import type { FlowShape, NodeShape } from "../../workflow/shape.js";
-import type { Visit } from "../trace.js";
 import { shortened } from "./format.js";
-import { type Html, html, scroller, section } from "./html.js";
-import { type Box, fork, frame, series, widthOf } from "./layout.js";
-import { badge, STATUSES, type Status } from "./status.js";
-import { anchorOf, type View } from "./view.js";
+import { type Html, html, renderScroller, renderSection } from "./html.js";
+import { type Box, forkBoxes, frameBox, measureText, stackBoxes } from "./layout.js";
+import { renderBadge, STATUSES, type Status } from "./status.js";
+import { formatAnchor, type View } from "./view.js";
 
 export const KINDS = { step: "code", agent: "agent", human: "person", summary: "summary" } as const;
 const LONGEST_LABEL = 30;
@@ -15,9 +15,9 @@ const MARGIN = 4;
 /** A picture up to this wide shrinks to fit; a wider one scrolls. */
 const SHRINKS = 640;
 
-function card(name: string, detail: string, status: Status, round: boolean, anchor?: string): Box {
+function buildCard(name: string, detail: string, status: Status, round: boolean, anchor?: string): Box {
   const label = shortened(name, LONGEST_LABEL);
-  const half = Math.ceil(Math.max(widthOf(label), widthOf(detail) * 0.85) / 2) + 21;
+  const half = Math.ceil(Math.max(measureText(label), measureText(detail) * 0.85) / 2) + 21;
   const [width, height] = [half * 2, 38];
   const draw = (x: number, y: number): Html => {
     const drawn = html`<g class="node ${status}" transform="translate(${x} ${y})">
@@ -29,9 +29,9 @@ function card(name: string, detail: string, status: Status, round: boolean, anch
   return { width, height, axis: half, reached: status !== "pending" && status !== "skipped", draw };
 }
 
-function caption(text: string, reached: boolean): Box {
+function buildCaption(text: string, reached: boolean): Box {
   const label = shortened(text, LONGEST_LABEL);
-  const axis = Math.ceil(widthOf(label) * 0.45) + 4;
+  const axis = Math.ceil(measureText(label) * 0.45) + 4;
   const draw = (x: number, y: number): Html =>
     html`<text class="${reached ? "case taken" : "case"}" x="${x + axis}" y="${y + 11}">${label}</text>`;
   return { width: axis * 2, height: 16, axis, reached, draw };
@@ -50,31 +50,31 @@ class Painter {
 
   #card(node: NodeShape, detail: string, otherwise: Status): Box {
     const visits = this.#visits.get(node) ?? [];
-    const statuses = visits.map(this.#view.statusOf);
+    const statuses = visits.map(this.#view.findStatus);
     const status = (Object.keys(STATUSES) as Status[]).find((known) => statuses.includes(known)) ?? otherwise;
     this.used.add(status);
-    if (node.type !== "step") return card(node.name, detail, status, true);
+    if (node.type !== "step") return buildCard(node.name, detail, status, true);
     const alike = statuses.filter((other) => other === status).length;
     const times = alike < visits.length ? ` · ${alike} of ${visits.length} ${status}` : ` × ${visits.length}`;
     const shown = visits[statuses.indexOf(status)];
-    return card(node.name, detail + (visits.length > 1 ? times : ""), status, false, shown && anchorOf(shown));
+    return buildCard(node.name, detail + (visits.length > 1 ? times : ""), status, false, shown && formatAnchor(shown));
   }
 
   #node(node: NodeShape, idle: Status): Box {
     const visits = this.#visits.get(node) ?? [];
     if (node.type === "step") return this.#card(node, KINDS[node.kind], idle);
     if (node.type === "parallel") {
-      const branches = fork(node.branches.map(({ flow }) => this.flow(flow, idle)));
-      const merges = visits.some((visit) => visit.entries.length > 0 || this.#view.statusOf(visit) !== "completed");
-      return merges ? series([branches, this.#card(node, "merge", idle)]) : branches;
+      const branches = forkBoxes(node.branches.map(({ flow }) => this.flow(flow, idle)));
+      const merges = visits.some((visit) => visit.entries.length > 0 || this.#view.findStatus(visit) !== "completed");
+      return merges ? stackBoxes([branches, this.#card(node, "merge", idle)]) : branches;
     }
     if (node.type === "branch") {
       const chosen = new Set(visits.flatMap(({ choice }) => choice ?? []));
       const cases = Object.entries(node.cases).map(([name, flow]) => {
         const steps = flow.map((inner) => this.#node(inner, chosen.size > 0 && !chosen.has(name) ? "skipped" : idle));
-        return series([caption(name, chosen.has(name)), ...steps]);
+        return stackBoxes([buildCaption(name, chosen.has(name)), ...steps]);
       });
-      return series([this.#card(node, "branch", idle), fork(cases)]);
+      return stackBoxes([this.#card(node, "branch", idle), forkBoxes(cases)]);
     }
     const ended = visits.flatMap(({ entries }) => entries.flatMap((entry) => (entry.kind === "route" ? [entry] : [])));
     const items = ended.reduce((sum, route) => sum + (route.items ?? 0), 0);
@@ -86,21 +86,21 @@ class Painter {
     // A loop that is under way has the status of the run.
     const { status } = this.#view.run;
     const isUnderWay = body.reached && !ended.some(({ choice }) => choice === "done");
-    if (!isUnderWay) return frame(this.#card(node, detail, idle), body);
+    if (!isUnderWay) return frameBox(this.#card(node, detail, idle), body);
     this.used.add(status);
-    return frame(card(node.name, detail, status, true), body);
+    return frameBox(buildCard(node.name, detail, status, true), body);
   }
 
   flow(flow: FlowShape, idle: Status): Box {
-    return series(flow.map((node) => this.#node(node, idle)));
+    return stackBoxes(flow.map((node) => this.#node(node, idle)));
   }
 }
 
-export function picture(view: View): Html {
+export function renderPicture(view: View): Html {
   const painter = new Painter(view);
   const box = painter.flow(view.trace.shape.flow, "pending");
   const [width, height] = [box.width + 2 * MARGIN, box.height + 2 * MARGIN];
   const drawing = html`<svg class="${width <= SHRINKS ? "picture fits" : "picture"}" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" role="group" aria-label="The flow, from top to bottom">${box.draw(MARGIN, MARGIN)}</svg>`;
-  const legend = html`<p class="legend">${[...painter.used].map((status) => badge(status))}</p>`;
-  return section("flow", "Flow", false, [scroller("Flow", drawing), legend]);
+  const legend = html`<p class="legend">${[...painter.used].map((status) => renderBadge(status))}</p>`;
+  return renderSection("flow", "Flow", false, [renderScroller("Flow", drawing), legend]);
 }

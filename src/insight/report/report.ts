@@ -3,17 +3,17 @@ import { createHash } from "node:crypto";
 import type { AuditEntry } from "../../audit/entries.js";
 import type { Run } from "../../runs/run.js";
 import type { Verdict } from "../../storage/audit-rows.js";
-import { grid } from "./grid.js";
+import { renderGrid } from "./grid.js";
 import { Html, html } from "./html.js";
-import { merges } from "./merges.js";
-import { approvals, decisions, issues } from "./notes.js";
-import { audit, header, inputAndResult, notices } from "./overview.js";
-import { picture } from "./picture.js";
-import { steps } from "./steps.js";
+import { renderMerges } from "./merges.js";
+import { renderApprovals, renderDecisions, renderIssues } from "./notes.js";
+import { renderAudit, renderHeader, renderInputAndResult, renderNotices } from "./overview.js";
+import { renderPicture } from "./picture.js";
+import { renderSteps } from "./steps.js";
 import { STYLES } from "./styles.js";
-import { timeline } from "./timeline.js";
-import { tokens } from "./tokens.js";
-import { viewOf } from "./view.js";
+import { renderTimeline } from "./timeline.js";
+import { renderTokens } from "./tokens.js";
+import { buildView } from "./view.js";
 
 export interface ReportOptions {
   run: Run;
@@ -38,20 +38,20 @@ const SECTIONS = [
 ];
 
 export async function renderReport({ run, entries, verdict, reveal = false }: ReportOptions): Promise<string> {
-  const view = viewOf(run, entries, reveal);
+  const view = buildView(run, entries, reveal);
   const styleHash = createHash("sha256").update(STYLES).digest("base64");
   const policy = `default-src 'none'; style-src 'sha256-${styleHash}'; base-uri 'none'; form-action 'none'`;
   const page = html`<!doctype html><html lang="en"><head><meta charset="utf-8">
     <meta http-equiv="Content-Security-Policy" content="${new Html(policy)}">
     <meta name="viewport" content="width=device-width, initial-scale=1">
     <title>${run.workflow} · ${run.id} · Baton</title><style>${new Html(STYLES)}</style></head><body>
-    ${header(view, verdict, reveal)}
+    ${renderHeader(view, verdict, reveal)}
     <nav aria-label="Sections">${SECTIONS.map((name) => html`<a href="#${name.toLowerCase()}">${name}</a> `)}</nav>
-    <main>${notices(view, verdict)}
-      <div class="pair">${picture(view)}<div class="stack">${timeline(view)}${tokens(view)}</div></div>
-      ${grid(view)}${inputAndResult(view)}
-      <div class="pair">${decisions(view)}${issues(view)}${approvals(view)}${merges(view)}</div>
-      ${steps(view)}${audit(view, verdict)}
+    <main>${renderNotices(view, verdict)}
+      <div class="pair">${renderPicture(view)}<div class="stack">${renderTimeline(view)}${renderTokens(view)}</div></div>
+      ${renderGrid(view)}${renderInputAndResult(view)}
+      <div class="pair">${renderDecisions(view)}${renderIssues(view)}${renderApprovals(view)}${renderMerges(view)}</div>
+      ${renderSteps(view)}${renderAudit(view, verdict)}
     </main></body></html>`;
   return `${page.markup}\n`;
 }

@@ -1,6 +1,8 @@
 // Every status has a mark and a word as well as a colour.
+
+import { filterEntries } from "../../audit/entries.js";
+import type { Visit } from "../../audit/trace.js";
 import type { Run } from "../../runs/run.js";
-import { ofKind, type Visit } from "../trace.js";
 import { type Html, html } from "./html.js";
 
 /** The most pressing first: a step in a loop is drawn with the first that any of its executions has. */
@@ -20,13 +22,13 @@ export const STATUSES = {
 
 export type Status = keyof typeof STATUSES;
 
-export function statusesIn(run: Run): (visit: Visit) => Status {
+export function createStatusFinder(run: Run): (visit: Visit) => Status {
   const waiting = new Set(run.waiting.map(({ step }) => step));
   const running = new Set(run.progress.running);
   return ({ path, node, result, choice, entries }) => {
     if (choice !== undefined) return "completed";
     if (waiting.has(path)) return "waiting";
-    const answer = ofKind(entries, "answer").at(-1);
+    const answer = filterEntries(entries, "answer").at(-1);
     if (run.error?.step === path || answer?.action === "reject") return "failed";
     if (result?.status === "failed") return "tolerated";
     if (result && (result.status === "completed" || answer)) return result.reused ? "reused" : "completed";
@@ -36,6 +38,6 @@ export function statusesIn(run: Run): (visit: Visit) => Status {
   };
 }
 
-export function badge(status: Status, word: string = STATUSES[status].word): Html {
+export function renderBadge(status: Status, word: string = STATUSES[status].word): Html {
   return html`<span class="badge ${status}"><b aria-hidden="true">${STATUSES[status].mark}</b> ${word}</span>`;
 }

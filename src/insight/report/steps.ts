@@ -1,44 +1,54 @@
 // Each step's exact input, its calls to models and tools, and its handoff.
 
 import type { AuditEntry } from "../../audit/entries.js";
+import { type EntryOf, filterEntries } from "../../audit/entries.js";
+import type { Visit } from "../../audit/trace.js";
 import type { TokenUse } from "../../steps/recorder.js";
 import { counted } from "../../text/wording.js";
-import { type EntryOf, ofKind, type Visit } from "../trace.js";
 import { duration, number } from "./format.js";
-import { type Content, type Html, html, section } from "./html.js";
-import { answerOf, decisionOf } from "./notes.js";
+import { type Content, type Html, html, renderSection } from "./html.js";
+import { renderAnswer, renderDecision } from "./notes.js";
 import { KINDS } from "./picture.js";
-import { badge } from "./status.js";
-import { anchorOf, type View } from "./view.js";
+import { renderBadge } from "./status.js";
+import { formatAnchor, type View } from "./view.js";
 
 /** A run of no more steps than this has them all open. */
 const FEW_STEPS = 12;
 
-const use = ({ input, output }: TokenUse): string => `${number(input)} tokens in, ${number(output)} out`;
-const joined = (facts: (string | false | undefined)[]): string => facts.filter(Boolean).join(" · ");
+const describeTokenUse = ({ input, output }: TokenUse): string => `${number(input)} tokens in, ${number(output)} out`;
+const joinFacts = (facts: (string | false | undefined)[]): string => facts.filter(Boolean).join(" · ");
 
-function eventOf(entry: AuditEntry, view: View): Html {
+function renderEvent(entry: AuditEntry, view: View): Html {
   const { print } = view;
   const event = (title: Content, facts: string, body: Content): Html =>
     html`<li><p><strong>${title}</strong> <small>${facts}</small></p>${body}</li>`;
   const where = `entry ${entry.seq}`;
   if (entry.kind === "model") {
-    const facts = joined([entry.model, `attempt ${entry.attempt}`, use(entry.tokens), duration(entry.durationMs)]);
+    const facts = joinFacts([
+      entry.model,
+      `attempt ${entry.attempt}`,
+      describeTokenUse(entry.tokens),
+      duration(entry.durationMs),
+    ]);
     const reply = Object.fromEntries(Object.entries(entry.output).filter(([, part]) => part !== ""));
     return event("Model reply", facts, print.fields(reply, where, entry.seq));
   }
   if (entry.kind === "tool") {
     const call = print.fields({ arguments: entry.input, ...entry.output }, where, entry.seq);
-    return event(html`Tool <code>${entry.tool}</code>`, joined([use(entry.tokens), duration(entry.durationMs)]), call);
+    return event(
+      html`Tool <code>${entry.tool}</code>`,
+      joinFacts([describeTokenUse(entry.tokens), duration(entry.durationMs)]),
+      call,
+    );
   }
-  if (entry.kind === "answer") return html`<li>${answerOf(entry, view)}</li>`;
+  if (entry.kind === "answer") return html`<li>${renderAnswer(entry, view)}</li>`;
   const { code, attempt, message } = entry as EntryOf<"error">;
-  return event(badge("failed", code), attempt ? `attempt ${attempt}` : "", html`<p>${print.words(message)}</p>`);
+  return event(renderBadge("failed", code), attempt ? `attempt ${attempt}` : "", html`<p>${print.words(message)}</p>`);
 }
 
-function inputOf(visit: Visit, { print, run }: View): Html {
+function renderInput(visit: Visit, { print, run }: View): Html {
   const { path, result, entries, input } = visit;
-  const source = result ?? ofKind(entries, "error").at(-1);
+  const source = result ?? filterEntries(entries, "error").at(-1);
   const asked = run.waiting.find(({ step, kind }) => step === path && kind === "human");
   if (!source && !asked) return html`<p class="none">Recorded when the step ends</p>`;
   const refs = result?.refs ?? {};
@@ -51,49 +61,54 @@ function inputOf(visit: Visit, { print, run }: View): Html {
   return print.fields({ ...(asked?.shown ?? input), ...loaded }, `the input of ${path}`, source?.seq, noteOn);
 }
 
-function handoffOf({ path, result }: Visit, view: View): Html {
+function renderHandoff({ path, result }: Visit, view: View): Html {
   const { print } = view;
   if (!result) return html`<p class="none">None</p>`;
   const { status, reason, confidence, resolves = [], decisions = [], openIssues = [] } = result;
   const notes = [
     ...(reason === undefined ? [] : [html`<strong>Reason</strong> ${print.words(reason)}`]),
-    ...decisions.map((decision) => html`<strong>Decision</strong> ${decisionOf(decision, view)}`),
+    ...decisions.map((decision) => html`<strong>Decision</strong> ${renderDecision(decision, view)}`),
     ...openIssues.map(({ text }) => html`<strong>Open issue</strong> ${print.words(text)}`),
     ...resolves.map((id) => html`<strong>Resolves</strong> <code>${id}</code>`),
   ];
   const [items, rest] = print.some(notes, "note", (note) => html`<li>${note}</li>`);
-  const facts = joined([
+  const facts = joinFacts([
     status !== "completed" && `status ${status}`,
     confidence !== undefined && `confidence ${confidence}`,
   ]);
   return html`${print.fields(result.output, `the output of ${path}`, result.seq)}${facts && html`<p><small>${facts}</small></p>`}${items.length > 0 && html`<ul class="notes">${items}</ul>`}${rest}`;
 }
 
-function stepOf(visit: Visit, view: View): Html {
+function renderStep(visit: Visit, view: View): Html {
   const { path, node, result, entries } = visit;
-  const status = view.statusOf(visit);
-  const facts = joined([
+  const status = view.findStatus(visit);
+  const facts = joinFacts([
     node.type === "step" && KINDS[node.kind],
     result?.executor === "offline" && "offline rules",
     result && result.attempts > 1 && counted(result.attempts, "attempt"),
-    result?.tokens && use(result.tokens),
+    result?.tokens && describeTokenUse(result.tokens),
     result?.reused ? `from entry ${result.reusedFrom} of the earlier run` : result && duration(result.durationMs),
   ]);
   const isOpen = view.steps.length <= FEW_STEPS || view.run.error?.step === path;
-  const [input, handoff] = [inputOf(visit, view), handoffOf(visit, view)];
+  const [input, handoff] = [renderInput(visit, view), renderHandoff(visit, view)];
   const happened = entries.filter(({ kind }) => ["model", "tool", "error", "answer"].includes(kind));
-  const [events, rest] = view.print.some(happened, "call", (entry) => eventOf(entry, view), 100);
+  const [events, rest] = view.print.some(happened, "call", (entry) => renderEvent(entry, view), 100);
   // A link to something inside a closed <details> opens it, with no script.
-  return html`<details class="step"${isOpen && html` open`}><summary><span class="name">${path}</span> ${badge(status)} <small>${facts}</small></summary>
-    <div id="${anchorOf(visit)}" class="sides"><div><h3>Input</h3>${input}</div><div><h3>Handoff</h3>${handoff}</div></div>
+  return html`<details class="step"${isOpen && html` open`}><summary><span class="name">${path}</span> ${renderBadge(status)} <small>${facts}</small></summary>
+    <div id="${formatAnchor(visit)}" class="sides"><div><h3>Input</h3>${input}</div><div><h3>Handoff</h3>${handoff}</div></div>
     ${events.length > 0 && html`<ol class="events">${events}</ol>`}${rest}</details>`;
 }
 
-export function steps(view: View): Html {
+export function renderSteps(view: View): Html {
   const left = view.trace.visits.filter(({ node }) => node.type === "step").length - view.steps.length;
   const about =
     left > 0 &&
     html`This page leaves out ${counted(left, "later step")}. <code>${view.print.command}</code> prints them all.`;
-  const drawn = view.steps.map((visit) => stepOf(visit, view));
-  return section("steps", "Steps", about, drawn.length > 0 ? drawn : html`<p class="none">No step has started.</p>`);
+  const drawn = view.steps.map((visit) => renderStep(visit, view));
+  return renderSection(
+    "steps",
+    "Steps",
+    about,
+    drawn.length > 0 ? drawn : html`<p class="none">No step has started.</p>`,
+  );
 }

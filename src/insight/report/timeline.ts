@@ -1,8 +1,10 @@
 // When each step ran. A long pause is drawn short, or it would leave the steps no room.
+
+import { filterEntries } from "../../audit/entries.js";
+import type { Visit } from "../../audit/trace.js";
 import { counted } from "../../text/wording.js";
-import { ofKind, type Visit } from "../trace.js";
 import { duration, percent } from "./format.js";
-import { type Html, html, scroller, section } from "./html.js";
+import { type Html, html, renderScroller, renderSection } from "./html.js";
 import { STATUSES } from "./status.js";
 import type { View } from "./view.js";
 
@@ -15,7 +17,7 @@ interface Span {
 const SHORTEST_PAUSE_MS = 1000;
 const THINNEST = 0.008;
 
-function spansOf({ entries }: Visit): Span[] {
+function listSpans({ entries }: Visit): Span[] {
   const spans = entries.flatMap((entry) => {
     if ((entry.kind !== "step" && entry.kind !== "error") || !entry.startedAt) return [];
     const from = Date.parse(entry.startedAt);
@@ -26,7 +28,7 @@ function spansOf({ entries }: Visit): Span[] {
 }
 
 /** Maps a time to a share of the width, and lists the pauses that were shortened to do so. */
-function scaleOf(spans: Span[]): { at(time: number): number; pauses: Span[] } {
+function buildScale(spans: Span[]): { at(time: number): number; pauses: Span[] } {
   const sorted = spans.toSorted((a, b) => a.from - b.from);
   const start = sorted[0]?.from ?? 0;
   const gaps: Span[] = [];
@@ -44,20 +46,20 @@ function scaleOf(spans: Span[]): { at(time: number): number; pauses: Span[] } {
   return { at: (time) => (elapsed(time) / whole) * (1 - THINNEST), pauses };
 }
 
-export function timeline({ steps, statusOf, link }: View): Html {
-  const rows = steps.map((visit) => ({ visit, spans: spansOf(visit) }));
-  const startOf = ({ spans }: { spans: Span[] }): number => spans[0]?.from ?? Number.MAX_SAFE_INTEGER;
-  const { at, pauses } = scaleOf(rows.flatMap(({ spans }) => spans));
+export function renderTimeline({ steps, findStatus, link }: View): Html {
+  const rows = steps.map((visit) => ({ visit, spans: listSpans(visit) }));
+  const findStart = ({ spans }: { spans: Span[] }): number => spans[0]?.from ?? Number.MAX_SAFE_INTEGER;
+  const { at, pauses } = buildScale(rows.flatMap(({ spans }) => spans));
   const bar = ({ from, to }: Span, kind: string): Html =>
     html`<rect class="${kind}" x="${percent(at(from))}" width="${percent(Math.max(at(to) - at(from), THINNEST))}" height="100%" rx="2"/>`;
   const pausesByEnd = new Map(pauses.map((pause) => [pause.to, pause]));
   const drawn = rows
-    .sort((a, b) => startOf(a) - startOf(b))
+    .sort((a, b) => findStart(a) - findStart(b))
     .map(({ visit, spans }) => {
-      const status = statusOf(visit);
-      const pause = pausesByEnd.get(startOf({ spans }));
+      const status = findStatus(visit);
+      const pause = pausesByEnd.get(findStart({ spans }));
       if (pause) pausesByEnd.delete(pause.to);
-      const errors = ofKind(visit.entries, "error").length;
+      const errors = filterEntries(visit.entries, "error").length;
       const took = spans[0]
         ? duration(visit.result?.durationMs ?? spans.reduce((ms, { from, to }) => ms + to - from, 0))
         : status;
@@ -70,7 +72,7 @@ export function timeline({ steps, statusOf, link }: View): Html {
     });
   const body =
     rows.length > 0
-      ? scroller("Timeline", html`<table class="bars">${drawn}</table>`)
+      ? renderScroller("Timeline", html`<table class="bars">${drawn}</table>`)
       : html`<p class="none">No step has started.</p>`;
-  return section("timeline", "Timeline", pauses.length > 0 && "Pauses are not drawn to scale.", body);
+  return renderSection("timeline", "Timeline", pauses.length > 0 && "Pauses are not drawn to scale.", body);
 }

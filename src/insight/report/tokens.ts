@@ -1,8 +1,8 @@
 // The tokens that each step was passed beside those stored by then, and the warnings.
 import type { Signals } from "../signals/signals.js";
 import { number, percent } from "./format.js";
-import { type Html, html, scroller, section } from "./html.js";
-import { badge } from "./status.js";
+import { type Html, html, renderScroller, renderSection } from "./html.js";
+import { renderBadge } from "./status.js";
 import type { View } from "./view.js";
 
 const MOST_WARNINGS = 200;
@@ -11,7 +11,7 @@ const FEW_ROWS = 20;
 const OUTLINE_COLUMNS = 250;
 
 /** The whole of a long run at a glance. A column stands for several steps, and shows the largest. */
-function outline({ steps }: Signals, most: number): Html {
+function renderOutline({ steps }: Signals, most: number): Html {
   const size = Math.ceil(steps.length / OUTLINE_COLUMNS);
   const columns = Array.from({ length: Math.ceil(steps.length / size) }, (_, at) =>
     steps.slice(at * size, (at + 1) * size),
@@ -24,7 +24,7 @@ function outline({ steps }: Signals, most: number): Html {
     <svg class="outline" viewBox="0 0 ${columns.length} 100" preserveAspectRatio="none" aria-hidden="true">${area("stored")}${area("passed")}</svg>`;
 }
 
-export function tokens({ signals, steps, link }: View): Html {
+export function renderTokens({ signals, steps, link }: View): Html {
   const shown = new Set(steps.map(({ path }) => path));
   const warned = new Set(signals.warnings.map(({ step }) => step));
   const most = signals.steps.reduce((top, step) => Math.max(top, step.passedTokens, step.storedTokens), 1);
@@ -42,15 +42,15 @@ export function tokens({ signals, steps, link }: View): Html {
     .slice(0, MOST_WARNINGS)
     .map(
       ({ code, step, message }) =>
-        html`<li class="notice waiting">${badge("tolerated", code)} ${link(step)}<p>${message}</p></li>`,
+        html`<li class="notice waiting">${renderBadge("tolerated", code)} ${link(step)}<p>${message}</p></li>`,
     );
   const left = signals.warnings.length - MOST_WARNINGS;
-  return section("tokens", "Tokens passed and stored", false, [
-    rows.length > FEW_ROWS && outline(signals, most),
-    rows.length > 0 ? scroller("Tokens", chart) : html`<p class="none">No step has ended.</p>`,
+  return renderSection("tokens", "Tokens passed and stored", false, [
+    rows.length > FEW_ROWS && renderOutline(signals, most),
+    rows.length > 0 ? renderScroller("Tokens", chart) : html`<p class="none">No step has ended.</p>`,
     warnings.length > 0
       ? html`<ul class="list" id="warnings">${warnings}</ul>`
-      : html`<p class="legend" id="warnings">${badge("completed", "no warnings")}</p>`,
+      : html`<p class="legend" id="warnings">${renderBadge("completed", "no warnings")}</p>`,
     left > 0 && html`<p class="cut"><code>baton signals</code> lists ${number(left)} more.</p>`,
   ]);
 }

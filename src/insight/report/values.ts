@@ -17,7 +17,7 @@ const LONGEST = 20_000;
 const CHARACTERS = 1_500_000;
 const ROWS = 12_000;
 
-function textOf(value: unknown): string {
+function formatValue(value: unknown): string {
   if (typeof value === "string") return value === "" ? '""' : value;
   const json = toJson(value);
   const compact = JSON.stringify(json) ?? "undefined";
@@ -48,10 +48,10 @@ export class ValuePrinter {
   /** `where` names this place, for a later one that holds the same value. */
   value(value: unknown, where: string, seq?: number, longest = this.#longest): Html {
     if (value === MASK) return html`<span class="masked">${MASK}</span>`;
-    const id = this.#measure.idOf(value);
+    const id = this.#measure.identify(value);
     const first = this.#shown.get(id);
     if (first !== undefined) return html`<a class="same" href="#v${id}">Same as ${first}</a>`;
-    const text = textOf(value);
+    const text = formatValue(value);
     // A browser drops a line break that comes first in a <pre>.
     if (text.length <= SHORT) return html`<pre>${text.startsWith("\n") && "\n"}${text}</pre>`;
     this.#shown.set(id, where);

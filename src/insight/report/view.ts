@@ -1,11 +1,11 @@
 // What every part of the page draws on.
 import type { AuditEntry } from "../../audit/entries.js";
+import { buildTrace, type Trace, type Visit } from "../../audit/trace.js";
 import type { Run } from "../../runs/run.js";
 import { maskAudit, maskRun } from "../mask.js";
-import { type Signals, signalsOf } from "../signals/signals.js";
-import { type Trace, traceOf, type Visit } from "../trace.js";
+import { computeSignals, type Signals } from "../signals/signals.js";
 import { type Html, html } from "./html.js";
-import { type Status, statusesIn } from "./status.js";
+import { createStatusFinder, type Status } from "./status.js";
 import { ValuePrinter } from "./values.js";
 
 /** Past this many, only the steps that need attention are drawn one by one. */
@@ -20,27 +20,27 @@ export interface View {
   steps: Visit[];
   signals: Signals;
   print: ValuePrinter;
-  statusOf(visit: Visit): Status;
+  findStatus(visit: Visit): Status;
   /** A step's path, as a link to its details if it has any. */
   link(path: string): Html;
 }
 
 /** Anchors are numbers, since a name may hold anything. */
-export const anchorOf = ({ index }: Visit): string => `s${index}`;
+export const formatAnchor = ({ index }: Visit): string => `s${index}`;
 
-export function viewOf(given: Run, audit: AuditEntry[], reveal: boolean): View {
-  const signals = signalsOf(audit);
+export function buildView(given: Run, audit: AuditEntry[], reveal: boolean): View {
+  const signals = computeSignals(audit);
   const [run, entries] = reveal ? [given, audit] : [maskRun(given, audit), maskAudit(audit)];
-  const trace = traceOf(entries, [...run.progress.running, ...run.waiting.map(({ step }) => step)]);
-  const statusOf = statusesIn(run);
+  const trace = buildTrace(entries, [...run.progress.running, ...run.waiting.map(({ step }) => step)]);
+  const findStatus = createStatusFinder(run);
   const warned = new Set(signals.warnings.map(({ step }) => step));
   const needsAttention = (visit: Visit): boolean =>
-    warned.has(visit.path) || !["completed", "reused"].includes(statusOf(visit));
+    warned.has(visit.path) || !["completed", "reused"].includes(findStatus(visit));
   const visits = trace.visits
     .filter((visit) => visit.index < MOST_VISITS || needsAttention(visit))
     .slice(0, MOST_VISITS * 2);
   const steps = visits.filter(({ node }) => node.type === "step");
-  const anchors = new Map(steps.map((visit) => [visit.path, anchorOf(visit)]));
+  const anchors = new Map(steps.map((visit) => [visit.path, formatAnchor(visit)]));
   const link = (path: string): Html => {
     const name = path.split("/").map((part, at) => [at > 0 && html`/<wbr>`, part]);
     const anchor = anchors.get(path);
@@ -54,7 +54,7 @@ export function viewOf(given: Run, audit: AuditEntry[], reveal: boolean): View {
     steps,
     signals,
     print: new ValuePrinter(run, entries.length, reveal),
-    statusOf,
+    findStatus,
     link,
   };
 }

@@ -1,12 +1,13 @@
 // What crossed into each step, in tokens, beside what the run had stored.
 
 import { LOOKUP } from "../../agents/lookup-tool.js";
+import { filterEntries } from "../../audit/entries.js";
+import type { Trace, Visit } from "../../audit/trace.js";
 import type { Values } from "../../serialization/copy.js";
 import { BUILT_IN_READS } from "../../state/field.js";
 import type { PreviousOutput } from "../../state/notes.js";
 import { PREVIOUS_OUTPUTS } from "../../workflow/lifetimes.js";
 import type { StepShape } from "../../workflow/shape.js";
-import { ofKind, type Trace, type Visit } from "../trace.js";
 import type { Measure } from "./measure.js";
 
 export interface Passed {
@@ -30,17 +31,17 @@ export interface Crossing {
 
 export const sum = (numbers: number[]): number => numbers.reduce((total, number) => total + number, 0);
 
-function passedTo({ input, result, entries }: Visit, measure: Measure): Passed[] {
+function listPassed({ input, result, entries }: Visit, measure: Measure): Passed[] {
   return Object.entries(input).map(([field, given]) => {
     const loaded = result?.loaded?.includes(field);
     const value = loaded ? result?.refs?.[field] : given;
     const pages = loaded
-      ? ofKind(entries, "tool").filter((call) => call.tool === LOOKUP && call.input.key === field)
+      ? filterEntries(entries, "tool").filter((call) => call.tool === LOOKUP && call.input.key === field)
       : [];
     let parts = BUILT_IN_READS.includes(field) && Array.isArray(value) ? value : [value];
     if (field === PREVIOUS_OUTPUTS)
       parts = (parts as PreviousOutput[]).flatMap(({ output }) => Object.values(output ?? {}));
-    const sizes = parts.map((part) => measure.tokensOf(part));
+    const sizes = parts.map((part) => measure.countTokens(part));
     // An agent receives only the pages that it looks up.
     const tokens = Math.min(sum(sizes), pages.length > 0 ? sum(pages.map((page) => page.tokens.output)) : Infinity);
     return { field, value, tokens, sizes: pages.length > 0 ? [tokens] : sizes };
@@ -48,25 +49,26 @@ function passedTo({ input, result, entries }: Visit, measure: Measure): Passed[]
 }
 
 /** The steps that were given their input, in the order in which they ended. */
-export function crossingsOf({ input, shape, visits }: Trace, measure: Measure): Crossing[] {
-  const tokensIn = (values: Values | unknown[]): number => sum(Object.values(values).map((v) => measure.tokensOf(v)));
+export function listCrossings({ input, shape, visits }: Trace, measure: Measure): Crossing[] {
+  const sumTokens = (values: Values | unknown[]): number =>
+    sum(Object.values(values).map((v) => measure.countTokens(v)));
   const added = ({ node, output, entries }: Visit): number => {
     const notes = entries.flatMap((entry) =>
       entry.kind === "step" || entry.kind === "merge" ? [...(entry.decisions ?? []), ...(entry.openIssues ?? [])] : [],
     );
     // What a join merges or collects was counted when it was written.
-    return tokensIn(notes) + (node.type === "step" ? tokensIn(output) : 0);
+    return sumTokens(notes) + (node.type === "step" ? sumTokens(output) : 0);
   };
-  const start = tokensIn(input);
-  const onPath = storedOnPaths(visits, start, added);
-  const endOf = ({ result, entries }: Visit): number => (result ?? entries.at(-1))?.seq ?? 0;
+  const start = sumTokens(input);
+  const onPath = countStoredOnPaths(visits, start, added);
+  const findEnd = ({ result, entries }: Visit): number => (result ?? entries.at(-1))?.seq ?? 0;
   const crossings: Crossing[] = [];
   const defaults = new Set<string>();
   let stored = start;
-  for (const visit of visits.toSorted((a, b) => endOf(a) - endOf(b))) {
+  for (const visit of visits.toSorted((a, b) => findEnd(a) - findEnd(b))) {
     const { node, result, entries, holdings, index } = visit;
     if (node.type === "step" && (result || entries.some(({ kind }) => kind === "error"))) {
-      const passed = passedTo(visit, measure);
+      const passed = listPassed(visit, measure);
       for (const { field, tokens } of passed) {
         if (!shape.fields[field]?.hasDefault || holdings.get(field, index) || defaults.has(field)) continue;
         defaults.add(field);
@@ -81,15 +83,15 @@ export function crossingsOf({ input, shape, visits }: Trace, measure: Measure): 
 }
 
 /** For each visit, the total before it, leaving out the branches and items that ran beside it. */
-function storedOnPaths(visits: Visit[], start: number, added: (visit: Visit) => number): number[] {
+function countStoredOnPaths(visits: Visit[], start: number, added: (visit: Visit) => number): number[] {
   const totals = new Map<Visit["holdings"], number>();
-  const totalIn = (holdings: Visit["holdings"] | undefined): number =>
-    holdings ? (totals.get(holdings) ?? 0) + totalIn(holdings.outer) : start;
+  const sumWithin = (holdings: Visit["holdings"] | undefined): number =>
+    holdings ? (totals.get(holdings) ?? 0) + sumWithin(holdings.outer) : start;
   // What branches and items add reaches the flow around them at their join.
   const pending = new Map<unknown, number>();
   return visits.map((visit) => {
     const { holdings, node } = visit;
-    const before = totalIn(holdings);
+    const before = sumWithin(holdings);
     const tokens = added(visit) + (pending.get(node) ?? 0);
     pending.delete(node);
     totals.set(holdings, (totals.get(holdings) ?? 0) + tokens);

@@ -28,24 +28,24 @@ export class Measure {
   }
 
   /** Equal values have equal ids. Unlike a fingerprint, this does not read a long text again. */
-  idOf(value: unknown): number {
+  identify(value: unknown): number {
     if (typeof value === "string") return this.#intern(this.#texts, value);
     if (typeof value !== "object" || value === null) return this.#intern(this.#others, String(value));
     let id = this.#objects.get(value);
     if (id === undefined) {
-      const key = this.#keyOf(value);
+      const key = this.#buildKey(value);
       id = this.#intern(this.#others, key.length > PIECE ? hashText(key) : key);
       this.#objects.set(value, id);
     }
     return id;
   }
 
-  #keyOf(value: object): string {
+  #buildKey(value: object): string {
     if (Array.isArray(value) || value instanceof Set || value instanceof Map)
-      return `[${Array.from(value as Iterable<unknown>, (item) => this.idOf(item))}]`;
+      return `[${Array.from(value as Iterable<unknown>, (item) => this.identify(item))}]`;
     if (!isPlainObject(value)) return `<${toText(value)}>`;
     const keys = Object.keys(value).sort();
-    return `{${keys.map((key) => `${this.idOf(key)}:${this.idOf(value[key])}`)}}`;
+    return `{${keys.map((key) => `${this.identify(key)}:${this.identify(value[key])}`)}}`;
   }
 
   /** In pieces cut before a space, which changes no count, so that a growing text costs only what is new. */
@@ -64,8 +64,8 @@ export class Measure {
     return total;
   }
 
-  tokensOf(value: unknown): number {
-    const id = this.idOf(value);
+  countTokens(value: unknown): number {
+    const id = this.identify(value);
     if (!this.#tokens.has(id)) this.#tokens.set(id, this.#count(toText(value)));
     return this.#tokens.get(id) as number;
   }

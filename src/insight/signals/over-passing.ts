@@ -11,7 +11,7 @@ const MANY_SMALL_TOKENS = 500;
 /** When more steps than this are handed most of the state, one warning speaks for all. */
 const MOST_NAMED = 8;
 
-function untouched(crossings: Crossing[]): Finding[] {
+function findUntouched(crossings: Crossing[]): Finding[] {
   const findings: Finding[] = [];
   const largestUsed = new Map<string, number>();
   for (const { visit, node, passed } of crossings) {
@@ -32,7 +32,7 @@ function untouched(crossings: Crossing[]): Finding[] {
   return findings.filter(({ cause, weight }) => (largestUsed.get(cause) ?? 0) < weight * 0.9);
 }
 
-function handedMost({ visit, node, passed: all, storedOnPath }: Crossing): Finding[] {
+function findPassedMost({ visit, node, passed: all, storedOnPath }: Crossing): Finding[] {
   // A reference crosses only if the step asks for it.
   const passed = all.filter(({ field }) => !Object.hasOwn(visit.result?.refs ?? {}, field));
   const passedTokens = sum(passed.map(({ tokens }) => tokens));
@@ -48,10 +48,10 @@ function handedMost({ visit, node, passed: all, storedOnPath }: Crossing): Findi
   return [{ code: "over_passing", step: visit.path, message, cause: node.name, weight: passedTokens }];
 }
 
-export function overPassing(crossings: Crossing[]): Finding[] {
-  const unused = untouched(crossings);
+export function findOverPassing(crossings: Crossing[]): Finding[] {
+  const unused = findUntouched(crossings);
   const told = new Set(unused.map(({ step }) => step));
-  const most = crossings.flatMap((crossing) => (told.has(crossing.visit.path) ? [] : handedMost(crossing)));
+  const most = crossings.flatMap((crossing) => (told.has(crossing.visit.path) ? [] : findPassedMost(crossing)));
   const steps = new Set(most.map(({ cause }) => cause)).size;
   if (steps <= MOST_NAMED) return [...unused, ...most];
   const habit = `In all, ${counted(steps, "step")} are passed most of what is stored.`;

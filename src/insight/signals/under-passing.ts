@@ -1,15 +1,16 @@
 // Finds steps that went without something the run held: they fetched it again, or raised an issue about it.
 
 import { LOOKUP } from "../../agents/lookup-tool.js";
+import { type EntryOf, filterEntries } from "../../audit/entries.js";
+import type { Held } from "../../audit/holdings.js";
+import type { Trace } from "../../audit/trace.js";
 import { extractJson } from "../../models/prompt.js";
 import { slotNames } from "../../state/slots.js";
 import { nameInPath } from "../../workflow/shape.js";
-import type { Held } from "../holdings.js";
-import { type EntryOf, ofKind, type Trace } from "../trace.js";
 import type { Crossing } from "./crossings.js";
 import type { Measure } from "./measure.js";
-import { Mentions, wordsOf } from "./mentions.js";
-import { leavesOf, type Part, partsOf } from "./parts.js";
+import { listWords, Mentions } from "./mentions.js";
+import { listLeaves, listParts, type Part } from "./parts.js";
 import type { Finding } from "./warning.js";
 
 /** In characters: from here, two equal texts are no coincidence. */
@@ -19,13 +20,13 @@ const DEPTH = 2;
 const TRIED = 32;
 
 function isTelling(value: unknown): boolean {
-  const leaves = leavesOf(value).map(String);
+  const leaves = listLeaves(value).map(String);
   return leaves.filter(({ length }) => length > 1).length >= 3 || leaves.some(({ length }) => length >= TELLING_TEXT);
 }
 
 /** Whether one name says all that the other does, as `get_credit_score` does for `creditScore`. */
 function areAlike(one: string, other: string): boolean {
-  const [fewer = [], more = []] = [wordsOf(one), wordsOf(other)].sort((a, b) => a.length - b.length);
+  const [fewer = [], more = []] = [listWords(one), listWords(other)].sort((a, b) => a.length - b.length);
   return fewer.length > 0 && fewer.every((word) => more.includes(word));
 }
 
@@ -47,7 +48,7 @@ class Search {
     for (const [field, value] of written.flatMap((values) => Object.entries(values))) {
       if (typeof value === "string" && value.length >= TELLING_TEXT && this.#longTexts.size < TRIED)
         this.#longTexts.add(field);
-      for (const id of this.#contentsOf(value)) {
+      for (const id of this.#listContents(value)) {
         const fields = this.#holders.get(id) ?? new Set();
         if (fields.size < TRIED) this.#holders.set(id, fields.add(field));
       }
@@ -55,10 +56,10 @@ class Search {
   }
 
   /** The ids of a value and of its parts. */
-  #contentsOf(value: unknown): Set<number> {
-    const id = this.#measure.idOf(value);
+  #listContents(value: unknown): Set<number> {
+    const id = this.#measure.identify(value);
     if (!this.#contents.has(id))
-      this.#contents.set(id, new Set(partsOf("", value, DEPTH).map((part) => this.#measure.idOf(part.value))));
+      this.#contents.set(id, new Set(listParts("", value, DEPTH).map((part) => this.#measure.identify(part.value))));
     return this.#contents.get(id) as Set<number>;
   }
 
@@ -67,23 +68,24 @@ class Search {
     let given: { ids: Set<number>; texts: string[] } | undefined;
     return (value) => {
       if (!given) {
-        const parts = partsOf("", [visit.input, visit.result?.refs]).map((part) => part.value);
+        const parts = listParts("", [visit.input, visit.result?.refs]).map((part) => part.value);
         const texts = parts.filter((part): part is string => typeof part === "string" && part.length >= TELLING_TEXT);
-        given = { ids: new Set(parts.map((part) => this.#measure.idOf(part))), texts };
+        given = { ids: new Set(parts.map((part) => this.#measure.identify(part))), texts };
       }
       const { ids, texts } = given;
       const isGiven = (part: unknown): boolean =>
-        ids.has(this.#measure.idOf(part)) || (typeof part === "string" && texts.some((text) => text.includes(part)));
-      const leaves = leavesOf(value);
+        ids.has(this.#measure.identify(part)) ||
+        (typeof part === "string" && texts.some((text) => text.includes(part)));
+      const leaves = listLeaves(value);
       return isGiven(value) || (leaves.length > 0 && leaves.every(isGiven));
     };
   }
 
-  #withheld({ visit, node }: Crossing, field: string): Held | undefined {
+  #findWithheld({ visit, node }: Crossing, field: string): Held | undefined {
     return node.reads.some(({ name }) => name === field) ? undefined : visit.holdings.get(field, visit.index);
   }
 
-  #finding({ visit, node }: Crossing, field: string, fault: string): Finding {
+  #describe({ visit, node }: Crossing, field: string, fault: string): Finding {
     const { writer } = visit.holdings.get(field, visit.index) as Held;
     const source = writer === undefined ? "its input" : `"${writer}"`;
     const allow = this.#trace.shape.fields[field]?.sensitive && node.kind !== "step" ? " and allowSensitive" : "";
@@ -92,16 +94,21 @@ class Search {
   }
 
   /** The withheld field that `parts` repeat. A small value counts only when it goes by the field's name. */
-  #refetched(crossing: Crossing, parts: Part[], source: string, had: (value: unknown) => boolean): string | undefined {
+  #findRefetched(
+    crossing: Crossing,
+    parts: Part[],
+    source: string,
+    had: (value: unknown) => boolean,
+  ): string | undefined {
     for (const { key, value } of parts) {
-      const id = this.#measure.idOf(value);
+      const id = this.#measure.identify(value);
       for (const field of this.#holders.get(id) ?? []) {
-        const held = this.#withheld(crossing, field);
-        if (!held || !this.#contentsOf(held.value).has(id)) continue;
+        const held = this.#findWithheld(crossing, field);
+        if (!held || !this.#listContents(held.value).has(id)) continue;
         // A round that comes to the same output as the last has fetched nothing.
         if (source === "" && nameInPath(held.writer ?? "") === crossing.node.name) continue;
-        const isNamed = this.#measure.idOf(held.value) === id && (areAlike(field, key) || areAlike(field, source));
-        const isSmallCopy = isNamed && leavesOf(value).join("").length >= (source === "" ? 3 : 1);
+        const isNamed = this.#measure.identify(held.value) === id && (areAlike(field, key) || areAlike(field, source));
+        const isSmallCopy = isNamed && listLeaves(value).join("").length >= (source === "" ? 3 : 1);
         if ((isSmallCopy && (source !== "" || field !== key)) || isTelling(value)) {
           if (!had(value)) return field;
         }
@@ -110,22 +117,22 @@ class Search {
     return undefined;
   }
 
-  #inToolCall(crossing: Crossing, call: EntryOf<"tool">, had: (value: unknown) => boolean): Finding[] {
+  #searchToolCall(crossing: Crossing, call: EntryOf<"tool">, had: (value: unknown) => boolean): Finding[] {
     const { result } = call.output;
     const text = typeof result === "string" ? result : "";
-    const parts = [result, extractJson(text) ?? result].flatMap((value) => partsOf("", value, DEPTH));
+    const parts = [result, extractJson(text) ?? result].flatMap((value) => listParts("", value, DEPTH));
     const isQuoted = (field: string): boolean => {
-      const value = this.#withheld(crossing, field)?.value;
+      const value = this.#findWithheld(crossing, field)?.value;
       return typeof value === "string" && value.length >= TELLING_TEXT && text.includes(value) && !had(value);
     };
-    const field = this.#refetched(crossing, parts, call.tool, had) ?? [...this.#longTexts].find(isQuoted);
-    const key = `${call.tool} ${this.#measure.idOf(call.input)}`;
+    const field = this.#findRefetched(crossing, parts, call.tool, had) ?? [...this.#longTexts].find(isQuoted);
+    const key = `${call.tool} ${this.#measure.identify(call.input)}`;
     const first = this.#calls.get(key) ?? call;
     this.#calls.set(key, first);
-    if (field !== undefined) return [this.#finding(crossing, field, `calls the tool "${call.tool}" to fetch`)];
+    if (field !== undefined) return [this.#describe(crossing, field, `calls the tool "${call.tool}" to fetch`)];
 
     // A clock, or a loop that polls, gets a new answer and is right to ask again.
-    const isSame = this.#measure.idOf(first.output.result) === this.#measure.idOf(result);
+    const isSame = this.#measure.identify(first.output.result) === this.#measure.identify(result);
     const isPoll = Object.keys(call.input).length === 0 || nameInPath(first.step) === crossing.node.name;
     if (first.step === call.step || (!isSame && isPoll) || (isTelling(result) && had(result))) return [];
     const fault = `Step "${call.step}" repeats the call to the tool "${call.tool}" that "${first.step}" made, with the same arguments.`;
@@ -135,45 +142,47 @@ class Search {
     ];
   }
 
-  #inIssues(crossing: Crossing, had: (value: unknown) => boolean): Finding[] {
+  #searchIssues(crossing: Crossing, had: (value: unknown) => boolean): Finding[] {
     const { visit, node, passed } = crossing;
-    const raised = (visit.result ?? ofKind(visit.entries, "error").at(-1))?.openIssues ?? [];
+    const raised = (visit.result ?? filterEntries(visit.entries, "error").at(-1))?.openIssues ?? [];
     // Under onError: "continue", the last issue is Baton's own account of the failure.
     const issues = visit.result?.status === "failed" ? raised.slice(0, -1) : raised;
     const own = slotNames([...node.reads, ...node.writes]);
     const wentWithout = (field: string): boolean => {
-      const held = this.#withheld(crossing, field);
+      const held = this.#findWithheld(crossing, field);
       if (!held || visit.holdings.isItemOf(field)) return false;
-      const [id, contents] = [this.#measure.idOf(held.value), this.#contentsOf(held.value)];
-      const hasCopy = ({ key, value }: Part): boolean => this.#measure.idOf(value) === id && areAlike(key, field);
-      if (partsOf("", visit.input).some(hasCopy) || (isTelling(held.value) && had(held.value))) return false;
+      const [id, contents] = [this.#measure.identify(held.value), this.#listContents(held.value)];
+      const hasCopy = ({ key, value }: Part): boolean => this.#measure.identify(value) === id && areAlike(key, field);
+      if (listParts("", visit.input).some(hasCopy) || (isTelling(held.value) && had(held.value))) return false;
       // The reader of a vendor's page may speak of "the vendor".
-      return !passed.some(({ value }) => contents.has(this.#measure.idOf(value)) && isTelling(value));
+      return !passed.some(({ value }) => contents.has(this.#measure.identify(value)) && isTelling(value));
     };
     return issues
-      .flatMap(({ text }) => this.#mentions.in(text))
+      .flatMap(({ text }) => this.#mentions.find(text))
       .flatMap((fields) => (fields.some((field) => own.includes(field)) ? [] : fields.filter(wentWithout)))
-      .map((field) => this.#finding(crossing, field, "raises an open issue about"));
+      .map((field) => this.#describe(crossing, field, "raises an open issue about"));
   }
 
-  in(crossing: Crossing): Finding[] {
+  find(crossing: Crossing): Finding[] {
     const { entries, result } = crossing.visit;
     const had = this.#hadValue(crossing);
-    const calls = ofKind(entries, "tool").filter(({ tool, output }) => tool !== LOOKUP && "result" in output);
+    const calls = filterEntries(entries, "tool").filter(({ tool, output }) => tool !== LOOKUP && "result" in output);
     const canFetch = crossing.node.kind !== "summary" && ["code", "offline"].includes(result?.executor ?? "");
     const outputs = Object.entries((canFetch && result?.output) || {});
     return [
-      ...calls.flatMap((call) => this.#inToolCall(crossing, call, had)),
+      ...calls.flatMap((call) => this.#searchToolCall(crossing, call, had)),
       ...outputs.flatMap(([name, value]) => {
-        const field = this.#refetched(crossing, partsOf(name, value, 1), "", had);
-        return field === undefined ? [] : [this.#finding(crossing, field, `fetches again, as "${name}", the value of`)];
+        const field = this.#findRefetched(crossing, listParts(name, value, 1), "", had);
+        return field === undefined
+          ? []
+          : [this.#describe(crossing, field, `fetches again, as "${name}", the value of`)];
       }),
-      ...this.#inIssues(crossing, had),
+      ...this.#searchIssues(crossing, had),
     ];
   }
 }
 
-export function underPassing(trace: Trace, crossings: Crossing[], measure: Measure): Finding[] {
+export function findUnderPassing(trace: Trace, crossings: Crossing[], measure: Measure): Finding[] {
   const search = new Search(trace, measure);
-  return crossings.flatMap((crossing) => search.in(crossing));
+  return crossings.flatMap((crossing) => search.find(crossing));
 }

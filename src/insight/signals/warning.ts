@@ -13,7 +13,7 @@ export interface Finding extends Warning {
   weight: number;
 }
 
-export function warningsFrom(findings: Finding[]): Warning[] {
+export function mergeFindings(findings: Finding[]): Warning[] {
   const causes = new Map<string, Finding>();
   for (const finding of findings) {
     const key = `${finding.code} ${finding.cause}`;

@@ -1,6 +1,8 @@
 // Whether an unfinished run can go on under changed code.
 
-import { loadAudit, storedShape } from "../../audit/entries.js";
+import { filterEntries, loadAudit, storedShape } from "../../audit/entries.js";
+import { History } from "../../audit/history.js";
+import { Walk } from "../../audit/walk.js";
 import { fingerprint } from "../../serialization/codec.js";
 import { isPlainObject } from "../../serialization/copy.js";
 import { parseValue } from "../../serialization/parse.js";
@@ -9,12 +11,11 @@ import { subjectOf } from "../../waits/questions.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { listNodes, nameInPath, type Shape } from "../../workflow/shape.js";
 import type { RunRecord } from "../run.js";
-import { Past } from "./past.js";
 import { Replay } from "./replay.js";
 import { Changed, type Written } from "./trail.js";
 
 /** The fields that a question shows, and those that its answer may set, each with its schema. */
-function contractOf({ flow, fields }: Shape, subject: string): Map<string, string> {
+function describeContract({ flow, fields }: Shape, subject: string): Map<string, string> {
   const [path = "", conflict] = subject.split(":");
   if (conflict) return new Map([[`merges "${conflict}"`, `${fields[conflict]?.merge} ${fields[conflict]?.schema}`]]);
   const node = listNodes(flow).find(({ name }) => name === nameInPath(path));
@@ -37,7 +38,7 @@ function isSwapped({ elements }: WorkflowDefinition, subject: string): boolean {
 }
 
 function checkQuestion(old: Shape, now: Shape, subject: string): void {
-  const [was, is] = [contractOf(old, subject), contractOf(now, subject)];
+  const [was, is] = [describeContract(old, subject), describeContract(now, subject)];
   const changed = [...was.keys(), ...is.keys()].find((term) => was.get(term) !== is.get(term));
   if (changed) throw new Changed(`the open question at "${subject.split(":")[0]}" has changed in how it ${changed}`);
 }
@@ -74,15 +75,22 @@ export async function findIncompatibility(
   const subjects = [...state.questions.map(subjectOf), ...state.answers.map(({ about }) => about)];
   if (state.shape === storedShape(definition.shape).hash && !subjects.some((subject) => isSwapped(definition, subject)))
     return undefined;
-  const past = new Past(await loadAudit(driver, thread, true), state);
+  const audit = await loadAudit(driver, thread, true);
+  const { positions } = new History(audit);
+  const walk = new Walk(positions, audit, [...state.questions.map(({ step }) => step), state.error?.step ?? ""]);
   const started = await driver.read(() => query("SELECT 1 FROM baton_checkpoints WHERE thread = ? LIMIT 1", thread));
-  const open = subjects.filter((subject) => !past.isSettled(subject));
+  const merged = new Set(filterEntries(audit, "merge").map(({ step, field }) => `${step}:${field}`));
+  const drafts = [...positions].flatMap(([path, { status }]) => (status === "draft" ? [path] : []));
+  // An answer that the engine has acted on no longer needs its question.
+  const open = subjects.filter((subject) => {
+    const { status, choice } = positions.get(subject) ?? {};
+    return status !== "completed" && choice !== "done" && !merged.has(subject);
+  });
   try {
-    const { needed } = new Replay(past, definition, started.length > 0);
-    const swapped = open.find((subject) => isSwapped(definition, subject) && !past.tally.drafts.has(subject));
+    const { needed, shape } = new Replay(audit, walk, definition, started.length > 0);
+    const swapped = open.find((subject) => isSwapped(definition, subject) && !drafts.includes(subject));
     if (swapped) return `the open question at "${swapped}" is no longer put to a person`;
-    for (const subject of new Set([...open, ...past.tally.drafts]))
-      checkQuestion(past.shape, definition.shape, subject);
+    for (const subject of new Set([...open, ...drafts])) checkQuestion(shape, definition.shape, subject);
     for (const [written, field] of needed) await checkValue(definition, field, written);
     return undefined;
   } catch (error) {

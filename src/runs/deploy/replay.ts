@@ -1,5 +1,8 @@
 // Follows a run's path through the flow that it had and through a changed one, side by side.
 
+import { type AuditEntry, filterEntries } from "../../audit/entries.js";
+import { listWriting } from "../../audit/trace.js";
+import type { Part, Pass, Stretch, Walk } from "../../audit/walk.js";
 import { fingerprint } from "../../serialization/codec.js";
 import { mayBeOmitted } from "../../serialization/schema.js";
 import type { Field } from "../../state/field.js";
@@ -8,32 +11,26 @@ import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { computeLifetimes, type Lifetimes, type Live, PREVIOUS_OUTPUTS, unmarked } from "../../workflow/lifetimes.js";
 import {
   alwaysWritten,
+  childFlows,
   type FlowShape,
   type ForEachShape,
   listNodes,
   mergedFields,
   type NodeShape,
+  nameInPath,
   type ParallelShape,
   type Shape,
 } from "../../workflow/shape.js";
-import type { Past } from "./past.js";
 import { Changed, Trail, type Written } from "./trail.js";
 
-interface Part {
-  old: FlowShape;
-  next: FlowShape;
-  prefix: string;
-  item?: [string, Written];
-}
-
-function label(node: NodeShape): string {
+function describeNode(node: NodeShape): string {
   return node.type === "parallel"
     ? `the parallel of ${node.branches.map(({ node }) => `"${node}"`).join(", ")}`
     : `"${node.name}"`;
 }
 
 /** What must be the same in a node that the run has reached. */
-function identityOf(shape: Shape, node: NodeShape): string {
+function identifyNode(shape: Shape, node: NodeShape): string {
   const own =
     node.type === "parallel"
       ? [new Set(node.branches.map(({ node }) => node)), new Set(mergedFields(shape, node))]
@@ -42,26 +39,43 @@ function identityOf(shape: Shape, node: NodeShape): string {
   return fingerprint([node.type, node.name, node.type === "step" && node.kind === "human", own, items]);
 }
 
+/** The flow that the new code has for a part which the run has entered. */
+function findNewFlow(now: NodeShape, { key }: Part): FlowShape {
+  if (now.type === "parallel") return now.branches.find(({ node }) => node === key)?.flow ?? [];
+  if (now.type !== "branch") return childFlows(now)[0] ?? [];
+  if (Object.hasOwn(now.cases, key)) return now.cases[key] as FlowShape;
+  throw new Changed(`the run took the case "${key}" of "${now.name}", which is gone`);
+}
+
 export class Replay {
   /** Stored values that the rest of the flow reads. */
   readonly needed = new Map<Written, string>();
-  readonly #past: Past;
+  /** The shape under which the run last went on. */
+  readonly shape: Shape;
+  readonly #walk: Walk;
+  readonly #eras: { seq: number; shape: Shape; nodes: Map<string, NodeShape> }[];
   readonly #was: Lifetimes;
   readonly #now: WorkflowDefinition;
 
   /** Throws `Changed` if the paths part, or the state lacks something. */
-  constructor(past: Past, definition: WorkflowDefinition, started: boolean) {
-    this.#past = past;
-    this.#was = computeLifetimes(past.shape);
+  constructor(audit: AuditEntry[], walk: Walk, definition: WorkflowDefinition, started: boolean) {
+    this.#eras = filterEntries(audit, "start", "deploy").map(({ seq, shape }) => ({
+      seq,
+      shape,
+      nodes: new Map(listNodes(shape.flow).map((node) => [node.name, node])),
+    }));
+    this.shape = this.#eras.at(-1)?.shape as Shape;
+    this.#walk = walk;
+    this.#was = computeLifetimes(this.shape);
     this.#now = definition;
     const trail = new Trail(definition.shape);
     const required = definition.shape.input.filter(
       ({ name, optional }) => !optional && !mayBeOmitted((definition.fields[name] as Field).schema),
     );
-    this.#wrote(trail, "", slotNames(required));
-    if (started) this.#flow(past.shape.flow, definition.shape.flow, "", trail);
+    const input = this.#wrote(trail, filterEntries(audit, "start"), slotNames(required));
+    if (started) this.#flow(walk.follow(this.shape.flow), definition.shape.flow, trail);
     // It will start from its whole input, on whatever flow there is by then.
-    else this.#stop(trail, new Set(past.writtenAt("").keys()), definition.lifetimes.start);
+    else this.#stop(trail, new Set(input), definition.lifetimes.start);
   }
 
   /** The run stands here: all that the new code needs from here on must be stored. */
@@ -74,37 +88,73 @@ export class Replay {
     return false;
   }
 
-  #wrote(trail: Trail, path: string, expected: string[]): void {
+  /** Marks what the entries wrote, over what the new code expects of them, and names it. */
+  #wrote(trail: Trail, entries: AuditEntry[], expected: string[] = []): string[] {
     for (const field of expected) trail.write(field, undefined);
-    for (const [field, written] of this.#past.writtenAt(path)) trail.write(field, written);
+    return entries.flatMap((entry) => {
+      const eras = this.#eras.slice(this.#eras.findLastIndex(({ seq }) => seq <= entry.seq));
+      const since = eras.map(({ shape }) => shape);
+      const node = entry.kind === "step" ? eras[0]?.nodes.get(nameInPath(entry.step)) : undefined;
+      const slots = entry.kind === "start" ? entry.shape.input : node?.type === "step" ? node.writes : [];
+      const values = {
+        // A required slot that is absent was written too: its schema allowed `undefined`.
+        ...Object.fromEntries(slots.flatMap(({ name, optional }) => (optional ? [] : [[name, undefined]]))),
+        ...(entry.kind === "start" ? entry.input : entry.output),
+        ...((entry.kind === "step" || (entry.kind === "route" && entry.items)) && { [PREVIOUS_OUTPUTS]: [] }),
+      };
+      for (const [field, value] of Object.entries(values)) trail.write(field, { value, since });
+      return Object.keys(values);
+    });
   }
 
   /** Whether the run has finished this flow. */
-  #flow(old: FlowShape, next: FlowShape, prefix: string, trail: Trail): boolean {
-    for (let at = 0; at < Math.max(old.length, next.length); at += 1) {
-      const [was, now] = [old[at], next[at]];
-      if (!was) throw new Changed(`${label(now as NodeShape)} was added at a point that the run has passed`);
-      if (!now) throw new Changed(`${label(was)}, which the run has reached, is gone`);
-      if (identityOf(this.#past.shape, was) !== identityOf(this.#now.shape, now)) {
-        const change = label(was) === label(now) ? "it has changed" : `the new code has ${label(now)} there`;
-        throw new Changed(`the run has reached ${label(was)}, and ${change}`);
+  #flow({ flow, passes }: Stretch, next: FlowShape, trail: Trail): boolean {
+    let at = 0;
+    for (const pass of passes) {
+      if (flow[at] !== pass.node) at += 1;
+      const [was, now] = [pass.node, next[at]];
+      if (!now) throw new Changed(`${describeNode(was)}, which the run has reached, is gone`);
+      if (identifyNode(this.shape, was) !== identifyNode(this.#now.shape, now)) {
+        const [before, after] = [describeNode(was), describeNode(now)];
+        const change = before === after ? "it has changed" : `the new code has ${after} there`;
+        throw new Changed(`the run has reached ${before}, and ${change}`);
       }
-      if (this.#node(was, now, prefix, trail)) continue;
+      if (this.#pass(pass, now, trail)) continue;
       if (was.node !== now.node)
         throw new Changed(`the run stands at the node "${was.node}", which is now "${now.node}"`);
       return false;
     }
+    const added = next[flow.length];
+    if (added) throw new Changed(`${describeNode(added)} was added at a point that the run has passed`);
+    return true;
+  }
+
+  #pass(pass: Pass, now: NodeShape, trail: Trail): boolean {
+    if (now.type === "parallel") return !!this.#fanOut(pass, now, trail);
+    if (now.type === "forEach") return this.#forEach(pass, now, trail);
+    if (!pass.parts.every((part) => this.#flow(part, findNewFlow(now, part), trail))) return false;
+    const [was, is] = [this.#was.of(pass.node), this.#now.lifetimes.of(now)];
+    if (!pass.ended) return this.#stop(trail, was.gate ?? was.before, is.gate ?? is.before);
+    if (pass.parts.length === 0) this.#wrote(trail, listWriting(pass.entries), alwaysWritten([now]));
     return true;
   }
 
   /** Replays branches or items, and gives their trails if the run is past their join. */
-  #fanOut(was: NodeShape, now: NodeShape, trail: Trail, parts: Part[], joined: boolean): Trail[] | false {
-    const [before, after] = [this.#was.of(was).before, this.#now.lifetimes.of(now).after];
-    const ends = parts.map(({ old, next, prefix, item }) => {
-      const inner = trail.enter(before, item ? [item] : []);
-      return { last: old.at(-1), nextLast: next.at(-1), inner, done: this.#flow(old, next, prefix, inner) };
+  #fanOut(pass: Pass, now: ParallelShape | ForEachShape, trail: Trail, items: Written[] = []): Trail[] | false {
+    const [before, after] = [this.#was.of(pass.node).before, this.#now.lifetimes.of(now).after];
+    const ends = pass.parts.map((part, at) => {
+      const [next, item] = [findNewFlow(now, part), items[at]];
+      const inner = trail.enter(before, item && "as" in now ? [[now.as, item]] : []);
+      return { last: part.flow.at(-1), nextLast: next.at(-1), inner, done: this.#flow(part, next, inner) };
     });
-    if (joined && ends.every(({ done }) => done)) return ends.map(({ inner }) => inner);
+    if (pass.ended && ends.every(({ done }) => done)) {
+      if (now.type === "parallel") for (const { inner } of ends) trail.join(inner);
+      this.#wrote(trail, listWriting(pass.entries));
+      // A merged value is not what the new code means by it if one of the claims was never made.
+      for (const field of mergedFields(this.#now.shape, now))
+        if (ends.some(({ inner }) => inner.lacks(field))) trail.write(field, undefined);
+      return ends.map(({ inner }) => inner);
+    }
     for (const { last, nextLast, inner, done } of ends) {
       if (done && last && nextLast) this.#stop(inner, this.#was.of(last).after, this.#now.lifetimes.of(nextLast).after);
     }
@@ -113,26 +163,14 @@ export class Replay {
     return this.#stop(trail, before, now.type === "forEach" ? [...through, now.over.name] : through);
   }
 
-  /** A merged value is not what the new code means by it if one of the claims was never made. */
-  #joined(now: ParallelShape | ForEachShape, path: string, trail: Trail, ends: Trail[]): void {
-    this.#wrote(trail, path, []);
-    for (const field of mergedFields(this.#now.shape, now))
-      if (ends.some((end) => end.lacks(field))) trail.write(field, undefined);
-  }
-
-  #forEach(was: ForEachShape, now: ForEachShape, path: string, trail: Trail): boolean {
-    const done = this.#past.tally.routes.has(path);
-    const list = trail.get(was.over.name);
-    const items = Array.from((list?.value ?? []) as Iterable<unknown>);
+  #forEach(pass: Pass, now: ForEachShape, trail: Trail): boolean {
+    const list = trail.get(now.over.name);
+    const items = list ? Array.from((list.value ?? []) as Iterable<unknown>, (value) => ({ ...list, value })) : [];
     // A list that is a field's default was never written, so the audit has to say how long it is.
-    const length = Math.max(items.length, this.#past.itemsSeenAt(path), list || done ? 0 : 1);
-    const parts = Array.from({ length }, (_, index): Part => {
-      const item: Part["item"] = list && [was.as, { ...list, value: items[index] }];
-      return { old: was.flow, next: now.flow, prefix: `${path}[${index}]/`, item };
-    });
-    const ends = this.#fanOut(was, now, trail, parts, done);
+    const length = Math.max(items.length, Number(pass.parts.at(-1)?.key ?? -1) + 1, list || pass.ended ? 0 : 1);
+    const parts = Array.from({ length }, (_, at) => this.#walk.followItem(pass.node as ForEachShape, pass.path, at));
+    const ends = this.#fanOut({ ...pass, parts }, now, trail, items);
     if (ends) {
-      this.#joined(now, path, trail, ends);
       for (const [to, from] of Object.entries(now.collect)) {
         const then = listNodes(trail.get(to)?.since[0]?.flow ?? []).find(({ name }) => name === now.name);
         const same = then?.type === "forEach" && then.collect[to]?.name === from.name;
@@ -141,43 +179,9 @@ export class Replay {
       return true;
     }
     // A write is stamped with its step and confidence only if its field merges at the time.
-    const { fields } = this.#past.shape;
+    const { fields } = this.shape;
     const unstamped = mergedFields(this.#now.shape, now).find((field) => fields[field] && !fields[field].merge);
-    if (unstamped) throw new Changed(`"${unstamped}" gained a merge while the items of "${path}" were under way`);
+    if (unstamped) throw new Changed(`"${unstamped}" gained a merge while the items of "${pass.path}" were under way`);
     return false;
-  }
-
-  #node(was: NodeShape, now: NodeShape, prefix: string, trail: Trail): boolean {
-    const path = prefix + was.name;
-    const [wasLive, nowLive] = [this.#was.of(was), this.#now.lifetimes.of(now)];
-    const choices = this.#past.tally.routes.get(path) ?? [];
-    if (was.type === "step") {
-      if (!this.#past.tally.completed.has(path)) return this.#stop(trail, wasLive.before, nowLive.before);
-      this.#wrote(trail, path, alwaysWritten([now]));
-    } else if (was.type === "branch" && now.type === "branch") {
-      const [choice] = choices;
-      if (choice === undefined) return this.#stop(trail, wasLive.before, nowLive.before);
-      if (!Object.hasOwn(now.cases, choice))
-        throw new Changed(`the run took the case "${choice}" of "${was.name}", which is gone`);
-      return this.#flow(was.cases[choice] ?? [], now.cases[choice] ?? [], prefix, trail);
-    } else if (was.type === "repeat" && now.type === "repeat") {
-      for (let round = 0; choices[round - 1] !== "done"; round += 1) {
-        if (!this.#flow(was.flow, now.flow, `${path}[${round}]/`, trail)) return false;
-        if (choices[round] === undefined) return this.#stop(trail, wasLive.gate as Live, nowLive.gate as Live);
-      }
-    } else if (was.type === "parallel" && now.type === "parallel") {
-      const parts = was.branches.map(({ node, flow }) => ({
-        old: flow,
-        next: now.branches.find((branch) => branch.node === node)?.flow ?? [],
-        prefix,
-      }));
-      const ends = this.#fanOut(was, now, trail, parts, !this.#past.stuckAt.has(path));
-      if (!ends) return false;
-      for (const end of ends) trail.join(end);
-      this.#joined(now, path, trail, ends);
-    } else if (was.type === "forEach" && now.type === "forEach") {
-      return this.#forEach(was, now, path, trail);
-    }
-    return true;
   }
 }

@@ -1,5 +1,5 @@
 // What a run held at each point, as seen from one branch or item: never what a sibling wrote.
-import type { ForEachShape, ParallelShape } from "../workflow/shape.js";
+import type { NodeShape } from "../workflow/shape.js";
 
 export interface Held {
   value: unknown;
@@ -12,10 +12,10 @@ export interface Held {
 export class Holdings {
   readonly outer: Holdings | undefined;
   /** The node whose branch or item this is. */
-  readonly node: ParallelShape | ForEachShape | undefined;
+  readonly node: NodeShape | undefined;
   readonly #versions = new Map<string, Held[]>();
 
-  constructor(outer?: Holdings, node?: ParallelShape | ForEachShape) {
+  constructor(outer?: Holdings, node?: NodeShape) {
     this.outer = outer;
     this.node = node;
   }

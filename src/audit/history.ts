@@ -1,0 +1,148 @@
+// A run's audit, folded entry by entry. The graph's state cannot serve: it lacks what a paused or failed branch has done.
+
+import { type Decision, type IssueChange, type OpenIssue, stillOpen } from "../state/notes.js";
+import type { Driver } from "../storage/driver.js";
+import type { Shape } from "../workflow/shape.js";
+import { type Entry, listShapes, loadAudit } from "./entries.js";
+import { appendPath, type PackedPaths, unpackPaths } from "./packed-paths.js";
+import { type Position, Walk } from "./walk.js";
+
+/** Raise it with any change to `Fold` or to `add`. A fold of another version is made again from the audit. */
+const FOLD_VERSION = 1;
+
+/** A history as it is stored with its run. */
+export interface Fold {
+  version: number;
+  /** The last entry that it covers, and the last that holds a shape. */
+  seq: number;
+  shapeSeq: number;
+  offline: boolean;
+  decisions: Decision[];
+  openIssues: IssueChange[];
+  /** In the order in which they ended. */
+  completed: PackedPaths;
+  remaining: string[];
+  failures: Map<string, number>;
+  /** What a failed step said stands only until the step ends again. */
+  lastWords: Map<string, { decisions: Decision[]; openIssues: OpenIssue[] }>;
+  positions: Map<string, Position>;
+}
+
+export interface Summary extends Pick<Fold, "seq" | "offline" | "decisions" | "remaining"> {
+  openIssues: OpenIssue[];
+  completed: string[];
+  failures: Record<string, number>;
+}
+
+export class History {
+  readonly #fold: Fold;
+
+  constructor(entries: Entry[] = [], stored?: Fold) {
+    this.#fold = structuredClone(stored) ?? {
+      ...{ version: FOLD_VERSION, seq: 0, shapeSeq: 0, offline: false },
+      ...{ decisions: [], openIssues: [], completed: [], remaining: [] },
+      ...{ failures: new Map(), lastWords: new Map(), positions: new Map() },
+    };
+    for (const entry of entries) this.add(entry);
+  }
+
+  get positions(): ReadonlyMap<string, Position> {
+    return this.#fold.positions;
+  }
+
+  get shapeSeq(): number {
+    return this.#fold.shapeSeq;
+  }
+
+  /** Entries come in the audit's order, with none left out. */
+  add(entry: Entry): void {
+    const fold = this.#fold;
+    fold.seq += 1;
+    if ("shape" in entry) fold.shapeSeq = fold.seq;
+    if ("executor" in entry && entry.executor === "offline") fold.offline = true;
+    switch (entry.kind) {
+      case "step":
+        if (entry.status === "needs_review") fold.positions.set(entry.step, { status: "draft" });
+        else this.#complete(entry.step);
+        fold.lastWords.delete(entry.step);
+        for (const resolved of entry.resolves ?? []) fold.openIssues.push({ resolved });
+        this.#addNotes(entry);
+        break;
+      case "answer":
+        if (entry.action !== "reject" && fold.positions.get(entry.step)?.status === "draft") this.#complete(entry.step);
+        break;
+      case "merge":
+        this.#addNotes(entry);
+        break;
+      case "route":
+        fold.positions.set(entry.step, {
+          choice: entry.choice,
+          choices: (fold.positions.get(entry.step)?.choices ?? 0) + 1,
+        });
+        break;
+      case "error": {
+        const { step, decisions = [], openIssues = [] } = entry;
+        fold.failures.set(step, (fold.failures.get(step) ?? 0) + 1);
+        fold.lastWords.set(step, { decisions, openIssues });
+      }
+    }
+  }
+
+  #complete(path: string): void {
+    const { positions, completed } = this.#fold;
+    if (positions.get(path)?.status !== "completed") appendPath(completed, path);
+    positions.set(path, { status: "completed" });
+  }
+
+  #addNotes({ decisions = [], openIssues = [] }: { decisions?: Decision[]; openIssues?: OpenIssue[] }): void {
+    for (const decision of decisions) this.#fold.decisions.push(decision);
+    for (const issue of openIssues) this.#fold.openIssues.push(issue);
+  }
+
+  /** What to store. Of the positions it keeps only those that can matter again: none of a past round, for one. */
+  toFold({ flow }: Shape): Fold {
+    const walk = new Walk(this.positions);
+    const remaining = [...new Set(walk.follow(flow).remaining)];
+    const kept = [...this.positions].filter(([path, { status }]) => status === "draft" || walk.paths.has(path));
+    return { ...this.#fold, remaining, positions: new Map(kept), openIssues: stillOpen(this.#fold.openIssues) };
+  }
+}
+
+export function summariseFold(fold: Fold): Summary {
+  const notes = [fold, ...fold.lastWords.values()];
+  return {
+    seq: fold.seq,
+    offline: fold.offline,
+    decisions: notes.flatMap(({ decisions }) => decisions),
+    openIssues: stillOpen(notes.flatMap(({ openIssues }) => openIssues)),
+    completed: unpackPaths(fold.completed),
+    remaining: fold.remaining,
+    failures: Object.fromEntries(fold.failures),
+  };
+}
+
+interface Folded {
+  thread: number;
+  seq: number;
+  state: { history?: Fold };
+}
+
+const findFold = ({ state }: Folded): Fold | undefined =>
+  state.history?.version === FOLD_VERSION ? state.history : undefined;
+
+/** Reads only the entries that the run's stored fold does not cover. */
+export async function loadHistory(driver: Driver, run: Folded): Promise<History> {
+  const stored = findFold(run);
+  if (stored?.seq === run.seq) return new History([], stored);
+  return new History(await loadAudit(driver, run.thread, false, { after: stored?.seq, upTo: run.seq }), stored);
+}
+
+/** The run's fold as of now, without the workflow's code. Gives nothing if the run has just been erased. */
+export async function loadFold(driver: Driver, run: Folded): Promise<Fold | undefined> {
+  const stored = findFold(run);
+  if (stored?.seq === run.seq) return stored;
+  const history = await loadHistory(driver, run);
+  const upTo = history.shapeSeq;
+  const [shape] = listShapes(await loadAudit(driver, run.thread, false, { after: upTo - 1, upTo }));
+  return shape && history.toFold(shape);
+}

@@ -1,0 +1,29 @@
+// A path names one execution of a node, such as `perVendor[3]/extract`. Only this file takes paths apart.
+
+export interface Segment {
+  name: string;
+  /** The round or item, if the segment is a loop. */
+  index?: number;
+}
+
+const LOOP = /\[(\d+)\]\//g;
+
+/** `"perVendor[3]/extract"` gives `[{ name: "perVendor", index: 3 }, { name: "extract" }]`. */
+export function parsePath(path: string): Segment[] {
+  return path.split("/").map((segment) => {
+    const [name = "", index] = segment.split("[");
+    return index === undefined ? { name } : { name, index: Number.parseInt(index, 10) };
+  });
+}
+
+/** The loops around a path, outermost first: `"perVendor[3]/extract"` gives `[["perVendor", 3, "extract"]]`. */
+export function listLoops(path: string): [loop: string, index: number, rest: string][] {
+  return Array.from(path.matchAll(LOOP), ({ 0: found, 1: index, index: at }) => [
+    path.slice(0, at),
+    Number(index),
+    path.slice(at + found.length),
+  ]);
+}
+
+/** What the paths within one round or item start with. */
+export const formatPrefix = (loop: string, index: number): string => `${loop}[${index}]/`;
