@@ -84,6 +84,43 @@ describe("with no model", () => {
     expect((await graph.invoke({ topic: "Otters", sources })).claims).toEqual(facts);
   });
 
+  test("keeps a tag that the source shows as code", async () => {
+    const warning = "Never render a `<script>` element.";
+    const result = await graph.invoke({ topic: "Otters", sources: [...facts, warning] });
+    expect(result.article).toContain(warning);
+  });
+
+  test.each(["## Are otters free?\n\n", "Are otters free to watch? "])(
+    "leaves out the bare answer to %j",
+    async (question) => {
+      const result = await graph.invoke({ topic: "Otters", sources: [...facts, `${question}No. The plan is $5.`] });
+      expect(result.claims).toEqual(facts);
+      expect(result.article).not.toMatch(/\$5|\?/);
+    },
+  );
+
+  test("writes whole Japanese sentences, and counts their words", async () => {
+    const sentences = [
+      "カワウソは川の近くの巣穴で眠ります。",
+      "カワウソは魚や小さなカニを食べます。",
+      "若いカワウソは生後十週で泳ぎ始めます。",
+      "カワウソは石に匂いを付けて縄張りを示します。",
+      "カワウソの毛皮はとても密度が高いです。",
+    ];
+    const result = await graph.invoke({ topic: "カワウソ", targetWordCount: 55, sources: sentences.join("") });
+    expect(result).toMatchObject({ claims: sentences, article: `# カワウソ\n\n${sentences.join("")}`, openIssues: [] });
+    const segments = [...new Intl.Segmenter("ja", { granularity: "word" }).segment(sentences.join(""))];
+    expect(result.draftWordCount).toBe(segments.filter((part) => part.isWordLike).length);
+  });
+
+  test.each([
+    ["unclosed quotes", "“".repeat(40_000)],
+    ["unclosed comments", "<!--".repeat(40_000)],
+    ["an open fence", `\`\`\`${"\n".repeat(200_000)}`],
+  ])("reads the prose before %s", async (_, rest) => {
+    expect((await graph.invoke({ topic: "Otters", sources: `${facts.join(" ")}\n\n${rest}` })).claims).toEqual(facts);
+  });
+
   test("leaves out a source on another subject", async () => {
     const result = await graph.invoke({
       ...sample,

@@ -2,6 +2,9 @@
 import type { Length, Passages, Review } from "./state.js";
 import { countWords, distinct, overlap, sentencesOf, termsOf } from "./words.js";
 
+/** A claim has fewer words than this. */
+export const CLAIM_WORDS = 25;
+
 export function slackOf(target: number): number {
   return Math.max(15, Math.round(target / 10));
 }

@@ -1,9 +1,10 @@
 import { handoff } from "langgraph-baton";
-import { lengthFor, reviewOf } from "./quality.js";
-import { editDraft, settleEdit } from "./rules/edit.js";
-import { CLAIM_WORDS, keyClaims, passagesFor } from "./rules/research.js";
-import { paragraphsOf } from "./rules/sources.js";
+import { settleEdit } from "./edits.js";
+import { CLAIM_WORDS, lengthFor, reviewOf } from "./quality.js";
+import { editDraft } from "./rules/edit.js";
+import { keyClaims } from "./rules/research.js";
 import { writeDraft } from "./rules/write.js";
+import { passagesFor, readSources } from "./sources.js";
 import { state } from "./state.js";
 import { countWords, distinct, overlap } from "./words.js";
 
@@ -22,7 +23,7 @@ ${CLAIM_WORDS} words. If there are sources, use them alone. Give fewer than five
       return handoff({ status: "failed", reason });
     }
     const openIssues = overlap(topic, texts.join(" ")) > 0 ? [] : [`The texts given never mention "${topic}".`];
-    return handoff({ output: { findings: keyClaims(topic, paragraphsOf(texts, topic)) }, openIssues });
+    return handoff({ output: { findings: keyClaims(topic, readSources(texts, topic)) }, openIssues });
   },
 });
 
@@ -48,7 +49,7 @@ export const pickPassages = state.step("pickPassages", {
   refs: ["sources?"],
   writes: ["passages", "length"],
   run: async ({ topic, claims, targetWordCount, sources }) => {
-    const paragraphs = paragraphsOf([(await sources?.load()) ?? []].flat(), topic);
+    const paragraphs = readSources([(await sources?.load()) ?? []].flat(), topic);
     const passages = passagesFor(claims, paragraphs, targetWordCount * 1.5);
     return { passages, length: lengthFor(targetWordCount, claims, passages) };
   },

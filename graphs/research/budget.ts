@@ -70,7 +70,7 @@ export function fitSummary({ evidence, ...notes }: Notes): { summary: Summary; c
     .map(({ standard, quotes }) => `Only the name of ${standard} fits as its quote. In full: ${quotes[0]}`);
   if (leftOut.length > 0) cuts.push(`Also uncertain: ${clip(leftOut.join("; "), 400)}`);
 
-  // Only markup inside a standard's very name can leave it too long by now.
+  // Only a quote that does not spell out its standard can leave it too long by now.
   const summary = build();
   for (const claim of summary.compliance.toSorted((a, b) => b.quote.length - a.quote.length)) {
     if (countTokens(summary) <= SUMMARY_TOKENS) break;

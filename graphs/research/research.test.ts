@@ -18,6 +18,28 @@ describe("with no model", () => {
     expect(openIssues).toEqual([]);
   });
 
+  test.each(
+    [
+      [
+        "Acme is SOC 2 certified. Customers in the process of getting SOC 2 can ask for our report.",
+        ["Acme is SOC 2 certified."],
+        [],
+      ],
+      ["This page is for teams exploring HIPAA apps.", [], []],
+      ["GDPR shaped every table in our schema.", [], ["GDPR unclear"]],
+      ["Never render a `<script>` element. We comply with GDPR.", ["We comply with GDPR."], []],
+      ["We are [ISO 27001](/iso.html) certified. More &amp; more.", ["We are [ISO 27001](/iso.html) certified."], []],
+      [`We comply with GDPR.\n\n${"“".repeat(40_000)}`, ["We comply with GDPR."], []],
+      [`We comply with GDPR.\n\n${"<!--".repeat(40_000)}`, ["We comply with GDPR."], []],
+      [`We comply with GDPR.\n\n\`\`\`${"\n".repeat(200_000)}`, ["We comply with GDPR."], []],
+    ].map(([page, quotes, doubts]) => ({ page, quotes, doubts })),
+  )("quotes what is plain, and no more, in $page", async ({ page, quotes, doubts }) => {
+    const pages = { pricing: "Pro is $9/month.", deployment: "Acme is SaaS.", compliance: page };
+    const [summary] = (await graph.invoke({ vendors: [vendor("Acme", pages)] })).summaries;
+    expect(summary.compliance.map(({ quote }) => quote)).toEqual(quotes);
+    expect(summary.uncertain).toEqual(doubts);
+  });
+
   test.each([
     [[], /at least one vendor/],
     [[vendor(" ", {})], /Give the vendor a name/],
@@ -34,6 +56,10 @@ describe("with no model", () => {
     ["Pay as you go. A free plan is coming soon.", "usage-based"],
     ["Your bill is based on the resources you consume. Contact us for pricing.", "usage-based; custom quotes"],
     ["Storage is $0.02 per GB.", "lists $0.02 per GB; usage-based"],
+    [
+      "## Discontinued plans\n\n### Hobby\n\nThe free tier has 1 GB, then $5/month.\n\n## Plans\n\nPro is $9/month.",
+      "lists $9/month",
+    ],
     ["Our customers love us, and send 100 requests per second.", "unknown"],
   ])("reads the pricing in %j", async (pricingPage, signal) => {
     expect((await readPricing.invoke({ name: "Acme", pricingPage })).output.pricing.signal).toBe(signal);

@@ -1,8 +1,9 @@
 import { handoff } from "langgraph-baton";
 import { fitSummary } from "./budget.js";
-import { checkClaims, claimsOn } from "./rules/claims.js";
-import { deploymentOn } from "./rules/deployment.js";
-import { pricingOn } from "./rules/pricing.js";
+import { checkClaims } from "./quotes.js";
+import { findClaims, findDoubts } from "./rules/claims.js";
+import { findDeployment } from "./rules/deployment.js";
+import { findPricing } from "./rules/pricing.js";
 import { state } from "./state.js";
 import { tableOf } from "./table.js";
 
@@ -31,7 +32,7 @@ export const readPricing = state.agent("readPricing", {
   retry,
   instructions: `Read this vendor's pricing page. As the signal, say in under 15 words how it charges and its
 entry price, or "unknown" if the page does not say. ${LIST_CLAIMS}`,
-  offline: ({ name, pricingPage }) => ({ pricing: pricingOn(pricingPage), claims: claimsOn(pricingPage, name) }),
+  offline: ({ name, pricingPage }) => ({ pricing: findPricing(pricingPage), claims: findClaims(pricingPage, name) }),
 });
 
 export const readDeployment = state.agent("readDeployment", {
@@ -41,8 +42,8 @@ export const readDeployment = state.agent("readDeployment", {
   instructions: `Read this vendor's deployment page. List the deployment models that it offers today, or none if the
 page does not say. ${LIST_CLAIMS}`,
   offline: ({ name, deploymentPage }) => ({
-    deployment: deploymentOn(deploymentPage),
-    claims: claimsOn(deploymentPage, name),
+    deployment: findDeployment(deploymentPage),
+    claims: findClaims(deploymentPage, name),
   }),
 });
 
@@ -51,7 +52,7 @@ export const readCompliance = state.agent("readCompliance", {
   writes: ["claims"],
   retry,
   instructions: `Read this vendor's compliance page. ${LIST_CLAIMS}`,
-  offline: ({ name, compliancePage }) => ({ claims: claimsOn(compliancePage, name) }),
+  offline: ({ name, compliancePage }) => ({ claims: findClaims(compliancePage, name) }),
 });
 
 export const checkQuotes = state.step("checkQuotes", {
@@ -60,8 +61,10 @@ export const checkQuotes = state.step("checkQuotes", {
   writes: ["evidence", "doubts"],
   run: async ({ claims, vendor }) => {
     const { name, pages } = await vendor.load();
-    const { dropped, ...output } = checkClaims(claims, [pages.compliance, pages.deployment, pages.pricing], name);
-    return handoff({ output, openIssues: dropped });
+    const texts = [pages.compliance, pages.deployment, pages.pricing];
+    const { evidence, dropped } = checkClaims(claims, texts, name);
+    const claimed = evidence.map(({ standard }) => standard);
+    return handoff({ output: { evidence, doubts: findDoubts(texts, name, claimed) }, openIssues: dropped });
   },
 });
 
@@ -70,8 +73,8 @@ export const summarize = state.step("summarize", {
   writes: ["summary"],
   run: ({ name, emptyPages, pricing, deployment, evidence, doubts }) => {
     // Whatever a reader says of an empty page, it did not read it there.
-    const priced = emptyPages.includes("pricing") ? pricingOn("") : pricing;
-    const deployed = emptyPages.includes("deployment") ? deploymentOn("") : deployment;
+    const priced = emptyPages.includes("pricing") ? { signal: "", uncertain: [] } : pricing;
+    const deployed = emptyPages.includes("deployment") ? { models: [], uncertain: [] } : deployment;
     const { summary, cuts } = fitSummary({
       name,
       pricingSignal: priced.signal.trim() || "unknown",

@@ -1,9 +1,7 @@
-// Chooses the sentences and paragraphs of the sources that matter most.
+// Chooses the sentences of the sources that matter most.
+import { CLAIM_WORDS } from "../quality.js";
 import type { Passages } from "../state.js";
 import { countWords, overlap, termsOf } from "../words.js";
-
-/** A claim has fewer words than this. */
-export const CLAIM_WORDS = 25;
 
 /** Such a sentence needs the one before it. */
 const LEANS =
@@ -39,25 +37,4 @@ export function keyClaims(topic: string, paragraphs: Passages): string[] {
       other.score -= 2 * overlap(other.text, terms) ** 2 + (other.paragraph === best.paragraph ? 0.7 : 0);
   }
   return chosen.sort((a, b) => a.order - b.order).map(({ text }) => text);
-}
-
-/** About `words` words, in the sources' order: the claims, then the paragraphs nearest to them in wording. */
-export function passagesFor(claims: string[], paragraphs: Passages, words: number): Passages {
-  const terms = termsOf(claims.join(" "));
-  const ranked = paragraphs
-    .map((sentences) => ({
-      sentences,
-      score: overlap(sentences.join(" "), terms) + Number(sentences.some((one) => claims.includes(one))),
-    }))
-    .sort((a, b) => b.score - a.score);
-  const kept = new Set(claims);
-  let room = words;
-  for (const sentence of ranked.flatMap(({ sentences }) => sentences)) {
-    if (room <= 0 || countWords(sentence) > words) continue;
-    kept.add(sentence);
-    room -= countWords(sentence);
-  }
-  return paragraphs
-    .map((sentences) => sentences.filter((one) => kept.has(one)))
-    .filter((sentences) => sentences.length > 0);
 }

@@ -1,6 +1,6 @@
 // Drafts from the passages' own sentences, in their own order, so nothing is invented.
 import type { Length, Passages, Review } from "../state.js";
-import { countWords, overlap } from "../words.js";
+import { countWords, joinSentences, overlap } from "../words.js";
 
 interface Brief {
   claims: string[];
@@ -37,7 +37,7 @@ export function writeDraft(topic: string, { claims, passages, length, draft, rev
     }
   }
   return paragraphs
-    .map((sentences) => sentences.filter((one) => kept.has(one)).join(" "))
+    .map((sentences) => joinSentences(sentences.filter((one) => kept.has(one))))
     .filter(Boolean)
     .join("\n\n");
 }

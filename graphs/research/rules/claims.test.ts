@@ -12,6 +12,7 @@ async function claimed(page) {
 const claims = {
   "in any spelling": [
     ["Acme is SOC2 certified.", SOC],
+    ["We have our SOC2 Type 2.", SOC],
     ["We hold a SOC-2 Type II report.", SOC],
     ["We complete SOC 1, 2 and 3 audits every year.", SOC],
     ["Acme maintains SOC 1/2/3 reports.", SOC],
@@ -179,7 +180,13 @@ const others = {
     "Our hosting partners hold:\n\n- SOC 2\n- ISO 27001",
     "| Subprocessor | Certificates |\n|---|---|\n| Mailbird | SOC 2 certified |",
   ],
-  "a mere likeness": ["Our controls are aligned with ISO 27001.", "We follow SOC 2 principles."],
+  "a mere likeness": [
+    "Our controls are aligned with ISO 27001.",
+    "We follow SOC 2 principles.",
+    "Acme meets most SOC 2 criteria.",
+    "We maintain a list of SOC 2 auditors.",
+    "We completed a gap analysis against ISO 27001.",
+  ],
   "hidden text": [
     "---\ntitle: We are SOC 2 certified\n---\n",
     "<!-- We are HIPAA compliant. -->",

@@ -1,95 +1,114 @@
-// Finds a page's compliance claims, and checks anyone's claims against the pages.
-import { type Claim, type Evidence, standard as standards } from "../state.js";
-import type { Span } from "./clauses.js";
-import { type Finding, findingsOn } from "./findings.js";
+// Finds what a page plainly claims, denies or plans. All else is unclear.
+import { SPELLINGS } from "../standards.js";
+import { type Claim, type Standard, standard as standards } from "../state.js";
+import { anyOf, NO, NOT, PLAN, splitClauses, YES } from "./cues.js";
+import { readStatements, type Statement } from "./page.js";
+import { isClaim } from "./wordings.js";
 
-const DOUBTS: Partial<Record<Finding["verdict"], string>> = {
-  "a denial": "denied",
-  "a plan": "only planned",
-  "about a third party": "only a third party's",
-};
+/** `by` is the other statement that a claim needs: its list's lead, its row's tick or its question's answer. */
+type Verdict = { is: "claimed" | "denied" | "only planned" | "unclear"; by?: Statement };
+type Finding = Verdict & { standard: Standard; statement: Statement };
 
-function byRank(a: Finding, b: Finding): number {
-  return a.rank - b.rank;
+const WE = /\b(?:we|our)\b/i;
+const AUDIENCE = anyOf("you, your, customers?, teams?, users?, companies, organi[sz]ations");
+const OTHERS = anyOf("providers?, vendors?, partners?, sub-?processors?, suppliers?, data ?cent(?:er|re)s?");
+const CREDENTIALS = /^(?:our |security )?(?:certifications|attestations|compliance)(?: and \w+)?:?$|\bplan includes:$/i;
+const CONFIRMS = /^(?:yes\b|we (?:is|are) (?:certified|audited)(?! (?:for|to))|we ha(?:s|ve) achieved Type II)/i;
+
+/** Rewrites a text in the terms that the wordings use. */
+function buildMarker(vendor: string, standard: Standard): (text: string) => string {
+  const [first = "we", ...rest] = vendor.replace(/^the /i, "").match(/[\p{L}\d]+/gu) ?? [];
+  const others = rest.map((word) => `(?:[ .-]${word})?`).join("");
+  const spelled = `(?:${first}|${first.charAt(0).toUpperCase()}${first.slice(1)})${others}`;
+  // A template's tag at the start of a sentence stands for the product's name.
+  const name = new RegExp(`(?<![\\p{L}\\d])${spelled}('s)?(?![\\p{L}\\d])|^\\{[{%][^{}]*\\}+`, "gu");
+  return (text) =>
+    standards.options
+      .reduce((marked, one) => marked.replace(SPELLINGS[one], one === standard ? "§" : "¤"), text.replace(/[§¤]/g, ""))
+      .replace(name, (_, owns) => (owns ? "our" : "we"));
 }
 
-/** The plainest claim that the page makes to each standard. */
-export function claimsOn(page: string, vendor: string): Claim[] {
-  const found = findingsOn(page, vendor)
-    .filter(({ verdict }) => verdict === "a claim")
-    .sort(byRank);
-  return standards.options.flatMap((standard) => {
-    const quote = found.find((finding) => finding.standard === standard)?.quotes[0];
-    return quote ? [{ standard, quote }] : [];
-  });
+function findObjection(text: string): Verdict | undefined {
+  if (PLAN.test(text)) return { is: "only planned" };
+  return NOT.test(text) ? { is: "denied" } : undefined;
 }
 
-/** Where the quote's words stand in the page. Only the white space between them may differ. */
-function placesOf(quote: string, page: string): Span[] {
-  const [first = "", ...rest] = quote.trim().split(/\s+/);
-  const places: Span[] = [];
-  for (let start = page.indexOf(first); first && start >= 0; start = page.indexOf(first, start + 1)) {
-    let end = start + first.length;
-    const matches = rest.every((word) => {
-      const gap = end;
-      while (/\s/.test(page.charAt(end))) end++;
-      const found = end > gap && page.startsWith(word, end);
-      end += word.length;
-      return found;
-    });
-    if (matches) places.push([start, end]);
-  }
-  return places;
+/** A heading or a question claims nothing, unless the next words say yes to it. */
+function judgeByAnswer(question: string, next: Statement | undefined, mark: (text: string) => string): Verdict {
+  const answer = mark(next?.text ?? "");
+  const aboutVendor = /^(?:(?:is|are|do|does) (?:we|you) |§\W*$)/i.test(question) && !/\b(?:need|plan)/.test(question);
+  if (!next || !aboutVendor || answer.includes("¤")) return { is: "unclear" };
+  if (NO.test(answer) && question.endsWith("?")) return { is: "denied" };
+  return CONFIRMS.test(answer) && !findObjection(answer) ? { is: "claimed", by: next } : { is: "unclear" };
 }
 
-/** Judges a quote where it stands, so that "SOC 2 certified" cut from "not SOC 2 certified" is still a denial. */
-function check({ standard, quote }: Claim, pages: { text: string; findings: Finding[] }[]): Finding[] | string {
-  const placed = pages.map(({ text, findings }) => ({ places: placesOf(quote, text), findings }));
-  if (placed.every(({ places }) => places.length === 0)) return "is not in the pages";
-  const named = placed.flatMap(({ places, findings }) =>
-    findings.filter(
-      (one) => one.standard === standard && places.some(([from, to]) => from <= one.name[0] && one.name[1] <= to),
-    ),
+/** A bare name says what its row or its list's lead says. */
+function judgeBySetting(statement: Statement, mark: (text: string) => string, isLaw: boolean): Verdict {
+  const { lead, peers, header, linked, headings } = statement;
+  const intro = mark(lead?.text ?? "");
+  if (OTHERS.test(`${intro} ${header?.[0]?.text ?? ""} ${headings}`)) return { is: "unclear" };
+  const tick = peers.find(({ text }) => YES.test(text) && !findObjection(text));
+  if (tick) return { is: "claimed", by: tick };
+  const objection = findObjection(
+    `${peers.map(({ text }) => text).join(" ")} ${/:$/.test(intro) || lead?.kind === "heading" ? intro : ""}`,
   );
-  const sound = named.filter(({ verdict }) => verdict === "a claim");
-  if (sound.length > 0) return sound;
-  const objection = named.find(({ verdict }) => verdict !== "unclear");
-  if (objection) return `is ${objection.verdict}`;
-  return named.length > 0 ? named : "does not name it in the text of the page";
+  if (objection || peers.length > 0 || !lead) return objection ?? { is: "unclear" };
+  const listed = intro.endsWith(":") && isClaim(`${intro.slice(0, -1)} §`, isLaw);
+  return listed || (CREDENTIALS.test(intro) && !linked) ? { is: "claimed", by: lead } : { is: "unclear" };
 }
 
-/** Keeps a claim for each standard that has a sound quote. `dropped` explains each quote that is not. */
-export function checkClaims(
-  claims: Claim[],
-  texts: string[],
-  vendor: string,
-): { evidence: Evidence[]; doubts: string[]; dropped: string[] } {
-  const pages = texts.map((text) => ({ text, findings: findingsOn(text, vendor) }));
-  const dropped = new Set<string>();
-  const sound = claims.flatMap((claim) => {
-    const result = check(claim, pages);
-    if (typeof result !== "string") return result;
-    const quote = claim.quote.length > 160 ? `${claim.quote.slice(0, 160)}...` : claim.quote;
-    dropped.add(
-      `${vendor}: dropped a claim to ${claim.standard}, because its quote ${result}: ${JSON.stringify(quote)}`,
-    );
-    return [];
-  });
-  sound.sort(byRank);
+function findMentions(statements: Statement[], vendor: string, standard: Standard): Finding[] {
+  const mark = buildMarker(vendor, standard);
+  const isLaw = standard === "HIPAA" || standard === "GDPR";
 
-  const evidence: Evidence[] = [];
-  const doubts: string[] = [];
-  for (const standard of standards.options) {
-    const best = sound.find((finding) => finding.standard === standard);
-    const verdicts = pages.flatMap(({ findings }) =>
-      findings.filter((one) => one.standard === standard).map((one) => one.verdict),
-    );
-    if (best) {
-      evidence.push({ standard, quotes: best.quotes });
-      if (verdicts.includes("a denial") || verdicts.includes("a plan")) doubts.push(`${standard} has caveats`);
-    } else if (verdicts.length > 0 || claims.some((claim) => claim.standard === standard)) {
-      doubts.push(`${standard} ${verdicts.map((verdict) => DOUBTS[verdict]).find(Boolean) ?? "unconfirmed"}`);
-    }
+  function judge(statement: Statement, text: string, clause: string, next?: Statement): Verdict | undefined {
+    if (statement.kind === "heading" || text.endsWith("?")) return judgeByAnswer(text, next, mark);
+    // A denial or a plan is the vendor's only if the vendor, or the standard itself, is its subject.
+    const objection = findObjection(clause);
+    if (objection && /^(?:(?:while|although|with|not) )?(?:we\b|our (?:own |first )?[§¤]|[§¤])/i.test(clause))
+      return objection;
+    if (AUDIENCE.test(clause.split("§", 1)[0] ?? "") && !WE.test(clause) && !isClaim(clause, isLaw)) return undefined;
+    if (objection || OTHERS.test(statement.headings)) return { is: "unclear" };
+    if (isClaim(clause, isLaw) && !statement.linked) return { is: "claimed" };
+    const isBare =
+      /^§(?:[ -](?:certified|compliant|compliance|certification|report|available))?(?:,.*| \(.*\))?$/i.test(text);
+    return isBare ? judgeBySetting(statement, mark, isLaw) : { is: "unclear" };
   }
-  return { evidence, doubts, dropped: [...dropped] };
+
+  return statements.flatMap((statement, index) => {
+    if (statement.text.search(SPELLINGS[standard]) < 0) return [];
+    const text = mark(statement.text);
+    return splitClauses(text).flatMap((clause) => {
+      // In "We run on AWS and are certified", the second clause shares the first one's subject.
+      const whole = /^we\b/i.test(text) && /^(?:is|are|has|have|holds?|plans?) /.test(clause) ? `we ${clause}` : clause;
+      const verdict = clause.includes("§") && judge(statement, text, whole, statements[index + 1]);
+      return verdict ? [{ ...verdict, standard, statement }] : [];
+    });
+  });
+}
+
+/** The page's first claim to each standard. A sentence is preferred to a claim that takes two statements. */
+export function findClaims(page: string, vendor: string): Claim[] {
+  const statements = readStatements(page);
+  return standards.options.flatMap((standard) => {
+    const claims = findMentions(statements, vendor, standard).filter(({ is }) => is === "claimed");
+    const best = claims.find(({ by }) => !by) ?? claims[0];
+    if (!best) return [];
+    const { statement, by = statement } = best;
+    const [start, end] = [Math.min(statement.start, by.start), Math.max(statement.end, by.end)];
+    // A quote should not start inside its markup.
+    const opening = /[*_[]*$/.exec(page.slice(Math.max(0, start - 3), start))?.[0] ?? "";
+    return [{ standard, quote: opening + page.slice(start, end) }];
+  });
+}
+
+/** What a reader should know of each standard. It only ever adds a note to a claim, and takes none away. */
+export function findDoubts(pages: string[], vendor: string, claimed: Standard[]): string[] {
+  const statements = pages.flatMap(readStatements);
+  return standards.options.flatMap((standard) => {
+    const verdicts = findMentions(statements, vendor, standard).map(({ is }) => is);
+    const objection = verdicts.find((verdict) => verdict === "denied" || verdict === "only planned");
+    if (claimed.includes(standard)) return objection ? [`${standard} has caveats`] : [];
+    return verdicts.length > 0 ? [`${standard} ${objection ?? "unclear"}`] : [];
+  });
 }

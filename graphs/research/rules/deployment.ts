@@ -1,7 +1,7 @@
 import type { Deployment } from "../state.js";
 import { anyOf } from "./cues.js";
-import { offers } from "./offers.js";
-import { statementsOf } from "./page.js";
+import { isOffered } from "./offers.js";
+import { readStatements } from "./page.js";
 
 const CLOUD = "(?:cloud|AWS|GCP|Azure|Google Cloud|Amazon Web Services)";
 const OWN_CLOUD = anyOf(
@@ -23,9 +23,9 @@ const VENDOR_HOSTED = anyOf(
 );
 const FULLY_MANAGED = anyOf("fully[ -](?:managed|hosted), serverless");
 
-export function deploymentOn(page: string): Deployment {
-  const statements = statementsOf(page);
-  const has = (thing: RegExp): boolean => offers(statements, thing);
+export function findDeployment(page: string): Deployment {
+  const statements = readStatements(page);
+  const has = (thing: RegExp): boolean => isOffered(statements, thing);
   const [ownCloud, selfHosted] = [has(OWN_CLOUD), has(SELF_HOSTED)];
   const managed = ownCloud && has(VENDOR_RUNS);
   const models: Deployment["models"] = [];

@@ -1,25 +1,22 @@
-import { clauseAround } from "./clauses.js";
-import { anyOf, IS_NOT, NO, NOT, YES } from "./cues.js";
+import { NO, NOT, PLAN, splitClauses, YES } from "./cues.js";
 import type { Statement } from "./page.js";
 
-const LATER = anyOf(
-  "planned, plan(?:ning)? to (?:offer|add|support|launch), road ?map, coming, soon, working on, in the future, unlike",
-);
+const isOff = (text: string): boolean => NOT.test(text) || PLAN.test(text);
+
+/** Whether its headings or its list's lead say that it is gone or still to come. */
+export function isShelved({ headings, lead }: Statement): boolean {
+  return isOff(headings) || (lead?.text.endsWith(":") === true && isOff(lead.text.slice(-100)));
+}
 
 /** Whether the page names something as on offer today: not denied, planned or merely asked about. */
-export function offers(statements: Statement[], thing: RegExp): boolean {
-  const verdicts = statements.flatMap(({ kind, text, peers = [], lead, heading }, index) => {
-    const found = thing.exec(text);
-    if (!found) return [];
-    const [start, end] = [found.index, found.index + found[0].length];
-    const [from, to] = clauseAround(text, [start, end]);
-    const [before, after] = [text.slice(Math.max(from, start - 60), start), text.slice(end, Math.min(to, end + 40))];
+export function isOffered(statements: Statement[], thing: RegExp): boolean {
+  return statements.some((statement, index) => {
+    const { kind, text, peers } = statement;
+    if (!thing.test(text) || isShelved(statement)) return false;
     const next = statements[index + 1]?.text ?? "";
-    if (text.endsWith("?")) return [YES.test(next) ? "yes" : "no"];
-    if (kind === "heading") return [NOT.test(next) || LATER.test(`${text} ${next}`) ? "no" : "title"];
-    const crossed = peers.some((peer) => NO.test(peer.text)) && !peers.some((peer) => YES.test(peer.text));
-    const later = LATER.test(`${heading} ${lead?.text ?? ""} ${before} ${after}`);
-    return [crossed || later || NOT.test(before) || IS_NOT.test(after) ? "no" : "yes"];
+    if (text.endsWith("?")) return YES.test(next);
+    if (kind === "heading") return !isOff(`${text} ${next}`);
+    if (peers.some((peer) => NO.test(peer.text)) && !peers.some((peer) => YES.test(peer.text))) return false;
+    return splitClauses(text).some((clause) => thing.test(clause) && !isOff(clause));
   });
-  return verdicts.includes("yes") || (verdicts.includes("title") && !verdicts.includes("no"));
 }

@@ -1,7 +1,7 @@
 import type { Pricing } from "../state.js";
 import { anyOf } from "./cues.js";
-import { offers } from "./offers.js";
-import { type Statement, statementsOf } from "./page.js";
+import { isOffered, isShelved } from "./offers.js";
+import { readStatements, type Statement } from "./page.js";
 
 const SIGNALS: Record<string, RegExp> = {
   "usage-based": anyOf(
@@ -34,32 +34,36 @@ const ASIDE = anyOf(
 );
 
 /** The first price that the page gives for the product itself, in the page's own words. */
-function priceIn(statements: Statement[]): string | undefined {
-  const prices = statements.flatMap(({ text, column = "", peers = [], heading }) =>
-    [...text.matchAll(PRICE)].slice(0, 20).flatMap(({ 0: price, index }) => {
-      const near = text.slice(Math.max(0, index - 80), index + price.length + 20);
-      if (
-        !/[1-9]/.test(price) ||
-        ASIDE.test(`${near} ${peers[0]?.text ?? ""}`) ||
-        /support|add-on|custom/i.test(`${heading} ${column}`) ||
-        /total/i.test(column)
-      )
-        return [];
-      const period = /\b(month|year|hour)/i.exec(column)?.[1]?.toLowerCase();
-      const said = period && !/[a-z]{2}/.test(price) ? `${price}/${period}` : price;
-      const entry = /\b(?:from|start(?:s|ing)? at) $/i.test(text.slice(0, index).slice(-20));
-      const listed = /^(?:price|cost)$/i.test(column) && text === price;
-      const plan = listed || (/\b(?:mo|month|year|yr|seat|user)/i.test(said) && !/\b[GT]i?B\b/.test(said));
-      return [{ said: entry ? `from ${said}` : `lists ${said}`, rank: entry ? 0 : plan ? 1 : text === price ? 2 : 3 }];
-    }),
-  );
+function findPrice(statements: Statement[]): string | undefined {
+  const prices = statements
+    .filter((one) => !isShelved(one))
+    .flatMap(({ text, column = "", peers, headings }) =>
+      [...text.matchAll(PRICE)].slice(0, 20).flatMap(({ 0: price, index }) => {
+        const near = text.slice(Math.max(0, index - 80), index + price.length + 20);
+        if (
+          !/[1-9]/.test(price) ||
+          ASIDE.test(`${near} ${peers[0]?.text ?? ""}`) ||
+          /support|add-on|custom/i.test(`${headings.split(" / ").at(-1)} ${column}`) ||
+          /total/i.test(column)
+        )
+          return [];
+        const period = /\b(month|year|hour)/i.exec(column)?.[1]?.toLowerCase();
+        const said = period && !/[a-z]{2}/.test(price) ? `${price}/${period}` : price;
+        const entry = /\b(?:from|start(?:s|ing)? at) $/i.test(text.slice(0, index).slice(-20));
+        const listed = /^(?:price|cost)$/i.test(column) && text === price;
+        const plan = listed || (/\b(?:mo|month|year|yr|seat|user)/i.test(said) && !/\b[GT]i?B\b/.test(said));
+        return [
+          { said: entry ? `from ${said}` : `lists ${said}`, rank: entry ? 0 : plan ? 1 : text === price ? 2 : 3 },
+        ];
+      }),
+    );
   return prices.sort((a, b) => a.rank - b.rank)[0]?.said;
 }
 
-export function pricingOn(page: string): Pricing {
-  const statements = statementsOf(page);
-  const price = priceIn(statements);
-  const signals = Object.keys(SIGNALS).filter((signal) => offers(statements, SIGNALS[signal] as RegExp));
+export function findPricing(page: string): Pricing {
+  const statements = readStatements(page);
+  const price = findPrice(statements);
+  const signals = Object.keys(SIGNALS).filter((signal) => isOffered(statements, SIGNALS[signal] as RegExp));
   const signal = [...(price ? [price] : []), ...signals].join("; ");
   return { signal: signal || "unknown", uncertain: signal && !price ? ["no entry price found"] : [] };
 }

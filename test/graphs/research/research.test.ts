@@ -137,16 +137,27 @@ Type II audit. GDPR shaped every table in our schema.`;
   test.each([
     ["SOC 2", "Acme is SOC 2 certified.", "is not in the pages"],
     ["SOC 2", "", "is not in the pages"],
-    ["ISO 27001", "ISO 27001 certified", "is a heading"],
-    ["HIPAA", "Acme is not HIPAA compliant.", "is a denial"],
-    ["HIPAA", "HIPAA compliant", "is a denial"],
-    ["GDPR", "Acme has completed a SOC 2", "does not name it"],
   ])("drops a claim to %s quoted as %j, and opens an issue", async (standard, quote, why) => {
     await model({ claims: [{ standard, quote }] });
     const { summaries, openIssues } = await run([acme]);
     expect(summaries[0].compliance).toEqual([]);
     expect(openIssues.map((issue) => issue.text)).toEqual([expect.stringMatching(`Acme.*${standard}.*${why}`)]);
   });
+
+  test.each([
+    ["ISO 27001", "ISO 27001 certified", false],
+    ["GDPR", "every table in our schema", false],
+    ["HIPAA", "HIPAA compliant", true],
+  ])(
+    "keeps a claim to %s quoted as %j, and at most notes what the rules make of it",
+    async (standard, quote, noted) => {
+      await model({ claims: [{ standard, quote }] });
+      const { summaries, openIssues } = await run([acme]);
+      expect(summaries[0].compliance).toEqual([{ standard, quote }]);
+      expect(summaries[0].uncertain.includes(`${standard} has caveats`)).toBe(noted);
+      expect(openIssues).toEqual([]);
+    },
+  );
 
   test.each(["wordy ", "監査報告😀 ", "x"])(
     "stays within the budget when the model writes %j without end",
