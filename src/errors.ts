@@ -1,3 +1,8 @@
+import { shorten } from "./text/wording.js";
+
+/** A refusal quotes what it was given, which can be of any size. */
+const LONGEST_REFUSAL = 8000;
+
 export type BatonErrorCode =
   | "invalid_input"
   | "invalid_answer"
@@ -15,7 +20,7 @@ export class BatonError extends Error {
   readonly code: BatonErrorCode;
 
   constructor(code: BatonErrorCode, message: string, options?: ErrorOptions) {
-    super(message, options);
+    super(shorten(message, LONGEST_REFUSAL), options);
     this.code = code;
   }
 }

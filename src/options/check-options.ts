@@ -1,7 +1,7 @@
 // TypeScript catches a misspelt option, but `tsx` and JavaScript do not, and one that is ignored fails silently.
 import { z } from "zod";
 import { BatonError, type Problem } from "../errors.js";
-import { describeType, didYouMean, quoted } from "../text/wording.js";
+import { describeType, didYouMean, quoted, shorten } from "../text/wording.js";
 
 /**
  * A zod schema for each option. Its description follows "Give " in a refusal. An option may be left out, or be
@@ -26,7 +26,6 @@ export const SIGNAL = z
 
 // A refusal stays short, whatever it was given.
 const MAX_FAULTS = 10;
-const MAX_NAME = 100;
 
 type Wording = (option: string, value: unknown) => string;
 
@@ -60,7 +59,7 @@ export function optionFaults(options: unknown, rules: Rules, word: Wording = asI
   const unknown = Object.keys(given).filter((key) => given[key] !== undefined && !Object.hasOwn(rules, key));
   return [
     ...unknown.slice(0, MAX_FAULTS).map((whole): OptionFault => {
-      const key = whole.slice(0, MAX_NAME);
+      const key = shorten(whole);
       return [
         `has the unknown option "${key}"`,
         `Remove it.${didYouMean(key, known) || ` It takes ${quoted(known)}.`}`,

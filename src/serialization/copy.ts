@@ -8,6 +8,15 @@ export const MAX_BYTES = 80 * 1024 * 1024;
 export const MAX_DEPTH = 256;
 export const TOO_DEEP = `is nested more than ${MAX_DEPTH} levels deep, or contains itself. Flatten it.`;
 
+/** Turning a BigInt into text takes more than linear time. */
+export const MAX_DIGITS = 10_000;
+export const TOO_MANY_DIGITS = "has an integer of more than 10,000 digits, which is the limit. Keep it as text.";
+const TOO_LARGE_INTEGER = 10n ** BigInt(MAX_DIGITS);
+
+export function hasTooManyDigits(value: bigint): boolean {
+  return (value < 0n ? -value : value) >= TOO_LARGE_INTEGER;
+}
+
 /** Its message completes a sentence that starts with the field's name. */
 export class Unstorable extends Error {}
 
@@ -76,7 +85,9 @@ function clone(root: unknown, maxBytes: number, maxDepth: number): { value: unkn
   };
   const visit = (value: unknown, depth: number): unknown => {
     if (typeof value === "string") spend(value.length > maxBytes ? value.length : Buffer.byteLength(value) + 2);
-    else spend(4);
+    else if (typeof value !== "bigint") spend(4);
+    else if (Number.isFinite(maxBytes) && hasTooManyDigits(value)) throw new Unstorable(TOO_MANY_DIGITS);
+    else spend(Math.max(4, value.toString(16).length));
     if (value === null || !["object", "function", "symbol"].includes(typeof value)) return value;
     if (depth >= maxDepth) throw new Unstorable(TOO_DEEP);
     const inner = (item: unknown): unknown => visit(item, depth + 1);

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { binaryOf, isPlainObject, mapValues } from "./copy.js";
-import { anywhere, bytesClassOf, innerSchema, type Schema, zodDefinition } from "./schema.js";
+import { binaryOf, isPlainObject, MAX_DIGITS, mapValues, TOO_MANY_DIGITS, Unstorable } from "./copy.js";
+import { anywhere, bytesClassOf, innerSchema, listOptions, type Schema, zodDefinition } from "./schema.js";
 
 const BEYOND_JSON = new Set(["date", "bigint", "map", "set", "nan"]);
 const needsReviving = anywhere((schema) => BEYOND_JSON.has(zodDefinition(schema).type) || !!bytesClassOf(schema));
@@ -30,9 +30,10 @@ export function revive(schema: Schema, json: unknown): unknown {
     case "date":
       return accepts(isoDate, json) ? new Date(json as string) : json;
     case "bigint":
-      return (typeof json === "string" && /^-?\d+$/.test(json)) || Number.isSafeInteger(json)
-        ? BigInt(json as string)
-        : json;
+      if (!(typeof json === "string" && /^-?\d+$/.test(json)))
+        return Number.isSafeInteger(json) ? BigInt(json as number) : json;
+      if (json.replace("-", "").length > MAX_DIGITS) throw new Unstorable(TOO_MANY_DIGITS);
+      return BigInt(json);
     case "nan":
       return json === "NaN" ? Number.NaN : json;
     case "array":
@@ -56,17 +57,30 @@ export function revive(schema: Schema, json: unknown): unknown {
     case "intersection":
       return revive(def.right, revive(def.left, json));
     case "union":
-      for (const option of def.options) {
-        const revived = revive(option, json);
-        if (accepts(option, revived)) return revived;
-      }
-      return json;
+      return reviveUnion(listOptions(def, json), json);
     default: {
       const bytes = bytesClassOf(schema);
       if (bytes) return accepts(base64, json) ? binaryOf(bytes, Buffer.from(json as string, "base64")) : json;
       return reviveIf(innerSchema(schema), json);
     }
   }
+}
+
+function reviveUnion(options: readonly Schema[], json: unknown): unknown {
+  if (options.length === 1) return reviveIf(options[0], json);
+  let refusal: unknown;
+  for (const option of options) {
+    try {
+      const revived = revive(option, json);
+      if (accepts(option, revived)) return revived;
+    } catch (error) {
+      // What is past a limit for one option may suit another.
+      if (!(error instanceof Unstorable)) throw error;
+      refusal = error;
+    }
+  }
+  if (refusal) throw refusal;
+  return json;
 }
 
 function reviveIf(schema: Schema | null | undefined, json: unknown): unknown {

@@ -16,6 +16,14 @@ export function innerSchema(schema: Schema): Schema | undefined {
   return "innerType" in def ? def.innerType : undefined;
 }
 
+/** The options of a union that could take `value`. Trying them all at each level of a tree would take exponential time. */
+export function listOptions(union: z.core.$ZodUnionDef, value: unknown): readonly Schema[] {
+  if (!("discriminator" in union)) return union.options;
+  const tag = String(union.discriminator);
+  const given = (value as Record<string, string> | null | undefined)?.[tag];
+  return union.options.filter((option) => option._zod.propValues?.[tag]?.has(given));
+}
+
 function childrenOf(schema: Schema): Schema[] {
   const def = zodDefinition(schema);
   const own = def.type === "lazy" ? [innerSchema(schema)] : Object.values(def);
@@ -59,6 +67,22 @@ export const isEndless = remembered((root) => survey(root).endless);
 export const hasTransform = anywhere((schema) => {
   const def = zodDefinition(schema);
   return def.type === "transform" || "transform" in def || (def as { check?: string }).check === "overwrite";
+});
+
+/** The keys that a schema names, at any depth. */
+export function listKeyNames(schema: Schema): string[] {
+  const shapes = [...survey(schema).parts]
+    .map(zodDefinition)
+    .flatMap((def) => (def.type === "object" ? [def.shape] : []));
+  return [...new Set(shapes.flatMap(Object.keys))].sort();
+}
+
+/** Whether a value can have keys of its own choosing, as a record has. */
+export const hasOpenKeys = anywhere((schema) => {
+  const def = zodDefinition(schema);
+  return (
+    def.type === "record" || (def.type === "object" && !!def.catchall && zodDefinition(def.catchall).type !== "never")
+  );
 });
 
 export function hasDefault(schema: Schema): boolean {
