@@ -2,15 +2,15 @@
 
 import { ToolMessage } from "@langchain/core/messages";
 import { errorMessage } from "../errors.js";
-import type { ToolCall } from "../models/call.js";
 import { countTokens } from "../models/tokens.js";
+import type { ToolCall } from "../models/turns.js";
 import type { Values } from "../serialization/copy.js";
 import { toText } from "../serialization/json.js";
 import { admitValue } from "../serialization/parse.js";
 import { elapsedMs } from "../steps/attempts.js";
 import type { Attempt } from "../steps/contract.js";
 import type { Engine } from "../steps/engine.js";
-import { secretsScrubber } from "../steps/inputs.js";
+import { redactCredentials } from "../steps/run-secrets.js";
 import { describeType, quoted } from "../text/wording.js";
 
 import type { Tool } from "./adapt-tool.js";
@@ -44,7 +44,7 @@ export async function runTool(call: ToolCall, tools: Tool[], { ctx, engine, note
   } catch (thrown) {
     ctx.signal.throwIfAborted();
     if (engine.isInterrupt(thrown)) throw thrown;
-    const error = secretsScrubber(ctx.context)(errorMessage(thrown));
+    const error = redactCredentials(errorMessage(thrown), ctx.context);
     [output, text] = [{ error }, `Error: ${error}`];
   }
   note({

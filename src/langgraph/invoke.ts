@@ -3,20 +3,26 @@
 import { randomUUID } from "node:crypto";
 import { Command, CompiledStateGraph } from "@langchain/langgraph";
 import type { Values } from "../serialization/copy.js";
+import { isPlainObject } from "../serialization/copy.js";
 import { seal } from "../serialization/sealed.js";
 import { readDefault } from "../state/field.js";
-import { parseSupplied } from "../state/slots.js";
+import { invalidValueError, parseSupplied } from "../state/slots.js";
+import { RunSecrets } from "../steps/run-secrets.js";
 import type { Runtime } from "../steps/runtime.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import { droppedFields } from "../workflow/lifetimes.js";
+import { findOversizedLists } from "../workflow/limits.js";
 import { getGraph } from "./build-graph.js";
 import { ENGINE, outsideGraph } from "./internals.js";
 import { firstFailure } from "./nodes/parallel.js";
 import type { RunCheckpointer } from "./run-checkpointer.js";
 import { HIDDEN, rootScope, scopeConfig } from "./scope.js";
 
-export function parseInput({ fields, shape }: WorkflowDefinition, raw: unknown): Promise<Values> {
-  return parseSupplied(fields, shape.input, raw, "invalid_input", `The input to "${shape.name}"`);
+export async function parseInput({ fields, shape }: WorkflowDefinition, raw: unknown): Promise<Values> {
+  const subject = `The input to "${shape.name}"`;
+  const oversized = isPlainObject(raw) ? findOversizedLists(shape, raw) : [];
+  if (oversized.length > 0) throw invalidValueError("invalid_input", subject, oversized);
+  return parseSupplied(fields, shape.input, raw, "invalid_input", subject);
 }
 
 /** The first write to a thread, from a parsed input. */
@@ -40,7 +46,7 @@ export function engineOptions(
     recursionLimit: 2 ** 31,
     // Under a limit the engine can skip tasks. `Runtime.limit` holds step bodies back instead.
     maxConcurrency: Number.MAX_SAFE_INTEGER,
-    configurable: { ...configurable, ...scopeConfig(rootScope(runtime)) },
+    configurable: { ...configurable, ...scopeConfig(rootScope({ secrets: new RunSecrets(), ...runtime })) },
   };
 }
 

@@ -1,8 +1,9 @@
 // What an error from a model's client means: whether to ask again, when, and what to tell the user.
+
 import { getRetryable } from "@langchain/core/errors";
 import { parseRetryAfterMs } from "@langchain/core/utils/async_caller";
 import { errorMessage } from "../errors.js";
-import { MASK, scrubber } from "../redaction/scrub.js";
+import { MASK, redactText } from "../redaction/secrets.js";
 import type { RawReply } from "./reply.js";
 import { startOf } from "./tokens.js";
 
@@ -109,10 +110,7 @@ function wordsOf(thrown: unknown, model: object): string {
   for (let depth = 0; depth < 5 && root?.cause instanceof Error; depth++) root = root.cause as ClientError;
   const [own, deepest] = [errorMessage(thrown), errorMessage(root)];
   const keys = Object.entries(model).flatMap(([name, value]) => (/(key|token)$/i.test(name) ? [value] : []));
-  const words = scrubber(
-    keys,
-    8,
-  )(own.includes(deepest) ? own : `${own} (${deepest})`)
+  const words = redactText(own.includes(deepest) ? own : `${own} (${deepest})`, keys, 8)
     .replace(/\bsk-[\w*-]{8,}/g, MASK)
     .replace(/\s*Troubleshooting URL: \S+/g, "")
     .replace(/\s+/g, " ");

@@ -1,144 +1,140 @@
 // Finds copies of sensitive values in text. A run can hold thousands, so a text is scanned once for all of them.
-import { bytesOf, isPlainObject } from "../serialization/copy.js";
-import { MASK } from "./scrub.js";
+import { type KeyNames, listParts, readNumeral, spellNumber, spellText } from "./spellings.js";
 
-/** From this length a spelling is masked in any letter case, and inside words. */
-const LONG = 6;
-/** A sentence or line of this length counts as a copy of the text that it comes from. */
-const PASSAGE = 24;
-const BUCKETS = 2 ** 16;
-const WORD = /[\p{L}\p{N}]/u;
-const NUMERAL = /\d+(?:[.,]\d+)*/g;
-/** Times, dates and the indexes in a step's path are made of numbers that mean something else. */
-const COMPOUND = /\d{4}-\d\d-\d\d(?:T[\d:.]+Z?)?|\d+(?::\d\d)+|\[\d+\]\/|#\d+/;
-const NUMBERS = new RegExp(`${COMPOUND.source}|(${NUMERAL.source})`, "g");
+export const MASK = "[sensitive]";
+
+/** From this length a spelling is masked inside words too. A shorter one must be a whole word. */
+export const LONG = 6;
+/** From this length a spelling is masked in any letter case. */
+const ANY_CASE = 3;
+/** A longer spelling is looked for in pieces, which bounds the work at each place in a text. */
+const PIECE = 64;
+/** A letter or digit, in a script that puts spaces around a name. */
+const WORD = /(?![\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}])[\p{L}\p{N}]/u;
+/** Times, dates, the indexes in a step's path and issues' ids are made of numbers that mean something else. */
+const COMPOUND = /\d{4}-\d\d-\d\d(?:T[\d:.]+Z?)?|\d\d?(?::\d\d){1,2}(?!\d)|\[\d+\]\/|(?<=\S)#\d{1,3}(?!\d)/;
+const NUMBERS = new RegExp(`${COMPOUND.source}|(\\d+(?:[.,]\\d+){0,100})`, "g");
+
+type Span = [start: number, end: number];
 
 /** Lower case of the same length, so that positions carry over. */
-const folded = (text: string): string => text.replaceAll("İ", "i").toLowerCase();
+const foldCase = (text: string): string => text.replaceAll("İ", "i").toLowerCase().replaceAll("ς", "σ");
 const isWordAt = (text: string, at: number): boolean => WORD.test(text[at] ?? "");
-/** In JSON, the "n" of "\n" is no letter. */
-const startsWord = (text: string, at: number): boolean => !isWordAt(text, at - 1) || text[at - 2] === "\\";
+/** The "n" of JSON's "\n" is no letter, and the "0" of a URL's "%20" is no digit. */
+const startsWord = (text: string, at: number): boolean =>
+  !isWordAt(text, at - 1) || text[at - 2] === "\\" || text[at - 3] === "%";
 
-function bucketAt(text: string, at: number): number {
+function hashStart(text: string, at: number): number {
   let hash = 0;
-  for (let index = at; index < at + LONG; index += 1) hash = (hash * 31 + text.charCodeAt(index)) | 0;
-  return hash & (BUCKETS - 1);
-}
-
-/** A numeral as `String(number)` would write it, whichever of "," and "." groups its digits. */
-function readingsOf(numeral: string): string[] {
-  const plain = (text: string): string => (text.includes(".") ? text.replace(/\.?0*$/, "") : text);
-  const readings = [plain(numeral)];
-  if (/^\d{1,3}(,\d{2,3})*,\d{3}(\.\d+)?$/.test(numeral)) readings.push(plain(numeral.replaceAll(",", "")));
-  if (/^\d{1,3}(\.\d{3})+(,\d+)?$/.test(numeral)) readings.push(plain(numeral.replaceAll(".", "").replace(",", ".")));
-  return readings;
+  for (let index = at; index < at + LONG; index += 1) hash = (hash * 31 + text.charCodeAt(index)) & 0x1ffffff;
+  return hash;
 }
 
 export class Secrets {
-  readonly #seen = new Set<string>();
+  /** Most runs never have a text to redact, so a value is not read until one does. */
+  readonly #unread: [value: unknown, names: KeyNames][] = [];
+  readonly #seen = new Set<unknown>();
   readonly #numbers = new Set<string>();
-  readonly #short = new Set<string>();
-  readonly #initials = new Uint8Array(BUCKETS);
-  readonly #long = new Set<string>();
+  readonly #spellings = new Set<string>();
+  /** How the short spellings begin. */
+  readonly #initials = new Set<string>();
   /** The lengths of the long spellings, by a hash of how they begin. */
-  readonly #lengths: (Set<number> | undefined)[] = Array(BUCKETS).fill(undefined);
+  readonly #lengths = new Map<number, Set<number>>();
 
-  add(value: unknown): void {
-    if (typeof value === "string") this.#addText(value);
-    else if (typeof value === "number" || typeof value === "bigint") this.#numbers.add(String(value).replace("-", ""));
-    else if (value instanceof Date) this.add([value.toJSON(), value.toJSON()?.slice(0, 10), String(value)]);
-    else if (value instanceof URL) this.add(value.href);
-    else if (isPlainObject(value)) this.add(Object.values(value));
-    else if (Array.isArray(value) || value instanceof Set || value instanceof Map)
-      for (const item of value) this.add(item);
-    else this.#addText(bytesOf(value)?.toString("base64") ?? "");
+  /** Takes every text, number, date, URL and key of data inside `value` for a secret. */
+  add(value: unknown, names?: KeyNames): this {
+    if (value === undefined || value === MASK || this.#seen.has(value)) return this;
+    this.#seen.add(value);
+    this.#unread.push([value, names]);
+    return this;
   }
 
-  #addText(whole: string): void {
-    if (whole === MASK || this.#seen.has(whole)) return;
-    this.#seen.add(whole);
-    const passages = whole.split(/\n|(?<=[.!?])\s/).filter(({ length }) => length >= PASSAGE);
-    for (const text of [whole, ...passages].map((part) => part.trim())) {
-      if (/^\d{1,5}$/.test(text)) this.#numbers.add(text);
-      else for (const spelling of [text, JSON.stringify(text).slice(1, -1)]) this.#addSpelling(spelling);
+  /** It does not recurse, since a value that was refused may be of any depth. */
+  #read(): void {
+    for (let next = this.#unread.pop(); next; next = this.#unread.pop()) {
+      const [value, names] = next;
+      if (typeof value === "string") for (const text of spellText(value)) this.#index(text);
+      else if (typeof value === "number" || typeof value === "bigint")
+        for (const text of spellNumber(value)) this.#index(text);
+      else for (const part of listParts(value, names)) this.add(part, names);
     }
   }
 
-  #addSpelling(spelling: string): void {
-    if (spelling.length < LONG) {
-      if (!WORD.test(spelling)) return;
-      this.#short.add(spelling);
-      this.#initials[spelling.charCodeAt(0)] = 1;
-      return;
+  #index(spelling: string): void {
+    const isNumber = /^\d+(\.\d+)?$/.test(spelling);
+    if (isNumber) this.#numbers.add(readNumeral(spelling)[0] as string);
+    const folded = foldCase(spelling);
+    if (folded.length >= LONG) {
+      const length = Math.min(folded.length, PIECE);
+      for (let at = 0; at < folded.length; at += PIECE) {
+        const start = Math.min(at, folded.length - length);
+        const hash = hashStart(folded, start);
+        this.#spellings.add(folded.slice(start, start + length));
+        this.#lengths.set(hash, (this.#lengths.get(hash) ?? new Set<number>()).add(length));
+      }
+    } else if (!isNumber && (folded.length >= ANY_CASE || /[\p{L}\p{N}]/u.test(folded))) {
+      this.#spellings.add(folded.length >= ANY_CASE ? folded : spelling);
+      this.#initials.add(folded.charAt(0));
     }
-    const text = folded(spelling);
-    const bucket = bucketAt(text, 0);
-    this.#long.add(text);
-    this.#lengths[bucket] = (this.#lengths[bucket] ?? new Set()).add(text.length);
   }
 
   hasNumber(value: number | bigint): boolean {
-    const digits = String(value).replace("-", "");
-    return this.#numbers.has(digits) || this.#long.has(digits);
+    this.#read();
+    return this.#numbers.has(spellNumber(value)[0] ?? "");
   }
 
-  #longAt(lower: string, at: number): number {
-    let longest = 0;
-    for (const length of this.#lengths[bucketAt(lower, at)] ?? []) {
-      if (length > longest && at + length <= lower.length && this.#long.has(lower.slice(at, at + length)))
-        longest = length;
-    }
-    return longest;
-  }
-
-  #maskLong(text: string): string {
-    const lower = folded(text);
-    let [masked, done] = ["", 0];
-    for (let at = 0; at + LONG <= lower.length; at += 1) {
-      const length = this.#lengths[bucketAt(lower, at)] ? this.#longAt(lower, at) : 0;
-      if (length === 0) continue;
-      masked += text.slice(done, at) + MASK;
-      done = at + length;
-      at = done - 1;
-    }
-    return masked + text.slice(done);
-  }
-
-  #maskShort(text: string, shortest: number): string {
-    let [masked, done] = ["", 0];
-    for (let index = 0; index < text.length; index += 1) {
-      if (!this.#initials[text.charCodeAt(index)] || !startsWord(text, index)) continue;
-      for (let length = LONG - 1; index >= done && length >= shortest; length -= 1) {
-        const word = text.slice(index, index + length);
-        if (word.length < length || !this.#short.has(word) || isWordAt(text, index + length)) continue;
-        masked += text.slice(done, index) + MASK;
-        done = index + length;
+  #findText(text: string, shortest: number, found: Span[]): void {
+    const folded = foldCase(text);
+    const isSecret = (source: string, at: number, length: number): boolean =>
+      length >= shortest && at + length <= source.length && this.#spellings.has(source.slice(at, at + length));
+    for (let at = 0; at < text.length; at += 1) {
+      let longest = 0;
+      for (const length of this.#lengths.get(hashStart(folded, at)) ?? [])
+        if (length > longest && isSecret(folded, at, length)) longest = length;
+      if (longest === 0 && this.#initials.has(folded.charAt(at)) && startsWord(text, at)) {
+        for (let length = 1; length < LONG; length += 1)
+          if (isSecret(length >= ANY_CASE ? folded : text, at, length) && !isWordAt(text, at + length))
+            longest = length;
       }
+      if (longest > 0) found.push([at, at + longest]);
     }
-    return masked + text.slice(done);
   }
 
-  #maskNumbers(text: string, shortest: number): string {
+  #findNumbers(text: string, shortest: number, found: Span[]): void {
     const isSecret = (digits: string): boolean => digits.length >= shortest && this.#numbers.has(digits);
-    return text.replace(NUMBERS, (match, numeral: string | undefined, at: number) => {
-      if (numeral === undefined) return match;
+    // "%2041" is a space and 41.
+    for (const { 1: numeral, index } of text.replace(/%(20|2C|3D)(?=\d)/gi, "   ").matchAll(NUMBERS)) {
+      if (numeral === undefined) continue;
+      const end = index + numeral.length;
       // A few digits amid letters are part of an id or a hash; "41kg" is still a number.
-      const tail = text.slice(at + match.length, at + match.length + 12);
-      const amidLetters = !startsWord(text, at) || /^\p{L}+\d/u.test(tail);
-      if (amidLetters && numeral.length < 4) return match;
-      const readings = readingsOf(numeral);
-      if (readings.some(isSecret)) return MASK;
-      return readings.length > 1 ? match : numeral.replace(/[^,]+/g, (item) => (isSecret(item) ? MASK : item));
-    });
+      if (numeral.length < 4 && (!startsWord(text, index) || /^\p{L}+\d/u.test(text.slice(end, end + 12)))) continue;
+      const readings = readNumeral(numeral);
+      if (readings.some(isSecret)) found.push([index, end]);
+      if (readings.length > 1 || !numeral.includes(",")) continue;
+      for (const { 0: item, index: at } of numeral.matchAll(/[^,]+/g))
+        if (isSecret(item)) found.push([index + at, index + at + item.length]);
+    }
   }
 
   /** `text` with every copy masked. Spellings of fewer than `shortest` characters are left alone. */
-  mask(text: string, shortest: number): string {
-    const maskPart = (part: string): string => {
-      const long = this.#long.size > 0 ? this.#maskLong(part) : part;
-      const short = this.#short.size > 0 && shortest < LONG ? this.#maskShort(long, shortest) : long;
-      return this.#numbers.size > 0 ? this.#maskNumbers(short, shortest) : short;
-    };
-    return text.split(MASK).map(maskPart).join(MASK);
+  redact(text: string, shortest = 1): string {
+    this.#read();
+    const found: Span[] = [];
+    if (this.#spellings.size > 0) this.#findText(text, shortest, found);
+    if (this.#numbers.size > 0) this.#findNumbers(text, shortest, found);
+    if (found.length === 0) return text;
+    // A mask that is there already must stay whole, even if a secret is spelt like a part of it.
+    for (let at = text.indexOf(MASK); at >= 0; at = text.indexOf(MASK, at + 1)) found.push([at, at + MASK.length]);
+    let [redacted, done] = ["", -1];
+    for (const [start, end] of found.sort(([a], [b]) => a - b)) {
+      if (start > done) redacted += text.slice(Math.max(done, 0), start) + MASK;
+      done = Math.max(done, end);
+    }
+    return redacted + text.slice(done);
   }
+}
+
+/** `text` with every copy of anything inside `secrets` masked. */
+export function redactText(text: string, secrets: unknown, shortest = 1): string {
+  return new Secrets().add(secrets).redact(text, shortest);
 }

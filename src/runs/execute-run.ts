@@ -1,11 +1,13 @@
 // Runs a run that this process owns, until it ends, waits, fails or is stopped.
 
 import { loadAudit } from "../audit/entries.js";
+import { listFieldRecords } from "../audit/field-records.js";
 import { type Fold, loadHistory } from "../audit/history.js";
 import { errorMessage, StepError } from "../errors.js";
 import { invokeGraph, readResult } from "../langgraph/invoke.js";
 import { RunCheckpointer } from "../langgraph/run-checkpointer.js";
 import type { Values } from "../serialization/copy.js";
+import { RunSecrets } from "../steps/run-secrets.js";
 import { RunAborted, type Runtime } from "../steps/runtime.js";
 import type { Driver } from "../storage/driver.js";
 import { quoted } from "../text/wording.js";
@@ -39,6 +41,13 @@ function inFlowOrder({ shape, fields }: WorkflowDefinition, asked: RunRecorder["
   return ranked.sort((a, b) => (a.rank < b.rank ? -1 : 1)).map(({ question }) => question);
 }
 
+/** A fact from the input is in every step's sight to the end. Any other field's value may be left only in the audit. */
+function mayLoseSecrets({ shape, sensitive }: WorkflowDefinition): boolean {
+  const isKept = (name: string): boolean =>
+    shape.fields[name]?.layer === "fact" && shape.input.some((slot) => slot.name === name);
+  return ![...sensitive.keys()].every(isKept);
+}
+
 export async function executeRun(
   driver: Driver,
   definition: WorkflowDefinition,
@@ -67,7 +76,9 @@ export async function executeRun(
   const started = !fresh && (await checkpointer.survey()).started;
   const input = started ? undefined : (fresh ?? (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {});
   const answers = Object.fromEntries(state.answers.map((answer) => [answer.id, answer]));
-  const runtime = { ...shared, tenant, recorder, signal: writer.signal };
+  const recall = async (): Promise<Values[]> => (await loadAudit(driver, thread, true)).flatMap(listFieldRecords);
+  const secrets = new RunSecrets(started && mayLoseSecrets(definition) ? recall : undefined);
+  const runtime = { ...shared, tenant, recorder, secrets, signal: writer.signal };
   let result: Values | undefined;
   try {
     await invokeGraph(definition, runtime, checkpointer, { id, input, answers });

@@ -22,8 +22,8 @@ export interface EncodeOptions {
 
 export interface DecodeOptions {
   parts?: ReadonlyMap<string, string>;
-  /** Long texts already decoded, by hash. Text cannot be changed, so all that refers to one can share it. */
-  texts?: Map<string, string>;
+  /** Large parts already decoded, for a reader that changes nothing. Without it only text is shared. */
+  shared?: Map<string, unknown>;
   extend?: (tag: string, payload: unknown) => unknown;
 }
 
@@ -143,7 +143,8 @@ export function encode(value: unknown, options: EncodeOptions = {}): string {
   return encodeAt(value, options, 0);
 }
 
-export function decode(text: string, { parts, extend, texts = new Map() }: DecodeOptions = {}): unknown {
+export function decode(text: string, { parts, extend, shared }: DecodeOptions = {}): unknown {
+  const texts = new Map<string, string>();
   const resolve = (hash: string): unknown => {
     if (texts.has(hash)) return texts.get(hash);
     const stored = parts?.get(hash);
@@ -156,6 +157,11 @@ export function decode(text: string, { parts, extend, texts = new Map() }: Decod
     if (typeof json !== "object" || json === null) return json;
     if (Array.isArray(json)) return json.map(visit);
     const object = json as Values;
+    if (shared && (object.$ === "ref" || object.$ === "runs")) {
+      const key = JSON.stringify(object.v);
+      if (!shared.has(key)) shared.set(key, untag(object.$, visit(object.v)));
+      return shared.get(key);
+    }
     if (typeof object.$ === "string") return untag(object.$, visit(object.v));
     for (const key of Object.keys(object)) object[key] = visit(object[key]);
     return object;

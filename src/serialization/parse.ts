@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { errorMessage } from "../errors.js";
+import { shorten } from "../text/wording.js";
 import { admit, TOO_DEEP, Unstorable } from "./copy.js";
 import { revive } from "./revive.js";
 import type { Schema } from "./schema.js";
@@ -13,22 +14,33 @@ const JSON_FORMS: Record<string, string> = {
   Buffer: " (as JSON, base64 text)",
 };
 
+/** Keeps a value out of the words that refuse it. The name of its field stays. */
+export interface Censor {
+  path(keys: PropertyKey[]): PropertyKey[];
+  text(words: string): string;
+}
+
+const UNCENSORED: Censor = { path: (keys) => keys, text: (words) => words };
+/** It names only types, and masking a word of it would give away a value that is spelt like one. */
+const TYPE_MESSAGE = /^Invalid input: expected \w+, received \w+$/;
+
 /** One sentence for each of zod's first few issues, starting with the place: `"documents.payslip": expected …`. */
-export function describeIssues(name: string, issues: readonly z.core.$ZodIssue[]): string[] {
+export function describeIssues(name: string, issues: readonly z.core.$ZodIssue[], censor = UNCENSORED): string[] {
   const faults = issues.slice(0, 5).map((issue) => {
-    const steps = issue.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`));
-    const place = `${name}${steps.join("")}`.replace(/^\./, "");
+    const steps = censor.path(issue.path).map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`));
+    const place = shorten(`${name}${steps.join("")}`.replace(/^\./, ""));
+    const message = shorten(TYPE_MESSAGE.test(issue.message) ? issue.message : censor.text(issue.message), 500);
     const hint = issue.code === "invalid_type" ? (JSON_FORMS[issue.expected] ?? "") : "";
-    const said = `${issue.message.replace(/^Invalid (input|option): /, "").replace(/\.$/, "")}${hint}.`;
+    const said = `${message.replace(/^Invalid (input|option): /, "").replace(/\.$/, "")}${hint}.`;
     return place === "" ? said : `"${place}": ${said}`;
   });
   return issues.length > 5 ? [...faults, `"${name}" has ${issues.length - 5} more faults.`] : faults;
 }
 
-function faultOf(name: string, error: unknown): string {
+function describeThrow(name: string, error: unknown, censor = UNCENSORED): string {
   if (error instanceof Unstorable) return `"${name}" ${error.message}`;
   if (error instanceof RangeError && error.message.includes("call stack")) return `"${name}" ${TOO_DEEP}`;
-  return `"${name}" made its schema throw: ${errorMessage(error)}.`;
+  return `"${name}" made its schema throw: ${shorten(censor.text(errorMessage(error)), 500)}.`;
 }
 
 /** Gives the run its own copy of a value that needs no parsing. */
@@ -36,16 +48,24 @@ export function admitValue(name: string, value: unknown): Parsed {
   try {
     return { value: admit(value) };
   } catch (error) {
-    return { faults: [faultOf(name, error)] };
+    return { faults: [describeThrow(name, error)] };
   }
 }
 
 /** Parses a value, once, and gives the run its own copy. With `json`, its JSON form is accepted too. */
-export async function parseValue(name: string, schema: Schema, raw: unknown, json = false): Promise<Parsed> {
+export async function parseValue(
+  name: string,
+  schema: Schema,
+  raw: unknown,
+  json = false,
+  censor?: Censor,
+): Promise<Parsed> {
   try {
     const result = await z.safeParseAsync(schema, json ? revive(schema, raw) : raw);
-    return result.success ? admitValue(name, result.data) : { faults: describeIssues(name, result.error.issues) };
+    return result.success
+      ? admitValue(name, result.data)
+      : { faults: describeIssues(name, result.error.issues, censor) };
   } catch (error) {
-    return { faults: [faultOf(name, error)] };
+    return { faults: [describeThrow(name, error, censor)] };
   }
 }

@@ -1,11 +1,12 @@
 import { errorMessage } from "../errors.js";
-import { MASK, scrubber } from "../redaction/scrub.js";
+import { MASK, Secrets } from "../redaction/secrets.js";
 import { fingerprint } from "../serialization/codec.js";
 import { admit, copy } from "../serialization/copy.js";
 import { toText } from "../serialization/json.js";
 import { quoted } from "../text/wording.js";
 import type { Claim, Field, Merge } from "./field.js";
 import { type Decision, type OpenIssue, raiseIssues } from "./notes.js";
+import { findKeyNames } from "./sensitive.js";
 
 /** Who wrote a field's current value. */
 export interface Stamp {
@@ -118,7 +119,8 @@ function byFunction(
     value = admit(merge(copy(claims.map(plainClaim))));
     if (value === undefined) throw new Error("it returned nothing");
   } catch (error) {
-    const reason = scrubber(field.sensitive ? claims.map((claim) => claim.value) : [])(errorMessage(error));
+    const secrets = field.sensitive ? claims.map((claim) => claim.value) : [];
+    const reason = new Secrets().add(secrets, findKeyNames(field.schema)).redact(errorMessage(error));
     const steps = quoted(claims.map(({ step }) => step));
     return {
       code: "merge_conflict",

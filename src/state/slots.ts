@@ -1,12 +1,14 @@
 // A slot is a field as a step or a workflow lists it: "name", or "name?" when it is optional.
 import { z } from "zod";
 import { BatonError } from "../errors.js";
-import { scrubber } from "../redaction/scrub.js";
 import { isPlainObject, type Values } from "../serialization/copy.js";
 import { type Parsed, parseValue } from "../serialization/parse.js";
 import { hasDefault, mayBeOmitted } from "../serialization/schema.js";
-import { describeType, didYouMean, quoted } from "../text/wording.js";
+import { counted, describeType, didYouMean, quoted, shorten } from "../text/wording.js";
 import type { Field, Fields } from "./field.js";
+import { parseField } from "./sensitive.js";
+
+const MAX_UNKNOWN_KEYS = 10;
 
 export interface Slot {
   name: string;
@@ -63,9 +65,12 @@ export async function parseSlots(
   const names = slotNames(slots);
   const keys = names.length > 0 ? quoted(names) : "no keys";
   if (!isPlainObject(raw)) return { faults: [`Expected an object with ${keys}, not ${describeType(raw)}.`] };
-  const faults = Object.keys(raw)
-    .filter((key) => !names.includes(key))
-    .map((key) => `"${key}" is not declared.${didYouMean(key, names) || ` Expected ${keys}.`}`);
+  const unknown = Object.keys(raw).filter((key) => !names.includes(key));
+  const faults = unknown
+    .slice(0, MAX_UNKNOWN_KEYS)
+    .map((key) => `"${shorten(key)}" is not declared.${didYouMean(key, names) || ` Expected ${keys}.`}`);
+  if (unknown.length > faults.length)
+    faults.push(`${counted(unknown.length - faults.length, "more key is", "more keys are")} not declared.`);
   const value: Values = {};
   for (const { name, optional } of slots) {
     const { schema, sensitive } = fields[name] as Field;
@@ -77,8 +82,8 @@ export async function parseSlots(
         continue;
       }
     }
-    const parsed = await parseValue(name, schema, given, from === "caller");
-    if (parsed.faults) faults.push(...(sensitive ? parsed.faults.map(scrubber([given])) : parsed.faults));
+    const parsed = await parseField(name, { schema, sensitive }, given, from === "caller");
+    if (parsed.faults) faults.push(...parsed.faults);
     else if (parsed.value !== undefined) value[name] = parsed.value;
   }
   return faults.length > 0 ? { faults } : { value };

@@ -1,4 +1,5 @@
 // Runs a step's body: its budget, attempts and timeout, and the check of what it returns.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { StepError } from "../errors.js";
 import { countTokens } from "../models/tokens.js";
@@ -9,9 +10,10 @@ import { type OpenIssue, raiseIssues } from "../state/notes.js";
 import { quoted } from "../text/wording.js";
 import { AttemptError, toAttemptError } from "./attempt-error.js";
 import type { Attempt, Body, StepDefinition } from "./contract.js";
-import { bareHandoff, checkHandoff, type Handoff, scrubHandoff } from "./handoff.js";
-import { copyInputs, describeRefs, scrubberFor } from "./inputs.js";
+import { bareHandoff, checkHandoff, type Handoff } from "./handoff.js";
+import { copyInputs, describeRefs } from "./inputs.js";
 import type { StepEntry } from "./recorder.js";
+import { redactError, redactHandoff } from "./run-secrets.js";
 import { type Execution, RunAborted, throwIfAborted } from "./runtime.js";
 
 const MODEL_ATTEMPTS = 3;
@@ -163,7 +165,7 @@ export async function runAttempts(
     }
     if (unused.size > 0) metadata.unused = [...unused];
     if (loaded.size > 0) metadata.loaded = [...loaded];
-    return scrubHandoff(checked.value, scrubberFor(execution, given.values, given.refs, checked.value.output));
+    return redactHandoff(execution, checked.value, given.values, given.refs);
   }
 
   for (;;) {
@@ -181,7 +183,7 @@ export async function runAttempts(
     }
     const { attempts = metadata.executor === "model" ? MODEL_ATTEMPTS : 1, backoffMs = BACKOFF_MS } =
       step.options.retry ?? {};
-    const reason = scrubberFor(execution, given.values, given.refs)(previous.message);
+    const reason = await redactError(execution, previous.message, given.values, given.refs);
     const tries = metadata.attempts > 1 ? ` after ${metadata.attempts} attempts` : "";
     const message = `Step "${path}" failed${tries}: ${reason}`;
     const last = !previous.retry || metadata.attempts >= attempts;

@@ -108,12 +108,3 @@ export async function checkHandoff(
   );
   return faults ? { faults } : { value: { ...envelope, output: value } };
 }
-
-/** The same handoff, with `scrub` applied to all that it says in words. */
-export function scrubHandoff(checked: Handoff, scrub: (text: string) => string): Handoff {
-  const deep = <T>(notes: T): T =>
-    JSON.parse(JSON.stringify(notes), (_, part) => (typeof part === "string" ? scrub(part) : part));
-  const { decisions, openIssues, reason } = checked;
-  if (decisions.length + openIssues.length === 0 && reason === undefined) return checked;
-  return { ...checked, ...deep({ decisions, openIssues, reason }) };
-}

@@ -1,6 +1,5 @@
 import { inspect } from "node:util";
 import { StepError } from "../errors.js";
-import { scrubber } from "../redaction/scrub.js";
 import { copy, copyWithSize, mapValues, type Values } from "../serialization/copy.js";
 import { toText } from "../serialization/json.js";
 import { parseValue } from "../serialization/parse.js";
@@ -37,23 +36,6 @@ export async function readFields(
     }
   }
   return values;
-}
-
-/** Masks the run's secrets. Its context also holds harmless short settings, which would mask ordinary words. */
-export function secretsScrubber(context: unknown): (text: string) => string {
-  return scrubber([context, process.env.OPENAI_API_KEY], 12);
-}
-
-/** Masks the sensitive ones among `values`, and any secret of the run, in what a step says. */
-export function scrubberFor(
-  { sensitive, runtime }: Pick<Execution, "sensitive" | "runtime">,
-  ...values: Values[]
-): (text: string) => string {
-  const fields = scrubber(
-    values.flatMap((some) => Object.keys(some).flatMap((name) => (sensitive.has(name) ? [some[name]] : []))),
-  );
-  const secrets = secretsScrubber(runtime.context);
-  return (text) => secrets(fields(text));
 }
 
 /** How references appear in a prompt and in the audit. */

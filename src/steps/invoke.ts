@@ -7,13 +7,14 @@ import { ANY, checkOptions, type Rules, SIGNAL, TEXT } from "../options/check-op
 import type { Values } from "../serialization/copy.js";
 import { hasTransform } from "../serialization/schema.js";
 import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
+import { findSensitiveFields } from "../state/sensitive.js";
 import { parseSupplied, type Slot } from "../state/slots.js";
 import { parseAnswer } from "../waits/questions.js";
 import { runAttempts } from "./attempts.js";
 import type { StepDefinition } from "./contract.js";
 import type { Engine } from "./engine.js";
 import type { Handoff } from "./handoff.js";
-import { assertValidStep, sensitiveFields } from "./problems.js";
+import { assertValidStep } from "./problems.js";
 import { buildQuestion, readInputs, signedHandoff } from "./run-step.js";
 import { type Execution, parseContext } from "./runtime.js";
 
@@ -67,7 +68,7 @@ export async function invokeStep(
     path: name,
     runtime: { engine, tenant: values.tenant as string, model: options.model, context, signal: options.signal },
     read: (field) => values[field],
-    sensitive: sensitiveFields(state.fields),
+    sensitive: findSensitiveFields(state.fields),
     contested: [],
     seed: randomUUID(),
   };

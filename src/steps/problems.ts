@@ -3,6 +3,8 @@
 import { DefinitionError, type Problem } from "../errors.js";
 import { optionFaults, type Rules } from "../options/check-options.js";
 import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
+import type { SensitiveFields } from "../state/sensitive.js";
+import { findSensitiveFields } from "../state/sensitive.js";
 import { slotNames } from "../state/slots.js";
 import { describeType, didYouMean } from "../text/wording.js";
 import type { StepDefinition } from "./contract.js";
@@ -47,11 +49,7 @@ export function unknownFields(
     }));
 }
 
-export function sensitiveFields(fields: Fields): Set<string> {
-  return new Set(Object.keys(fields).filter((name) => fields[name]?.sensitive));
-}
-
-export function stepProblems(step: StepDefinition, fields: Fields, sensitive: ReadonlySet<string>): Problem[] {
+export function stepProblems(step: StepDefinition, fields: Fields, sensitive: SensitiveFields): Problem[] {
   const { name, kind, reads, refs, writes, options } = step;
   const allowed = options.allowSensitive ?? [];
   const unknown = [...new Set([fields, step.state.fields])].flatMap((known) => [
@@ -83,6 +81,6 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Re
 
 /** For a step that is used outside `workflow()`. */
 export function assertValidStep(step: StepDefinition): void {
-  const problems = stepProblems(step, step.state.fields, sensitiveFields(step.state.fields));
+  const problems = stepProblems(step, step.state.fields, findSensitiveFields(step.state.fields));
   if (problems.length > 0) throw new DefinitionError(`Step "${step.name}"`, problems);
 }

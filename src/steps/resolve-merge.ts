@@ -1,9 +1,8 @@
 // Acts on a merge: gives its value, asks a person, or fails the run.
 
 import { StepError } from "../errors.js";
-import { MASK, scrubber } from "../redaction/scrub.js";
+import { MASK } from "../redaction/secrets.js";
 import { fingerprint } from "../serialization/codec.js";
-import { parseValue } from "../serialization/parse.js";
 import { hasTransform } from "../serialization/schema.js";
 import type { Field, Fields } from "../state/field.js";
 import {
@@ -15,6 +14,7 @@ import {
   type StampedClaim,
   strategyName,
 } from "../state/merge.js";
+import { parseField } from "../state/sensitive.js";
 import { waitFor } from "../waits/wait.js";
 import type { NodeExecution, Runtime } from "./runtime.js";
 import { recordError } from "./runtime.js";
@@ -60,9 +60,8 @@ export async function resolveMerge(
 
   // These two make a new value, which no step's check has seen.
   if ((field.merge === "union" || typeof field.merge === "function") && !hasTransform(field.schema)) {
-    const { faults } = await parseValue(name, field.schema, winner.value);
-    const reason = faults && scrubber(field.sensitive ? [winner.value] : [])(faults.join(" "));
-    const message = `The merged value of "${name}" does not fit its schema. ${reason}`;
+    const { faults } = await parseField(name, field, winner.value);
+    const message = `The merged value of "${name}" does not fit its schema. ${faults?.join(" ")}`;
     if (faults) throw recordError(runtime, new StepError("contract_violation", path, message), details);
   }
   task.stage({

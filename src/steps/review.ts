@@ -1,6 +1,7 @@
 import { StepError } from "../errors.js";
-import { MASK } from "../redaction/scrub.js";
+import { MASK } from "../redaction/secrets.js";
 import { mapValues, type Values } from "../serialization/copy.js";
+import type { SensitiveFields } from "../state/sensitive.js";
 import type { Answer } from "../waits/questions.js";
 import { type WaitRequest, waitFor } from "../waits/wait.js";
 import { type NodeExecution, recordError } from "./runtime.js";
@@ -18,6 +19,6 @@ export async function askForReview(
   );
 }
 
-export function maskFields(values: Values, sensitive: ReadonlySet<string>, allowed: readonly string[] = []): Values {
+export function maskFields(values: Values, sensitive: SensitiveFields, allowed: readonly string[] = []): Values {
   return mapValues(values, (value, name) => (sensitive.has(name) && !allowed.includes(name) ? MASK : value));
 }

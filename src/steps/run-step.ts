@@ -12,9 +12,10 @@ import { Paused, waitFor } from "../waits/wait.js";
 import { type AttemptsResult, describeInputs, elapsedMs, runAttempts, type StepInputs, toNotes } from "./attempts.js";
 import { type StepDefinition, stepVersion } from "./contract.js";
 import { bareHandoff, type Handoff } from "./handoff.js";
-import { copyInputs, readFields, scrubberFor } from "./inputs.js";
+import { copyInputs, readFields } from "./inputs.js";
 import type { StepEntry } from "./recorder.js";
 import { askForReview, maskFields } from "./review.js";
+import { redactError } from "./run-secrets.js";
 import type { NodeExecution } from "./runtime.js";
 import { type Execution, RunAborted, recordError, throwIfAborted, tick } from "./runtime.js";
 
@@ -36,7 +37,7 @@ export async function callUserFunction<T>(
   try {
     return await execution.runtime.engine.isolate(() => call(copy(values)));
   } catch (thrown) {
-    const reason = scrubberFor(execution, values)(errorMessage(thrown));
+    const reason = await redactError(execution, errorMessage(thrown), values);
     throw recordError(
       execution.runtime,
       new StepError("step_failed", execution.path, `Step "${execution.path}" failed in its ${what}: ${reason}`),

@@ -3,11 +3,13 @@
 import { z } from "zod";
 import type { StepError } from "../errors.js";
 import type { Model } from "../models/choose.js";
-import { scrubber } from "../redaction/scrub.js";
 import { describeIssues } from "../serialization/parse.js";
+import type { SensitiveFields } from "../state/sensitive.js";
+import { createCensor } from "../state/sensitive.js";
 import { invalidValueError } from "../state/slots.js";
 import type { Engine, Task } from "./engine.js";
 import type { Recorder } from "./recorder.js";
+import type { RunSecrets } from "./run-secrets.js";
 
 export interface Runtime {
   engine: Engine;
@@ -19,6 +21,7 @@ export interface Runtime {
   /** Lets running steps finish, and starts no more. */
   drain?: AbortSignal | undefined;
   recorder?: Recorder;
+  secrets?: RunSecrets;
   /** Holds a body back until there is room for it. */
   limit?: <T>(body: () => Promise<T>) => Promise<T>;
 }
@@ -31,7 +34,7 @@ export interface Execution {
   task?: Task;
   /** A field's or a built-in read's value. It is shared: copy it before a body sees it. */
   read(name: string): unknown;
-  sensitive: ReadonlySet<string>;
+  sensitive: SensitiveFields;
   /** The step's writes that meet others in a `"highestConfidence"` merge. */
   contested: readonly string[];
   /** Differs between runs; idempotency keys are made from it. */
@@ -72,7 +75,7 @@ export async function parseContext(schema: z.ZodType | undefined, given: unknown
   let result = await z.safeParseAsync(schema, given);
   if (!result.success && given === undefined) result = await z.safeParseAsync(schema, {});
   if (result.success) return result.data;
-  const faults = describeIssues("context", result.error.issues).map(scrubber([given]));
+  const faults = describeIssues("context", result.error.issues, createCensor(schema, given));
   throw invalidValueError("invalid_input", "The context", [
     ...faults,
     "Pass it to runs() or compile() as { context }.",

@@ -92,15 +92,16 @@ export async function readAudit(
   range?: AuditRange,
 ): Promise<object[]> {
   const [rows, parts] = await driver.read(() => loadRows(driver, thread, withValues, range));
-  const texts = new Map<string, string>();
+  // Thousands of steps can read one large table. It is decoded once, and their entries share it.
+  const shared = new Map<string, unknown>();
   return rows.map(({ seq, at, hash, body, data }) => {
     try {
       return {
         seq,
         at,
         hash,
-        ...(decode(body, { parts, texts }) as Values),
-        ...(decode(data, { parts, texts }) as Values),
+        ...(decode(body, { parts, shared }) as Values),
+        ...(decode(data, { parts, shared }) as Values),
       };
     } catch (error) {
       throw new BatonError(

@@ -1,9 +1,10 @@
 // The three kinds of question, and the answers that each accepts.
+
 import { z } from "zod";
-import { MASK } from "../redaction/scrub.js";
+import { MASK } from "../redaction/secrets.js";
 import { isPlainObject, type Values } from "../serialization/copy.js";
 import { type JsonSchema, toJson, toJsonSchema } from "../serialization/json.js";
-import { describeIssues } from "../serialization/parse.js";
+import { admitValue, describeIssues } from "../serialization/parse.js";
 import type { Claim, Field, Fields } from "../state/field.js";
 import {
   buildObjectSchema,
@@ -13,6 +14,7 @@ import {
   type Slot,
   slotNames,
 } from "../state/slots.js";
+import { counted } from "../text/wording.js";
 
 export interface Asked {
   kind: "human" | "review" | "conflict";
@@ -31,6 +33,8 @@ export interface Answer {
   reason?: string;
   output: Values;
 }
+
+const LONGEST_BY = 1000;
 
 export function subjectOf({ step, kind, writes }: Asked): string {
   return kind === "conflict" ? `${step}:${writes[0]?.name}` : step;
@@ -70,6 +74,8 @@ async function parseReview(
   const edit = writes.length > 0 ? ', { "action": "edit", "output": { … } }' : "";
   const forms = `Answer { "action": "accept" }${edit} or { "action": "reject", "reason": "…" }.`;
   if (error) throw invalidValueError("invalid_answer", subject, [...describeIssues("", error.issues), forms]);
+  const { faults } = admitValue("reason", "reason" in data ? data.reason : "");
+  if (faults) throw invalidValueError("invalid_answer", subject, faults);
   if (data.action !== "edit") return { ...data, output: {} };
   // An edit is laid over the draft, so only the fields that it names are parsed.
   const edited = isPlainObject(data.output) ? writes.filter(({ name }) => name in (data.output as Values)) : [];
@@ -94,6 +100,10 @@ async function parseChoice(fields: Fields, { writes, shown }: Asked, raw: unknow
 /** Checks an answer, or throws `invalid_answer`. */
 export async function parseAnswer(fields: Fields, asked: Asked, raw: unknown, by: string | undefined): Promise<Answer> {
   const subject = `The answer to "${asked.step}"`;
+  if (by && by.length > LONGEST_BY) {
+    const fault = `"by" has ${counted(by.length, "character")}, and the limit is ${counted(LONGEST_BY, "character")}.`;
+    throw invalidValueError("invalid_answer", subject, [`${fault} Give the name of who answered.`]);
+  }
   const signed = { about: subjectOf(asked), by: by || "anonymous" };
   if (asked.kind === "review") return { ...signed, ...(await parseReview(fields, asked, raw, subject)) };
   if (asked.kind === "conflict") return { ...signed, output: await parseChoice(fields, asked, raw, subject) };

@@ -3,19 +3,14 @@
 import type { Problem } from "../errors.js";
 import { mapValues } from "../serialization/copy.js";
 import { schemaFingerprint } from "../serialization/json.js";
-import { hasDefault, hasTransform } from "../serialization/schema.js";
-import type { Field, Fields } from "../state/field.js";
+import { hasDefault, hasOpenKeys, hasTransform } from "../serialization/schema.js";
+import { type Field, type Fields, findField } from "../state/field.js";
 import { strategyName } from "../state/merge.js";
+import type { SensitiveFields } from "../state/sensitive.js";
+import { findKeyNames, findSensitiveFields } from "../state/sensitive.js";
 import { parseSlot, slotNames } from "../state/slots.js";
 import { parseSlotList, type StepDefinition, stepVersion } from "../steps/contract.js";
-import {
-  invalidOption,
-  nameProblems,
-  optionProblems,
-  sensitiveFields,
-  stepProblems,
-  unknownFields,
-} from "../steps/problems.js";
+import { invalidOption, nameProblems, optionProblems, stepProblems, unknownFields } from "../steps/problems.js";
 import { DEFINITION } from "../steps/step.js";
 import { describeType } from "../text/wording.js";
 import type { WorkflowDefinition } from "./definition.js";
@@ -42,7 +37,7 @@ export interface WorkflowSource {
 
 export type BuiltShape = Pick<WorkflowDefinition, "shape" | "fields" | "elements" | "sensitive">;
 
-function elementProblems(element: NamedElement, fields: Fields, sensitive: Set<string>): Problem[] {
+function elementProblems(element: NamedElement, fields: Fields, sensitive: SensitiveFields): Problem[] {
   const { name } = element;
   switch (element.kind) {
     case "branch": {
@@ -79,14 +74,19 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Set<s
 }
 
 /** An item of a sensitive list is sensitive, and so is a list collected from a sensitive field. */
-function spreadSensitivity(fields: Fields, flow: FlowShape): Set<string> {
+function spreadSensitivity(fields: Fields, flow: FlowShape): SensitiveFields {
   const links = listNodes(flow).flatMap((node) =>
     node.type === "forEach"
       ? [[node.over.name, node.as], ...Object.entries(node.collect).map(([to, from]) => [from.name, to])]
       : [],
   );
-  const sensitive = sensitiveFields(fields);
-  for (const name of sensitive) for (const [from, to] of links) if (from === name) sensitive.add(to as string);
+  const sensitive = findSensitiveFields(fields);
+  for (const name of sensitive.keys()) {
+    for (const [from, to = ""] of links) {
+      const field = findField(fields, to);
+      if (from === name && field) sensitive.set(to, findKeyNames(field.schema));
+    }
+  }
   return sensitive;
 }
 
@@ -97,6 +97,7 @@ function fieldShape({ layer, merge, schema }: Field, sensitive: boolean): FieldS
     ...(merge && { merge: strategyName(merge) }),
     ...(merge === "union" && !transforms && { mayBeEmpty: acceptsEmptyList(schema) }),
     sensitive,
+    ...(sensitive && hasOpenKeys(schema) && { keyNames: findKeyNames(schema) }),
     hasDefault: hasDefault(schema),
     transforms,
     schema: schemaFingerprint(schema),

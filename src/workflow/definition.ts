@@ -1,7 +1,9 @@
 // A checked workflow: all that is needed to build its graph and to run it.
+
 import type { z } from "zod";
 import { BatonError } from "../errors.js";
 import type { Fields } from "../state/field.js";
+import type { SensitiveFields } from "../state/sensitive.js";
 import { slotNames } from "../state/slots.js";
 import { describeType } from "../text/wording.js";
 import type { NamedElement } from "./elements.js";
@@ -13,7 +15,7 @@ export interface WorkflowDefinition {
   fields: Fields;
   /** The steps, branches and loops as they were written, by name. */
   elements: Map<string, NamedElement>;
-  sensitive: Set<string>;
+  sensitive: SensitiveFields;
   lifetimes: Lifetimes;
   /** Fields whose writer must be remembered: those that merge, and those that a round may clear. */
   stamped: ReadonlySet<string>;

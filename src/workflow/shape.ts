@@ -8,6 +8,8 @@ export interface FieldShape {
   merge?: string;
   /** Declared so, or an item or a collection of a field that is. */
   sensitive: boolean;
+  /** For a sensitive field with a record in it: the keys that its schema names. Its other keys are secrets. */
+  keyNames?: readonly string[] | undefined;
   hasDefault: boolean;
   transforms: boolean;
   /** A `"union"` field that may be `[]`, as it is after a `forEach` over no items. */

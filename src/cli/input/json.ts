@@ -1,6 +1,7 @@
 // Strict JSON that loses nothing. Its errors give a line and a column, and never a value, which may be sensitive.
 import { type ParseErrorCode, printParseErrorCode, visit } from "jsonc-parser";
-import { MAX_DEPTH, setKey, type Values } from "../../serialization/copy.js";
+import { isName } from "../../redaction/spellings.js";
+import { MAX_DEPTH, MAX_DIGITS, setKey, TOO_MANY_DIGITS, type Values } from "../../serialization/copy.js";
 import { wrongCall } from "../outcome.js";
 import { placeIn } from "./text.js";
 
@@ -57,6 +58,7 @@ export function parseJson(text: string, subject: string): unknown {
   function exact(value: number, offset: number, length: number): number | bigint {
     if (Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
     const digits = /^(-?\d+)(\.0+)?$/.exec(text.slice(offset, offset + length))?.[1];
+    if (digits && digits.replace("-", "").length > MAX_DIGITS) throw wrongCall(`${subject} ${TOO_MANY_DIGITS}`);
     if (digits) return BigInt(digits);
     return Number.isFinite(value) ? value : refuse(offset, "this number is too large");
   }
@@ -70,7 +72,7 @@ export function parseJson(text: string, subject: string): unknown {
       onArrayEnd: () => void open.pop(),
       onObjectProperty: (name, offset) => {
         if (Object.hasOwn(open.at(-1) as Values, name))
-          refuse(offset, `the key ${JSON.stringify(name)} is given twice. Keep one`);
+          refuse(offset, `${isName(name) ? `the key "${name}"` : "this key"} is given twice. Keep one`);
         key = name;
       },
       onLiteralValue: (value, offset, length) => add(typeof value === "number" ? exact(value, offset, length) : value),

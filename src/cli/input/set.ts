@@ -1,7 +1,7 @@
 // `--set a.b=value`. The field's schema says whether the value is text or JSON, so "007" stays as it was typed.
-import { isPlainObject, mapValues, setKey } from "../../serialization/copy.js";
+import { isPlainObject, MAX_DEPTH, mapValues, setKey, TOO_DEEP } from "../../serialization/copy.js";
 import type { JsonSchema } from "../../serialization/json.js";
-import { didYouMean, quoted } from "../../text/wording.js";
+import { didYouMean, quoted, shorten } from "../../text/wording.js";
 import { wrongCall } from "../outcome.js";
 import { choicesOf, optionsOf, propertiesOf } from "./forms.js";
 import { parseJson } from "./json.js";
@@ -20,6 +20,7 @@ function partsAt(schema: JsonSchema, key: string): unknown[] {
 
 function locate(root: JsonSchema, name: string): { path: Key[]; options: JsonSchema[] } {
   const keys = Object.hasOwn(propertiesOf(root), name) ? [name] : name.replace(/\[(\d+)\]/g, ".$1").split(".");
+  if (keys.length > MAX_DEPTH) throw wrongCall(`--set ${keys[0]} ${TOO_DEEP}`);
   const path: Key[] = [];
   let options = optionsOf(root, root);
   for (const key of keys) {
@@ -30,7 +31,7 @@ function locate(root: JsonSchema, name: string): { path: Key[]; options: JsonSch
       const known = new Set(options.flatMap((option) => Object.keys(propertiesOf(option))));
       const hint = didYouMean(key, known) || (known.size > 0 ? ` Expected ${quoted(known, "or")}.` : "");
       throw wrongCall(
-        `--set ${name}: ${path.length > 0 ? `"${path.join(".")}" has` : "there is"} no field "${key}".${hint}`,
+        `--set ${shorten(name)}: ${path.length > 0 ? `"${path.join(".")}" has` : "there is"} no field "${shorten(key)}".${hint}`,
       );
     }
     path.push(/^\d+$/.test(key) && options.some(({ type }) => type === "array") ? Number(key) : key);

@@ -1,6 +1,6 @@
 // Every merge with all of its claims, the losing ones too.
 import type { AuditEntry } from "../../audit/entries.js";
-import { MASK } from "../../redaction/scrub.js";
+import { MASK } from "../../redaction/secrets.js";
 import type { Claim } from "../../state/field.js";
 import { Measure } from "../signals/measure.js";
 import { type Html, html, renderSection } from "./html.js";

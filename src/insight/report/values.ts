@@ -1,7 +1,7 @@
 // Shows values within a budget: a long one appears once, and is cut if it must be.
 
 import { startOf } from "../../models/tokens.js";
-import { MASK } from "../../redaction/scrub.js";
+import { MASK } from "../../redaction/secrets.js";
 import type { Run } from "../../runs/run.js";
 import type { Values } from "../../serialization/copy.js";
 import { toJson } from "../../serialization/json.js";

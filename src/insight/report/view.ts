@@ -2,7 +2,7 @@
 import type { AuditEntry } from "../../audit/entries.js";
 import { buildTrace, type Trace, type Visit } from "../../audit/trace.js";
 import type { Run } from "../../runs/run.js";
-import { maskAudit, maskRun } from "../mask.js";
+import { redactAudit, redactRun } from "../redact.js";
 import { computeSignals, type Signals } from "../signals/signals.js";
 import { type Html, html } from "./html.js";
 import { createStatusFinder, type Status } from "./status.js";
@@ -30,7 +30,7 @@ export const formatAnchor = ({ index }: Visit): string => `s${index}`;
 
 export function buildView(given: Run, audit: AuditEntry[], reveal: boolean): View {
   const signals = computeSignals(audit);
-  const [run, entries] = reveal ? [given, audit] : [maskRun(given, audit), maskAudit(audit)];
+  const [run, entries] = reveal ? [given, audit] : [redactRun(given, audit), redactAudit(audit)];
   const trace = buildTrace(entries, [...run.progress.running, ...run.waiting.map(({ step }) => step)]);
   const findStatus = createStatusFinder(run);
   const warned = new Set(signals.warnings.map(({ step }) => step));

@@ -3,20 +3,20 @@
 import { GraphInterrupt, type Interrupt, isGraphInterrupt } from "@langchain/langgraph";
 import { StepError } from "../../errors.js";
 import type { Values } from "../../serialization/copy.js";
-import { parseValue } from "../../serialization/parse.js";
 import type { Field } from "../../state/field.js";
-import { readFields, scrubberFor } from "../../steps/inputs.js";
+import { parseField } from "../../state/sensitive.js";
+import { readFields } from "../../steps/inputs.js";
 import { type Execution, recordError, tick } from "../../steps/runtime.js";
 import { describeType } from "../../text/wording.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import type { ForEachElement } from "../../workflow/elements.js";
+import { MAX_ITEMS } from "../../workflow/limits.js";
 import { type ForEachShape, findWriters, mergedFields } from "../../workflow/shape.js";
 import type { NodeConfig } from "../internals.js";
 import { HIDDEN, innerScope, type Scope } from "../scope.js";
 import { type BranchResult, firstFailure, join, runSubgraph, type Subgraph, toBranchResult } from "./parallel.js";
 import { createExecution, createUpdater, type NodeBody } from "./update.js";
 
-const MAX_ITEMS = 100_000;
 const CONCURRENCY = 8;
 
 /** Runs `work` for each index. A pause holds up only its own item; after a failure no further item starts. */
@@ -56,12 +56,12 @@ async function move(
   what: string,
 ): Promise<unknown> {
   if (definition.shape.fields[from]?.transforms && definition.shape.fields[to]?.transforms) return value;
-  const parsed = await parseValue(to, (definition.fields[to] as Field).schema, value);
-  if (parsed.faults)
-    throw violation(
-      execution,
-      `${what} that does not fit "${to}". ${scrubberFor(execution, { [to]: value })(parsed.faults.join(" "))}`,
-    );
+  const parsed = await parseField(
+    to,
+    { ...(definition.fields[to] as Field), sensitive: definition.sensitive.has(to) },
+    value,
+  );
+  if (parsed.faults) throw violation(execution, `${what} that does not fit "${to}". ${parsed.faults.join(" ")}`);
   return parsed.value;
 }
 

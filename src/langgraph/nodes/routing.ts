@@ -3,8 +3,9 @@
 import { Command } from "@langchain/langgraph";
 import { StepError } from "../../errors.js";
 import { mapValues } from "../../serialization/copy.js";
-import { readFields, scrubberFor } from "../../steps/inputs.js";
+import { readFields } from "../../steps/inputs.js";
 import { askForReview, maskFields } from "../../steps/review.js";
+import { redactError } from "../../steps/run-secrets.js";
 import { callUserFunction } from "../../steps/run-step.js";
 import { recordError, throwIfAborted } from "../../steps/runtime.js";
 import { describeType, quoted } from "../../text/wording.js";
@@ -31,7 +32,8 @@ export function branchNode(definition: WorkflowDefinition, node: BranchShape, wa
     const input = await readFields(definition.fields, node.reads, execution);
     const choice = await callUserFunction(execution, input, "choose", choose);
     if (typeof choice !== "string" || !Object.hasOwn(ways, choice)) {
-      const chosen = typeof choice === "string" ? `"${scrubberFor(execution, input)(choice)}"` : describeType(choice);
+      const chosen =
+        typeof choice === "string" ? `"${await redactError(execution, choice, input)}"` : describeType(choice);
       const message = `Branch "${execution.path}" chose ${chosen}, which is not one of its cases. Return ${quoted(Object.keys(ways), "or")}.`;
       throw recordError(scope.runtime, new StepError("contract_violation", execution.path, message));
     }

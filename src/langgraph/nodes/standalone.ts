@@ -2,16 +2,16 @@
 
 import { randomUUID } from "node:crypto";
 import { StepError } from "../../errors.js";
-import { scrubber } from "../../redaction/scrub.js";
 import type { Values } from "../../serialization/copy.js";
-import { admitValue, parseValue } from "../../serialization/parse.js";
+import { admitValue } from "../../serialization/parse.js";
 import { hasTransform } from "../../serialization/schema.js";
 import { findField } from "../../state/field.js";
 import { joinNotes, type StepNotes } from "../../state/notes.js";
+import { findSensitiveFields, parseField } from "../../state/sensitive.js";
 import { slotNames } from "../../state/slots.js";
 import type { StateDefinition, StepDefinition } from "../../steps/contract.js";
 import type { Task } from "../../steps/engine.js";
-import { assertValidStep, sensitiveFields } from "../../steps/problems.js";
+import { assertValidStep } from "../../steps/problems.js";
 import type { MergePoint } from "../../steps/resolve-merge.js";
 import { resolveMerge } from "../../steps/resolve-merge.js";
 import { runStep, stampOn } from "../../steps/run-step.js";
@@ -48,13 +48,12 @@ async function checkReads({ name: path, state, reads, refs }: StepDefinition, va
     if (!field || values[name] === undefined) continue;
     const { faults } = hasTransform(field.schema)
       ? admitValue(name, values[name])
-      : await parseValue(name, field.schema, values[name]);
-    const reason = faults && scrubber(field.sensitive ? [values[name]] : [])(faults.join(" "));
-    if (reason)
+      : await parseField(name, field, values[name]);
+    if (faults)
       throw new StepError(
         "contract_violation",
         path,
-        `Step "${path}" was given a value that does not fit its field. ${reason}`,
+        `Step "${path}" was given a value that does not fit its field. ${faults.join(" ")}`,
       );
   }
 }
@@ -62,7 +61,7 @@ async function checkReads({ name: path, state, reads, refs }: StepDefinition, va
 export function standaloneNode(step: StepDefinition): GraphNode {
   assertValidStep(step);
   const { state, name: path } = step;
-  const sensitive = sensitiveFields(state.fields);
+  const sensitive = findSensitiveFields(state.fields);
   const run = async (values: Values, config: NodeConfig, task: Task): Promise<Values> => {
     const { tenant } = servedUser(config);
     const runtime: Runtime = {

@@ -1,7 +1,7 @@
 // A Postgres address, and errors that speak of it without its password.
 import pg from "pg";
 import { BatonError, type BatonErrorCode, errorCode, errorMessage } from "../../errors.js";
-import { scrubber } from "../../redaction/scrub.js";
+import { Secrets } from "../../redaction/secrets.js";
 import { NewerFormatError } from "../migrations/migrate.js";
 
 const POOL_SIZE = 8;
@@ -46,12 +46,12 @@ export class Address {
   readonly poolSize: number;
   readonly #text: string;
   readonly name: string;
-  readonly #scrub: (text: string) => string;
+  readonly #secrets = new Secrets();
 
   constructor(text: string) {
     const { host, port, database, password } = parse(text);
     this.#text = text;
-    this.#scrub = scrubber([password, password && encodeURIComponent(password)]);
+    this.#secrets.add(password);
     this.name = `The Postgres database "${host}:${port}/${database}"`;
     this.poolSize = Number(/[?&]pool_size=([^&]*)/.exec(text)?.[1] ?? POOL_SIZE);
     if (!Number.isSafeInteger(this.poolSize) || this.poolSize < 1)
@@ -82,7 +82,7 @@ export class Address {
     if (error instanceof BatonError) return error;
     const code = errorCode(error);
     if (code === NEWER_FORMAT) return new NewerFormatError(this.name, Number((error as pg.DatabaseError).detail));
-    const words = this.#scrub(errorMessage(error instanceof AggregateError ? error.errors[0] : error));
+    const words = this.#secrets.redact(errorMessage(error instanceof AggregateError ? error.errors[0] : error));
     const fix =
       FIXES.find(([pattern]) => pattern.test(code))?.[1] ??
       (/password/.test(words) ? "Give the password" : "Check the address, and that the server is running");

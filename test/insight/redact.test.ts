@@ -1,8 +1,7 @@
 import { inspect } from "node:util";
 import { expect, it } from "vitest";
 import { z } from "zod";
-import { fact, output, parallel } from "../../src/index.js";
-import { maskAudit, maskRun } from "../../src/insight/mask.js";
+import { fact, output, parallel, redactAudit, redactRun } from "../../src/index.js";
 import { scripted, started, stateOf, toolOf } from "./workflows.js";
 
 const MASK = "[sensitive]";
@@ -15,7 +14,7 @@ async function copied(value, copy) {
   const { state, step } = stateOf(["note"], { age: secret() });
   const flow = [step("copy", ["age"], ["note"], () => ({ note: copy }))];
   const { run, entries } = await started(state, flow, { input: { age: value }, result: ["note"] });
-  return maskRun(run, entries).result.note;
+  return redactRun(run, entries).result.note;
 }
 
 it.each([
@@ -59,14 +58,14 @@ it("masks replies, tool calls, references, questions and answers, and keeps the 
   ];
   const model = scripted(calls, { note: `Checked ${SSN}` });
   const { runs, run, entries } = await started(state, [agent, human], { input: { ssn: SSN }, model });
-  expect(maskRun(run, entries).waiting).toMatchObject([
+  expect(redactRun(run, entries).waiting).toMatchObject([
     { id: run.waiting[0].id, question: `Is ${MASK} right?`, shown: { ssn: MASK, note: `Checked ${MASK}` } },
   ]);
 
   await runs.answer(run.id, run.waiting[0].id, { ok: true });
   const audit = await runs.audit(run.id);
   const before = all(audit);
-  const masked = maskAudit(audit);
+  const masked = redactAudit(audit);
   expect(all(masked)).not.toContain(SSN);
   expect(all(masked)).toContain(`${MASK} is valid`);
   const frameOf = ({ seq, at, hash, kind, step, tokens, shape }) => ({ seq, at, hash, kind, step, tokens, shape });
@@ -82,7 +81,7 @@ it("masks what a model offered for a sensitive field, even if it was never store
     model: scripted("It is qqq", { pin: "zzzzz" }, { pin: "wxyz" }),
   });
   expect(run.status).toBe("completed");
-  expect(all(maskAudit(entries))).not.toMatch(/qqq|zzzzz|wxyz/);
+  expect(all(redactAudit(entries))).not.toMatch(/qqq|zzzzz|wxyz/);
 });
 
 it("masks items, collected lists, claims and the input as given", async () => {
@@ -105,7 +104,7 @@ it("masks items, collected lists, claims and the input as given", async () => {
     input,
     result: ["codes", "pick"],
   });
-  expect(maskRun(run, entries).waiting[0].shown).toEqual({
+  expect(redactRun(run, entries).waiting[0].shown).toEqual({
     field: "pick",
     claims: [
       { step: "a", value: MASK },
@@ -115,7 +114,7 @@ it("masks items, collected lists, claims and the input as given", async () => {
   const done = await runs.answer(run.id, run.waiting[0].id, { value: "hidden-own" });
   const audit = await runs.audit(run.id);
   expect(done.status).toBe("completed");
-  expect(all([maskRun(done, audit), maskAudit(audit)])).not.toContain("hidden");
+  expect(all([redactRun(done, audit), redactAudit(audit)])).not.toContain("hidden");
 });
 
 it("masks a field that only later code made sensitive", async () => {
@@ -123,5 +122,5 @@ it("masks a field that only later code made sensitive", async () => {
   const { entries } = await started(state, [step("read", ["topic"], [], () => ({}))]);
   const shape = structuredClone(entries[0].shape);
   shape.fields.topic.sensitive = true;
-  expect(all(maskAudit([...entries, { kind: "deploy", seq: 4, shape }]))).not.toContain("tides");
+  expect(all(redactAudit([...entries, { kind: "deploy", seq: 4, shape }]))).not.toContain("tides");
 });

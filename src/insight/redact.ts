@@ -1,0 +1,98 @@
+// A run or an audit, fit to show. Every part is masked unless it is named here as one that holds no values.
+
+import { LOOKUP } from "../agents/lookup-tool.js";
+import { type AuditEntry, listShapes } from "../audit/entries.js";
+import { BatonError } from "../errors.js";
+import { MASK } from "../redaction/secrets.js";
+import type { Run } from "../runs/run.js";
+import { isPlainObject, mapValues, type Values } from "../serialization/copy.js";
+import { Redactor } from "./redactor.js";
+import { isRef } from "./signals/measure.js";
+
+/** The parts of a run, an entry, a question or a note that Baton makes itself, or takes from the workflow's code. */
+const STRUCTURE = new Set([
+  ...["id", "seq", "hash", "checkpointId", "questionId", "idempotencyKey", "version", "rerunOf", "reusedFrom"],
+  ...["tenant", "workflow", "step", "field", "tool", "model", "loaded", "unused", "resolves", "shape", "schema"],
+  ...["kind", "questionKind", "status", "code", "action", "choice", "strategy", "executor", "progress", "role"],
+  ...["at", "createdAt", "updatedAt", "startedAt", "askedAt", "dueAt", "durationMs"],
+  ...["attempt", "attempts", "items", "tokens", "usage", "confidence", "offline", "reused"],
+]);
+/** The parts whose keys are the names of fields. */
+const FIELDS = new Set(["input", "given", "output", "refs", "result", "shown"]);
+/** The parts that hold more records. The last three are built-in reads as well. */
+const RECORDS = new Set(["waiting", "error", "rejected", "decisions", "openIssues", "previousOutputs"]);
+const NOTES = new Set(["decisions", "openIssues", "previousOutputs"]);
+
+function redactField(redactor: Redactor, name: string, value: unknown): unknown {
+  if (redactor.sensitive.has(name)) return MASK;
+  if (name === "tenant" || isRef(name, value)) return value;
+  return NOTES.has(name) ? redactRecord(redactor, value) : redactor.value(value, name);
+}
+
+function redactRecord<T>(redactor: Redactor, record: T): T {
+  if (Array.isArray(record)) return record.map((item) => redactRecord(redactor, item)) as T;
+  if (!isPlainObject(record)) return redactor.value(record) as T;
+  const isConflict = [record.kind, record.questionKind].includes("conflict");
+  return mapValues(record, (part, key) => {
+    if (STRUCTURE.has(key)) return part;
+    if (RECORDS.has(key) || (isConflict && (key === "input" || key === "shown"))) return redactRecord(redactor, part);
+    if (FIELDS.has(key) && isPlainObject(part))
+      return mapValues(part, (value, name) => redactField(redactor, name, value));
+    if (key === "claims" && Array.isArray(part))
+      return part.map((claim) => ({ ...claim, value: redactField(redactor, String(record.field), claim.value) }));
+    return redactor.value(part, "", "unknown");
+  }) as T;
+}
+
+function redactReply(redactor: Redactor, step: string, reply: Values): Values {
+  return mapValues(reply, (part, key) => {
+    if (key === "text" && typeof part === "string") return redactor.reply(step, part);
+    if (key !== "toolCalls" || !Array.isArray(part)) return key === "finishReason" ? part : redactor.value(part);
+    return part.map((call: Values) =>
+      mapValues(call, (inner, name) => (name === "id" || name === "name" ? inner : redactor.call(step, inner))),
+    );
+  });
+}
+
+/** The keys of a model's reply and of a tool's call are not fields, so these two are masked in their own way. */
+function redactEntry(redactor: Redactor, entry: AuditEntry): AuditEntry {
+  if (entry.kind === "model")
+    return {
+      ...redactRecord(redactor, { ...entry, output: {} }),
+      output: redactReply(redactor, entry.step, entry.output),
+    };
+  if (entry.kind !== "tool") return redactRecord(redactor, entry);
+  const hidden = entry.tool === LOOKUP && redactor.sensitive.has(String(entry.input.key));
+  return {
+    ...redactRecord(redactor, { ...entry, input: {}, output: {} }),
+    input: redactor.call(entry.step, entry.input) as Values,
+    output: mapValues(entry.output, (part, key) =>
+      hidden && key === "result" ? MASK : redactor.call(entry.step, part),
+    ),
+  };
+}
+
+function createRedactor(call: string, audit: readonly AuditEntry[]): Redactor | undefined {
+  if (!Array.isArray(audit) || audit[0]?.kind !== "start") {
+    const why = "since that says which fields are sensitive and what they held";
+    throw new BatonError("invalid_input", `${call}() needs the run's whole audit, ${why}. Pass what audit(id) gives.`);
+  }
+  const shapes = listShapes(audit);
+  const hasSecrets = shapes.some(({ fields }) => Object.values(fields).some(({ sensitive }) => sensitive));
+  return hasSecrets ? new Redactor(shapes, audit) : undefined;
+}
+
+/** A run's audit with `"[sensitive]"` in place of every sensitive field, and of every copy of its value. */
+export function redactAudit(audit: AuditEntry[]): AuditEntry[] {
+  const redactor = createRedactor("redactAudit", audit);
+  return redactor ? audit.map((entry) => redactEntry(redactor, entry)) : audit;
+}
+
+/** The same for the run itself. Read the audit after the run, so that it covers all that the run holds. */
+export function redactRun(run: Run<unknown>, audit: AuditEntry[]): Run {
+  const redactor = createRedactor("redactRun", audit);
+  if (!redactor) return run as Run;
+  redactor.learn(run.result);
+  for (const { kind, shown } of run.waiting) if (kind !== "conflict") redactor.learn(shown);
+  return redactRecord(redactor, run as Run);
+}

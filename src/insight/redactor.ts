@@ -1,0 +1,154 @@
+// Learns what a run's sensitive fields held, then masks the copies of their values in any other value.
+
+import type { AuditEntry } from "../audit/entries.js";
+import { listFieldRecords } from "../audit/field-records.js";
+import { MASK, Secrets } from "../redaction/secrets.js";
+import type { KeyNames } from "../redaction/spellings.js";
+import { bytesOf, isPlainObject } from "../serialization/copy.js";
+import { toJson } from "../serialization/json.js";
+import { admitValue } from "../serialization/parse.js";
+import { slotNames } from "../state/slots.js";
+import { listNodes, nameInPath, type Shape } from "../workflow/shape.js";
+import { isRef } from "./signals/measure.js";
+
+/** A number or a key this long that equals a secret is no coincidence. */
+const TELLING = 5;
+
+/**
+ * Where a value comes from. In a call by a step that `held` a secret, an equal number is a copy, however short.
+ * In an `unknown` part of an entry, a key that is named like a sensitive field is taken for that field.
+ */
+type Origin = "field" | "held" | "unknown";
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Gives each leaf with the nearest key above it. What is in `seen` has been given before. */
+function visitLeaves(
+  root: unknown,
+  name: string,
+  seen: Set<unknown>,
+  visit: (leaf: unknown, key: string) => void,
+): void {
+  const stack: [unknown, string][] = [[root, name]];
+  for (let next = stack.pop(); next; next = stack.pop()) {
+    const [value, key] = next;
+    const isList = Array.isArray(value) || value instanceof Set || value instanceof Map;
+    if (!isList && !isPlainObject(value)) visit(value, key);
+    else if (!seen.has(value)) {
+      seen.add(value);
+      if (isList) for (const item of value) stack.push([item, key]);
+      else for (const [inner, item] of Object.entries(value)) stack.push([item, inner]);
+    }
+  }
+}
+
+const label = (key: string, leaf: unknown): string => `${key.replace(/[\s_-]/g, "").toLowerCase()}=${leaf}`;
+
+export class Redactor {
+  /** The fields that were sensitive under any code that the run has used. */
+  readonly sensitive = new Map<string, KeyNames>();
+  readonly #secrets = new Secrets();
+  readonly #learned = new Set<unknown>();
+  /** Numbers and booleans with their keys: `age: 41` is a copy wherever it stands, and `count: 41` is not. */
+  readonly #labelled = new Set<string>();
+  /** What was said by steps that held a secret. Only there is a single character taken for a copy. */
+  readonly #exposed = new Set<unknown>();
+  readonly #holders = new Set<string>();
+  readonly #writers = new Set<string>();
+  /** Thousands of entries can share one large value, which is masked once for each place that it has. */
+  readonly #redacted = new Map<unknown, Map<string, unknown>>();
+
+  constructor(shapes: Shape[], entries: readonly AuditEntry[]) {
+    for (const [name, field] of shapes.flatMap(({ fields }) => Object.entries(fields)))
+      if (field.sensitive) this.sensitive.set(name, field.keyNames ?? this.sensitive.get(name));
+    const isSensitive = (name: string): boolean => this.sensitive.has(name);
+    for (const node of shapes.flatMap(({ flow }) => listNodes(flow))) {
+      if (node.type !== "step") continue;
+      if (slotNames(node.writes).some(isSensitive)) this.#writers.add(node.name);
+      if (slotNames([...node.reads, ...node.writes]).some(isSensitive)) this.#holders.add(node.name);
+    }
+    const seen = new Set<unknown>();
+    for (const entry of entries) {
+      const step = nameInPath(entry.step ?? "");
+      if (this.#holders.has(step)) {
+        const said = [entry.output, "question" in entry && entry.question, entry.kind === "tool" && entry.input];
+        visitLeaves(said, "", seen, (leaf) => this.#exposed.add(leaf));
+      }
+      for (const values of listFieldRecords(entry)) this.learn(values);
+      // A reply that was refused holds values that no field ever stored.
+      const reply = entry.kind === "model" && this.#writers.has(step) && parseJson(String(entry.output.text));
+      if (isPlainObject(reply)) for (const values of [reply, reply.output]) this.learn(values);
+    }
+  }
+
+  learn(values: unknown): void {
+    if (!isPlainObject(values)) return;
+    for (const [name, value] of Object.entries(values)) {
+      if (!this.sensitive.has(name) || isRef(name, value)) continue;
+      this.#secrets.add(value, this.sensitive.get(name));
+      visitLeaves(value, name, this.#learned, (leaf, key) => {
+        if (typeof leaf !== "string" && typeof leaf !== "object") this.#labelled.add(label(key, leaf));
+      });
+    }
+  }
+
+  /** Any value, standing under `key`. */
+  value(value: unknown, key = "", origin: Origin = "field"): unknown {
+    if (origin === "unknown" && this.sensitive.has(key)) return MASK;
+    if (typeof value === "boolean") return this.#labelled.has(label(key, value)) ? MASK : value;
+    if (typeof value === "number" || typeof value === "bigint") {
+      if (!this.#secrets.hasNumber(value)) return value;
+      return origin === "held" || String(value).length >= TELLING || this.#labelled.has(label(key, value))
+        ? MASK
+        : value;
+    }
+    const known = this.#redacted.get(value) ?? new Map<string, unknown>();
+    const place = typeof value === "string" ? "" : `${origin} ${key}`;
+    if (!known.has(place)) this.#redacted.set(value, known.set(place, this.#redact(value, key, origin)));
+    return known.get(place);
+  }
+
+  #redact(value: unknown, key: string, origin: Origin): unknown {
+    const inner = (item: unknown): unknown => this.value(item, key, origin);
+    if (typeof value === "string") return this.#secrets.redact(value, this.#exposed.has(value) ? 1 : 2);
+    if (Array.isArray(value)) return value.map(inner);
+    if (isPlainObject(value)) return Object.fromEntries(this.#pairs(Object.entries(value), origin));
+    if (value instanceof Map) return new Map(this.#pairs([...value], origin));
+    if (value instanceof Set) {
+      const items = [...value].map(inner);
+      return new Set(items).size === value.size ? new Set(items) : items;
+    }
+    if (!(value instanceof Date || value instanceof URL || value instanceof RegExp || bytesOf(value))) return value;
+    const text = String(toJson(value));
+    const redacted = this.#secrets.redact(text, 8);
+    return redacted === text ? value : redacted;
+  }
+
+  /** A secret can be a key too. Masked keys are numbered, so that no entry replaces another. */
+  #pairs(pairs: [unknown, unknown][], origin: Origin): [unknown, unknown][] {
+    return pairs.map(([key, item], index) => {
+      const shown = typeof key === "string" ? this.#secrets.redact(key, TELLING) : this.value(key);
+      const numbered = typeof shown === "string" && shown !== key ? `${shown} ${index + 1}` : shown;
+      return [numbered, this.value(item, typeof key === "string" ? key : "", origin)];
+    });
+  }
+
+  /** A tool call's arguments or result. */
+  call(step: string, value: unknown): unknown {
+    return this.value(value, "", this.#holders.has(nameInPath(step)) ? "held" : "field");
+  }
+
+  /** A model's words. Where it was to write a sensitive field and broke the form, any of them may be the value. */
+  reply(step: string, text: string): unknown {
+    if (!this.#writers.has(nameInPath(step)) || text === "") return this.value(text);
+    const reply = parseJson(text);
+    if (!isPlainObject(reply) || admitValue("reply", reply).faults) return MASK;
+    return JSON.stringify(this.value(reply, "", "unknown"));
+  }
+}

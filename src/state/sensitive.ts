@@ -1,0 +1,47 @@
+import { MASK, Secrets } from "../redaction/secrets.js";
+import type { KeyNames } from "../redaction/spellings.js";
+import type { Values } from "../serialization/copy.js";
+import { type Censor, type Parsed, parseValue } from "../serialization/parse.js";
+import { hasOpenKeys, listKeyNames, type Schema } from "../serialization/schema.js";
+import type { Field, Fields } from "./field.js";
+
+/** For a schema with a record in it: the keys that it names. Every other key of its value is data. */
+export function findKeyNames(schema: Schema): KeyNames {
+  return hasOpenKeys(schema) ? listKeyNames(schema) : undefined;
+}
+
+/** The sensitive fields by name, each with what `findKeyNames` gives for it. */
+export type SensitiveFields = ReadonlyMap<string, KeyNames>;
+
+export function findSensitiveFields(fields: Fields): Map<string, KeyNames> {
+  const sensitive = Object.entries(fields).filter(([, field]) => field?.sensitive);
+  return new Map(sensitive.map(([name, { schema }]) => [name, findKeyNames(schema)]));
+}
+
+/** A place inside a sensitive value shows the keys that its schema names, and the positions in its lists. */
+export function createCensor(schema: Schema, raw: unknown): Censor {
+  const secrets = new Secrets().add(raw, findKeyNames(schema));
+  return {
+    text: (words) => secrets.redact(words),
+    path: (keys) => {
+      const names: PropertyKey[] = listKeyNames(schema);
+      let holder = raw;
+      return keys.map((key) => {
+        // A map can arrive as a list of pairs, and zod then gives its key where a position would be.
+        const isPosition = typeof key === "number" && Array.isArray(holder) && key < holder.length;
+        holder = holder instanceof Map ? holder.get(key) : (holder as Values | undefined)?.[key as string];
+        return isPosition || names.includes(key) ? key : MASK;
+      });
+    },
+  };
+}
+
+/** Parses a field's value. The faults of a sensitive one name the field, and show nothing of the value. */
+export function parseField(
+  name: string,
+  { schema, sensitive }: Pick<Field, "schema" | "sensitive">,
+  raw: unknown,
+  json = false,
+): Promise<Parsed> {
+  return parseValue(name, schema, raw, json, sensitive ? createCensor(schema, raw) : undefined);
+}
