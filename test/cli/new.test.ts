@@ -28,6 +28,7 @@ test("what new writes passes lint, types and tests untouched, and runs", { timeo
   // The package's own name means the source, and so does a fork's own path to it.
   const graph = readFileSync(join(dir, "graphs/class/graph.ts"), "utf8");
   write("graphs/class/graph.ts", graph.replace("langgraph-baton", "../../src/index.js"));
+  await expect(tool("biome", "lint", "--vcs-enabled=false", "graphs")).rejects.toThrow(/copied into any app/);
   expect((await baton("run", "class", "--json")).json().result.reply).toBe("Dear Ada, we will answer this week.");
 });
 

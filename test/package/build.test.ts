@@ -23,9 +23,10 @@ const prepare = (cwd, command) =>
 
 test("a fork with half-written and deleted workflows builds, and the build runs", { timeout: 400_000 }, async () => {
   const { dir, write } = fork();
-  const graphs = Object.fromEntries(["hello", "half", "deleted"].map((id) => [id, `./graphs/${id}/graph.ts:graph`]));
+  const graphs = Object.fromEntries(["hello", "older", "half", "deleted"].map((id) => [id, `./graphs/${id}/graph.ts:graph`]));
   write("langgraph.json", { graphs });
-  write("graphs/hello/graph.ts", greeting("../../src/index.js"));
+  write("graphs/hello/graph.ts", greeting("langgraph-baton"));
+  write("graphs/older/graph.ts", greeting("../../src/index.js"));
   write("graphs/half/graph.ts", "export const graph = workflow({ name: ");
   await prepare(dir, "exec");
   expect(existsSync(join(dir, "dist")), "npx must not build on every call").toBe(false);
@@ -38,8 +39,10 @@ test("a fork with half-written and deleted workflows builds, and the build runs"
     cpSync(join(dir, name), join(installed, name), { recursive: true });
   symlinkSync(join(dir, "node_modules"), join(installed, "node_modules"));
   const command = join(installed, "bin", "baton.js");
-  const bundled = await start(app, ["run", "hello", "--json"], { command }).ended;
-  expect(bundled.json().result).toEqual({ at: "1970-01-01T00:00:00.000Z" });
+  for (const id of ["hello", "older"]) {
+    const bundled = await start(app, ["run", id, "--json"], { command }).ended;
+    expect(bundled.json().result).toEqual({ at: "1970-01-01T00:00:00.000Z" });
+  }
 
   // The checkout's own command takes no notice of its build.
   rmSync(join(dir, "dist", "src", "cli"), { recursive: true });
