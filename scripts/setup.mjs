@@ -31,11 +31,15 @@ function reportMissingTools() {
   };
   const fix = install[process.platform] ?? "install them. On Debian or Ubuntu: sudo apt-get install g++ make python3";
   console.error(`To compile SQLite's driver, this machine lacks ${new Intl.ListFormat("en").format(missing)}.`);
-  console.error(major < 22 ? `Use Node 22 or later, which needs none of them, or ${fix}` : `If that is what failed, ${fix}`);
+  console.error(
+    major < 22 ? `Use Node 22 or later, which needs none of them, or ${fix}` : `If that is what failed, ${fix}`,
+  );
 }
 
 if (major < 20 || (major === 20 && minor < 19)) {
-  console.error(`Node ${node} is too old for Baton. Install Node 22.12 or later; 20.19 also works, with a C++ compiler.`);
+  console.error(
+    `Node ${node} is too old for Baton. Install Node 22.12 or later; 20.19 also works, with a C++ compiler.`,
+  );
   process.exit(1);
 }
 

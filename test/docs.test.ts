@@ -4,6 +4,7 @@ import { dirname, join, posix } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { root, tempDir } from "./support/files.js";
+import { TSX } from "./support/tsx.js";
 import { typeErrors } from "./support/typecheck.js";
 
 const pages = ["README.md", ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`)].filter((page) =>
@@ -44,7 +45,7 @@ test("every code block that is a whole program runs, and the tutorial's tests pa
   const run = async (...args) => (await promisify(execFile)(process.execPath, args, { cwd: dir })).stdout;
   const whole = blocks.filter(({ code }) => !/^declare |"vitest"|process\.env|\.work\(/m.test(code));
   writeFileSync(join(dir, "all.ts"), whole.map(({ path }) => `await import("./${path}");`).join("\n"));
-  expect(await run("--import=tsx", "all.ts")).toContain("Your loan of 12000 was approved.");
+  expect(await run(...TSX, "all.ts")).toContain("Your loan of 12000 was approved.");
   expect(
     JSON.parse(await run("node_modules/vitest/vitest.mjs", "run", "graphs/expense", "--reporter=json")),
   ).toMatchObject({ numPassedTests: 2 });

@@ -23,7 +23,9 @@ const prepare = (cwd, command) =>
 
 test("a fork with half-written and deleted workflows builds, and the build runs", { timeout: 400_000 }, async () => {
   const { dir, write } = fork();
-  const graphs = Object.fromEntries(["hello", "older", "half", "deleted"].map((id) => [id, `./graphs/${id}/graph.ts:graph`]));
+  const graphs = Object.fromEntries(
+    ["hello", "older", "half", "deleted"].map((id) => [id, `./graphs/${id}/graph.ts:graph`]),
+  );
   write("langgraph.json", { graphs });
   write("graphs/hello/graph.ts", greeting("langgraph-baton"));
   write("graphs/older/graph.ts", greeting("../../src/index.js"));

@@ -6,6 +6,7 @@ import { openDatabase } from "../../src/index.js";
 import { newAddress, postgresUrl } from "../support/databases.js";
 import { root } from "../support/files.js";
 import { thrownBy } from "../support/runs.js";
+import { TSX } from "../support/tsx.js";
 
 const moduleOf = (code) => `data:text/javascript,${encodeURIComponent(code)}`;
 
@@ -18,7 +19,7 @@ async function opening(address, { node = process.versions.node, missing }) {
     const { openDatabase } = await import("./src/index.ts");
     Object.defineProperty(process.versions, "node", { value: "${node}" });
     console.log(await openDatabase(process.argv[1]).then(() => "opened", (error) => error.message));`;
-  const args = ["--import=tsx", "--input-type=module", "-e", script, address];
+  const args = [...TSX, "--input-type=module", "-e", script, address];
   return (await promisify(execFile)(process.execPath, args, { cwd: root })).stdout;
 }
 

@@ -7,6 +7,7 @@ import { z } from "zod";
 import { handoff, output, parallel, workflow } from "../../src/index.js";
 import { root, tempDir } from "../support/files.js";
 import { kit } from "../support/steps.js";
+import { TSX } from "../support/tsx.js";
 
 const thread = { configurable: { thread_id: "t" } };
 const resume = (value) => new Command({ resume: value });
@@ -18,7 +19,7 @@ test.each(["plain", "durable"])(
   async (mode) => {
     const file = join(tempDir(), "runs.db");
     const call = async (action) => {
-      const args = ["--import", "tsx", "test/workflow/fixtures/deep-pause.ts", mode, file, action];
+      const args = [...TSX, "test/workflow/fixtures/deep-pause.ts", mode, file, action];
       return JSON.parse((await promisify(execFile)(process.execPath, args, { cwd: root })).stdout);
     };
     expect(await call("start")).toEqual({ calls: ["before", "beside", "sibling"] });
