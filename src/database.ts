@@ -5,6 +5,7 @@ import type { Workflow } from "./define-workflow.js";
 import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
 import { MODEL } from "./models/choose.js";
 import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./options/check-options.js";
+import { LeaseKeeper } from "./runs/lease-keeper.js";
 import {
   type Connection,
   checkName,
@@ -127,15 +128,15 @@ function createTenant(connection: Connection, id: string): Tenant {
 /** Opens a SQLite file, creating it if need be, or `":memory:"`, or a `postgres://` address. */
 export async function openDatabase(address: string): Promise<Database> {
   const driver = await openDriver(address);
-  const connection: Connection = { store: new RunStore(driver), turns: new Map(), closing: false };
+  const connection: Connection = { store: new RunStore(driver), leases: new LeaseKeeper(driver), closing: false };
   const workers = new Set<Worker>();
   let closed: Promise<void> | undefined;
 
   async function close(): Promise<void> {
     connection.closing = true;
-    const turns = [...connection.turns.values()];
-    for (const { writer } of turns) writer.halt();
-    await Promise.allSettled([...turns.map(({ ended }) => ended), ...Array.from(workers, (each) => each.stop())]);
+    const active = [...connection.leases.active.values()];
+    for (const { writer } of active) writer.halt();
+    await Promise.allSettled([...active.map(({ ended }) => ended), ...Array.from(workers, (each) => each.stop())]);
     await driver.close();
   }
 

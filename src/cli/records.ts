@@ -1,6 +1,7 @@
 // Stored runs, for the commands that need none of the workflow's code. LangGraph is never loaded, so they start quickly.
 import { statSync } from "node:fs";
 import { BatonError } from "../errors.js";
+import { LeaseKeeper } from "../runs/lease-keeper.js";
 import { checkName, RunRepository } from "../runs/repository.js";
 import { openDriver } from "../storage/open.js";
 import { RunStore } from "../storage/run-store.js";
@@ -22,7 +23,9 @@ export async function withRecords<T>(call: Call, work: (records: RunRepository) 
   if (absent) throw new BatonError("not_found", absent);
   const driver = await openDriver(call.address);
   try {
-    return await work(new RunRepository({ store: new RunStore(driver), turns: new Map(), closing: false }, tenant));
+    return await work(
+      new RunRepository({ store: new RunStore(driver), leases: new LeaseKeeper(driver), closing: false }, tenant),
+    );
   } finally {
     await driver.close();
   }

@@ -4,10 +4,11 @@ import { randomUUID } from "node:crypto";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { threadId } from "node:worker_threads";
+import { ignoreFailure } from "../storage/heartbeat.js";
 import type { RunRow } from "../storage/run-rows.js";
 
-/** An owner writes every second. One that has been silent this long has stalled, and can be replaced. */
-export const LEASE_MS = 10_000;
+/** A heartbeat comes every second. An owner that has been silent this long is frozen or gone, and can be replaced. */
+const LEASE_MS = 10_000;
 
 interface Owner {
   host: string;
@@ -15,26 +16,22 @@ interface Owner {
   /** Process ids are reused; an id and a start time together are not. */
   started: string | undefined;
   thread: number;
+  /** The id of the heartbeat that keeps it alive. */
+  heartbeat: string;
   token: string;
 }
 
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
+type Process = Omit<Owner, "heartbeat" | "token">;
 
 /** `"dead"` for a process that has ended, even if its parent has yet to collect it. Nothing if it cannot be told. */
-function startTimeOf(pid: number): string | undefined {
+function readStartTime(pid: number): string | undefined {
   try {
     process.kill(pid, 0);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === "ESRCH") return "dead";
   }
   const [state, ...rest] =
-    attempt(() => {
+    ignoreFailure(() => {
       if (process.platform !== "linux") {
         return execFileSync("ps", ["-o", "stat=,lstart=", "-p", String(pid)], {
           encoding: "utf8",
@@ -51,18 +48,18 @@ function startTimeOf(pid: number): string | undefined {
   return state && (/^[ZX]/.test(state) ? "dead" : rest.join(" "));
 }
 
-let self: Omit<Owner, "token"> | undefined;
+let self: Process | undefined;
 
-function thisProcess(): Omit<Owner, "token"> {
+function thisProcess(): Process {
   // Containers can share a host name, but a process id means something only within one boot and one namespace.
-  const world = (): unknown[] => [
-    attempt(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()),
-    attempt(() => readlinkSync("/proc/self/ns/pid")),
+  const readNamespace = (): unknown[] => [
+    ignoreFailure(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()),
+    ignoreFailure(() => readlinkSync("/proc/self/ns/pid")),
   ];
   self ??= {
-    host: [hostname(), ...world()].join(" "),
+    host: [hostname(), ...readNamespace()].join(" "),
     pid: process.pid,
-    started: startTimeOf(process.pid),
+    started: readStartTime(process.pid),
     thread: threadId,
   };
   return self;
@@ -75,8 +72,8 @@ shared[HELD] ??= new Set();
 const held = shared[HELD];
 
 /** Runs `work` as a new owner, who is alive exactly as long as it runs. */
-export async function asOwner<T>(work: (owner: string) => Promise<T>): Promise<T> {
-  const owner = JSON.stringify({ ...thisProcess(), token: randomUUID() } satisfies Owner);
+export async function asOwner<T>(heartbeat: string, work: (owner: string) => Promise<T>): Promise<T> {
+  const owner = JSON.stringify({ ...thisProcess(), heartbeat, token: randomUUID() } satisfies Owner);
   held.add(owner);
   try {
     return await work(owner);
@@ -90,7 +87,7 @@ export function hasLiveOwner({ status, owner, silentMs }: Pick<RunRow, "status" 
   const [other, me] = [JSON.parse(owner) as Owner, thisProcess()];
   if (other.host !== me.host) return silentMs < LEASE_MS;
   if (other.pid === me.pid && other.started === me.started && other.thread === me.thread) return held.has(owner);
-  const started = startTimeOf(other.pid);
+  const started = readStartTime(other.pid);
   const gone =
     started === "dead" || (started !== undefined && other.started !== undefined && started !== other.started);
   return !gone && silentMs < LEASE_MS;

@@ -7,8 +7,8 @@ import type { Verdict } from "../storage/audit-rows.js";
 import type { RunStore } from "../storage/run-store.js";
 import { describeType, didYouMean, quoted } from "../text/wording.js";
 import { hasLiveOwner } from "./lease.js";
+import type { LeaseKeeper } from "./lease-keeper.js";
 import { type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
-import type { RunWriter } from "./run-writer.js";
 
 const LONGEST_NAME = 200;
 const PRUNED_AT_ONCE = 500;
@@ -16,8 +16,7 @@ const PRUNED_AT_ONCE = 500;
 /** What all of one open database's tenants share. */
 export interface Connection {
   store: RunStore<RunState>;
-  /** The runs that this connection is running now, by thread. */
-  turns: Map<number, { writer: RunWriter; ended: Promise<unknown> }>;
+  leases: LeaseKeeper;
   closing: boolean;
 }
 
@@ -89,7 +88,7 @@ export class RunRepository {
       if (!fold) throw await this.#notFound(record.id);
       summary = summariseFold(fold);
     }
-    const here = this.connection.turns.get(record.thread)?.writer.running;
+    const here = this.connection.leases.active.get(record.thread)?.writer.running;
     return toRun(record, summary, hasLiveOwner(record) ? [...(here ?? record.running)] : []);
   }
 
@@ -141,8 +140,8 @@ export class RunRepository {
         entries,
       });
       if (!cancelled) continue;
-      // An owner in another process finds out at its next write, within a second or so.
-      this.connection.turns.get(record.thread)?.writer.halt();
+      // An owner in another process finds out at its next poll.
+      this.connection.leases.active.get(record.thread)?.writer.halt();
       return this.view(cancelled);
     }
   }

@@ -6,9 +6,6 @@ import { noRows, type Rows } from "../storage/checkpointer/rows.js";
 import type { Commit, RunStore } from "../storage/run-store.js";
 import type { RunRecord, RunState } from "./run.js";
 
-const TICK_MS = 250;
-const HEARTBEAT_MS = 1000;
-
 /** The run was taken over, cancelled or erased. */
 export class LeaseLost extends Error {}
 
@@ -23,11 +20,10 @@ export class RunWriter {
   readonly #store: RunStore<RunState>;
   readonly #controller = new AbortController();
   readonly #stored = new Set<string>();
-  readonly #timer = setInterval(() => this.#tick(), TICK_MS);
   #batch: Batch = { ...noRows(), entries: [] };
   #next: Promise<void> | undefined;
   #last: Promise<void> = Promise.resolve();
-  #wroteAt = performance.now();
+  #closed = false;
   #seq: number;
 
   constructor(store: RunStore<RunState>, record: RunRecord) {
@@ -45,6 +41,11 @@ export class RunWriter {
   /** The last entry's `seq`, stored or not. */
   get seq(): number {
     return this.#seq;
+  }
+
+  /** Whether there are entries or running steps that other processes cannot see yet. */
+  get hasNews(): boolean {
+    return this.#batch.entries.length > 0 || String([...this.running]) !== String(this.record.running);
   }
 
   halt(): void {
@@ -75,23 +76,22 @@ export class RunWriter {
     return this.#next;
   }
 
+  /** A flush that nobody waits for. A failure is kept, and halts the steps. */
+  flushSoon(): void {
+    if (!this.#closed) this.flush().catch(() => {});
+  }
+
   /** Writes what is left, and gives up the run. */
   async release(release: NonNullable<Batch["release"]>): Promise<void> {
-    clearInterval(this.#timer);
+    this.#closed = true;
     this.running.clear();
     this.#batch.release = release;
     await this.flush();
   }
 
   async close(): Promise<void> {
-    clearInterval(this.#timer);
+    this.#closed = true;
     await this.#last;
-  }
-
-  #tick(): void {
-    const changed = this.#batch.entries.length > 0 || String([...this.running]) !== String(this.record.running);
-    // A failure is kept, and halts the steps.
-    if (changed || performance.now() - this.#wroteAt >= HEARTBEAT_MS) this.flush().catch(() => {});
   }
 
   async #commit(): Promise<void> {
@@ -107,7 +107,7 @@ export class RunWriter {
     try {
       const record = await this.#store.commit(this.record, { ...batch, running: [...this.running] });
       if (!record) throw new LeaseLost();
-      [this.record, this.#wroteAt] = [record, performance.now()];
+      this.record = record;
     } catch (error) {
       this.failure = error;
       this.halt();

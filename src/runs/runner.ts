@@ -16,7 +16,7 @@ import type { WorkflowDefinition } from "../workflow/definition.js";
 import { nameInPath } from "../workflow/shape.js";
 import { findIncompatibility } from "./deploy/compatibility.js";
 import { executeRun } from "./execute-run.js";
-import { asOwner, hasLiveOwner } from "./lease.js";
+import { hasLiveOwner } from "./lease.js";
 import { type NewRun, prepareRerun, prepareRun } from "./new-run.js";
 import type { Listener } from "./recorder.js";
 import { busy, checkName, type RunRepository } from "./repository.js";
@@ -177,10 +177,10 @@ export class Runner {
 
   async #run({ signal, onEvent, wait = true, drain }: TurnCall, fresh: Values | undefined, take: Take): Promise<Run> {
     const records = this.#records;
-    const { store, turns } = records.connection;
+    const { store, leases } = records.connection;
     if (!wait) return copy(await records.view(await take({ status: "queued", owner: null })));
     const context = await parseContext(this.#definition.contextSchema, this.#settings.context);
-    return asOwner(async (owner) => {
+    return leases.hold(async (owner) => {
       const record = await take({ status: "running", owner });
       if (record.owner !== owner) return records.view(record);
       const writer = new RunWriter(store, record);
@@ -194,8 +194,8 @@ export class Runner {
         onEvent,
         fresh,
       });
-      const turn = { writer, ended };
-      turns.set(record.thread, turn);
+      const active = { writer, ended };
+      leases.active.set(record.thread, active);
       try {
         await ended;
         return copy(await records.view(writer.record));
@@ -209,7 +209,7 @@ export class Runner {
         );
       } finally {
         signal?.removeEventListener("abort", halt);
-        if (turns.get(record.thread) === turn) turns.delete(record.thread);
+        if (leases.active.get(record.thread) === active) leases.active.delete(record.thread);
         await writer.close();
       }
     });

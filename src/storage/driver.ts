@@ -1,5 +1,7 @@
 // The narrow interface that SQLite and Postgres each implement. All else in storage is written once, on top of it.
 
+import type { Heartbeat } from "./heartbeat.js";
+
 export type Row = Record<string, unknown>;
 export type Argument = string | number | null;
 
@@ -19,7 +21,7 @@ export type Effect =
   | { into: string; columns: string[]; rows: Argument[][]; onConflict?: string }
   /** The run now needs a worker. A driver with a queue of its own tells it so, in this transaction. */
   | { queued: Job; underWay?: boolean; delayMs?: number }
-  /** The run has ended, paused or been erased. */
+  /** The run has been taken, cancelled or erased. */
   | { unqueued: Job };
 
 /**
@@ -48,10 +50,12 @@ export interface Driver {
   dialect: {
     /** Milliseconds on a clock that every process using the database shares. */
     now: string;
-    /** When the server started, on that clock. Nobody could write before then. */
-    started?: string;
+    /** For a row of the run table: how long ago its owner last wrote to it, or sent a heartbeat. */
+    silence: string;
     /** Follows a column, and takes one argument: a JSON list of strings. */
     inList: string;
+    /** The same, for a list of whole numbers. */
+    inNumbers: string;
     /** Follows a SELECT, to hold its rows until the transaction ends. */
     lock: string;
   };
@@ -59,6 +63,8 @@ export interface Driver {
   read<T>(work: () => Work<T>): Promise<T>;
   /** On disk when it resolves. */
   write<T>(work: () => Work<T>): Promise<T>;
+  /** A database that no other process can open needs none. */
+  startHeartbeat?(id: string): Heartbeat | undefined;
   /** How long ago this process last failed to reach the server. */
   reachableMs?(): number;
   /** Without it, the run table is the queue. */

@@ -1,25 +1,42 @@
-// How a worker gets a run that nobody is running back into the queue.
+// Watching running runs, and getting those that nobody is running back into the queue.
 import { ACTIVE, type Driver, type Job, namesList, query } from "./driver.js";
-import { announce, lockRun, type RunRow, rowOf, selectRuns, silenceSql, touched } from "./run-rows.js";
+import { announce, lockRun, type RunRow, rowOf, selectRuns, touched } from "./run-rows.js";
 
-/** These workflows' running runs whose owner has not written for a while. */
-export async function silentRuns(driver: Driver, workflows: string[], forMs: number): Promise<RunRow[]> {
-  const sql = `${ACTIVE} AND status = 'running' AND workflow ${driver.dialect.inList} AND ${silenceSql(driver)} >= ?`;
+export type PolledRun = Pick<RunRow, "thread" | "epoch" | "silentMs">;
+
+/** By thread. A run that has been erased is left out. */
+export async function pollRuns(driver: Driver, threads: number[]): Promise<Map<number, PolledRun>> {
+  const { silence, inNumbers } = driver.dialect;
+  const sql = `SELECT thread, epoch, ${silence} AS "silentMs" FROM baton_runs WHERE thread ${inNumbers}`;
+  const runs = await driver.read(() => query<PolledRun>(sql, JSON.stringify(threads)));
+  return new Map(runs.map((run) => [run.thread, run]));
+}
+
+/** Leaves any run that these owners still have without one, so that it can be taken over. */
+export async function disownRuns(driver: Driver, owners: string[]): Promise<void> {
+  const sql = `UPDATE baton_runs SET owner = NULL WHERE ${ACTIVE} AND status = 'running' AND owner ${driver.dialect.inList}`;
+  await driver.write(() => query(sql, JSON.stringify(owners)));
+}
+
+/** These workflows' running runs whose owner has been silent for a while. */
+export async function listSilentRuns(driver: Driver, workflows: string[], forMs: number): Promise<RunRow[]> {
+  const sql = `${ACTIVE} AND status = 'running' AND workflow ${driver.dialect.inList} AND ${driver.dialect.silence} >= ?`;
   return (await driver.read(() => selectRuns(driver, sql, namesList(workflows), forMs))).map(rowOf);
 }
 
-/** Takes a run from its owner and queues it, unless the owner has written since `seen`. */
-export function requeue(driver: Driver, seen: RunRow): Promise<void> {
+/** Takes a run from its owner and queues it, unless the owner has come back while this waited for the lock. */
+export function requeue(driver: Driver, thread: number, hasLiveOwner: (run: RunRow) => boolean): Promise<void> {
   return driver.write(function* () {
-    const changed = yield* query(
+    const raw = yield* lockRun(driver, thread);
+    const run = raw && rowOf(raw);
+    if (run?.status !== "running" || hasLiveOwner(run)) return;
+    yield* query(
       `UPDATE baton_runs SET status = 'queued', owner = NULL, epoch = epoch + 1, running = '[]', last_commit = '', updated_at = ?
-       WHERE thread = ? AND epoch = ? AND status = 'running' AND updated_at = ? RETURNING thread`,
-      touched(seen),
-      seen.thread,
-      seen.epoch,
-      seen.updatedAt,
+       WHERE thread = ?`,
+      touched(run),
+      thread,
     );
-    if (changed.length > 0) yield* announce(seen, "queued");
+    yield* announce(run, "queued");
   });
 }
 
@@ -28,8 +45,6 @@ export function putBack(driver: Driver, job: Job, delayMs: number): Promise<void
   return driver.write(function* () {
     const raw = yield* lockRun(driver, job.thread);
     const run = raw && rowOf(raw);
-    const status = run?.workflow === job.workflow ? run.status : undefined;
-    if (run && status === "queued") yield { queued: run, delayMs };
-    else if (status !== "running") yield { unqueued: job };
+    yield run?.workflow === job.workflow && run.status === "queued" ? { queued: run, delayMs } : { unqueued: job };
   });
 }

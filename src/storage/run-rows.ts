@@ -8,7 +8,7 @@ export interface RunRow extends RunAddress, Chain {
   status: Status;
   epoch: number;
   owner: string | null;
-  /** How long ago the owner last wrote, by the database's clock. */
+  /** How long ago the owner last wrote or sent a heartbeat, by the database's clock. */
   silentMs: number;
   createdAt: string;
   updatedAt: string;
@@ -38,19 +38,15 @@ export function touched({ updatedAt }: RunRow): string {
   return now > updatedAt ? now : updatedAt;
 }
 
+/** A run has a job in the queue only while it is queued. `run` is as it was before the change. */
 export function* announce(run: RunRow, status: Status): Work<void> {
   if (status === "queued") yield { queued: run, underWay: run.epoch > 0 };
-  else if (status !== "running") yield { unqueued: run };
-}
-
-/** An expression for how long ago a run's owner last wrote. */
-export function silenceSql({ dialect: { now, started } }: Driver): string {
-  return `ABS(${now} - ${started ? `GREATEST(beat, ${started})` : "beat"})`;
+  else if (run.status === "queued") yield { unqueued: run };
 }
 
 export function* selectRuns(driver: Driver, rest: string, ...args: Argument[]): Work<Raw[]> {
   const raws = yield* query<Raw>(
-    `SELECT thread, tenant, id, workflow, status, epoch, owner, ${silenceSql(driver)} AS "silentMs", created_at AS "createdAt",
+    `SELECT thread, tenant, id, workflow, status, epoch, owner, ${driver.dialect.silence} AS "silentMs", created_at AS "createdAt",
        updated_at AS "updatedAt", seq, head, running, state, last_commit AS "lastCommit" FROM baton_runs WHERE ${rest}`,
     ...args,
   );

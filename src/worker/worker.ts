@@ -8,7 +8,7 @@ import { checkOptions } from "../options/check-options.js";
 import { hasLiveOwner } from "../runs/lease.js";
 import type { Connection } from "../runs/repository.js";
 import type { Queue, QueueListener } from "../storage/driver.js";
-import { requeue, silentRuns } from "../storage/run-recovery.js";
+import { listSilentRuns, requeue } from "../storage/run-recovery.js";
 import { tableQueue } from "../storage/sqlite/queue.js";
 import type { AnyWorkflow, WorkflowDefinition } from "../workflow/definition.js";
 import { Backoff } from "./backoff.js";
@@ -99,9 +99,9 @@ class WorkerLoop implements QueueListener {
     const { driver } = connection.store;
     for (let silentMs = 0; !drain.aborted; silentMs = MISSED_HEARTBEAT_MS) {
       try {
-        for (const run of await silentRuns(driver, [...this.#workflows.keys()], silentMs)) {
+        for (const run of await listSilentRuns(driver, [...this.#workflows.keys()], silentMs)) {
           if (drain.aborted || hasLiveOwner(run)) continue;
-          await requeue(driver, run);
+          await requeue(driver, run.thread, hasLiveOwner);
           this.wake(run.workflow);
         }
       } catch (error) {

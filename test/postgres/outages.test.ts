@@ -41,10 +41,11 @@ test("a worker frozen inside a transaction does not block takeover", async () =>
   await runs.start({ n: 1, hold: "b" }, later);
   const first = await launch();
   await begins("b", first.pid);
-  // Its heartbeat is made to wait for the run's row, and gets the row once the worker is frozen.
+  // Its step's write is made to wait for the run's row, and gets the row once the worker is frozen.
   const blocker = new pg.Client(address);
   await blocker.connect();
   await blocker.query("BEGIN; SELECT FROM baton_runs FOR UPDATE");
+  go();
   const sessions = (test) =>
     sql(address, `SELECT FROM pg_stat_activity WHERE datname = current_database() AND ${test}`);
   await until(async () => (await sessions("wait_event_type = 'Lock'")).length > 0);
@@ -52,7 +53,6 @@ test("a worker frozen inside a transaction does not block takeover", async () =>
   await blocker.end();
   await until(async () => (await sessions("state = 'idle in transaction' AND query LIKE 'UPDATE%'")).length > 0);
   const second = await launch();
-  go();
   expect((await reaches(runs, "r")).result.b.pid).toBe(second.pid);
 });
 

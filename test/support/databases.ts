@@ -35,10 +35,10 @@ export async function createPostgresDatabase(options = "") {
 }
 
 /** The address of an empty database, which is removed when the current test ends. */
-export async function newAddress(options?) {
-  if (!postgresUrl) return join(tempDir(), "runs.db");
+export async function newAddress(options?, atEnd = onTestFinished) {
+  if (!postgresUrl) return join(tempDir(atEnd), "runs.db");
   const { address, drop } = await createPostgresDatabase(options);
-  onTestFinished(drop);
+  atEnd(drop);
   return address;
 }
 

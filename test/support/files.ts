@@ -6,10 +6,10 @@ import { onTestFinished } from "vitest";
 
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 
-/** A folder that is removed when the current test ends. */
-export function tempDir() {
+/** A folder that is removed when the current test ends. A concurrent test passes its own `onTestFinished`. */
+export function tempDir(atEnd = onTestFinished) {
   const dir = mkdtempSync(join(tmpdir(), "baton-"));
-  onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
+  atEnd(() => rmSync(dir, { recursive: true, force: true }));
   return dir;
 }
 

@@ -7,8 +7,8 @@ import { until } from "./databases.js";
 import { root, tempDir } from "./files.js";
 
 /** Processes that share a database, and what their steps did. They are killed when the current test ends. */
-export function fleet(address) {
-  const dir = tempDir();
+export function fleet(address, atEnd = onTestFinished) {
+  const dir = tempDir(atEnd);
   const log = join(dir, "executions");
   const executions = () =>
     (existsSync(log) ? readFileSync(log, "utf8") : "")
@@ -16,13 +16,13 @@ export function fleet(address) {
       .slice(0, -1)
       .map((line) => JSON.parse(line));
 
-  async function launch(options = {}) {
-    const args = ["--import=tsx", "test/support/worker-main.ts", JSON.stringify({ address, dir, ...options })];
+  async function launch(options = {}, program = ["--import=tsx", "test/support/worker-main.ts"]) {
+    const args = [...program, JSON.stringify({ address, dir, ...options })];
     const child = spawn(process.execPath, args, { cwd: root });
     const exited = once(child, "close").then(([code]) => code);
     const signal = (name) => child.kill(name) && undefined;
     const end = (name) => signal(name) || exited;
-    onTestFinished(() => end("SIGKILL"));
+    atEnd(() => end("SIGKILL"));
     let output = "";
     for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (output += text));
     const says = (text) =>

@@ -2,6 +2,7 @@ import type { Driver, Row, Work } from "../driver.js";
 import { FORMAT_VERSION } from "../migrations/migrate.js";
 import { Address } from "./address.js";
 import { inspect, REQUIRE_FORMAT, upgrade } from "./format.js";
+import { NOW, SILENCE, startHeartbeat } from "./heartbeat.js";
 import { Jobs } from "./jobs.js";
 import { Pool, type Send } from "./pool.js";
 import { postgresQueue } from "./queue.js";
@@ -19,8 +20,6 @@ const END_STUCK_WRITES = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
   WHERE datname = current_database() AND usename = current_user AND application_name = 'baton writer'
     AND state = 'active' AND wait_event = 'ClientRead' AND state_change < clock_timestamp() - interval '10s'`;
 const LOCK_TIMED_OUT = "55P03";
-
-const millisecondsOf = (time: string): string => `(extract(epoch FROM ${time}) * 1000)::bigint`;
 
 /** Waits for the server only when it needs an answer, so a step's commit takes two round trips. */
 async function perform<T>(begin: string, work: Work<T>, send: Send, jobs: Jobs): Promise<T> {
@@ -83,13 +82,15 @@ export async function openPostgres(text: string): Promise<Driver> {
 
   const driver: Driver = {
     dialect: {
-      now: millisecondsOf("clock_timestamp()"),
-      started: millisecondsOf("pg_postmaster_start_time()"),
+      now: NOW,
+      silence: SILENCE,
+      inNumbers: "= ANY(ARRAY(SELECT json_array_elements_text(?::json)::bigint))",
       inList: "= ANY(ARRAY(SELECT json_array_elements_text(?::json)))",
       lock: "FOR UPDATE",
     },
     read: (work) => transaction(BEGIN_READ, work),
     write: (work) => transaction(BEGIN_WRITE, work),
+    startHeartbeat: (id) => startHeartbeat(address, id),
     reachableMs: () => pool.reachableMs(),
     queue: (workflows, listener) => postgresQueue(driver, address, jobs, workflows, listener),
     // Autovacuum frees the space. Overwriting it would take VACUUM FULL, which stops every worker while it runs.

@@ -1,5 +1,5 @@
 // Runs as pg-boss jobs. A workflow is a queue and a tenant is a group. A run has one job, which is sent and deleted
-// in the transactions that queue the run and end it.
+// in the transactions that queue the run and take it.
 import { createHash } from "node:crypto";
 import { type Clock, type Db, PgBoss } from "pg-boss";
 import { type Effect, escapeName, type Job, query, storedJob, type Work } from "../driver.js";
@@ -9,7 +9,10 @@ const DAY = 86_400;
 const ID_PREFIX = "00000000-0000-4000-8000-";
 const RESTORED_AT_ONCE = 100;
 
-/** A job lasts until its run no longer needs it. Ten seconds is the shortest heartbeat that pg-boss allows. */
+/**
+ * A job lasts until its run is taken. Nobody sends its heartbeat, so one that is fetched and not acted on is offered
+ * again after ten seconds, the shortest time that pg-boss allows.
+ */
 const QUEUE_OPTIONS = {
   heartbeatSeconds: 10,
   retryLimit: 2 ** 31 - 1,
@@ -30,7 +33,7 @@ const digest = (name: string): string => createHash("sha256").update(escapeName(
 
 const through = (send: Send): Db => ({ executeSql: async (sql, args) => ({ rows: await send(sql, args) }) });
 
-export function jobIdOf({ thread }: Job): string {
+function jobIdOf({ thread }: Job): string {
   return `${ID_PREFIX}${thread.toString(16).padStart(12, "0")}`;
 }
 

@@ -1,9 +1,9 @@
-// One worker's use of pg-boss: fetching jobs, keeping their heartbeats, and hearing of new ones.
+// One worker's use of pg-boss: fetching jobs, and hearing of new ones.
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { type Driver, escapeName, type Job, type Queue, type QueueListener, storedJob } from "../driver.js";
 import type { Address } from "./address.js";
-import { type Jobs, jobIdOf } from "./jobs.js";
+import type { Jobs } from "./jobs.js";
 
 const UPKEEP_MS = 2000;
 const LONGEST_ROUND = 1000;
@@ -34,7 +34,6 @@ export async function postgresQueue(
     for (let more = true; more; ) more = await driver.write(() => jobs.restore(workflow, queue));
   }
   const rounds = new Map(workflows.map((name): [string, Round] => [name, { served: new Set(), searchFrom: 0 }]));
-  const held = new Set<Job>();
   const closing = new AbortController();
   let listening: pg.Client | undefined;
 
@@ -56,15 +55,7 @@ export async function postgresQueue(
     }
     if (!job) return undefined;
     round.served.add(job.tenant);
-    held.add(job);
     return job;
-  }
-
-  async function beat(): Promise<void> {
-    for (const [queue, workflow] of workflowOf) {
-      const ids = [...held].filter((job) => job.workflow === workflow).map(jobIdOf);
-      if (ids.length > 0) await boss.touch(queue, ids);
-    }
   }
 
   /** Ends when the connection does. Meanwhile, polling finds the new jobs. */
@@ -94,12 +85,12 @@ export async function postgresQueue(
     }
   }
 
-  // Supervising is what offers again a job whose heartbeat has stopped.
-  for (const chore of [listen, beat, () => boss.supervise()]) void keep(chore);
+  // Supervising is what offers again a job whose worker died before it took the run.
+  for (const chore of [listen, () => boss.supervise()]) void keep(chore);
   return {
     pollMs: 1000,
     take: (workflow, except) => take(workflow, except).catch(explain),
-    drop: (job) => void held.delete(job),
+    drop: () => {},
     async close() {
       closing.abort();
       await listening?.end();

@@ -7,11 +7,15 @@ import { BatonError, errorCode, errorMessage } from "../../errors.js";
 import type { Driver, Work } from "../driver.js";
 import { FORMAT_VERSION } from "../migrations/migrate.js";
 import { damaged, inspect, notOurs, refused, refuseNewer, upgrade } from "./format.js";
+import { HeartbeatFiles } from "./heartbeat.js";
 import { createWorkRunner } from "./statements.js";
 
 /** SQLite's own wait blocks the thread, so it is kept short, and the rest of the wait is spent asleep. */
 const BLOCKING_WAIT_MS = 100;
 const LOCK_WAIT_MS = 60_000;
+const IN_LIST = "IN (SELECT value FROM json_each(?))";
+/** A time from before a reboot can lie ahead. */
+const SILENCE = `MIN(ABS(baton_now() - beat), ABS(baton_now() - IFNULL(baton_heartbeat(owner ->> 'heartbeat'), beat)))`;
 
 function unbuilt(cause: unknown): BatonError {
   const fault = `SQLite's native module is missing, or was built for another Node than this one (${process.version})`;
@@ -131,8 +135,12 @@ export async function openSqlite(path: string): Promise<Driver> {
       return action() as T;
     });
 
+  const heartbeats = db.memory ? undefined : new HeartbeatFiles(path);
+  db.function("baton_heartbeat", (id) => (heartbeats && id ? heartbeats.read(String(id)) : null));
+
   return {
-    dialect: { now: "baton_now()", inList: "IN (SELECT value FROM json_each(?))", lock: "" },
+    dialect: { now: "baton_now()", silence: SILENCE, inList: IN_LIST, inNumbers: IN_LIST, lock: "" },
+    startHeartbeat: (id) => heartbeats?.start(id),
     read: (work) => whileOpen(() => transaction.deferred(work())),
     write: (work) => whileOpen(() => transaction.immediate(work())),
     async shred() {
