@@ -1,8 +1,7 @@
-import { createRequire } from "node:module";
 import { toText } from "../serialization/json.js";
+import loaders from "./tokenizers.cjs";
 
-type Tokenizer = typeof import("gpt-tokenizer/encoding/o200k_base");
-type Encoding = "o200k_base" | "cl100k_base";
+type Encoding = keyof typeof loaders;
 
 const CHUNK = 4096;
 /** Longer text is measured from an even sample of this many chunks. */
@@ -11,13 +10,7 @@ const LONGEST_TOKEN = 128;
 const LARGE_TEXT = 200_000;
 const AS_PLAIN_TEXT = { disallowedSpecial: new Set<string>() };
 
-const tokenizers: Partial<Record<Encoding, Tokenizer>> = {};
-
-/** A tokenizer is large, so it loads on first use. */
-function tokenizerOf(encoding: Encoding): Tokenizer {
-  tokenizers[encoding] ??= createRequire(import.meta.url)(`gpt-tokenizer/encoding/${encoding}`) as Tokenizer;
-  return tokenizers[encoding];
-}
+const tokenizers: { [E in Encoding]?: ReturnType<(typeof loaders)[E]> } = {};
 
 /** The first `length` code units of `text`, or one fewer rather than half a character. */
 export function startOf(text: string, length: number): string {
@@ -39,7 +32,8 @@ function chunksOf(text: string): string[] {
 }
 
 function count(chunks: string[], encoding: Encoding): number {
-  const tokenizer = tokenizerOf(encoding);
+  tokenizers[encoding] ??= loaders[encoding]();
+  const tokenizer = tokenizers[encoding];
   const total = chunks.reduce((sum, chunk) => sum + tokenizer.countTokens(chunk, AS_PLAIN_TEXT), 0);
   // The cache's keys are slices, which would keep a large text in memory.
   if (chunks.length * CHUNK > LARGE_TEXT) tokenizer.clearMergeCache();
