@@ -23,6 +23,8 @@ const MISSED_HEARTBEAT_MS = 1500;
 export interface Worker {
   /** Takes no more runs, lets the current steps end, and resolves once their runs are handed back. */
   stop(): Promise<void>;
+  /** Resolves once it has stopped. It gives an error if it stopped by itself, as when a newer release has migrated the database. */
+  readonly stopped: Promise<Error | undefined>;
 }
 
 class WorkerLoop implements QueueListener {
@@ -128,7 +130,8 @@ export async function startWorker(
   if (connection.closing) throw new BatonError("storage_failed", "The database is closed. Open it again.");
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
-  const state = { connection, options, errors: new ErrorReporter(options.onError), drain: stopping.signal };
+  const errors = new ErrorReporter(options.onError, (fatal) => stopping.abort(fatal));
+  const state = { connection, options, errors, drain: stopping.signal };
   const loop = new WorkerLoop(definitions, state);
   const { driver } = connection.store;
   const opened = driver.queue?.([...definitions.keys()], loop) ?? Promise.resolve(tableQueue(driver));
@@ -139,6 +142,7 @@ export async function startWorker(
     )
     .finally(() => workers.delete(worker));
   const worker: Worker = {
+    stopped: ended.then(() => (stopping.signal.reason instanceof BatonError ? stopping.signal.reason : undefined)),
     stop() {
       stopping.abort();
       return ended;

@@ -3,6 +3,8 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { runsOf } from "../support/runs.js";
+import { quick, sample } from "./fixtures/workflows.js";
 import { bin, projectOf, start } from "./project.js";
 
 /** Types the last command that the output suggests into a real shell. */
@@ -116,4 +118,19 @@ test("a worker finishes a queued run with its graph's context, and exits 0 on SI
   expect(await worker.ended).toMatchObject({ status: 0, stderr: expect.stringContaining('no export "absent"') });
   const run = (await baton("resume", "W", "--tenant", "acme", "--json")).json();
   expect(run.result.receipt).toBe("lamp for 4 at the market");
+});
+
+test("a second SIGTERM aborts a worker's steps, hands their runs back and exits", async () => {
+  const { dir, db, write } = projectOf("quick");
+  write("busy", "");
+  const runs = await runsOf(quick, undefined, db);
+  await runs.start(sample, { id: "W", wait: false });
+  const worker = start(dir, ["worker"]);
+  await worker.says("W  … pay");
+  worker.child.kill("SIGTERM");
+  await worker.says("Stopping");
+  // A signal that follows at once is taken for an echo of the first.
+  const again = setInterval(() => worker.child.kill("SIGTERM"), 200);
+  expect((await worker.ended.finally(() => clearInterval(again))).status).toBe(143);
+  expect(await runs.get("W")).toMatchObject({ status: "queued", progress: { completed: ["quote"] } });
 });

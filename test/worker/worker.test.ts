@@ -1,7 +1,8 @@
+import { once } from "node:events";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { defineState, fact, workflow } from "../../src/index.js";
-import { newAddress, reaches, until } from "../support/databases.js";
+import { newAddress, postgresUrl, reaches, sql, until } from "../support/databases.js";
 import { latch, open, thrownBy } from "../support/runs.js";
 
 const later = (id) => ({ id, wait: false });
@@ -172,6 +173,18 @@ test("a run that the new code cannot take is reported, and waits for a worker wi
   expect(errors).toMatchObject([{ code: "workflow_changed", message: expect.stringMatching(/"old".*stays queued/) }]);
   await db.work([old]);
   expect((await reaches(runs, "old")).result).toEqual({ total: 3 });
+});
+
+test("a worker stops, saying so once, when a newer release migrates the database under its running step", async () => {
+  const address = await newAddress();
+  const [db, began, errors] = [await open(address), latch(), []];
+  const flow = sums((_, __, { signal }) => began.release() ?? once(signal, "abort"));
+  await db.tenant("acme").runs(flow).start({ n: 1 }, later("r"));
+  const worker = await db.work([flow], { onError: (error) => errors.push(error.message) });
+  await began.reached;
+  await sql(address, postgresUrl ? "UPDATE baton_format SET version = 99" : "PRAGMA user_version = 99");
+  expect(await worker.stopped).toMatchObject({ code: "invalid_database" });
+  expect(errors).toEqual([expect.stringMatching(/has stopped.*format 99.*Upgrade/)]);
 });
 
 test("workflows, tenants and runs may have names of any spelling", async () => {

@@ -12,7 +12,7 @@ import { eventLine } from "../progress.js";
 import { note } from "../terminal.js";
 import { type Found, loadAll, serving } from "../workflows.js";
 
-async function served(call: Call): Promise<Found[]> {
+async function loadServed(call: Call): Promise<Found[]> {
   const loaded = await loadAll(call.project);
   for (const entry of loaded) if (entry.kind === "broken") note(`Warning: ${entry.message}`);
   const names = new Set(loaded.flatMap((entry) => (entry.kind === "workflow" ? entry.workflow.name : [])));
@@ -21,8 +21,8 @@ async function served(call: Call): Promise<Found[]> {
 }
 
 /** Workflows can share a pool when they share a copy of the library, a model and a context. */
-async function poolsOf(workflows: Found[]): Promise<{ key: unknown[]; members: [Found, ...Found[]] }[]> {
-  const pools: Awaited<ReturnType<typeof poolsOf>> = [];
+async function groupIntoPools(workflows: Found[]): Promise<{ key: unknown[]; members: [Found, ...Found[]] }[]> {
+  const pools: Awaited<ReturnType<typeof groupIntoPools>> = [];
   for (const found of workflows) {
     const key = [await openerFor(found.workflow), found.settings.model, found.settings.context];
     const pool = pools.find((each) => each.key.every((part, at) => part === key[at]));
@@ -39,14 +39,15 @@ function onEvent(event: RunEvent): void {
 export default async function worker(call: Call, { concurrency }: { concurrency?: number }): Promise<Outcome> {
   if (call.address === ":memory:") throw wrongCall("Nothing can queue a run in :memory:. Give --db a file.");
   if (call.flags.tenant) note("Warning: a worker serves every tenant, so --tenant has no effect.");
-  const signal = interruption();
-  const stopped = once(signal, "abort");
-  const workflows = await served(call);
-  const names = workflows.map(({ workflow }) => workflow.name);
   const databases = new Map<unknown, Database>();
+  const closeAll = () => Promise.allSettled([...databases.values()].map((db) => db.close()));
+  const signal = interruption(closeAll);
+  const interrupted = once(signal, "abort").then(() => undefined);
+  const workflows = await loadServed(call);
+  const names = workflows.map(({ workflow }) => workflow.name);
   const workers: Worker[] = [];
   try {
-    for (const { members } of signal.aborted ? [] : await poolsOf(workflows)) {
+    for (const { members } of signal.aborted ? [] : await groupIntoPools(workflows)) {
       const { workflow, settings } = members[0];
       const open = await openerFor(workflow);
       const db = databases.get(open) ?? (await open(call.address));
@@ -65,11 +66,12 @@ export default async function worker(call: Call, { concurrency }: { concurrency?
     }
     if (!signal.aborted)
       note(`Worker ready: serving ${quoted(names)} for every tenant of ${withoutPassword(call.address)}`);
-    await stopped;
-    note("Stopping once the current steps end.");
+    const fault = await Promise.race([interrupted, ...workers.map(({ stopped }) => stopped)]);
+    if (fault) throw fault;
+    note("Stopping once the current steps end. Send the signal again to abort them.");
   } finally {
     await Promise.all(workers.map((each) => each.stop()));
-    await Promise.all([...databases.values()].map((db) => db.close()));
+    await closeAll();
   }
   return { data: { stopped: true, workflows: names }, text: () => "The worker has stopped, and handed its runs back." };
 }
