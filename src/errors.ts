@@ -57,6 +57,7 @@ export interface Problem {
     | "fact_rewritten"
     | "sensitive_read"
     | "unknown_field"
+    | "field_mismatch"
     | "duplicate_name"
     | "unsupported_schema"
     | "invalid_option";

@@ -107,14 +107,17 @@ export function createAnnotation(fields: Fields): ChannelSchema {
     const result = { ...update };
     for (const [name, raw] of Object.entries(update)) {
       const field = findField(fields, name);
-      if (!field || raw === undefined || raw instanceof Sealed) continue;
+      const { value } = unseal(raw);
+      // A sealed value was parsed already, but perhaps by a step from another state.
+      if (!field || value === undefined || (raw instanceof Sealed && hasTransform(field.schema))) continue;
       const parsed = await parseSupplied(
         fields,
         [{ name, optional: false }],
-        { [name]: raw },
+        { [name]: value },
         "invalid_input",
         "A write to the state",
       );
+      if (raw instanceof Sealed) continue;
       result[name] = hasTransform(field.schema) ? new Sealed(parsed[name]) : seal(parsed[name]);
     }
     return result;

@@ -152,6 +152,8 @@ export interface StepDefinition {
   settings?: unknown;
   variant?: (inputs: Values) => string;
   replaced?: boolean;
+  /** In the flow of another state: the fields of its own state, and of that one. */
+  shared?: { own: Fields; host: Fields };
   /** Faults that `rules` cannot find. It is called only when every listed field exists. */
   problems?: () => Problem[];
 }
@@ -189,7 +191,7 @@ export function stepVersion(step: StepDefinition): string {
   if (version === undefined) {
     const writes = step.writes.map((slot) => [
       slot,
-      schemaFingerprint(findField(step.state.fields, slot.name)?.schema),
+      schemaFingerprint(findField(step.shared?.own ?? step.state.fields, slot.name)?.schema),
     ]);
     version = fingerprint([step.kind, step.options.version, new Set(writes), step.settings]);
     versions.set(step, version);

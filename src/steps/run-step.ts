@@ -12,12 +12,13 @@ import { Paused, waitFor } from "../waits/wait.js";
 import { type AttemptsResult, describeInputs, elapsedMs, runAttempts, type StepInputs, toNotes } from "./attempts.js";
 import { type StepDefinition, stepVersion } from "./contract.js";
 import { bareHandoff, type Handoff } from "./handoff.js";
-import { copyInputs, readFields } from "./inputs.js";
+import { copyInputs } from "./inputs.js";
 import type { StepEntry } from "./recorder.js";
 import { askForReview, maskFields } from "./review.js";
 import { redactError } from "./run-secrets.js";
 import type { NodeExecution } from "./runtime.js";
 import { type Execution, RunAborted, recordError, throwIfAborted, tick } from "./runtime.js";
+import { readStepFields } from "./shared-step.js";
 
 type Outcome = AttemptsResult & { metadata: Partial<StepEntry> };
 
@@ -46,8 +47,8 @@ export async function callUserFunction<T>(
 }
 
 export async function readInputs(step: StepDefinition, execution: Execution): Promise<StepInputs> {
-  const values = await readFields(step.state.fields, step.reads, execution);
-  const refs = await readFields(step.state.fields, step.refs, execution);
+  const values = await readStepFields(step, step.reads, execution);
+  const refs = await readStepFields(step, step.refs, execution);
   const { variant } = step;
   return {
     values,
