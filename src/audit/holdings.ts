@@ -7,6 +7,8 @@ export interface Held {
   writer?: string;
   /** The first visit that could have read it. */
   since: number;
+  /** A round has started without it. */
+  cleared?: boolean;
 }
 
 export class Holdings {
@@ -26,8 +28,7 @@ export class Holdings {
     else this.#versions.set(field, [held]);
   }
 
-  /** The field's value at a visit, if it was written in this branch or item. */
-  own(field: string, visit: number): Held | undefined {
+  #find(field: string, visit: number): Held | undefined {
     const versions = this.#versions.get(field) ?? [];
     let [low, high] = [0, versions.length];
     while (low < high) {
@@ -38,9 +39,15 @@ export class Holdings {
     return versions[low - 1];
   }
 
+  /** The field's value at a visit, if it was written in this branch or item. */
+  own(field: string, visit: number): Held | undefined {
+    const held = this.#find(field, visit);
+    return held?.cleared ? undefined : held;
+  }
+
   /** An output that was dropped still counts, since a read would have kept it. */
   get(field: string, visit: number): Held | undefined {
-    return this.own(field, visit) ?? this.outer?.get(field, visit);
+    return this.#find(field, visit) ? this.own(field, visit) : this.outer?.get(field, visit);
   }
 
   latest(): [string, Held][] {

@@ -64,6 +64,8 @@ function addVisits(visits: Visit[], { passes }: Stretch, place: Place): void {
       if (part.kind === "branch") branches.push(inside);
       if (part.kind === "item" && "as" in node)
         inside.holdings.set(node.as, { value: items[part.key], writer: path, since: visits.length });
+      for (const field of part.cleared ?? [])
+        inside.holdings.set(field, { value: undefined, cleared: true, since: visits.length });
       addVisits(visits, part, inside);
     }
     if (!arrived || parts[0]?.kind === "case") continue;

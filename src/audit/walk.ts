@@ -37,7 +37,10 @@ export interface Stretch {
 }
 
 /** A case or a round works on the state around it. A branch or an item works on a state of its own, until the join. */
-export type Part = Stretch & ({ kind: "case" | "branch"; key: string } | { kind: "round" | "item"; key: number });
+export type Part = Stretch & {
+  /** The fields that it starts without. */
+  cleared?: string[];
+} & ({ kind: "case" | "branch"; key: string } | { kind: "round" | "item"; key: number });
 
 export class Walk {
   /** The paths whose positions the walk has looked up. */
@@ -121,7 +124,12 @@ export class Walk {
     const last = pass.choice === "done" ? choices - 1 : choices;
     const rounds: Pass[] = [];
     for (let key = this.#isWhole ? 0 : last; key <= last; key += 1) {
-      const round: Part = { kind: "round", key, ...this.follow(node.flow, formatPrefix(pass.path, key)) };
+      const round: Part = {
+        kind: "round",
+        key,
+        cleared: node.clear?.fields,
+        ...this.follow(node.flow, formatPrefix(pass.path, key)),
+      };
       const ended = key < choices;
       rounds.push({
         ...pass,

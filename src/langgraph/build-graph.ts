@@ -14,7 +14,7 @@ import { ChannelSchema, listChannel, ValueChannel, valueChannel } from "./channe
 import { type NodeFunction, skipStart, streamline } from "./internals.js";
 import { forEachNode } from "./nodes/for-each.js";
 import { joinNode, parallelBranchNode, type Subgraph } from "./nodes/parallel.js";
-import { branchNode, type Routes, repeatNode } from "./nodes/routing.js";
+import { branchNode, clearNode, type Routes, repeatNode } from "./nodes/routing.js";
 import { stepNode } from "./nodes/step.js";
 import type { NodeBody } from "./nodes/update.js";
 import { HIDDEN, readScope } from "./scope.js";
@@ -83,7 +83,7 @@ function addNodesAndEdges(
   /** The nodes at which a flow starts. */
   const entry = ([first]: FlowShape, next: string[]): string[] => {
     if (first?.type === "parallel") return first.branches.map(({ node }) => node);
-    if (first?.type === "repeat") return entry(first.flow, [first.node]);
+    if (first?.type === "repeat") return first.clear ? [first.clear.node] : entry(first.flow, [first.node]);
     return first ? [first.node] : next;
   };
 
@@ -116,7 +116,11 @@ function addNodesAndEdges(
         return;
       }
       case "repeat": {
-        const ways = { again: entry([node], next), done: next };
+        const ways = { again: entry(node.flow, [node.node]), done: next };
+        if (node.clear) {
+          add(node.clear.node, loops, clearNode(definition, node), { reads: [] });
+          link(node.clear.node, ways.again);
+        }
         addFlow(node.flow, [node.node], [...loops, node.name]);
         add(node.node, loops, repeatNode(definition, node, ways), { reads: node.reads, ways });
       }

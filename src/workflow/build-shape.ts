@@ -11,6 +11,7 @@ import { findKeyNames, findSensitiveFields } from "../state/sensitive.js";
 import { parseSlot, slotNames } from "../state/slots.js";
 import { parseSlotList, type StepDefinition, stepVersion } from "../steps/contract.js";
 import { invalidOption, nameProblems, optionProblems, stepProblems, unknownFields } from "../steps/problems.js";
+import { adoptStep, sharedStepProblems } from "../steps/shared-step.js";
 import { DEFINITION } from "../steps/step.js";
 import { describeType } from "../text/wording.js";
 import type { WorkflowDefinition } from "./definition.js";
@@ -53,6 +54,7 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
       return [
         ...nameProblems(name),
         ...optionProblems(name, element.options, REPEAT_OPTIONS),
+        ...unknownFields(fields, name, "clears", [element.options.clear ?? []].flat().map(String)),
         ...unknownFields(fields, name, "reads", slotNames(parseSlotList(element.options.reads))),
       ];
     case "forEach": {
@@ -69,7 +71,7 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
       ];
     }
     default:
-      return stepProblems(element, fields, sensitive);
+      return [...stepProblems(element, fields, sensitive), ...sharedStepProblems(element, fields)];
   }
 }
 
@@ -150,7 +152,7 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
     if ((originals.get(name) ?? original) !== original) problems.push(duplicateName(name));
     const element = source.replaced.get(name) ?? original;
     originals.set(name, original);
-    elements.set(name, element);
+    elements.set(name, "writes" in element ? adoptStep(element, fields) : element);
     const named = { name, node: nodeFor(String(name)) };
     switch (element.kind) {
       case "branch": {
@@ -158,8 +160,10 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
         return [{ type: "branch", ...named, reads: parseSlotList(reads), cases: mapValues(cases ?? {}, flowOf) }];
       }
       case "repeat": {
-        const { reads, max, flow } = element.options;
-        return [{ type: "repeat", ...named, reads: parseSlotList(reads), max, flow: flowOf(flow) }];
+        const { reads, max, flow, clear } = element.options;
+        const cleared = Array.isArray(clear) ? [...new Set(clear.map(String))] : [];
+        const clearing = cleared.length > 0 && { clear: { node: nodeFor(`clear_${name}`), fields: cleared } };
+        return [{ type: "repeat", ...named, reads: parseSlotList(reads), max, ...clearing, flow: flowOf(flow) }];
       }
       case "forEach": {
         const { over, as, collect = {}, flow } = element.options;

@@ -174,9 +174,21 @@ class Checker {
   }
 
   #repeat(node: RepeatShape, known: Known, around: Surroundings): Known {
+    const writers = findWriters(this.#shape, node.flow);
+    for (const field of node.clear?.fields ?? []) {
+      if (writers.has(field) || !Object.hasOwn(this.#shape.fields, field)) continue;
+      const message = `Step "${node.name}" clears "${field}", which none of its rounds writes.`;
+      const fix = "List only outputs that a step in its flow writes.";
+      this.#report("clear", { code: "invalid_option", step: node.name, field, message, fix });
+    }
     const round = (start: Known, firstRound: boolean | undefined): Known => {
       const inside = { ...around, firstRound, loop: { name: node.name, since: this.#moment } };
-      const end = this.flow(node.flow, fork(start), inside);
+      const cleared = fork(start);
+      for (const field of node.clear?.fields ?? []) {
+        cleared.sure.delete(field);
+        cleared.gaps.set(field, `is cleared at the start of each round of "${node.name}"`);
+      }
+      const end = this.flow(node.flow, cleared, inside);
       for (const slot of node.reads) this.read(node.name, slot, end, inside);
       return end;
     };

@@ -48,5 +48,6 @@ export function findStampedFields({ flow, fields }: Shape): Set<string> {
   const clearable = inLoops.flatMap((node) =>
     node.type === "step" ? node.writes.filter((slot) => slot.optional) : [],
   );
-  return new Set([...slotNames(clearable), ...Object.keys(fields).filter((name) => fields[name]?.merge)]);
+  const cleared = listNodes(flow).flatMap((node) => (node.type === "repeat" && node.clear?.fields) || []);
+  return new Set([...slotNames(clearable), ...cleared, ...Object.keys(fields).filter((name) => fields[name]?.merge)]);
 }

@@ -34,6 +34,8 @@ export interface RepeatOptions<F extends Fields, R> {
   until: (inputs: ReadValues<F, R>) => boolean | Promise<boolean>;
   /** After this many rounds the run pauses for review. */
   max: number;
+  /** Outputs that each round starts without. */
+  clear?: readonly (keyof F & string)[];
 }
 
 export const REPEAT_OPTIONS: Rules<RepeatOptions<Fields, string>> = {
@@ -41,6 +43,7 @@ export const REPEAT_OPTIONS: Rules<RepeatOptions<Fields, string>> = {
   reads: ANY,
   until: FUNCTION.nonoptional(),
   max: COUNT.nonoptional(),
+  clear: z.array(z.string()).describe("a list of fields' names"),
 };
 
 type ListFields<F extends Fields> = {
@@ -84,7 +87,12 @@ export type BranchElement = {
 export type RepeatElement = {
   kind: "repeat";
   name: string;
-  options: Routing & { until: (inputs: Values) => unknown; flow: Flow | FlowItem; max: number };
+  options: Routing & {
+    until: (inputs: Values) => unknown;
+    flow: Flow | FlowItem;
+    max: number;
+    clear?: readonly string[];
+  };
 };
 export type ForEachElement = {
   kind: "forEach";

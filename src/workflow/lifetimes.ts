@@ -96,8 +96,9 @@ export function computeLifetimes(shape: Shape): Lifetimes {
       case "repeat": {
         // One more round can only need what a round's start needs, so the second walk is final.
         const exit = new Set([...after, ...slotNames(node.reads)]);
-        const gate = new Set([...exit, ...walk(node.flow, exit)]);
-        return { before: walk(node.flow, gate), gate };
+        const round = (end: Live): string[] => without(walk(node.flow, end), node.clear?.fields ?? []);
+        const gate = new Set([...exit, ...round(exit)]);
+        return { before: new Set(round(gate)), gate };
       }
     }
   }

@@ -51,6 +51,8 @@ export interface RepeatShape extends Named {
   type: "repeat";
   reads: Slot[];
   max: number;
+  /** The fields that each round starts without, and the node that clears them before the first. */
+  clear?: { node: string; fields: string[] };
   flow: FlowShape;
 }
 

@@ -11,6 +11,7 @@ import {
   mergedFields,
   type NodeShape,
 } from "../../workflow/shape.js";
+import { findStaleReads, type StaleRead } from "../../workflow/stale-reads.js";
 
 const INPUT = "(input)";
 const RESULT = "(result)";
@@ -27,7 +28,7 @@ export interface FieldUse {
 }
 
 export interface Warning {
-  code: "unread_output";
+  code: "unread_output" | "stale_read";
   field: string;
   message: string;
 }
@@ -118,15 +119,25 @@ export function fieldUses(definition: WorkflowDefinition): FieldUse[] {
   return uses.filter(({ writtenBy, readBy }) => writtenBy.length + readBy.length > 0);
 }
 
+function describeStaleRead({ step, field, loop, branch }: StaleRead): Warning {
+  const reader = step === undefined ? "The result has" : `Step "${step}" reads`;
+  const fault = `${reader} "${field}?", which keeps an earlier round's value when "${branch}" skips its writer.`;
+  const fix = `To start each round without it, give "${loop}" clear: ["${field}"].`;
+  return { code: "stale_read", field, message: `${fault} ${fix}` };
+}
+
 export function warningsOf({ shape }: WorkflowDefinition, uses: FieldUse[]): Warning[] {
   const nodes = listNodes(shape.flow);
   const lastHistorian = nodes.findLastIndex((node) => readsOf(node).includes(PREVIOUS_OUTPUTS));
   const inHistory = nodes.slice(0, Math.max(0, lastHistorian)).flatMap(writesOf);
-  return uses
+  const unread = uses
     .filter(({ field, layer, readBy }) => layer === "output" && readBy.length === 0 && !inHistory.includes(field))
-    .map(({ field, writtenBy }) => ({
-      code: "unread_output",
-      field,
-      message: `Nobody reads the output "${field}", which ${writtenBy.join(" and ")} writes. Read it, put it in the result, or remove it.`,
-    }));
+    .map(
+      ({ field, writtenBy }): Warning => ({
+        code: "unread_output",
+        field,
+        message: `Nobody reads the output "${field}", which ${writtenBy.join(" and ")} writes. Read it, put it in the result, or remove it.`,
+      }),
+    );
+  return [...unread, ...findStaleReads(shape).map(describeStaleRead)];
 }

@@ -14,7 +14,7 @@ import type { BranchElement, RepeatElement } from "../../workflow/elements.js";
 import type { Live } from "../../workflow/lifetimes.js";
 import type { BranchShape, RepeatShape } from "../../workflow/shape.js";
 import { HIDDEN, readRound } from "../scope.js";
-import { createExecution, createUpdater, type NodeBody } from "./update.js";
+import { type Change, createExecution, createUpdater, type NodeBody } from "./update.js";
 
 /** The nodes to run next for each choice. */
 export type Routes = Record<string, string[]>;
@@ -42,6 +42,16 @@ export function branchNode(definition: WorkflowDefinition, node: BranchShape, wa
   };
 }
 
+function clearFields({ clear }: RepeatShape): Change {
+  return { stamps: Object.fromEntries((clear?.fields ?? []).map((field) => [field, null])) };
+}
+
+/** Clears a `repeat`'s fields before its first round. The gate does so before each of the others. */
+export function clearNode(definition: WorkflowDefinition, node: RepeatShape): NodeBody {
+  const update = createUpdater(definition, [], definition.lifetimes.of(node).before);
+  return async () => update(clearFields(node));
+}
+
 export function repeatNode(definition: WorkflowDefinition, node: RepeatShape, ways: Routes): NodeBody {
   const { until } = (definition.elements.get(node.name) as RepeatElement).options;
   const { before, after, gate } = definition.lifetimes.of(node);
@@ -65,6 +75,7 @@ export function repeatNode(definition: WorkflowDefinition, node: RepeatShape, wa
     const choice = met || asks ? "done" : "again";
     task.stage({ kind: "route", step: execution.path, choice, input });
     const counter = { [HIDDEN.rounds]: { [node.name]: choice === "done" ? 0 : rounds } };
-    return new Command({ goto: ways[choice], update: { ...updates[choice](), ...counter } });
+    const update = choice === "again" ? updates.again(clearFields(node)) : updates.done();
+    return new Command({ goto: ways[choice], update: { ...update, ...counter } });
   };
 }

@@ -19,6 +19,7 @@ import {
   type NodeShape,
   nameInPath,
   type ParallelShape,
+  type RepeatShape,
   type Shape,
 } from "../../workflow/shape.js";
 import { Changed, Trail, type Written } from "./trail.js";
@@ -132,11 +133,19 @@ export class Replay {
   #pass(pass: Pass, now: NodeShape, trail: Trail): boolean {
     if (now.type === "parallel") return !!this.#fanOut(pass, now, trail);
     if (now.type === "forEach") return this.#forEach(pass, now, trail);
+    if (now.type === "repeat") this.#clear(pass, now, trail);
     if (!pass.parts.every((part) => this.#flow(part, findNewFlow(now, part), trail))) return false;
     const [was, is] = [this.#was.of(pass.node), this.#now.lifetimes.of(now)];
     if (!pass.ended) return this.#stop(trail, was.gate ?? was.before, is.gate ?? is.before);
     if (pass.parts.length === 0) this.#wrote(trail, listWriting(pass.entries), alwaysWritten([now]));
     return true;
+  }
+
+  #clear({ node, path, ended, parts: [round] }: Pass, now: RepeatShape, trail: Trail): void {
+    // Until the first round has ended, the engine may stand at the node that clears.
+    if (!ended && round?.key === 0 && "clear" in node && node.clear?.node !== now.clear?.node)
+      throw new Changed(`"${path}" has lost its clear while its first round was under way`);
+    for (const field of round?.cleared ?? []) trail.clear(field, !!now.clear?.fields.includes(field));
   }
 
   /** Replays branches or items, and gives their trails if the run is past their join. */

@@ -45,6 +45,12 @@ export class Trail {
     this.#marks.set(field, { written, lost: field === PREVIOUS_OUTPUTS && this.#marks.get(field)?.lost });
   }
 
+  /** A round started without the field. Unless the new code clears it too, that code may count on a value. */
+  clear(field: string, stillCleared: boolean): void {
+    if (stillCleared) this.#marks.delete(field);
+    else if (this.#marks.has(field)) this.#marks.set(field, { written: undefined });
+  }
+
   #holds(field: string, { written, outer }: Mark, live: Live): boolean {
     return outer || isKept(live, field) || !!written?.since.every(({ fields }) => fields[field]?.layer === "fact");
   }
