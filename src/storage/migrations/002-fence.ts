@@ -29,7 +29,7 @@ const POSTGRES = [
       CREATE TRIGGER ${table}_fence_${event} BEFORE ${event} ON ${table}
         WHEN (current_setting('application_name') = 'baton write') EXECUTE FUNCTION baton_refuse_format_1();`,
   ),
-  `CREATE OR REPLACE FUNCTION baton_require_format(known integer) RETURNS void LANGUAGE plpgsql AS $$
+  `CREATE OR REPLACE FUNCTION baton_require_format(known integer) RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
    DECLARE stored integer := (SELECT version FROM baton_format);
    BEGIN
      IF stored > known THEN RAISE EXCEPTION 'format %', stored USING ERRCODE = 'BT001', DETAIL = stored; END IF;

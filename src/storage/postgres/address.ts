@@ -8,20 +8,28 @@ const POOL_SIZE = 8;
 /** What `baton_require_format` raises. */
 const NEWER_FORMAT = "BT001";
 
-/** By SQLSTATE, or by Node's code. */
+/** Matched against the SQLSTATE or Node's code, followed by the message. */
 const FIXES: [RegExp, string][] = [
   [/^28/, "Check the user and the password"],
   [/^3D000/, "Create the database, or name another"],
+  [/^42501/, "Give the user the rights to Baton's tables and their schemas, and at first the right to create them"],
+  [/^3F000/, "Create the schema and let the user create tables in it, or name another with baton_schema=NAME"],
+  [/^57014/, "Raise statement_timeout for Baton's user, or find what is slowing the server or holding its locks"],
   [
-    /^(42501|3F000)/,
-    "Give the user the rights to Baton's tables, and at first the right to create tables and a schema",
+    /^08P01.*(options|search_path)/,
+    "A pooler refuses that parameter: choose the schema with baton_schema=NAME instead",
   ],
   [/^25006/, "Use the primary server, not a read-only one"],
   [/^53100/, "The server's disk is full: free some space"],
   [/^53300/, "Raise the server's max_connections, or lower pool_size in the address"],
   [/^54000/, "Use a shorter name or a smaller value"],
   [/^(42P01|42703|XX)/, "Baton's tables are damaged: restore them from a backup"],
-  [/CERT|SSL|TLS/, "Check sslmode and sslrootcert in the address"],
+  [
+    /^(\w*SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)|ERR_TLS_CERT_ALTNAME)/,
+    "Baton checks the server's certificate and name, even under sslmode=require. Add sslrootcert=FILE to the address " +
+      "to trust the certificate, or use sslmode=no-verify to encrypt without the check",
+  ],
+  [/^\w*(CERT|SSL|TLS)/, "Check sslmode and sslrootcert in the address"],
 ];
 
 function unreadable(fix: string): BatonError {
@@ -44,6 +52,8 @@ function parse(text: string): pg.Client {
 
 export class Address {
   readonly poolSize: number;
+  /** Quoted. Without it, the tables are in the first schema of the search path. */
+  readonly schema: string | undefined;
   readonly #text: string;
   readonly name: string;
   readonly #secrets = new Secrets();
@@ -53,9 +63,23 @@ export class Address {
     this.#text = text;
     this.#secrets.add(password);
     this.name = `The Postgres database "${host}:${port}/${database}"`;
-    this.poolSize = Number(/[?&]pool_size=([^&]*)/.exec(text)?.[1] ?? POOL_SIZE);
+    const parameters = new URLSearchParams(/\?.*/s.exec(text)?.[0]);
+    const schema = parameters.get("baton_schema");
+    if (schema === "") throw unreadable("with a schema's name after baton_schema=");
+    this.schema = schema === null ? undefined : pg.escapeIdentifier(schema);
+    this.poolSize = Number(parameters.get("pool_size") ?? POOL_SIZE);
     if (!Number.isSafeInteger(this.poolSize) || this.poolSize < 1)
       throw unreadable("with a pool_size that is a whole number, at least 1");
+  }
+
+  /** Starts a transaction in Baton's schema. Behind a pooler, no setting outlasts a transaction. */
+  begin(mode: string): string {
+    return `BEGIN ${mode}; ${this.schema ? `SET LOCAL search_path = ${this.schema};` : ""}`;
+  }
+
+  /** A table's or a function's name, for a statement outside any transaction. */
+  qualify(name: string): string {
+    return this.schema ? `${this.schema}.${name}` : name;
   }
 
   config(): pg.ClientConfig {
@@ -84,7 +108,7 @@ export class Address {
     if (code === NEWER_FORMAT) return new NewerFormatError(this.name, Number((error as pg.DatabaseError).detail));
     const words = this.#secrets.redact(errorMessage(error instanceof AggregateError ? error.errors[0] : error));
     const fix =
-      FIXES.find(([pattern]) => pattern.test(code))?.[1] ??
+      FIXES.find(([pattern]) => pattern.test(`${code} ${words}`))?.[1] ??
       (/password/.test(words) ? "Give the password" : "Check the address, and that the server is running");
     const cause = Object.assign(new Error(words), { code });
     return this.error("storage_failed", `cannot be used: ${words}. ${fix}, then try again.`, { cause });

@@ -4,6 +4,7 @@ import { query, type Work } from "../driver.js";
 import { FORMAT_VERSION, listTables, migrate, NewerFormatError } from "../migrations/migrate.js";
 import { runScript } from "../migrations/migration.js";
 import type { Address } from "./address.js";
+import { nameQueueSchema } from "./jobs.js";
 
 /** "Btn1". */
 const MIGRATION_LOCK = 0x42746e31;
@@ -48,4 +49,17 @@ export function* upgrade(address: Address): Work<void> {
   yield* runScript("LOCK baton_format");
   yield* migrate("postgres", from);
   yield* query("UPDATE baton_format SET version = ?", FORMAT_VERSION);
+}
+
+/** The schema of the queue's tables. Throws if it is missing and the user cannot create it. */
+export function* findQueueSchema(address: Address): Work<{ schema: string; exists: boolean }> {
+  const [current] = yield* query("SELECT current_schema() AS name");
+  const schema = nameQueueSchema(String(current?.name));
+  const [{ found, allowed } = {}] = yield* query(
+    "SELECT to_regnamespace(?) AS found, has_database_privilege(current_database(), 'CREATE') AS allowed",
+    schema,
+  );
+  if (found || allowed) return { schema, exists: !!found };
+  const fix = `Have its owner run "CREATE SCHEMA ${schema} AUTHORIZATION <user>", then try again`;
+  throw address.error("storage_failed", `has no schema for the queue, and this user may not create one. ${fix}.`);
 }

@@ -33,8 +33,22 @@ const digest = (name: string): string => createHash("sha256").update(escapeName(
 
 const through = (send: Send): Db => ({ executeSql: async (sql, args) => ({ rows: await send(sql, args) }) });
 
+/** Creating a queue inside a transaction takes a second connection, which a small pooler may never give. */
+export class QueueMissing {
+  readonly workflow: string;
+
+  constructor(workflow: string) {
+    this.workflow = workflow;
+  }
+}
+
 function jobIdOf({ thread }: Job): string {
   return `${ID_PREFIX}${thread.toString(16).padStart(12, "0")}`;
+}
+
+/** The jobs are kept apart from any other pg-boss in the database, and from a Baton in another schema. */
+export function nameQueueSchema(tablesSchema: string): string {
+  return tablesSchema === "public" ? "baton_pgboss" : `baton_pgboss_${digest(tablesSchema)}`;
 }
 
 export class Jobs {
@@ -42,13 +56,15 @@ export class Jobs {
   /** Also the channel on which workers hear of new jobs. */
   readonly schema: string;
   readonly #queues = new Map<string, Promise<string>>();
+  readonly #ready = new Map<string, string>();
 
-  /** The jobs are kept apart from any other pg-boss in the database, and from a Baton in another schema. */
-  constructor(send: Send, tablesSchema: string) {
-    this.schema = tablesSchema === "public" ? "baton_pgboss" : `baton_pgboss_${digest(tablesSchema)}`;
+  /** Postgres wants the right to create schemas even for one that exists, so pg-boss is told whether to try. */
+  constructor(send: Send, schema: string, createSchema: boolean) {
+    this.schema = schema;
     this.boss = new PgBoss({
       db: through(send),
       schema: this.schema,
+      createSchema,
       clock: CLOCK,
       schedule: false,
       // Workers ask for it, so that a process that only reads does none.
@@ -66,7 +82,12 @@ export class Jobs {
     let created = this.#queues.get(workflow);
     if (!created) {
       const name = `${workflow.replace(/\W+/g, "-").slice(0, 40)}.${digest(workflow)}`;
-      created = this.boss.createQueue(name, QUEUE_OPTIONS).then(() => name);
+      created = this.boss.createQueue(name, QUEUE_OPTIONS).then(async () => {
+        // This deletes nothing, but makes pg-boss look the queue up now, and not inside a transaction of ours.
+        await this.boss.deleteJob(name, ID_PREFIX.padEnd(36, "0"));
+        this.#ready.set(workflow, name);
+        return name;
+      });
       created.catch(() => this.#queues.delete(workflow));
       this.#queues.set(workflow, created);
     }
@@ -89,7 +110,8 @@ export class Jobs {
   /** `send` is the transaction's. */
   async apply(effect: Extract<Effect, { queued: Job } | { unqueued: Job }>, send: Send): Promise<void> {
     const job = "queued" in effect ? effect.queued : effect.unqueued;
-    const [queue, id, db] = [await this.queueOf(job.workflow), jobIdOf(job), through(send)];
+    const [queue, id, db] = [this.#ready.get(job.workflow), jobIdOf(job), through(send)];
+    if (!queue) throw new QueueMissing(job.workflow);
     await this.boss.deleteJob(queue, id, { db });
     if (!("queued" in effect)) return;
     const { underWay, delayMs } = effect;

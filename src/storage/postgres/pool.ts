@@ -1,4 +1,4 @@
-// Connections, and patience with a server that is restarting.
+// Connections, and retries while a server restarts.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
@@ -6,21 +6,21 @@ import { errorCode } from "../../errors.js";
 import type { Row } from "../driver.js";
 import type { Address } from "./address.js";
 
-const PATIENCE_MS = 60_000;
-/** A lost or refused connection, a shutdown, a deadlock, or a transaction that waited or idled too long. */
-const PASSING = /^(08|57P0[1235]|53300|25P03|40001|40P01|55P03)/;
+const RETRY_FOR_MS = 60_000;
+/** A lost or refused connection, a shutdown, a deadlock, or a statement or transaction that took too long. */
+const TRANSIENT = /^(08|57P0[1235]|57014|53300|25P03|40001|40P01|55P03)/;
 
-const MOST_PREPARED = 200;
-const MOST_PREPARED_ARGUMENTS = 64;
+const MAX_PREPARED = 200;
+const MAX_PREPARED_ARGUMENTS = 64;
 
 /** Need not wait for the statement before: they run in order, and those sent in one tick share a round trip. */
 export type Send = (sql: string, args?: unknown[]) => Promise<Row[]>;
 
 /** What pg threw, as against what Baton's own code threw inside a transaction. */
-const faults = new WeakSet<object>();
+const pgErrors = new WeakSet<object>();
 
-function blame(error: object): never {
-  faults.add(error);
+function throwPgError(error: object): never {
+  pgErrors.add(error);
   throw error;
 }
 
@@ -29,7 +29,7 @@ export class Pool {
   readonly #pool: pg.Pool;
   #refusedAt = Number.NEGATIVE_INFINITY;
   readonly #names = new Map<string, string>();
-  readonly #loans = new Set<Promise<unknown>>();
+  readonly #inUse = new Set<Promise<unknown>>();
   #direct: boolean | undefined;
   #closed = false;
 
@@ -46,30 +46,30 @@ export class Pool {
   }
 
   /** Planning is half the cost of a small statement. Through a pooler, a prepared one may be gone by its next use. */
-  #nameOf(sql: string, args: unknown[] | undefined): string | undefined {
-    if (!this.#direct || !args?.length || args.length > MOST_PREPARED_ARGUMENTS) return undefined;
-    if (!this.#names.has(sql) && this.#names.size < MOST_PREPARED) this.#names.set(sql, `baton${this.#names.size}`);
+  #nameStatement(sql: string, args: unknown[] | undefined): string | undefined {
+    if (!this.#direct || !args?.length || args.length > MAX_PREPARED_ARGUMENTS) return undefined;
+    if (!this.#names.has(sql) && this.#names.size < MAX_PREPARED) this.#names.set(sql, `baton${this.#names.size}`);
     return this.#names.get(sql);
   }
 
-  /** Lends a connection. If `use` throws, the connection is closed, which rolls its transaction back. */
-  lend<T>(use: (send: Send) => Promise<T>): Promise<T> {
-    const loan = this.#lend(use).finally(() => this.#loans.delete(loan));
-    this.#loans.add(loan);
-    return loan;
+  /** If `use` throws, the connection is closed, which rolls its transaction back. */
+  withConnection<T>(use: (send: Send) => Promise<T>): Promise<T> {
+    const done = this.#borrow(use).finally(() => this.#inUse.delete(done));
+    this.#inUse.add(done);
+    return done;
   }
 
-  async #lend<T>(use: (send: Send) => Promise<T>): Promise<T> {
+  async #borrow<T>(use: (send: Send) => Promise<T>): Promise<T> {
     if (this.#closed) throw this.#address.error("storage_failed", "is closed. Open it again.");
     const client = await this.#pool.connect().catch((error) => {
       this.#refusedAt = performance.now();
-      return blame(error);
+      return throwPgError(error);
     });
     const { connection, processID } = client as unknown as pg.Client & { processID: number };
     const send: Send = async (text, values) => {
       connection.stream.cork();
       process.nextTick(() => connection.stream.uncork());
-      const results = await client.query({ text, values, name: this.#nameOf(text, values) }).catch(blame);
+      const results = await client.query({ text, values, name: this.#nameStatement(text, values) }).catch(throwPgError);
       return Array.isArray(results) ? results.flatMap(({ rows }) => rows) : results.rows;
     };
     try {
@@ -85,17 +85,17 @@ export class Pool {
   }
 
   /** Runs `attempt` again for as long as its failure may pass, up to a minute. */
-  async patiently<T>(attempt: (lastCode: string) => Promise<T>): Promise<T> {
+  async retry<T>(attempt: (lastCode: string) => Promise<T>): Promise<T> {
     let [failingSince, lastCode] = [Number.POSITIVE_INFINITY, ""];
     for (let waitMs = 10; ; waitMs = Math.min(waitMs * 2, 500)) {
       try {
         return await attempt(lastCode);
       } catch (error) {
-        if (!faults.has(error as object)) throw error;
+        if (!pgErrors.has(error as object)) throw error;
         lastCode = errorCode(error);
         failingSince = Math.min(failingSince, performance.now());
-        const mayPass = !(error instanceof pg.DatabaseError) || PASSING.test(lastCode);
-        if (!mayPass || performance.now() - failingSince > PATIENCE_MS) throw this.#address.explain(error);
+        const transient = !(error instanceof pg.DatabaseError) || TRANSIENT.test(lastCode);
+        if (!transient || performance.now() - failingSince > RETRY_FOR_MS) throw this.#address.explain(error);
         await sleep(waitMs * (0.5 + Math.random()));
       }
     }
@@ -104,7 +104,7 @@ export class Pool {
   async close(): Promise<void> {
     this.#closed = true;
     // pg would leave unanswered those who are waiting for a connection.
-    await Promise.allSettled(this.#loans);
+    await Promise.allSettled(this.#inUse);
     await this.#pool.end();
   }
 }

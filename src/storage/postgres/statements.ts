@@ -5,17 +5,17 @@ export type Insert = Extract<Effect, { into: string }>;
 export type Statement = [sql: string, args: Argument[]];
 
 /** Well within the protocol's 65,535 arguments and 1 GB. */
-const MOST_ARGUMENTS = 30_000;
-const MOST_CHARACTERS = 32 * 1024 * 1024;
+const MAX_ARGUMENTS = 30_000;
+const MAX_CHARACTERS = 32 * 1024 * 1024;
 
-export function numbered(sql: string): string {
+export function numberArguments(sql: string): string {
   let count = 0;
   return sql.replaceAll("?", () => `$${++count}`);
 }
 
-function joined(parts: Map<Insert, string[]>): string {
+function joinInserts(batch: Map<Insert, string[]>): string {
   const inserts = Array.from(
-    parts,
+    batch,
     ([{ into, columns, onConflict = "" }, rows], at) =>
       `i${at} AS (INSERT INTO ${into} (${columns}) VALUES ${rows} ${onConflict})`,
   );
@@ -23,20 +23,20 @@ function joined(parts: Map<Insert, string[]>): string {
 }
 
 /** Inserts give nothing back, so those that follow one another go in as few statements as will hold them. */
-export function* together(inserts: Insert[]): Generator<Statement> {
-  let [parts, args, characters] = [new Map<Insert, string[]>(), [] as Argument[], 0];
+export function* batchInserts(inserts: Insert[]): Generator<Statement> {
+  let [batch, args, characters] = [new Map<Insert, string[]>(), [] as Argument[], 0];
   for (const insert of inserts) {
     for (const row of insert.rows) {
       // The parts of one statement run in no set order, which matters within a table.
-      const follows = !parts.has(insert) && [...parts.keys()].some(({ into }) => into === insert.into);
-      if (follows || args.length >= MOST_ARGUMENTS || characters >= MOST_CHARACTERS) {
-        yield [joined(parts), args];
-        [parts, args, characters] = [new Map(), [], 0];
+      const follows = !batch.has(insert) && [...batch.keys()].some(({ into }) => into === insert.into);
+      if (follows || args.length >= MAX_ARGUMENTS || characters >= MAX_CHARACTERS) {
+        yield [joinInserts(batch), args];
+        [batch, args, characters] = [new Map(), [], 0];
       }
-      if (!parts.has(insert)) parts.set(insert, []);
-      parts.get(insert)?.push(`(${row.map((value) => `$${args.push(value)}`)})`);
+      if (!batch.has(insert)) batch.set(insert, []);
+      batch.get(insert)?.push(`(${row.map((value) => `$${args.push(value)}`)})`);
       for (const value of row) if (typeof value === "string") characters += value.length;
     }
   }
-  if (args.length > 0) yield [joined(parts), args];
+  if (args.length > 0) yield [joinInserts(batch), args];
 }

@@ -1,0 +1,48 @@
+// Running work as one Postgres transaction.
+import type { Row, Work } from "../driver.js";
+import type { Address } from "./address.js";
+import { REQUIRE_FORMAT } from "./format.js";
+import type { Jobs } from "./jobs.js";
+import type { Send } from "./pool.js";
+import { batchInserts, type Insert, numberArguments } from "./statements.js";
+
+const limitIdling = (time: string): string => `SET LOCAL idle_in_transaction_session_timeout = '${time}';`;
+
+/** The statements that open each kind of transaction. They travel with its first query. */
+export function buildBegins(address: Address): Record<"inspect" | "migrate" | "read" | "write", string> {
+  const begin = address.begin("ISOLATION LEVEL READ COMMITTED");
+  return {
+    inspect: begin,
+    migrate: `${begin} ${limitIdling("60s")} SET LOCAL statement_timeout = 0`,
+    read: `${address.begin("ISOLATION LEVEL REPEATABLE READ READ ONLY")} ${limitIdling("60s")} ${REQUIRE_FORMAT}`,
+    // The server ends the transaction of a frozen process well before its lease does, so its locks delay no successor.
+    write: `${begin} ${limitIdling("5s")} SET LOCAL lock_timeout = '2s'; SET LOCAL application_name = 'baton writer';
+      ${REQUIRE_FORMAT}`,
+  };
+}
+
+/** A writer that froze halfway through sending a statement does not count as idle. Whoever waits for a lock ends it. */
+export const END_STUCK_WRITES = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+  WHERE datname = current_database() AND usename = current_user AND application_name = 'baton writer'
+    AND state = 'active' AND wait_event = 'ClientRead' AND state_change < clock_timestamp() - interval '10s'`;
+
+/** Waits for the server only when it needs an answer, so a step's commit takes two round trips. */
+export async function runTransaction<T>(begin: string, work: Work<T>, send: Send, jobs?: Jobs): Promise<T> {
+  const inserts: Insert[] = [];
+  const unsent: Parameters<Send>[] = [[begin]];
+  // Once a statement fails, the server refuses those behind it, and takes a COMMIT for a ROLLBACK.
+  const ask: Send = async (...statement) => {
+    const statements = [...unsent.splice(0), ...batchInserts(inserts.splice(0)), statement];
+    return (await Promise.all(statements.map(([sql, args]) => send(sql, args)))).at(-1) as Row[];
+  };
+  let step = work.next([]);
+  while (!step.done) {
+    const effect = step.value;
+    if ("into" in effect) inserts.push(effect);
+    else if ("script" in effect) await ask(effect.script);
+    else if (!("sql" in effect)) await jobs?.apply(effect, ask);
+    step = work.next("sql" in effect ? await ask(numberArguments(effect.sql), effect.args) : []);
+  }
+  await ask("COMMIT");
+  return step.value;
+}
