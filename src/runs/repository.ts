@@ -150,7 +150,7 @@ export class RunRepository {
     const { store } = this.connection;
     const record = await this.load(id);
     if (hasLiveOwner(record) || (await store.remove([record])) === 0) throw busy(id, "Cancel it first.");
-    await store.driver.shred();
+    await store.driver.cleanUp?.("erase");
   }
 
   async prune({ olderThanMs, failed = false }: PruneOptions): Promise<{ pruned: number }> {
@@ -174,7 +174,7 @@ export class RunRepository {
       }
     }
     // Even with nothing pruned: an earlier erase may have been cut short.
-    await store.driver.shred();
+    await store.driver.cleanUp?.("prune");
     return { pruned };
   }
 }

@@ -58,6 +58,8 @@ export interface Driver {
     inNumbers: string;
     /** Follows a SELECT, to hold its rows until the transaction ends. */
     lock: string;
+    /** Takes the place of a plain DELETE of a thread's rows. */
+    deleteRows?(table: string, thread: number): Work<void>;
   };
   /** Sees one consistent state. */
   read<T>(work: () => Work<T>): Promise<T>;
@@ -69,8 +71,8 @@ export interface Driver {
   reachableMs?(): number;
   /** Without it, the run table is the queue. */
   queue?(workflows: string[], listener: QueueListener): Promise<Queue>;
-  /** Removes what deleted rows have left behind. */
-  shred(): Promise<void>;
+  /** Removes what deleted rows have left behind: their bytes after `erase`, and their space too after `prune`. */
+  cleanUp?(after: "erase" | "prune" | "deleteThread"): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -225,7 +225,7 @@ export class RunStore<State> {
         // An earlier try at this transaction may have landed.
         if (!raw && deleted.has(run.thread)) removed += 1;
         if (raw?.epoch !== run.epoch || raw.status !== run.status) continue;
-        yield* deleteThread(run.thread);
+        yield* deleteThread(this.driver, run.thread);
         yield { unqueued: run };
         deleted.add(run.thread);
         removed += 1;

@@ -1,5 +1,5 @@
 // A thread is the unit of storage: one run's, or one of a graph that uses a tenant's checkpointer.
-import { escapeName, query, type Work } from "./driver.js";
+import { type Driver, escapeName, query, type Work } from "./driver.js";
 import { THREAD_TABLES } from "./migrations/migrate.js";
 
 export interface ThreadName {
@@ -23,6 +23,7 @@ export function* createThread(name: ThreadName): Work<number | undefined> {
   return (yield* query<{ thread: number }>(sql, ...argsOf(name)))[0]?.thread;
 }
 
-export function* deleteThread(thread: number): Work<void> {
-  for (const table of THREAD_TABLES) yield* query(`DELETE FROM ${table} WHERE thread = ?`, thread);
+export function* deleteThread({ dialect }: Driver, thread: number): Work<void> {
+  for (const table of THREAD_TABLES)
+    yield* dialect.deleteRows?.(table, thread) ?? query(`DELETE FROM ${table} WHERE thread = ?`, thread);
 }

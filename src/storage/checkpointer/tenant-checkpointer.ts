@@ -98,11 +98,12 @@ export class TenantCheckpointer extends Checkpointer {
 
   async deleteThread(threadId: string): Promise<void> {
     const name = this.#name(String(threadId));
-    const { lock } = this.driver.dialect;
-    await this.driver.write(function* () {
-      const thread = yield* findThread(name, lock);
-      if (thread !== undefined) yield* deleteThread(thread);
+    const { driver } = this;
+    await driver.write(function* () {
+      const thread = yield* findThread(name, driver.dialect.lock);
+      if (thread !== undefined) yield* deleteThread(driver, thread);
     });
     this.forget();
+    await driver.cleanUp?.("deleteThread");
   }
 }

@@ -4,10 +4,11 @@ import type { Work } from "../driver.js";
 import { tables } from "./001-tables.js";
 import { fence } from "./002-fence.js";
 import { heartbeats } from "./003-heartbeats.js";
+import { blanking } from "./004-blanking.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
-export const MIGRATIONS: Migration[] = [tables, fence, heartbeats];
+export const MIGRATIONS: Migration[] = [tables, fence, heartbeats, blanking];
 
 export const FORMAT_VERSION = MIGRATIONS.length;
 

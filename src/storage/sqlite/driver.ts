@@ -1,13 +1,15 @@
-import { chmodSync, existsSync, mkdirSync, readFileSync, statSync } from "node:fs";
+import { chmodSync, mkdirSync, statSync } from "node:fs";
 import { uptime } from "node:os";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite, { type Database } from "better-sqlite3";
-import { BatonError, errorCode, errorMessage } from "../../errors.js";
+import { BatonError, errorCode } from "../../errors.js";
 import type { Driver, Work } from "../driver.js";
 import { FORMAT_VERSION } from "../migrations/migrate.js";
-import { damaged, inspect, notOurs, refused, refuseNewer, upgrade } from "./format.js";
+import { explainError } from "./errors.js";
+import { inspect, inspectFile, refuseNewer, upgrade } from "./format.js";
 import { HeartbeatFiles } from "./heartbeat.js";
+import { deleteBlankedRows, deleteRows, findLeftovers, forgetLeftovers, rewriteSmallTables } from "./shred.js";
 import { createWorkRunner } from "./statements.js";
 
 /** SQLite's own wait blocks the thread, so it is kept short, and the rest of the wait is spent asleep. */
@@ -17,64 +19,16 @@ const IN_LIST = "IN (SELECT value FROM json_each(?))";
 /** A time from before a reboot can lie ahead. */
 const SILENCE = `MIN(ABS(baton_now() - beat), ABS(baton_now() - IFNULL(baton_heartbeat(owner ->> 'heartbeat'), beat)))`;
 
-function unbuilt(cause: unknown): BatonError {
-  const fault = `SQLite's native module is missing, or was built for another Node than this one (${process.version})`;
-  const approve =
-    'If install scripts are blocked, first run "npm approve-scripts better-sqlite3" (or "pnpm approve-builds")';
-  return new BatonError("storage_failed", `${fault}. Run "npm rebuild better-sqlite3". ${approve}.`, { cause });
-}
-
-function explain(path: string, error: unknown): unknown {
-  const code = errorCode(error);
-  if (code === "ERR_DLOPEN_FAILED" || errorMessage(error).includes("Could not locate the bindings file"))
-    return unbuilt(error);
-  if (code === "SQLITE_NOTADB") return notOurs(path);
-  if (code.startsWith("SQLITE_CORRUPT")) return damaged(path, errorMessage(error));
-  if (!/^(SQLITE_|E[A-Z]+$)/.test(code)) return error;
-  const fixes: [RegExp, string][] = [
-    [/FULL|ENOSPC|IOERR/, "The disk may be full: free some space"],
-    [
-      /READONLY|CANTOPEN|PERM|EACCES|EROFS/,
-      "Check that the file, its folder and any -wal or -shm file beside it are writable, not read-only",
-    ],
-    [/BUSY|LOCKED/, "Another process has held its lock for a minute: stop that process"],
-  ];
-  const fix = fixes.find(([pattern]) => pattern.test(code))?.[1] ?? "Check the path";
-  const message = `The database "${path}" cannot be used: ${errorMessage(error)}. ${fix}, then try again.`;
-  return new BatonError("storage_failed", message, { cause: error });
-}
-
-async function patiently<T>(path: string, action: () => T): Promise<T> {
+async function retryWhileLocked<T>(path: string, action: () => T): Promise<T> {
   const began = performance.now();
   for (;;) {
     try {
       return action();
     } catch (error) {
       const locked = /^SQLITE_(BUSY|LOCKED|PROTOCOL)/.test(errorCode(error));
-      if (!locked || performance.now() - began > LOCK_WAIT_MS) throw explain(path, error);
+      if (!locked || performance.now() - began > LOCK_WAIT_MS) throw explainError(path, error);
       await sleep(2 + Math.random() * 10);
     }
-  }
-}
-
-const cutShort = (path: string): BatonError => damaged(path, "it has been cut short");
-
-function inspectFile(path: string): number {
-  const file = statSync(path, { throwIfNoEntry: false });
-  if (file && !file.isFile()) throw refused(path, "is not a file", "Name a file, such as .baton/runs.db.");
-  if (!file?.size) return 0;
-  // SQLite takes a file of one byte for an empty one.
-  if (file.size < 512) throw readFileSync(path).includes("SQLite format 3") ? cutShort(path) : notOurs(path);
-  // Closing a writable connection would fold a leftover log into the file; a read-only one would leave a new log behind.
-  const logged = existsSync(`${path}-wal`);
-  const db = new Sqlite(path, { readonly: logged, timeout: BLOCKING_WAIT_MS });
-  try {
-    const found = db.transaction(() => inspect(db, path, file.size))();
-    // SQLite reads the missing part of a last page as zeros. A log may still hold that page, as after a full disk.
-    if (!logged && file.size % Number(db.pragma("page_size", { simple: true })) !== 0) throw cutShort(path);
-    return found;
-  } finally {
-    db.close();
   }
 }
 
@@ -98,7 +52,7 @@ function hostTime(): number {
 
 function connect(path: string): Database {
   const inMemory = path === ":memory:";
-  const format = inMemory ? 0 : inspectFile(path);
+  const format = inMemory ? 0 : inspectFile(path, BLOCKING_WAIT_MS);
   if (format > 0) mendSideFiles(path);
   else if (!inMemory) mkdirSync(dirname(path), { recursive: true });
   const db = new Sqlite(path, { timeout: BLOCKING_WAIT_MS });
@@ -110,6 +64,7 @@ function connect(path: string): Database {
     db.pragma("wal_autocheckpoint = 256");
     // Not 16777216, by which the triggers of format 2 know the release before them.
     db.pragma("journal_size_limit = 16000000");
+    db.pragma("secure_delete = ON");
     db.function("baton_now", hostTime);
     // Another process may have migrated it meanwhile, so the format is read again under the lock.
     if (format < FORMAT_VERSION)
@@ -122,15 +77,15 @@ function connect(path: string): Database {
 }
 
 export async function openSqlite(path: string): Promise<Driver> {
-  const db = await patiently(path, () => connect(path));
+  const db = await retryWhileLocked(path, () => connect(path));
   const runWork = createWorkRunner(db);
-  const format = await patiently(path, () => db.prepare("PRAGMA user_version").pluck());
+  const format = await retryWhileLocked(path, () => db.prepare("PRAGMA user_version").pluck());
   const transaction = db.transaction((work: Work<unknown>): unknown => {
     refuseNewer(path, format.get() as number);
     return runWork(work);
   });
   const whileOpen = <T>(action: () => unknown): Promise<T> =>
-    patiently(path, () => {
+    retryWhileLocked(path, () => {
       if (!db.open) throw new BatonError("storage_failed", `The database "${path}" is closed. Open it again.`);
       return action() as T;
     });
@@ -138,21 +93,33 @@ export async function openSqlite(path: string): Promise<Driver> {
   const heartbeats = db.memory ? undefined : new HeartbeatFiles(path);
   db.function("baton_heartbeat", (id) => (heartbeats && id ? heartbeats.read(String(id)) : null));
 
+  const read: Driver["read"] = (work) => whileOpen(() => transaction.deferred(work()));
+  const write: Driver["write"] = (work) => whileOpen(() => transaction.immediate(work()));
+  const emptyLog = (): Promise<void> =>
+    whileOpen(() => {
+      const busy = db.pragma("wal_checkpoint(TRUNCATE)", { simple: true }) === 1;
+      if (busy) throw Object.assign(new Error("a reader is holding its log"), { code: "SQLITE_BUSY" });
+    });
+
+  async function vacuum(): Promise<void> {
+    const last = await write(deleteBlankedRows);
+    await whileOpen(() => db.exec("VACUUM"));
+    await emptyLog();
+    await write(() => forgetLeftovers(last));
+  }
+
   return {
-    dialect: { now: "baton_now()", silence: SILENCE, inList: IN_LIST, inNumbers: IN_LIST, lock: "" },
+    dialect: { now: "baton_now()", silence: SILENCE, inList: IN_LIST, inNumbers: IN_LIST, lock: "", deleteRows },
     startHeartbeat: (id) => heartbeats?.start(id),
-    read: (work) => whileOpen(() => transaction.deferred(work())),
-    write: (work) => whileOpen(() => transaction.immediate(work())),
-    async shred() {
-      const last = await whileOpen(() => db.prepare("SELECT max(position) FROM baton_unshredded").pluck().get());
+    read,
+    write,
+    async cleanUp(after) {
+      const { last, scattered, wasteful } = await read(findLeftovers);
       if (last === null) return;
-      // secure_delete is not enough: a page that was rebalanced can keep a stale copy of a row that moved.
-      await whileOpen(() => db.exec("VACUUM"));
-      await whileOpen(() => {
-        const busy = db.pragma("wal_checkpoint(TRUNCATE)", { simple: true }) === 1;
-        if (busy) throw Object.assign(new Error("a reader is holding its log"), { code: "SQLITE_BUSY" });
-      });
-      await whileOpen(() => db.prepare("DELETE FROM baton_unshredded WHERE position <= ?").run(last));
+      if (after === "prune" || wasteful || (after === "erase" && scattered)) return vacuum();
+      if (after !== "erase") return;
+      await write(rewriteSmallTables);
+      await emptyLog();
     },
     close: async () => void db.close(),
   };
