@@ -176,8 +176,10 @@ export async function startMockOpenAI(...script) {
     outgoing.end(typeof reply.body === "string" ? reply.body : JSON.stringify(reply.body));
   });
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
-  const url = `http://127.0.0.1:${server.address().port}/v1`;
+  const origin = `http://127.0.0.1:${server.address().port}`;
+  const url = `${origin}/v1`;
   return {
+    origin,
     url,
     requests,
     arrivals,

@@ -35,11 +35,11 @@ export function readResponse(items: Item[]): Pick<RawReply, "text" | "calls" | "
   };
 }
 
-export function restoreItems({ native, toolCalls = [] }: AssistantTurn): Partial<AIMessageFields> {
+export function restoreItems({ native, content, toolCalls = [] }: AssistantTurn): Partial<AIMessageFields> {
   if (!native?.items) return {};
   const calls = toolCalls.map(({ id, name, args }) => ({ call_id: id, name, arguments: JSON.stringify(args) }));
   const output = (native.items as Item[]).map((item) => (isCall(item) ? { ...item, ...calls.shift() } : item));
-  // A client with `zdrEnabled` sends only this item.
+  // A client with `zdrEnabled` sends only this item, and must put no empty message between it and its call.
   const reasoning = output.findLast(({ type }) => type === "reasoning");
-  return { response_metadata: { output } as Values, additional_kwargs: { reasoning } };
+  return { content: content || [], response_metadata: { output } as Values, additional_kwargs: { reasoning } };
 }
