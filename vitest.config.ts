@@ -15,6 +15,8 @@ export default defineConfig({
     alias: {
       "langgraph-baton/http": inCheckout("src/server/index.ts"),
       "langgraph-baton": inCheckout("src/index.ts"),
+      // scripts/test-newest-openai.mjs names another release of the client.
+      ...(process.env.BATON_TEST_OPENAI && { "@langchain/openai": `${process.env.BATON_TEST_OPENAI}/dist/index.js` }),
     },
     exclude: [...configDefaults.exclude, "test/postgres/**", ...deleted.map((name) => `test/graphs/${name}/**`)],
     setupFiles: ["test/support/setup.ts"],
