@@ -1,45 +1,89 @@
 // How a LangChain tool is offered to a model, and how the model's arguments are read back.
 
+import type { RunnableConfig } from "@langchain/core/runnables";
 import type { StructuredToolInterface } from "@langchain/core/tools";
-import { toJsonSchema } from "@langchain/core/utils/json_schema";
+import { toJsonSchema as convertSchema } from "@langchain/core/utils/json_schema";
+import { type InteropZodType, interopSafeParseAsync, isZodSchemaV3 } from "@langchain/core/utils/types";
 import { z } from "zod";
-import { errorMessage, type Problem } from "../errors.js";
+import type { Problem } from "../errors.js";
 import type { ToolSpec } from "../models/call.js";
-import { toStrictSchema, UnsupportedSchema } from "../models/strict/translate.js";
+import { checkArguments, fitsStrictMode, flattenRoot } from "../models/strict/json-schema.js";
+import { toStrictSchema } from "../models/strict/translate.js";
 import type { Values } from "../serialization/copy.js";
+import { type JsonSchema, toJsonSchema } from "../serialization/json.js";
+import { describeIssues, type Parsed } from "../serialization/parse.js";
 import { revive } from "../serialization/revive.js";
-import type { Schema } from "../serialization/schema.js";
+import { anywhere, type Schema, zodDefinition } from "../serialization/schema.js";
 import { invalidOption } from "../steps/problems.js";
 import { describeType } from "../text/wording.js";
 import { unsupportedIn } from "./envelope.js";
 
 export interface Tool extends ToolSpec {
+  /** The ordinary JSON Schema of its arguments, as a person who edits them sees it. */
+  argsSchema: JsonSchema;
   /** The model's arguments as the tool takes them. */
   read(args: Values): unknown;
-  run(args: unknown, signal: AbortSignal): Promise<unknown>;
+  /** Takes what `read` gave. Its value is what the tool's function will receive. */
+  check(args: unknown): Promise<Parsed>;
+  /** Whether the value from `check` could change if it were parsed again, as `run` would. */
+  transforms: boolean;
+  run(args: unknown, config: RunnableConfig | AbortSignal): Promise<unknown>;
 }
 
-function schemaOf({ schema }: StructuredToolInterface): Schema {
-  if ("_zod" in schema) return schema as Schema;
+type Offer = Pick<Tool, "parameters" | "strict" | "read"> & { rules?: string };
+
+const hasTransform = anywhere((schema) => {
+  const { type, checks = [] } = zodDefinition(schema);
+  return type === "pipe" || type === "transform" || checks.some((check) => check._zod.def.check === "overwrite");
+});
+
+function offerStrictly(schema: Schema): Offer {
+  const strict = toStrictSchema(schema, "arguments");
+  return { parameters: strict.json, strict: true, read: (args) => revive(schema, strict.read(args)) };
+}
+
+/** Undefined where strict mode cannot say what the schema says. */
+function translateJsonSchema(json: JsonSchema): Offer | undefined {
+  // Zod 3 may take a list or a single value, which only the translation can put under a key.
+  if ((json.type ?? "object") === "object" && !fitsStrictMode(json)) return undefined;
+  const takesNothing = json.properties && Object.keys(json.properties).length === 0;
   try {
-    // Zod 3, or the JSON Schema of an MCP tool.
-    const json = { type: "object", ...toJsonSchema(schema) } as z.core.JSONSchema.JSONSchema;
-    const takesNothing = json.properties && Object.keys(json.properties).length === 0 && !json.additionalProperties;
-    return takesNothing ? z.object({}) : z.fromJSONSchema(json, { registry: z.globalRegistry });
-  } catch (error) {
-    throw new UnsupportedSchema(`cannot be read (${errorMessage(error)})`);
+    return offerStrictly(takesNothing ? z.object({}) : z.fromJSONSchema(json, { registry: z.globalRegistry }));
+  } catch {
+    // It is past one of strict mode's limits, or zod cannot read it.
+    return undefined;
   }
 }
 
+/** Zod 3 and zod 4 report their issues in nearly the same shape. */
+async function checkWithZod(schema: InteropZodType, args: unknown): Promise<Parsed> {
+  const result = await interopSafeParseAsync(schema, args);
+  if (result.success) return { value: result.data };
+  return { faults: describeIssues("arguments", result.error.issues as unknown as z.core.$ZodIssue[]) };
+}
+
+function adaptSchema({ schema }: StructuredToolInterface): Offer & Pick<Tool, "argsSchema" | "check" | "transforms"> {
+  if ("_zod" in schema) {
+    const own = schema as Schema;
+    const check = (args: unknown): Promise<Parsed> => checkWithZod(own, args);
+    return { ...offerStrictly(own), argsSchema: toJsonSchema(own), check, transforms: hasTransform(own) };
+  }
+  const json = convertSchema(schema) as JsonSchema;
+  const offer = translateJsonSchema(json) ?? { ...flattenRoot(json), strict: false, read: (args: Values) => args };
+  if (!isZodSchemaV3(schema)) {
+    return { ...offer, argsSchema: json, check: async (args) => checkArguments(json, args), transforms: false };
+  }
+  // Baton does not look inside a zod 3 schema, so it may hold a transform.
+  return { ...offer, argsSchema: json, check: (args) => checkWithZod(schema, args), transforms: true };
+}
+
 export function adaptTool(tool: StructuredToolInterface): Tool {
-  const schema = schemaOf(tool);
-  const strict = toStrictSchema(schema, "arguments");
+  const { rules, ...offer } = adaptSchema(tool);
   return {
+    ...offer,
     name: tool.name,
-    description: tool.description,
-    parameters: strict.json,
-    read: (args) => revive(schema, strict.read(args)),
-    run: (args, signal) => tool.invoke(args, { signal }),
+    description: rules ? `${tool.description}\n\n${rules}` : tool.description,
+    run: (args, config) => tool.invoke(args, config instanceof AbortSignal ? { signal: config } : config),
   };
 }
 
@@ -53,8 +97,10 @@ export function toolProblems(step: string, tools: unknown, taken: string[]): Pro
       return [invalidOption(step, `has ${describeType(tool)} among its tools`, fix)];
     }
     const { name } = tool;
-    if (!/^[\w-]{1,64}$/.test(name ?? "")) {
-      return [invalidOption(step, `has a tool named "${name}"`, "Name it with up to 64 letters, digits, _ and -.")];
+    if (!/^[\w./:-]{1,128}$/.test(name ?? "")) {
+      return [
+        invalidOption(step, `has a tool named "${name}"`, "Name it with up to 128 letters, digits and _ - . / :"),
+      ];
     }
     if (names.has(name)) {
       const message = `Step "${step}" has two tools named "${name}".`;

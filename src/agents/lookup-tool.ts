@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { toStrictSchema } from "../models/strict/translate.js";
 import { startOf } from "../models/tokens.js";
-import { toText } from "../serialization/json.js";
+import { toJsonSchema, toText } from "../serialization/json.js";
 import type { Ref } from "../steps/contract.js";
 import { quoted } from "../text/wording.js";
 import type { Tool } from "./adapt-tool.js";
@@ -25,12 +25,18 @@ function pageOf(text: string, page: unknown): string {
 export function lookupTool(refs: Ref[]): Tool {
   const keys = refs.map(({ key }) => key);
   const page = z.int().min(1).optional().describe("For a value of several pages.");
-  const strict = toStrictSchema(z.object({ key: z.enum(keys), page }), "arguments");
+  const schema = z.object({ key: z.enum(keys), page });
+  const strict = toStrictSchema(schema, "arguments");
   return {
     name: LOOKUP,
     description: "Gives the value of an input that was passed as a reference, by its key.",
     parameters: strict.json,
+    strict: true,
+    argsSchema: toJsonSchema(schema),
     read: strict.read,
+    // `run` refuses a wrong key or page, in words that say which ones exist.
+    check: async (args) => ({ value: args }),
+    transforms: false,
     run: async (args) => {
       const { key, page = 1 } = args as { key?: unknown; page?: unknown };
       const ref = refs.find((candidate) => candidate.key === key);
