@@ -46,6 +46,8 @@ export const approve = state.human("approve", {
 
   const graph = `import { workflow } from "langgraph-baton";
 import sample from "./sample.json" with { type: "json" };
+import { state } from "./state.js";
+import { approve, draftReply, triage } from "./steps.js";
 
 const route = state.branch("route", {
   reads: ["urgent"],
@@ -69,6 +71,7 @@ export const graph = ${constant}.compile();
 import { expect, onTestFinished, test } from "vitest";
 import { ${constant} } from "./graph.js";
 import sample from "./sample.json" with { type: "json" };
+import { triage } from "./steps.js";
 
 async function open() {
   const db = await openDatabase(":memory:");
