@@ -1,6 +1,6 @@
 // Durable runs behind HTTP. docs/serving.md lists the routes.
 import { createServer, type IncomingMessage, type Server } from "node:http";
-import { BatonError, type Run, type RunEvent, type Runs } from "langgraph-baton";
+import { BatonError, type Run, type RunEvent, type Runs, redactAudit, redactRun } from "langgraph-baton";
 import { z } from "zod";
 import type { Authenticate, User } from "../users.js";
 import { HttpError, Reply, readBody } from "./wire.js";
@@ -24,24 +24,31 @@ async function route<Input>(
   runs: Runs<Input, unknown>,
   user: User,
   onEvent: (event: RunEvent) => void,
-): Promise<Run<unknown>> {
+): Promise<object> {
+  const redacted = async (run: Run<unknown>): Promise<Run> => redactRun(run, await runs.audit(run.id));
   const [, id = "", action = ""] = /^\/runs(?:\/([^/?]+)(\/\w+)?)?(?:\?|$)/.exec(request.url ?? "") ?? [];
   const shape = `${request.method} ${id ? `/runs/:id${action}` : request.url?.split("?")[0]}`;
   switch (shape) {
     case "POST /runs": {
       const body = await readBody(request, startBody);
-      return runs.start(body.input as Input, { id: body.id, onEvent });
+      return redacted(await runs.start(body.input as Input, { id: body.id, onEvent }));
     }
     case "GET /runs/:id":
-      return runs.get(decodeURIComponent(id));
+      return redacted(await runs.get(decodeURIComponent(id)));
+    case "GET /runs/:id/audit":
+      return { entries: redactAudit(await runs.audit(decodeURIComponent(id))) };
     case "POST /runs/:id/answer": {
       const { question, value } = await readBody(request, answerBody);
-      return runs.answer(decodeURIComponent(id), question, value, { by: user.identity, onEvent });
+      return redacted(await runs.answer(decodeURIComponent(id), question, value, { by: user.identity, onEvent }));
     }
     case "POST /runs/:id/resume":
-      return runs.resume(decodeURIComponent(id), { onEvent });
+      return redacted(await runs.resume(decodeURIComponent(id), { onEvent }));
     default:
-      throw new HttpError(404, "no_route", "Use POST /runs, GET /runs/:id, or POST /runs/:id/answer or /resume.");
+      throw new HttpError(
+        404,
+        "no_route",
+        "Use POST /runs, GET /runs/:id or its /audit, or POST /runs/:id/answer or /resume.",
+      );
   }
 }
 

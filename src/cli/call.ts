@@ -26,8 +26,8 @@ export const isFile = (address: string): boolean => address !== ":memory:" && !/
 export function withoutPassword(address: string): string {
   if (isFile(address)) return address;
   return address
-    .replace(/(?<=[?&])[^=&]*password=[^&]*&?/gi, "")
-    .replace(/(:\/\/[^:/]*):.*@/s, "$1@")
+    .replace(/(?<=[?&])[^=&?]*password=[^&]*&?/gi, "")
+    .replace(/^([^:]*:\/\/[^:/]*):.*@/s, "$1@")
     .replace(/[?&]$/, "");
 }
 

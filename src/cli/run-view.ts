@@ -1,7 +1,7 @@
 // A run as the command shows it: masked, readable, and with what to type next.
 
 import type { RunRecords } from "../database.js";
-import { maskRun } from "../insight/mask.js";
+import { redactRun } from "../insight/redact.js";
 import type { Question, Run, RunStatus } from "../runs/run.js";
 import { counted } from "../text/wording.js";
 import type { Call } from "./call.js";
@@ -22,7 +22,7 @@ const STATES: Record<RunStatus, [words: string, status: number]> = {
 };
 
 export async function masked(call: Call, records: Pick<RunRecords, "audit">, run: Run): Promise<Run> {
-  return call.flags.reveal ? run : maskRun(run, await records.audit(run.id));
+  return call.flags.reveal ? run : redactRun(run, await records.audit(run.id));
 }
 
 /** It always names the question, so that typed late or twice it cannot answer the next one. */

@@ -137,3 +137,16 @@ test.for(["", '{"s3cret":', '{"s3cret":{"identity":"ana"}}'])(
     expect(() => bearerTokens(json)).toThrow(/^Set BATON_USERS(?!.*s3cret)/);
   },
 );
+
+test("no reply holds a sensitive value, or a copy of one", async () => {
+  const state = defineState({ card: fact(z.string(), { sensitive: true }), note: fact(z.string()) });
+  const run = ({ card }) => ({ note: `Charged ${card}` });
+  const flow = [state.step("charge", { reads: ["card"], writes: ["note"], run })];
+  const { call } = await serve(workflow({ name: "pay", state, input: ["card"], result: ["card", "note"], flow }));
+  const result = { card: "[sensitive]", note: "Charged [sensitive]" };
+  expect((await call("/runs", { id: "P-1", input: { card: "4111-1111" } })).result).toEqual(result);
+  expect((await call("/runs/P-1")).result).toEqual(result);
+  const { entries } = await call("/runs/P-1/audit");
+  expect([entries.at(-1).output, JSON.stringify(entries).includes("4111-1111")]).toEqual([result, false]);
+  expect((await call("/runs/P-1/audit", undefined, { token: "g" })).http).toBe(404);
+});

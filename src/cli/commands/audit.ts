@@ -1,5 +1,5 @@
 import type { AuditEntry } from "../../audit/entries.js";
-import { maskAudit } from "../../insight/mask.js";
+import { redactAudit } from "../../insight/redact.js";
 import { toJson } from "../../serialization/json.js";
 import type { Verdict } from "../../storage/audit-rows.js";
 import { counted } from "../../text/wording.js";
@@ -64,7 +64,7 @@ export default function audit(call: Call, flags: { verify?: boolean; head?: stri
       return { data: verdict, text: () => verdictText(verdict), status: verdict.ok ? EXIT.done : EXIT.failed };
     }
     const stored = await records.audit(id);
-    const entries = call.flags.reveal ? stored : maskAudit(stored);
+    const entries = call.flags.reveal ? stored : redactAudit(stored);
     return { data: entries, text: () => entries.map(entryText).join("\n") };
   });
 }

@@ -1,1 +1,0 @@
-export { redactAudit as maskAudit, redactRun as maskRun } from "./redact.js";
