@@ -2,9 +2,9 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import type { Checkpoint, CheckpointTuple } from "@langchain/langgraph-checkpoint";
 import { mapValues, type Values } from "../serialization/copy.js";
 import { unseal } from "../serialization/sealed.js";
-import { Checkpointer, type Place, placeOf } from "../storage/checkpointer/checkpointer.js";
-import type { Moves, Rows } from "../storage/checkpointer/rows.js";
-import { type Driver, query, unescapeName, type Work } from "../storage/driver.js";
+import { type CheckpointAddress, Checkpointer, parseCheckpointAddress } from "../storage/checkpointer/checkpointer.js";
+import { type ChangeHints, listNamespaces, type Rows } from "../storage/checkpointer/rows.js";
+import type { Driver, Work } from "../storage/driver.js";
 import { nodesTriggeredBy } from "./internals.js";
 
 /** Where a durable run's checkpoints go, to be stored together with its audit. */
@@ -30,22 +30,20 @@ export class RunCheckpointer extends Checkpointer {
 
   /** Learns which subgraphs have checkpoints. Nobody else can add one, so starting any other needs no read. */
   async survey(): Promise<{ started: boolean }> {
-    const sql = "SELECT DISTINCT ns FROM baton_checkpoints WHERE thread = ?";
-    const rows = await this.driver.read(() => query<{ ns: string }>(sql, this.#sink.thread));
-    for (const { ns } of rows) this.#stored.add(unescapeName(ns));
+    for (const ns of await listNamespaces(this.driver, this.#sink.thread)) this.#stored.add(ns);
     return { started: this.#stored.has("") };
   }
 
   /** The engine, and a step that looks for its parked draft, ask only for what an earlier turn left. */
   override async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
-    const { ns } = placeOf(config);
+    const { ns } = parseCheckpointAddress(config);
     const saved = this.#stored.has(ns) ? await super.getTuple(config) : undefined;
     if (saved && ns === "") this.#root = saved.checkpoint;
     return saved;
   }
 
   override put(...call: Parameters<Checkpointer["put"]>): Promise<RunnableConfig> {
-    if (placeOf(call[0]).ns === "") this.#root = call[1];
+    if (parseCheckpointAddress(call[0]).ns === "") this.#root = call[1];
     return super.put(...call);
   }
 
@@ -55,17 +53,17 @@ export class RunCheckpointer extends Checkpointer {
   }
 
   /** A node's trigger is emptied as it runs, so a step costs the same to store however many nodes and fields there are. */
-  protected override movesOf(bumped: string[]): Moves {
+  protected override buildChangeHints(bumped: string[]): ChangeHints {
     return { bumped, emptied: bumped, ran: nodesTriggeredBy(bumped) };
   }
 
-  protected async reading<T>({ ns }: Place, work: (thread: number) => Work<T>): Promise<T | undefined> {
+  protected async readThread<T>({ ns }: CheckpointAddress, work: (thread: number) => Work<T>): Promise<T | undefined> {
     if (this.#written.has(ns)) await this.#sink.flush();
     return this.driver.read(() => work(this.#sink.thread));
   }
 
   /** The engine waits for this before it goes on. Only a step's end must be on disk by then; other rows can be made again. */
-  protected async save({ ns }: Place, rows: Rows, task?: { id: string; finished: boolean }): Promise<void> {
+  protected async save({ ns }: CheckpointAddress, rows: Rows, task?: { id: string; finished: boolean }): Promise<void> {
     this.#written.add(ns);
     this.#sink.addRows(rows);
     if (task) await this.#sink.taskEnded(task.id, task.finished);

@@ -97,10 +97,10 @@ export function unescapeName(stored: string): string {
 }
 
 /** The argument of `dialect.inList`. */
-export function namesList(names: string[]): string {
+export function encodeNames(names: string[]): string {
   return JSON.stringify(names.map(escapeName));
 }
 
-export function storedJob({ thread, tenant, id }: Omit<Job, "workflow">, workflow: string): Job {
+export function parseJob({ thread, tenant, id }: Omit<Job, "workflow">, workflow: string): Job {
   return { thread, tenant: unescapeName(tenant), id: unescapeName(id), workflow };
 }

@@ -1,5 +1,5 @@
 // Watching running runs, and getting those that nobody is running back into the queue.
-import { ACTIVE, type Driver, type Job, namesList, query } from "./driver.js";
+import { ACTIVE, type Driver, encodeNames, type Job, query } from "./driver.js";
 import { announce, lockRun, type RunRow, rowOf, selectRuns, touched } from "./run-rows.js";
 
 export type PolledRun = Pick<RunRow, "thread" | "epoch" | "silentMs">;
@@ -21,7 +21,7 @@ export async function disownRuns(driver: Driver, owners: string[]): Promise<void
 /** These workflows' running runs whose owner has been silent for a while. */
 export async function listSilentRuns(driver: Driver, workflows: string[], forMs: number): Promise<RunRow[]> {
   const sql = `${ACTIVE} AND status = 'running' AND workflow ${driver.dialect.inList} AND ${driver.dialect.silence} >= ?`;
-  return (await driver.read(() => selectRuns(driver, sql, namesList(workflows), forMs))).map(rowOf);
+  return (await driver.read(() => selectRuns(driver, sql, encodeNames(workflows), forMs))).map(rowOf);
 }
 
 /** Takes a run from its owner and queues it, unless the owner has come back while this waited for the lock. */

@@ -9,18 +9,18 @@ export interface ThreadName {
   name: string;
 }
 
-const argsOf = ({ tenant, kind, name }: ThreadName): string[] => [escapeName(tenant), kind, escapeName(name)];
+const toArguments = ({ tenant, kind, name }: ThreadName): string[] => [escapeName(tenant), kind, escapeName(name)];
 
 /** A writer passes its dialect's `lock`, so that the thread is not deleted under it. */
 export function* findThread(name: ThreadName, lock = ""): Work<number | undefined> {
   const sql = `SELECT thread FROM baton_threads WHERE tenant = ? AND kind = ? AND name = ? ${lock}`;
-  return (yield* query<{ thread: number }>(sql, ...argsOf(name)))[0]?.thread;
+  return (yield* query<{ thread: number }>(sql, ...toArguments(name)))[0]?.thread;
 }
 
 /** Gives nothing if the name is taken. */
 export function* createThread(name: ThreadName): Work<number | undefined> {
   const sql = "INSERT INTO baton_threads (tenant, kind, name) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING thread";
-  return (yield* query<{ thread: number }>(sql, ...argsOf(name)))[0]?.thread;
+  return (yield* query<{ thread: number }>(sql, ...toArguments(name)))[0]?.thread;
 }
 
 export function* deleteThread({ dialect }: Driver, thread: number): Work<void> {

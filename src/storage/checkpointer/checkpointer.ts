@@ -19,9 +19,9 @@ import type { Driver, Work } from "../driver.js";
 import { loadParts } from "../parts.js";
 import {
   advance,
+  type ChangeHints,
   loadCheckpoint,
   loadWrites,
-  type Moves,
   noRows,
   type Rows,
   type Snapshot,
@@ -29,9 +29,9 @@ import {
 } from "./rows.js";
 import { decodeAll, encodeAll } from "./values.js";
 
-const REMEMBERED_HEADS = 1000;
+const MAX_CACHED_HEADS = 1000;
 
-export interface Place {
+export interface CheckpointAddress {
   thread: string;
   ns: string;
 }
@@ -42,7 +42,7 @@ interface StoredWrite {
   text: string;
 }
 
-export function placeOf(config: RunnableConfig): Place {
+export function parseCheckpointAddress(config: RunnableConfig): CheckpointAddress {
   const { thread_id, checkpoint_ns = "" } = config.configurable ?? {};
   if (thread_id === undefined || thread_id === null || thread_id === "") {
     throw new BatonError("invalid_input", "The checkpointer needs a thread: pass { configurable: { thread_id } }.");
@@ -50,12 +50,12 @@ export function placeOf(config: RunnableConfig): Place {
   return { thread: String(thread_id), ns: checkpoint_ns };
 }
 
-function configOf({ thread, ns }: Place, id: string): RunnableConfig {
+function buildConfig({ thread, ns }: CheckpointAddress, id: string): RunnableConfig {
   return { configurable: { thread_id: thread, checkpoint_ns: ns, checkpoint_id: id } };
 }
 
 /** Rows are only ever added. A task's first ordinary write stands, and its last error, pause or answer. */
-function standingWrites(rows: WritesRow[]): StoredWrite[] {
+function selectCurrentWrites(rows: WritesRow[]): StoredWrite[] {
   const writes = new Map<string, StoredWrite>();
   for (const { task, path, body } of rows) {
     for (const [at, [channel, text]] of (JSON.parse(body) as [string, string][]).entries()) {
@@ -69,7 +69,7 @@ function standingWrites(rows: WritesRow[]): StoredWrite[] {
 
 export abstract class Checkpointer extends BaseCheckpointSaver {
   protected readonly driver: Driver;
-  /** The last checkpoint seen at each place, so that storing its child needs no read. */
+  /** The last checkpoint seen at each address, so that storing its child needs no read. */
   readonly #heads = new Map<string, Snapshot>();
 
   constructor(driver: Driver) {
@@ -78,37 +78,44 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
   }
 
   /** Runs `work` on a thread's rows, or gives nothing if there is no such thread. */
-  protected abstract reading<T>(place: Place, work: (thread: number) => Work<T>): Promise<T | undefined>;
+  protected abstract readThread<T>(
+    address: CheckpointAddress,
+    work: (thread: number) => Work<T>,
+  ): Promise<T | undefined>;
   /** `task` is given when the rows are what a task ended with. */
-  protected abstract save(place: Place, rows: Rows, task?: { id: string; finished: boolean }): Promise<void>;
+  protected abstract save(
+    address: CheckpointAddress,
+    rows: Rows,
+    task?: { id: string; finished: boolean },
+  ): Promise<void>;
 
   /** What follows from new versions in mid-run. In any graph, a `DeltaChannel` can lose its value without one. */
-  protected movesOf(bumped: string[]): Moves {
+  protected buildChangeHints(bumped: string[]): ChangeHints {
     return { bumped };
   }
 
-  #remember(place: Place, snapshot: Snapshot | undefined): void {
-    const key = JSON.stringify(place);
+  #cacheHead(address: CheckpointAddress, snapshot: Snapshot | undefined): void {
+    const key = JSON.stringify(address);
     this.#heads.delete(key);
     if (snapshot) this.#heads.set(key, snapshot);
-    if (this.#heads.size > REMEMBERED_HEADS) this.#heads.delete(this.#heads.keys().next().value as string);
+    if (this.#heads.size > MAX_CACHED_HEADS) this.#heads.delete(this.#heads.keys().next().value as string);
   }
 
-  protected forget(): void {
+  protected clearCache(): void {
     this.#heads.clear();
   }
 
   async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
     if (config.configurable?.thread_id === undefined) return undefined;
-    const [place, { driver }] = [placeOf(config), this];
-    const stored = await this.reading(place, function* (thread) {
-      const [row, snapshot] = (yield* loadCheckpoint(thread, place.ns, getCheckpointId(config))) ?? [];
+    const [address, { driver }] = [parseCheckpointAddress(config), this];
+    const stored = await this.readThread(address, function* (thread) {
+      const [row, snapshot] = (yield* loadCheckpoint(thread, address.ns, getCheckpointId(config))) ?? [];
       if (!row || !snapshot) return undefined;
-      const writes = standingWrites(yield* loadWrites(thread, place.ns, row.id));
+      const writes = selectCurrentWrites(yield* loadWrites(thread, address.ns, row.id));
       // Before version 4, a checkpoint's sends were among its parent's writes.
       const inherited =
         snapshot.header.v < 4 && row.parent
-          ? standingWrites(yield* loadWrites(thread, place.ns, row.parent))
+          ? selectCurrentWrites(yield* loadWrites(thread, address.ns, row.parent))
           : undefined;
       const sends = inherited?.filter(({ channel }) => channel === TASKS);
       const texts = [
@@ -142,9 +149,9 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
       checkpoint.channel_versions[TASKS] =
         versions.length > 0 ? maxChannelVersion(...versions) : this.getNextVersion(undefined);
     }
-    this.#remember(place, snapshot);
-    const parentConfig = row.parent ? configOf(place, row.parent) : undefined;
-    return { config: configOf(place, row.id), checkpoint, metadata, parentConfig, pendingWrites };
+    this.#cacheHead(address, snapshot);
+    const parentConfig = row.parent ? buildConfig(address, row.parent) : undefined;
+    return { config: buildConfig(address, row.id), checkpoint, metadata, parentConfig, pendingWrites };
   }
 
   async put(
@@ -153,13 +160,13 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
     metadata: CheckpointMetadata,
     newVersions: ChannelVersions,
   ): Promise<RunnableConfig> {
-    const place = placeOf(config);
+    const address = parseCheckpointAddress(config);
     const parentId: string | undefined = config.configurable?.checkpoint_id;
-    let parent = this.#heads.get(JSON.stringify(place));
-    if (parent && parent.id === parentId) this.#remember(place, undefined);
+    let parent = this.#heads.get(JSON.stringify(address));
+    if (parent && parent.id === parentId) this.#cacheHead(address, undefined);
     else
       parent = parentId
-        ? (await this.reading(place, (thread) => loadCheckpoint(thread, place.ns, parentId)))?.[1]
+        ? (await this.readThread(address, (thread) => loadCheckpoint(thread, address.ns, parentId)))?.[1]
         : undefined;
 
     const { channel_values: values, channel_versions: versions } = checkpoint;
@@ -185,10 +192,10 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
       parent,
       checkpoint,
       new Map(changed.map((channel, at) => [channel, texts[at] as string])),
-      bumped ? this.movesOf(bumped) : {},
+      bumped ? this.buildChangeHints(bumped) : {},
     );
     rows.checkpoints.push({
-      ns: place.ns,
+      ns: address.ns,
       id: checkpoint.id,
       parent: parentId ?? null,
       depth: snapshot.depth,
@@ -196,13 +203,13 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
       metadata: encodedMetadata as string,
       inherits: !!parent,
     });
-    await this.save(place, rows);
-    this.#remember(place, snapshot);
-    return configOf(place, checkpoint.id);
+    await this.save(address, rows);
+    this.#cacheHead(address, snapshot);
+    return buildConfig(address, checkpoint.id);
   }
 
   async putWrites(config: RunnableConfig, writes: PendingWrite[], task: string, path = ""): Promise<void> {
-    const place = placeOf(config);
+    const address = parseCheckpointAddress(config);
     const checkpoint = getCheckpointId(config);
     if (!checkpoint) throw new BatonError("invalid_input", "Writes belong to a checkpoint: pass its checkpoint_id.");
     const rows = noRows();
@@ -214,13 +221,13 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
     // With no await here, these rows are saved ahead of the checkpoint that follows them.
     const texts = Array.isArray(encoded) ? encoded : await encoded;
     rows.writes.push({
-      ns: place.ns,
+      ns: address.ns,
       checkpoint,
       task,
       path,
       body: JSON.stringify(writes.map(([channel], at) => [channel, texts[at]])),
     });
     const finished = !writes.some(([channel]) => channel === "__error__" || channel === "__interrupt__");
-    await this.save(place, rows, { id: task, finished });
+    await this.save(address, rows, { id: task, finished });
   }
 }

@@ -1,6 +1,6 @@
 // A checkpoint is stored as what changed since its parent. Now and then one is stored whole, to keep reads short.
 import { type ChannelVersions, type Checkpoint, deepCopy } from "@langchain/langgraph-checkpoint";
-import { type Argument, escapeName, insert, query, type Work } from "../driver.js";
+import { type Argument, type Driver, escapeName, insert, query, unescapeName, type Work } from "../driver.js";
 import { type Parts, saveParts } from "../parts.js";
 
 const SHORTEST_CHAIN = 32;
@@ -61,7 +61,7 @@ function sameVersions(a: ChannelVersions, b: ChannelVersions): boolean {
 }
 
 /** Brings `base` up to `next`, and gives what changed; or nothing if a key was removed, which a delta cannot say. */
-function catchUp<T>(
+function applyAndDiff<T>(
   base: Map<string, T>,
   next: Record<string, T>,
   same: (a: T, b: T) => boolean,
@@ -80,7 +80,7 @@ function catchUp<T>(
 }
 
 /** Where a checkpoint can differ from its parent. Whatever is left out is compared in full. */
-export interface Moves {
+export interface ChangeHints {
   /** Channels with a new version. */
   bumped?: string[];
   /** Channels that may have lost their value. */
@@ -94,7 +94,7 @@ export function advance(
   parent: Snapshot | undefined,
   checkpoint: Checkpoint,
   changed: Map<string, string>,
-  { bumped, emptied, ran }: Moves,
+  { bumped, emptied, ran }: ChangeHints,
 ): [Snapshot, body: string] {
   const { id, channel_values: present, channel_versions: versions, versions_seen: seen, ...header } = checkpoint;
   const values = parent?.values ?? new Map<string, string>();
@@ -106,8 +106,8 @@ export function advance(
   // A whole row costs about one entry for each channel, so storing one every that many steps keeps the total linear.
   if (parent && parent.id !== id && parent.depth < Math.max(SHORTEST_CHAIN, parent.versions.size)) {
     const delta = {
-      versions: catchUp(parent.versions, versions, Object.is, bumped),
-      seen: catchUp(
+      versions: applyAndDiff(parent.versions, versions, Object.is, bumped),
+      seen: applyAndDiff(
         parent.seen,
         seen,
         sameVersions,
@@ -160,10 +160,10 @@ export function* loadCheckpoint(
   ns: string,
   id: string | undefined,
 ): Work<[CheckpointRow, Snapshot] | undefined> {
-  const place = [thread, escapeName(ns)];
+  const key = [thread, escapeName(ns)];
   const [row] = yield* query<CheckpointRow>(
     `SELECT id, parent, depth, body, metadata FROM baton_checkpoints WHERE thread = ? AND ns = ? ${id ? "AND id = ?" : "ORDER BY position DESC LIMIT 1"}`,
-    ...place,
+    ...key,
     ...(id ? [id] : []),
   );
   if (!row) return undefined;
@@ -177,9 +177,9 @@ export function* loadCheckpoint(
        SELECT c.parent, c.depth, c.body, chain.hops + 1 FROM chain JOIN baton_checkpoints c
          ON c.thread = ? AND c.ns = ? AND c.id = chain.parent WHERE chain.depth > 0 AND chain.hops < 1000000
      ) SELECT depth, body FROM chain ORDER BY hops DESC`,
-          ...place,
+          ...key,
           row.parent,
-          ...place,
+          ...key,
         );
   const chain = [...ancestors, row];
   if (chain[0]?.depth !== 0)
@@ -205,4 +205,10 @@ export function* loadWrites(thread: number, ns: string, checkpoint: string): Wor
   const sql =
     "SELECT task, path, body FROM baton_writes WHERE thread = ? AND checkpoint = ? AND ns = ? ORDER BY position";
   return yield* query<WritesRow>(sql, thread, checkpoint, escapeName(ns));
+}
+
+/** The root graph's is the empty text. There are none until a thread's first checkpoint. */
+export async function listNamespaces(driver: Driver, thread: number): Promise<string[]> {
+  const sql = "SELECT DISTINCT ns FROM baton_checkpoints WHERE thread = ?";
+  return (await driver.read(() => query<{ ns: string }>(sql, thread))).map(({ ns }) => unescapeName(ns));
 }

@@ -4,7 +4,7 @@ import type { CheckpointListOptions, CheckpointTuple } from "@langchain/langgrap
 import { BatonError } from "../../errors.js";
 import { type Argument, type Driver, escapeName, query, unescapeName, type Work } from "../driver.js";
 import { createThread, deleteThread, findThread, type ThreadName } from "../threads.js";
-import { Checkpointer, type Place } from "./checkpointer.js";
+import { type CheckpointAddress, Checkpointer } from "./checkpointer.js";
 import { type Rows, saveRows } from "./rows.js";
 
 const PAGE = 200;
@@ -24,26 +24,26 @@ export class TenantCheckpointer extends Checkpointer {
     return { tenant: this.#tenant, kind: "graph", name };
   }
 
-  protected reading<T>(place: Place, work: (thread: number) => Work<T>): Promise<T | undefined> {
-    const name = this.#name(place.thread);
+  protected readThread<T>(address: CheckpointAddress, work: (thread: number) => Work<T>): Promise<T | undefined> {
+    const name = this.#name(address.thread);
     return this.driver.read(function* () {
       const thread = yield* findThread(name);
       return thread === undefined ? undefined : yield* work(thread);
     });
   }
 
-  protected save(place: Place, rows: Rows): Promise<void> {
-    const name = this.#name(place.thread);
+  protected save(address: CheckpointAddress, rows: Rows): Promise<void> {
+    const name = this.#name(address.thread);
     const { lock } = this.driver.dialect;
     return this.driver.write(function* () {
       let thread: number | undefined;
       while (thread === undefined) thread = (yield* findThread(name, lock)) ?? (yield* createThread(name));
       for (const { parent } of rows.checkpoints.filter(({ inherits }) => inherits)) {
         const sql = "SELECT 1 FROM baton_checkpoints WHERE thread = ? AND ns = ? AND id = ?";
-        if ((yield* query(sql, thread, escapeName(place.ns), parent)).length > 0) continue;
+        if ((yield* query(sql, thread, escapeName(address.ns), parent)).length > 0) continue;
         throw new BatonError(
           "not_found",
-          `The thread "${place.thread}" was deleted while it ran. Start it again with an input.`,
+          `The thread "${address.thread}" was deleted while it ran. Start it again with an input.`,
         );
       }
       yield* saveRows(thread, rows);
@@ -103,7 +103,7 @@ export class TenantCheckpointer extends Checkpointer {
       const thread = yield* findThread(name, driver.dialect.lock);
       if (thread !== undefined) yield* deleteThread(driver, thread);
     });
-    this.forget();
+    this.clearCache();
     await driver.cleanUp?.("deleteThread");
   }
 }

@@ -5,7 +5,7 @@ import { findQueueSchema, inspect, upgrade } from "./format.js";
 import { NOW, SILENCE, startHeartbeat } from "./heartbeat.js";
 import { Jobs, QueueMissing } from "./jobs.js";
 import { Pool } from "./pool.js";
-import { postgresQueue } from "./queue.js";
+import { openPostgresQueue } from "./queue.js";
 import { buildBegins, END_STUCK_WRITES, runTransaction } from "./transaction.js";
 
 /** A lock_timeout, or a shorter statement_timeout. */
@@ -52,7 +52,7 @@ export async function openPostgres(text: string): Promise<Driver> {
           });
         } catch (error) {
           if (!(error instanceof QueueMissing)) throw error;
-          await jobs.queueOf(error.workflow);
+          await jobs.ensureQueue(error.workflow);
         }
       }
     });
@@ -69,7 +69,7 @@ export async function openPostgres(text: string): Promise<Driver> {
     write: (work) => transaction(begins.write, work),
     startHeartbeat: (id) => startHeartbeat(address, id),
     reachableMs: () => pool.reachableMs(),
-    queue: (workflows, listener) => postgresQueue(driver, address, jobs, workflows, listener),
+    queue: (workflows, listener) => openPostgresQueue(driver, address, jobs, workflows, listener),
     // There is no cleanUp. Autovacuum frees the space, and VACUUM FULL would stop every worker while it runs.
     close,
   };

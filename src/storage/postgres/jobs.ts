@@ -2,7 +2,7 @@
 // in the transactions that queue the run and take it.
 import { createHash } from "node:crypto";
 import { type Clock, type Db, PgBoss } from "pg-boss";
-import { type Effect, escapeName, type Job, query, storedJob, type Work } from "../driver.js";
+import { type Effect, escapeName, type Job, parseJob, query, type Work } from "../driver.js";
 import type { Send } from "./pool.js";
 
 const DAY = 86_400;
@@ -42,7 +42,7 @@ export class QueueMissing {
   }
 }
 
-function jobIdOf({ thread }: Job): string {
+function buildJobId({ thread }: Job): string {
   return `${ID_PREFIX}${thread.toString(16).padStart(12, "0")}`;
 }
 
@@ -78,7 +78,7 @@ export class Jobs {
   }
 
   /** The name of a workflow's queue, once it exists. pg-boss allows few characters in a name. */
-  queueOf(workflow: string): Promise<string> {
+  ensureQueue(workflow: string): Promise<string> {
     let created = this.#queues.get(workflow);
     if (!created) {
       const name = `${workflow.replace(/\W+/g, "-").slice(0, 40)}.${digest(workflow)}`;
@@ -103,14 +103,14 @@ export class Jobs {
       escapeName(workflow),
       queue,
     );
-    for (const job of lost) yield { queued: storedJob(job, workflow) };
+    for (const job of lost) yield { queued: parseJob(job, workflow) };
     return lost.length === RESTORED_AT_ONCE;
   }
 
   /** `send` is the transaction's. */
   async apply(effect: Extract<Effect, { queued: Job } | { unqueued: Job }>, send: Send): Promise<void> {
     const job = "queued" in effect ? effect.queued : effect.unqueued;
-    const [queue, id, db] = [this.#ready.get(job.workflow), jobIdOf(job), through(send)];
+    const [queue, id, db] = [this.#ready.get(job.workflow), buildJobId(job), through(send)];
     if (!queue) throw new QueueMissing(job.workflow);
     await this.boss.deleteJob(queue, id, { db });
     if (!("queued" in effect)) return;

@@ -1,7 +1,7 @@
 // One worker's use of pg-boss: fetching jobs, and hearing of new ones.
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
-import { type Driver, escapeName, type Job, type Queue, type QueueListener, storedJob } from "../driver.js";
+import { type Driver, escapeName, type Job, parseJob, type Queue, type QueueListener } from "../driver.js";
 import type { Address } from "./address.js";
 import type { Jobs } from "./jobs.js";
 
@@ -16,7 +16,7 @@ interface Round {
   searchFrom: number;
 }
 
-export async function postgresQueue(
+export async function openPostgresQueue(
   driver: Driver,
   address: Address,
   jobs: Jobs,
@@ -29,7 +29,7 @@ export async function postgresQueue(
   };
   const workflowOf = new Map<string, string>();
   for (const workflow of workflows) {
-    const queue = await jobs.queueOf(workflow).catch(explain);
+    const queue = await jobs.ensureQueue(workflow).catch(explain);
     workflowOf.set(queue, workflow);
     for (let more = true; more; ) more = await driver.write(() => jobs.restore(workflow, queue));
   }
@@ -38,8 +38,8 @@ export async function postgresQueue(
   let listening: pg.Client | undefined;
 
   async function fetch(workflow: string, except: string[]): Promise<Job | undefined> {
-    const [found] = await boss.fetch<Job>(await jobs.queueOf(workflow), { ignoreGroups: except.map(escapeName) });
-    return found && storedJob(found.data, workflow);
+    const [found] = await boss.fetch<Job>(await jobs.ensureQueue(workflow), { ignoreGroups: except.map(escapeName) });
+    return found && parseJob(found.data, workflow);
   }
 
   async function take(workflow: string, except: string[]): Promise<Job | undefined> {

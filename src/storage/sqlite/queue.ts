@@ -1,5 +1,5 @@
 // On SQLite the run table is the queue. Workers may be offered the same run; only one can take it.
-import { ACTIVE, type Driver, escapeName, type Job, namesList, type Queue, query, storedJob } from "../driver.js";
+import { ACTIVE, type Driver, encodeNames, escapeName, type Job, parseJob, type Queue, query } from "../driver.js";
 
 export function tableQueue(driver: Driver): Queue {
   const { inList } = driver.dialect;
@@ -13,7 +13,7 @@ export function tableQueue(driver: Driver): Queue {
     pollMs: 50,
     async take(workflow, exceptTenants) {
       for (const [thread, until] of hiddenUntil) if (until <= performance.now()) hiddenUntil.delete(thread);
-      const args = [escapeName(workflow), namesList(exceptTenants), JSON.stringify([...hiddenUntil.keys()])];
+      const args = [escapeName(workflow), encodeNames(exceptTenants), JSON.stringify([...hiddenUntil.keys()])];
       const row = await driver.read(function* () {
         for (const after of new Set([lastServed.get(workflow) ?? "", ""])) {
           const [found] = yield* query<Job>(sql, after, ...args);
@@ -24,7 +24,7 @@ export function tableQueue(driver: Driver): Queue {
       lastServed.set(workflow, row?.tenant ?? "");
       if (!row) return undefined;
       hiddenUntil.set(row.thread, Number.POSITIVE_INFINITY);
-      return storedJob(row, workflow);
+      return parseJob(row, workflow);
     },
     drop: ({ thread }, delayMs) => void hiddenUntil.set(thread, performance.now() + delayMs),
     close: async () => {},
