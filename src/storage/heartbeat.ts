@@ -74,8 +74,9 @@ export class HeartbeatThread {
 }
 
 function warn(error: unknown): void {
+  const [cause] = errorMessage(error).split("\n");
   const effect = "Runs go on, but another process can take them over if a step blocks the event loop for 10 s";
-  process.emitWarning(`The heartbeat thread failed: ${errorMessage(error)}. ${effect}.`, "BatonWarning");
+  process.emitWarning(`The heartbeat thread failed: ${cause}. ${effect}.`, "BatonWarning");
 }
 
 /** Liveness is read from files that may be gone or forbidden. Gives nothing if `action` throws. */
