@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { buildTrace } from "../../src/audit/trace.js";
+import { fieldUses, warningsOf } from "../../src/cli/check/fields.js";
 import { defineState, fact, output, parallel, workflow } from "../../src/index.js";
 import { WORKFLOW } from "../../src/workflow/definition.js";
-import { findStaleReads } from "../../src/workflow/stale-reads.js";
 import { open, runsOf, thrownBy } from "../support/runs.js";
 
 const state = defineState({
@@ -97,8 +97,11 @@ describe("a repeat's clear", () => {
   });
 
   test("is suggested for a read that may get a skipped branch's earlier value, and for no other", () => {
-    const cause = { field: "edited", loop: "rounds", branch: "route" };
-    expect(findStaleReads(loop({ inner: beside })[WORKFLOW].shape)).toEqual([{ step: "use", ...cause }, cause]);
-    expect(findStaleReads(loop({ clear })[WORKFLOW].shape)).toEqual([]);
+    const check = ({ [WORKFLOW]: definition }) => warningsOf(definition, fieldUses(definition));
+    expect(check(loop({ inner: beside }))).toMatchObject([
+      { code: "stale_read", field: "edited", message: expect.stringMatching(/^Step "use".*"route".*"rounds" clear/) },
+      { code: "stale_read", field: "edited", message: expect.stringMatching(/^The result has "edited\?"/) },
+    ]);
+    expect(check(loop({ clear }))).toEqual([]);
   });
 });
