@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { readCompliance } from "../steps.js";
+import { readCompliance } from "../../../graphs/research/steps.js";
 
 const [SOC, HIPAA, GDPR, ISO] = ["SOC 2", "HIPAA", "GDPR", "ISO 27001"];
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import sample from "./sample.json" with { type: "json" };
-import { parseDocuments } from "./steps.js";
+import sample from "../../../graphs/loan/sample.json" with { type: "json" };
+import { parseDocuments } from "../../../graphs/loan/steps.js";
 
 const { application, payslip } = sample.documents;
 const right = { applicantName: "Priya Raman", income: 1_800_000, employer: "Kestrel Freight Ltd", loanAmount: 500_000 };
