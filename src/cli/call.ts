@@ -2,6 +2,7 @@
 
 import { join, resolve } from "node:path";
 import { readEnv } from "../options/environment.js";
+import { resolveFileUrl } from "../storage/open.js";
 import { findProject, loadEnv, type Project } from "./project.js";
 import { escaped } from "./terminal.js";
 
@@ -43,8 +44,8 @@ export function callOf(flags: CommonFlags): Call {
   // These may have been set for this one command, so the next one repeats them. What .env sets holds by itself.
   const [db, tenant] = [flags.db ?? readEnv("BATON_DB"), flags.tenant ?? readEnv("BATON_TENANT")];
   loadEnv(project);
-  const usual = readEnv("BATON_DB") ?? join(".baton", "runs.db");
-  const address = db ?? (isFile(usual) ? resolve(project.root, usual) : usual);
+  const given = resolveFileUrl(db ?? readEnv("BATON_DB") ?? join(".baton", "runs.db"), db ? "." : project.root);
+  const address = db === undefined && isFile(given) ? resolve(project.root, given) : given;
 
   const carried: string[] = [];
   if (db)
