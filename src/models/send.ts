@@ -25,6 +25,7 @@ async function receive(exchange: Exchange, timer: Timer, listener: TextStream | 
     listener?.add(chunk);
     whole = whole ? whole.concat(chunk) : chunk;
   }
+  if (!whole && exchange.hidesBlock) return client.invoke(messages, options);
   if (!whole) throw new Error("The server's reply holds no message.");
   return whole;
 }

@@ -14,6 +14,8 @@ export interface Exchange {
   messages: BaseMessage[];
   options: CallOptions;
   streams: boolean;
+  /** Its stream is empty where the request was blocked, and only a call that is not streamed says why. */
+  hidesBlock?: boolean;
   read(message: AIMessage): RawReply;
   /** The server's own account of a failure, where the client's error has lost it. */
   findError?(): Error | undefined;

@@ -77,6 +77,7 @@ export function prepareLangChain(model: Client, request: Request, bound: CallOpt
   const own = known
     ? withSettings(model, {
         caller: withSettings(model.caller, { maxRetries: 0 }),
+        streaming: false,
         disableStreaming: !streams || (model.disableStreaming && !mustStream),
       })
     : model;
@@ -93,6 +94,7 @@ export function prepareLangChain(model: Client, request: Request, bound: CallOpt
     messages: toMessages(tellSchema(request), turns, ({ native }) => ({ ...(native?.fields as AIMessageFields) })),
     options: hasTools ? options : bound,
     streams: streams && typeof client.stream === "function",
+    hidesBlock: provider === GEMINI,
     read(message): RawReply {
       const raw = readMessage(message);
       if (known && streams && !raw.finishReason) throw new Error("The reply broke off before its end.");

@@ -1,5 +1,6 @@
 // One HTTP request of an OpenAI client: what is added to its body, and what the server sent back.
 import type { Values } from "../../serialization/copy.js";
+import { tryJson } from "../final-answer.js";
 import type { Timer } from "../time-limits.js";
 
 interface ServerError {
@@ -28,12 +29,8 @@ const patientDispatcher: Dispatcher = {
 };
 
 function parseEvents(json: string): WireEvent[] {
-  try {
-    // Gemini puts an error in a list.
-    return [JSON.parse(json) ?? []].flat();
-  } catch {
-    return [];
-  }
+  // Gemini puts an error in a list.
+  return [tryJson(json) ?? []].flat() as WireEvent[];
 }
 
 export class Wire {

@@ -4,7 +4,7 @@ import { ChatOllama } from "@langchain/ollama";
 import { ChatOpenRouter } from "@langchain/openrouter";
 import { describe, expect, test } from "vitest";
 import { agentWriting, errorOf } from "../../support/agents.js";
-import { fails, message, mockOpenAI } from "../../support/mock-openai.js";
+import { events, fails, message, mockOpenAI } from "../../support/mock-openai.js";
 import {
   anthropicServer,
   askWithTool,
@@ -115,5 +115,11 @@ describe("Gemini", () => {
     const mock = await mockOpenAI({ body });
     expect(await failure(gemini(mock))).toMatchObject({ code, message: expect.stringContaining(words) });
     expect(mock.requests).toHaveLength(1);
+  });
+
+  test("has a block named, though its stream does not say why it is empty", async () => {
+    const body = { promptFeedback: { blockReason: "SAFETY" } };
+    const mock = await mockOpenAI(events([body]), { body });
+    expect((await failure(gemini(mock, { streaming: true }))).code).toBe("model_refused");
   });
 });
