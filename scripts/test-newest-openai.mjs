@@ -31,4 +31,6 @@ run("npm", ["install", "--prefix", folder, "--legacy-peer-deps", "--no-audit", "
 // As in an app, Baton and the client share one @langchain/core.
 symlinkSync(join(root, "node_modules", "@langchain", "core"), join(dirname(client), "core"), "junction");
 console.log(`Testing with @langchain/openai ${readPackage(client).version}.`);
-run(node, ["node_modules/vitest/vitest.mjs", "run", ...TESTS.map((name) => `test/models/${name}.test.ts`)]);
+const named = process.argv.slice(2);
+const tests = named.length > 0 ? named : TESTS.map((name) => `test/models/${name}.test.ts`);
+run(node, ["node_modules/vitest/vitest.mjs", "run", ...tests]);

@@ -1,11 +1,20 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { LLMock } from "@copilotkit/aimock";
 import { AzureChatOpenAI, ChatOpenAI } from "@langchain/openai";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { agentWriting, errorOf } from "../../support/agents.js";
+import { root } from "../../support/files.js";
 import { answers, fails, message, mockOpenAI, says } from "../../support/mock-openai.js";
 import { askWithTool, call, double, responds, responseMessage, responsesServer } from "../../support/mock-providers.js";
 
 const JSON_ANSWER = '{"output":{"answer":"ok"}}';
+
+test("the client under test is the release that was asked for", () => {
+  const folder = process.env.BATON_TEST_OPENAI ?? join(root, "node_modules/@langchain/openai");
+  const { version } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
+  expect(new ChatOpenAI({ apiKey: "key" }).metadata.versions["@langchain/openai"]).toBe(version);
+});
 
 describe("a ChatOpenAI of the user's", () => {
   test("keeps its settings, streams as it was set to, and is left as it was", async () => {
