@@ -25,6 +25,10 @@ export class BatonError extends Error {
   }
 }
 
+export function invalidInput(message: string): BatonError {
+  return new BatonError("invalid_input", message);
+}
+
 export type StepErrorCode =
   | "step_failed"
   | "contract_violation"

@@ -1,41 +1,46 @@
 // What run, answer, resume and rerun share: the workflow's code, live progress, Ctrl-C, and the run at the end.
 import type { Runs } from "../database.js";
-import { BatonError } from "../errors.js";
+import { BatonError, invalidInput } from "../errors.js";
+import { importOpenDatabase } from "../project/library.js";
+import { findWorkflow, type LoadedWorkflow } from "../project/workflows.js";
 import type { Run } from "../runs/run.js";
 import type { CallOptions } from "../runs/runner.js";
 import type { Call } from "./call.js";
 import { interruption } from "./interrupt.js";
-import { openerFor } from "./library.js";
-import { type Outcome, wrongCall } from "./outcome.js";
+import type { Outcome } from "./outcome.js";
 import { showProgress } from "./progress.js";
 import { withRecords } from "./records.js";
 import { runOutcome } from "./run-view.js";
-import { escaped } from "./terminal.js";
-import { type Found, findWorkflow } from "./workflows.js";
+import { note } from "./terminal.js";
 
 export interface DriveFlags {
   wait: boolean;
   graph?: string;
 }
 
-export async function findRun(call: Call, id: string, { graph }: DriveFlags): Promise<{ run: Run; found: Found }> {
+export async function findRun(
+  call: Call,
+  id: string,
+  { graph }: DriveFlags,
+): Promise<{ run: Run; found: LoadedWorkflow }> {
   const run = await withRecords(call, (records) => records.get(id));
-  const found = await findWorkflow(call.project, graph ?? run.workflow, graph ? "id" : "name");
+  const found = await findWorkflow(call.project, graph ?? run.workflow, { by: graph ? "id" : "name", warn: note });
   if (found.workflow.name === run.workflow) return { run, found };
-  throw wrongCall(
+  throw invalidInput(
     `The graph "${found.id}" is the workflow "${found.workflow.name}", and the run is of "${run.workflow}".`,
   );
 }
 
 export async function drive(
   call: Call,
-  { id, workflow, settings }: Found,
+  { id, workflow, settings }: LoadedWorkflow,
   { wait, graph }: DriveFlags,
   act: (runs: Runs, options: CallOptions) => Promise<Run>,
 ): Promise<Outcome> {
-  if (!wait && call.address === ":memory:") throw wrongCall("No worker can reach a run in :memory:. Give --db a file.");
+  if (!wait && call.address === ":memory:")
+    throw invalidInput("No worker can reach a run in :memory:. Give --db a file.");
   const sameGraph = graph === id && id !== workflow.name ? ["--graph", id] : [];
-  const db = await (await openerFor(workflow))(call.address);
+  const db = await (await importOpenDatabase(workflow))(call.address);
   try {
     const runs: Runs = db.tenant(call.tenant).runs(workflow as never, settings);
     const progress = await showProgress();
@@ -44,7 +49,7 @@ export async function drive(
     const lastWords = (): void => {
       progress.stop();
       const runId = progress.runId();
-      if (runId) process.stderr.write(escaped(`Go on with:\n  ${call.next("resume", runId, ...sameGraph)}\n`));
+      if (runId) note(`Go on with:\n  ${call.next("resume", runId, ...sameGraph)}`);
     };
     process.on("exit", lastWords);
     const run = await act(runs, { wait, signal, onEvent: progress.onEvent }).finally(progress.stop);
@@ -58,7 +63,7 @@ export async function drive(
 }
 
 /** Adds the command that moves a run on, when the workflow has changed under it. */
-export function suggestingRerun(call: Call, id: string): (error: BatonError) => never {
+export function suggestRerun(call: Call, id: string): (error: BatonError) => never {
   return (error) => {
     if (error.code !== "workflow_changed") throw error;
     throw new BatonError(error.code, `${error.message}\n  ${call.next("rerun", id)}`);

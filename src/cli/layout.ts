@@ -2,18 +2,18 @@
 
 import type { Values } from "../serialization/copy.js";
 import { toJson } from "../serialization/json.js";
+import { escapeControls } from "../text/escape.js";
 import { counted } from "../text/wording.js";
-import { escaped } from "./terminal.js";
 
 const LONGEST_VALUE = 4000;
 
 /** For a cell or a heading, where a line break in someone's text could pass for a line of Baton's. */
 export function oneLine(text: string, most = Number.POSITIVE_INFINITY): string {
-  const line = escaped(text.slice(0, most).replace(/\r?\n/g, "\\n").replaceAll("\t", " "));
+  const line = escapeControls(text.slice(0, most).replace(/\r?\n/g, "\\n").replaceAll("\t", " "));
   return text.length > most ? `${line}…` : line;
 }
 
-export function indented(text: string, by = "  "): string {
+export function indentText(text: string, by = "  "): string {
   return text
     .replace(/\r\n/g, "\n")
     .split("\n")
@@ -21,7 +21,7 @@ export function indented(text: string, by = "  "): string {
     .join("\n");
 }
 
-export function table(rows: string[][]): string {
+export function formatTable(rows: string[][]): string {
   const cells = rows.map((row) => row.map((cell) => oneLine(cell)));
   const widths: number[] = [];
   for (const row of cells) for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, cell.length);
@@ -35,7 +35,7 @@ export function table(rows: string[][]): string {
     .join("\n");
 }
 
-function valueText(value: unknown): string {
+function formatValue(value: unknown): string {
   const json = toJson(value);
   if (typeof json === "string" && json !== "") return json.trimEnd();
   const compact = JSON.stringify(json) ?? "";
@@ -43,31 +43,22 @@ function valueText(value: unknown): string {
 }
 
 /** One field to a line, or to a block when its value has several lines. */
-export function fieldLines(values: Values): string {
+export function formatFields(values: Values): string {
   const lines = Object.entries(values).map(([name, value]) => {
-    const whole = valueText(value);
+    const whole = formatValue(value);
     const left = whole.length - LONGEST_VALUE;
     const text =
       left > 0 ? `${whole.slice(0, LONGEST_VALUE)}… (${counted(left, "more character")}; --json has it all)` : whole;
-    return text.includes("\n") ? `${oneLine(name)}:\n${indented(text)}` : `${oneLine(name)}: ${text}`;
+    return text.includes("\n") ? `${oneLine(name)}:\n${indentText(text)}` : `${oneLine(name)}: ${text}`;
   });
   return lines.join("\n");
 }
 
 /** A heading with its body under it, or nothing when there is no body. */
 export function section(heading: string, body: string): string {
-  return body === "" ? "" : `${heading}\n${indented(body)}`;
+  return body === "" ? "" : `${heading}\n${indentText(body)}`;
 }
 
 export function paragraphs(...parts: (string | false | undefined)[]): string {
   return parts.filter(Boolean).join("\n\n");
-}
-
-/** `2026-01-31 09:30:00Z` */
-export function moment(iso: string): string {
-  return iso.replace("T", " ").replace(/\.\d+/, "");
-}
-
-export function duration(ms: number): string {
-  return ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`;
 }

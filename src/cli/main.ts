@@ -8,7 +8,7 @@ import { claimStdout, exit, note, print, printJson } from "./terminal.js";
 const args = process.argv.slice(2);
 const json = args.includes("--json");
 
-function failureOf(error: unknown): { code: string; message: string; status: number } {
+function describeFailure(error: unknown): { code: string; message: string; status: number } {
   const message = errorMessage(error);
   if (error instanceof CommanderError) {
     return {
@@ -35,7 +35,7 @@ async function end({ data, text, status = EXIT.done }: Outcome): Promise<void> {
 }
 
 async function fail(thrown: unknown): Promise<void> {
-  const { status, ...error } = failureOf(thrown);
+  const { status, ...error } = describeFailure(thrown);
   note(error.message);
   await end({ data: { error }, text: () => "", status });
 }

@@ -1,5 +1,3 @@
-import { BatonError } from "../errors.js";
-
 export const EXIT = { done: 0, failed: 1, wrong: 2, waiting: 3 } as const;
 
 /** What a command has to say, in both of its forms. */
@@ -9,8 +7,4 @@ export interface Outcome {
   /** Printed without it. */
   text(): string;
   status?: number;
-}
-
-export function wrongCall(message: string): BatonError {
-  return new BatonError("invalid_input", message);
 }

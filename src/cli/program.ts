@@ -1,7 +1,7 @@
 // Every command and flag. A command's own file is loaded only when it is called.
 import { createRequire } from "node:module";
 import { Command, CommanderError, InvalidArgumentError } from "commander";
-import { type Call, callOf } from "./call.js";
+import { type Call, prepareCall } from "./call.js";
 import { EXIT, type Outcome } from "./outcome.js";
 
 type Perform = (call: Call, flags: never, ...args: string[]) => Promise<Outcome>;
@@ -32,7 +32,7 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
   const command = (usage: string, summary: string, load: () => Promise<{ default: Perform }>): Command => {
     const defined = program.command(usage).description(summary);
     return defined.action(async () => {
-      const call = callOf(program.opts());
+      const call = prepareCall(program.opts());
       done(await (await load()).default(call, defined.opts() as never, ...defined.args));
     });
   };

@@ -1,7 +1,8 @@
 // A line on standard error for each step that ends and, on a terminal, a spinner for those that are running.
 import type { Spinner } from "yocto-spinner";
 import type { RunEvent } from "../runs/run.js";
-import { duration, oneLine } from "./layout.js";
+import { formatDuration } from "../text/time.js";
+import { oneLine } from "./layout.js";
 import { note } from "./terminal.js";
 
 const ENDINGS = {
@@ -19,10 +20,10 @@ export interface Progress {
   stop(): void;
 }
 
-export function eventLine(event: RunEvent): string {
+export function formatEvent(event: RunEvent): string {
   if (event.type === "step_start") return `… ${oneLine(event.step)}`;
   const [mark, word] = ENDINGS[event.status];
-  return `${mark} ${oneLine(event.step)} (${event.reused ? "reused" : word || duration(event.durationMs ?? 0)})`;
+  return `${mark} ${oneLine(event.step)} (${event.reused ? "reused" : word || formatDuration(event.durationMs ?? 0)})`;
 }
 
 async function spinnerIfLive(): Promise<Spinner | undefined> {
@@ -40,7 +41,7 @@ export async function showProgress(): Promise<Progress> {
     if (runId === undefined) note(`Running ${oneLine(event.runId)}`);
     runId = event.runId;
     running[event.type === "step_start" ? "add" : "delete"](oneLine(event.step));
-    if (event.type === "step_end" || !spinner) note(eventLine(event));
+    if (event.type === "step_end" || !spinner) note(formatEvent(event));
     if (!spinner) return;
     const names = [...running];
     spinner.text = names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");

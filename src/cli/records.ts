@@ -8,7 +8,7 @@ import { RunStore } from "../storage/run-store.js";
 import { type Call, isFile } from "./call.js";
 
 /** Why there is nothing to read, if there is not. Opening the address would create a database there. */
-export function absence({ address }: Call): string | undefined {
+export function explainMissingDatabase({ address }: Call): string | undefined {
   try {
     if (!isFile(address) || statSync(address).size > 0) return undefined;
   } catch (error) {
@@ -19,7 +19,7 @@ export function absence({ address }: Call): string | undefined {
 
 export async function withRecords<T>(call: Call, work: (records: RunRepository) => Promise<T>): Promise<T> {
   const tenant = checkName("tenant", call.tenant);
-  const absent = absence(call);
+  const absent = explainMissingDatabase(call);
   if (absent) throw new BatonError("not_found", absent);
   const driver = await openDriver(call.address);
   try {

@@ -5,8 +5,8 @@ import { redactRun } from "../insight/redact.js";
 import type { Question, Run, RunStatus } from "../runs/run.js";
 import { counted } from "../text/wording.js";
 import type { Call } from "./call.js";
-import { exampleOf, formOf } from "./input/forms.js";
-import { fieldLines, indented, oneLine, paragraphs, section } from "./layout.js";
+import { buildExample, describeSchema } from "./input/forms.js";
+import { formatFields, indentText, oneLine, paragraphs, section } from "./layout.js";
 import { EXIT, type Outcome } from "./outcome.js";
 import { note } from "./terminal.js";
 
@@ -26,7 +26,7 @@ export async function masked(call: Call, records: Pick<RunRecords, "audit">, run
 }
 
 /** It always names the question, so that typed late or twice it cannot answer the next one. */
-export function answerCommand(call: Call, run: Run, question: Question, flags: string[] = []): string {
+export function buildAnswerCommand(call: Call, run: Run, question: Question, flags: string[] = []): string {
   const which = run.waiting.length === 1 && question.kind !== "conflict" ? question.step : question.id;
   return call.next(
     "answer",
@@ -34,17 +34,17 @@ export function answerCommand(call: Call, run: Run, question: Question, flags: s
     "--question",
     which,
     "--value",
-    JSON.stringify(exampleOf(question.schema)),
+    JSON.stringify(buildExample(question.schema)),
     ...flags,
   );
 }
 
 function questionText(call: Call, run: Run, question: Question, flags: string[] = []): string {
   const parts = [
-    `${oneLine(question.step)} asks: ${indented(question.question).trimStart()}`,
-    indented(fieldLines(question.shown)),
-    `Answer with ${formOf(question.schema)}, for example:`,
-    indented(answerCommand(call, run, question, flags)),
+    `${oneLine(question.step)} asks: ${indentText(question.question).trimStart()}`,
+    indentText(formatFields(question.shown)),
+    `Answer with ${describeSchema(question.schema)}, for example:`,
+    indentText(buildAnswerCommand(call, run, question, flags)),
   ];
   return parts.filter(Boolean).join("\n");
 }
@@ -61,7 +61,7 @@ function nextStep(call: Call, run: Run, flags: string[]): string {
   return run.status === "failed" ? section("Once the cause is mended, go on with:", resume) : "";
 }
 
-const bullets = (items: string[]): string => items.map((item) => `- ${indented(item).trimStart()}`).join("\n");
+const bullets = (items: string[]): string => items.map((item) => `- ${indentText(item).trimStart()}`).join("\n");
 
 function runText(call: Call, run: Run, flags: string[]): string {
   const { id, workflow, status, error, progress, waiting } = run;
@@ -81,7 +81,7 @@ function runText(call: Call, run: Run, flags: string[]): string {
       ),
     ),
     section("Open issues", bullets(run.openIssues.map(({ step, text }) => `${step}: ${text}`))),
-    section("Result", fieldLines(run.result ?? {})),
+    section("Result", formatFields(run.result ?? {})),
     error && section(`Error (${error.code})`, error.message),
     ...waiting.slice(0, MOST_QUESTIONS).map((question) => questionText(call, run, question, flags)),
     unshown > 0 && `${counted(unshown, "more question is", "more questions are")} open; --json has them all.`,

@@ -1,14 +1,8 @@
 // Standard output carries the result and nothing else. Nothing that is written here can steer the terminal.
 
-/** Control characters other than tab and newline, and those that reorder text. */
-const UNSAFE = /[^\P{Cc}\t\n]|[\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+import { escapeControls } from "../text/escape.js";
 
 const writeOut = process.stdout.write.bind(process.stdout);
-
-/** Inside a JSON string these escapes mean the same characters, so JSON stays exact. */
-export function escaped(text: string): string {
-  return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
 
 /** From here on, what a workflow's own code prints goes to standard error. */
 export function claimStdout(): void {
@@ -23,7 +17,7 @@ let written: Promise<void> = Promise.resolve();
 
 export function print(text: string): void {
   written = new Promise((resolve) => {
-    writeOut(escaped(text), (error) => {
+    writeOut(escapeControls(text), (error) => {
       unwritten ??= error ?? undefined;
       resolve();
     });
@@ -42,7 +36,7 @@ export function printJson(json: unknown): void {
 }
 
 export function note(text: string): void {
-  process.stderr.write(`${escaped(text)}\n`);
+  process.stderr.write(`${escapeControls(text)}\n`);
 }
 
 /** Waits until a slow reader has everything, and not for the timers and sockets that a step has left open. */

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
-import { fitted } from "../../src/cli/input/fit.js";
-import { withSets } from "../../src/cli/input/set.js";
+import { fitInput } from "../../src/cli/input/fit.js";
+import { applySets } from "../../src/cli/input/set.js";
 import { readInput } from "../../src/cli/input/supplied.js";
 import { fact } from "../../src/index.js";
 import { toJsonSchema } from "../../src/serialization/json.js";
@@ -30,8 +30,8 @@ const schema = z.strictObject({
   papers: z.strictObject({ payslip: z.string() }),
 });
 const fields = Object.fromEntries(Object.entries(schema.shape).map(([name, part]) => [name, fact(part)]));
-const set = async (base, ...sets) => fitted(fields, await withSets(base, sets, toJsonSchema(schema)));
-const read = async (content) => fitted(fields, await readInput(saved(content)));
+const set = async (base, ...sets) => fitInput(fields, await applySets(base, sets, toJsonSchema(schema)));
+const read = async (content) => fitInput(fields, await readInput(saved(content)));
 
 const text = '{\r\n  "code": "₹ Zoë 日本語 😀"\r\n}\r\n';
 const utf16 = (words) => Buffer.from(words, "utf16le");
@@ -39,9 +39,7 @@ const utf16 = (words) => Buffer.from(words, "utf16le");
 test.each([
   ["UTF-8", text],
   ["UTF-8 with a mark", `\ufeff${text}`],
-  ["UTF-16 LE", utf16(text)],
   ["UTF-16 LE with a mark", utf16(`\ufeff${text}`)],
-  ["UTF-16 BE", utf16(text).swap16()],
   ["UTF-16 BE with a mark", utf16(`\ufeff${text}`).swap16()],
 ])("reads %s", async (_, content) => {
   expect(await read(content)).toEqual({ code: "₹ Zoë 日本語 😀" });
@@ -64,6 +62,8 @@ test.each([
   ['{ "a": 1,\n}', "line 2, column 1: a comma comes before"],
   ['{ "a": 1, "a": 2 }', 'line 1, column 11: the key "a" is given twice'],
   ["{ “a”: 1 }", "straight double quotes"],
+  ["```json\n{}\n```", "a Markdown code fence"],
+  ['{ "a": NaN }', "no NaN or Infinity"],
   ['{ "a": 007 }', "leading zero"],
   ['{ "a": 1e999 }', "too large"],
   ["{} {}", "line 1, column 4: more follows"],
@@ -72,6 +72,8 @@ test.each([
   [" \n", "is empty"],
   [Buffer.from('{\n"a": "Zo\xeb"}', "latin1"), "not valid UTF-8 at line 2, column 9"],
   [utf16("\ufeff{}").subarray(0, 5), "not valid UTF-16LE"],
+  [utf16(text), "UTF-16 with no byte-order mark"],
+  [utf16(text).swap16(), "UTF-16 with no byte-order mark"],
   ['{ "amount": 9007199254740993 }', '"amount" is an integer too large'],
   ['{ "person": { "age": 9007199254740993 } }', '"person.age" is an integer too large'],
   ['{ "papers": { "paysilp": "" } }', 'Did you mean "payslip"?'],

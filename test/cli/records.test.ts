@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
-import { callOf } from "../../src/cli/call.js";
+import { prepareCall } from "../../src/cli/call.js";
 import { openDatabase } from "../../src/index.js";
 import { order, quick, sample } from "./fixtures/workflows.js";
 import { project, start } from "./project.js";
@@ -114,5 +114,5 @@ test.each([
   ["postgres://ada:s3c@r/et@db:5432/runs", "postgres://ada@db:5432/runs"],
   ["postgresql://db/runs?password=s3cret&user=ada", "'postgresql://db/runs?user=ada'"],
 ])("a suggested command leaves the password out of %s", (db, shown) => {
-  expect(callOf({ db }).next("resume", "-1")).toBe(`npx baton resume --db ${shown} -- -1`);
+  expect(prepareCall({ db }).next("resume", "-1")).toBe(`npx baton resume --db ${shown} -- -1`);
 });

@@ -55,7 +55,10 @@ test("lists several open questions, refuses a wrong answer, and takes the last o
 
 test("reads standard input, lays --set over it, and reruns with one nested value changed", async () => {
   const { dir, baton } = projectOf("quick");
-  const stdin = Buffer.from('{"item":"x","card":"5500-0000","address":{"city":"Zürich","postcode":"8001"}}', "utf16le");
+  const stdin = Buffer.from(
+    '\ufeff{"item":"x","card":"5500-0000","address":{"city":"Zürich","postcode":"8001"}}',
+    "utf16le",
+  );
   const first = await start(dir, ["run", "quick", "--input", "-", "--set", "item=007", "--id", "Q", "--json"], {
     stdin,
   }).ended;

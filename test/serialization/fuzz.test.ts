@@ -2,9 +2,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { parseJson } from "../../src/cli/input/json.js";
-import { withSets } from "../../src/cli/input/set.js";
+import { applySets } from "../../src/cli/input/set.js";
 import { BatonError } from "../../src/index.js";
+import { parseJson } from "../../src/project/parse-json.js";
 import { decode, encode } from "../../src/serialization/codec.js";
 import { toJson, toJsonSchema } from "../../src/serialization/json.js";
 import { parseValue } from "../../src/serialization/parse.js";
@@ -80,7 +80,7 @@ test("--set gives data or a refusal that shows no value, and changes no prototyp
     { maxLength: 4 },
   );
   const property = fc.asyncProperty(keys, joined(...'{}[]":0+-', SECRET), async (path, value) => {
-    const outcome = await withSets({}, [`${path.join(".")}=${value}`], schema).catch((error) => error);
+    const outcome = await applySets({}, [`${path.join(".")}=${value}`], schema).catch((error) => error);
     if (outcome instanceof Error)
       expect([outcome.name, outcome.message.includes(SECRET)]).toEqual(["BatonError", false]);
     else expect([Object.keys(outcome).length, Object.getPrototypeOf(outcome)]).toEqual([1, Object.prototype]);
@@ -96,8 +96,8 @@ test.each([
   ["a long fraction", () => parseJson(`${"9".repeat(LENGTH)}.${"0".repeat(LENGTH)}1`, "It"), "too large"],
   ["spaces before a fault", () => parseJson(`[1,${" \n".repeat(LENGTH)}]`, "It"), "a comma"],
   ["text that is never closed", () => parseJson(`"${"\\\\".repeat(LENGTH)}`, "It"), "not closed"],
-  ["a long path in --set", () => withSets({}, [`${"a.".repeat(LENGTH)}a=1`], schema), "256 levels"],
-  ["a long name in --set", () => withSets({}, [`${"[1".repeat(LENGTH)}=1`], schema), "no field"],
+  ["a long path in --set", () => applySets({}, [`${"a.".repeat(LENGTH)}a=1`], schema), "256 levels"],
+  ["a long name in --set", () => applySets({}, [`${"[1".repeat(LENGTH)}=1`], schema), "no field"],
 ])("the command refuses %s in linear time", async (_, read, words) => {
   const { name, message } = await thrownBy(read);
   expect([name, message.length < 10_000]).toEqual(["BatonError", true]);

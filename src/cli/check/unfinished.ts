@@ -1,11 +1,11 @@
 // Before a deploy: the unfinished runs that the code as it is now could not go on with.
 
+import { chooseWorkflow, type LoadedEntry } from "../../project/workflows.js";
 import { findIncompatibility } from "../../runs/deploy/compatibility.js";
 import type { RunRecord, RunStatus } from "../../runs/run.js";
 import { WORKFLOW } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
 import { withRecords } from "../records.js";
-import { type Loaded, serving } from "../workflows.js";
 
 const UNFINISHED: RunStatus[] = ["queued", "running", "waiting", "failed"];
 const PAGE = 100;
@@ -20,7 +20,7 @@ export interface Survey {
 }
 
 /** Every tenant's, unless --tenant names one. */
-export function surveyRuns(call: Call, loaded: Loaded[], only: string | undefined): Promise<Survey> {
+export function surveyRuns(call: Call, loaded: LoadedEntry[], only: string | undefined): Promise<Survey> {
   return withRecords(call, async ({ connection: { store } }) => {
     const survey: Survey = { unfinished: 0, blocked: [] };
     for (const status of UNFINISHED) {
@@ -36,7 +36,7 @@ export function surveyRuns(call: Call, loaded: Loaded[], only: string | undefine
         survey.unfinished += page.length;
         for (const record of page) {
           const { id, tenant, workflow } = record;
-          const definition = serving(loaded, workflow)?.workflow[WORKFLOW];
+          const definition = chooseWorkflow(loaded, workflow)?.workflow[WORKFLOW];
           const reason = definition
             ? await findIncompatibility(store.driver, record, definition)
             : `langgraph.json has no workflow "${workflow}" that loads`;

@@ -1,18 +1,18 @@
-import { BatonError } from "../../errors.js";
+import { BatonError, invalidInput } from "../../errors.js";
+import { parseJson } from "../../project/parse-json.js";
 import type { Question, Run } from "../../runs/run.js";
 import { isPlainObject } from "../../serialization/copy.js";
 import type { Fields } from "../../state/field.js";
 import { WORKFLOW } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
-import { type DriveFlags, drive, findRun, suggestingRerun } from "../drive.js";
-import { fitted } from "../input/fit.js";
-import { formOf } from "../input/forms.js";
-import { parseJson } from "../input/json.js";
-import { withSets } from "../input/set.js";
+import { type DriveFlags, drive, findRun, suggestRerun } from "../drive.js";
+import { fitInput } from "../input/fit.js";
+import { describeSchema } from "../input/forms.js";
+import { applySets } from "../input/set.js";
 import { readJson } from "../input/supplied.js";
 import { oneLine, section } from "../layout.js";
-import { type Outcome, wrongCall } from "../outcome.js";
-import { answerCommand } from "../run-view.js";
+import type { Outcome } from "../outcome.js";
+import { buildAnswerCommand } from "../run-view.js";
 
 interface Flags extends DriveFlags {
   value?: string;
@@ -30,9 +30,9 @@ function questionOf(call: Call, run: Run, wanted: string | undefined): Question 
     const next = status === "failed" || status === "queued" ? ` Go on with:\n  ${call.next("resume", id)}` : "";
     throw new BatonError("not_waiting", `The run "${id}" has no open question: it is ${status}.${next}`);
   }
-  const open = waiting.map((each) => section(`${oneLine(each.step)}:`, answerCommand(call, run, each)));
+  const open = waiting.map((each) => section(`${oneLine(each.step)}:`, buildAnswerCommand(call, run, each)));
   if (meant.length > 1)
-    throw wrongCall(
+    throw invalidInput(
       section(`The run "${id}" has ${waiting.length} open questions. Choose one with --question:`, open.join("\n")),
     );
   const fault = `The run "${id}" is not waiting on the question "${wanted}": it was answered already, or never asked. Open now:`;
@@ -44,20 +44,20 @@ async function valueFrom({ value, set = [] }: Flags, { kind, schema }: Question,
   if (value === "-" || value?.startsWith("@")) base = await readJson(value.replace(/^@/, ""));
   else if (value !== undefined) base = parseJson(value, "--value");
   else if (set.length === 0)
-    throw wrongCall("The answer is missing. Give --value JSON, --value @file or --set field=value.");
-  const answer = await withSets(base, set, schema);
-  if (kind === "human") return fitted(fields, answer);
-  return isPlainObject(answer) && "output" in answer ? { ...answer, output: fitted(fields, answer.output) } : answer;
+    throw invalidInput("The answer is missing. Give --value JSON, --value @file or --set field=value.");
+  const answer = await applySets(base, set, schema);
+  if (kind === "human") return fitInput(fields, answer);
+  return isPlainObject(answer) && "output" in answer ? { ...answer, output: fitInput(fields, answer.output) } : answer;
 }
 
 export default async function answer(call: Call, flags: Flags, id: string): Promise<Outcome> {
   const { run, found } = await findRun(call, id, flags);
   const question = questionOf(call, run, flags.question);
   const value = await valueFrom(flags, question, found.workflow[WORKFLOW].fields).catch((error: Error) => {
-    const form = `Answer with ${formOf(question.schema)}, for example:\n  ${answerCommand(call, run, question)}`;
+    const form = `Answer with ${describeSchema(question.schema)}, for example:\n  ${buildAnswerCommand(call, run, question)}`;
     throw error instanceof BatonError ? new BatonError("invalid_answer", `${error.message}\n${form}`) : error;
   });
   return drive(call, found, flags, (runs, options) =>
-    runs.answer(id, question.id, value, { ...options, by: flags.by }).catch(suggestingRerun(call, id)),
+    runs.answer(id, question.id, value, { ...options, by: flags.by }).catch(suggestRerun(call, id)),
   );
 }

@@ -2,9 +2,10 @@ import type { AuditEntry } from "../../audit/entries.js";
 import { redactAudit } from "../../insight/redact.js";
 import { toJson } from "../../serialization/json.js";
 import type { Verdict } from "../../storage/audit-rows.js";
+import { formatDuration, formatTime } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
 import type { Call } from "../call.js";
-import { duration, indented, moment, oneLine } from "../layout.js";
+import { indentText, oneLine } from "../layout.js";
 import { EXIT, type Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
@@ -15,7 +16,7 @@ function detailOf(entry: AuditEntry): string {
     case "start":
       return entry.workflow + (entry.rerunOf ? `, a rerun of ${entry.rerunOf}` : "");
     case "step": {
-      const how = entry.reused ? ["reused"] : [entry.executor, duration(entry.durationMs)];
+      const how = entry.reused ? ["reused"] : [entry.executor, formatDuration(entry.durationMs)];
       const attempts = entry.attempts > 1 ? [counted(entry.attempts, "attempt")] : [];
       return `(${[...how, ...attempts, ...(entry.status === "completed" ? [] : [entry.status])].join(", ")})`;
     }
@@ -44,10 +45,10 @@ function entryText(entry: AuditEntry): string {
     Object.entries(fields).map(
       ([name, value]) => `${side} ${oneLine(name)}: ${oneLine(JSON.stringify(toJson(value)) ?? "", LONGEST_VALUE)}`,
     );
-  const heading = `${String(seq).padStart(3)}  ${moment(at)}  ${kind.padEnd(6)}  ${oneLine([step, detailOf(entry)].filter(Boolean).join(" "))}`;
+  const heading = `${String(seq).padStart(3)}  ${formatTime(at)}  ${kind.padEnd(6)}  ${oneLine([step, detailOf(entry)].filter(Boolean).join(" "))}`;
   return [
     heading,
-    ...[...values("in ", input), ...values("out", output)].map((line) => indented(line, "       ")),
+    ...[...values("in ", input), ...values("out", output)].map((line) => indentText(line, "       ")),
   ].join("\n");
 }
 

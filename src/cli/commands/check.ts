@@ -1,14 +1,14 @@
 import type { Problem } from "../../errors.js";
+import { type BrokenWorkflow, type LoadedWorkflow, loadWorkflows, lookUpWorkflow } from "../../project/workflows.js";
 import { counted } from "../../text/wording.js";
 import { WORKFLOW } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
 import { type FieldUse, fieldUses, type Warning, warningsOf } from "../check/fields.js";
 import { mermaidOf } from "../check/mermaid.js";
 import { type Survey, surveyRuns } from "../check/unfinished.js";
-import { oneLine, paragraphs, section, table } from "../layout.js";
+import { formatTable, oneLine, paragraphs, section } from "../layout.js";
 import { EXIT, type Outcome } from "../outcome.js";
 import { note } from "../terminal.js";
-import { type Broken, type Found, loadAll, lookUp } from "../workflows.js";
 
 interface Checked {
   id: string;
@@ -21,7 +21,7 @@ interface Checked {
   mermaid?: string;
 }
 
-function checked(entry: Found | Broken, mermaid: boolean): Checked {
+function checked(entry: LoadedWorkflow | BrokenWorkflow, mermaid: boolean): Checked {
   const { id } = entry;
   if (entry.kind === "broken")
     return { id, error: entry.message, problems: entry.problems ?? [], warnings: [], fields: [] };
@@ -44,7 +44,7 @@ const warningLines = ({ warnings }: Checked): string => warnings.map(({ message 
 function workflowText(workflow: Checked): string {
   const { id, error, fields } = workflow;
   if (error) return `✗ ${error}`;
-  const uses = table([["FIELD", "LAYER", "WRITTEN BY", "READ BY", "DROPPED"], ...fields.flatMap(rowsOf)]);
+  const uses = formatTable([["FIELD", "LAYER", "WRITTEN BY", "READ BY", "DROPPED"], ...fields.flatMap(rowsOf)]);
   return section(`✓ ${oneLine(id)}`, paragraphs(uses, warningLines(workflow)));
 }
 
@@ -62,8 +62,8 @@ export default async function check(
   { mermaid = false }: { mermaid?: boolean },
   name?: string,
 ): Promise<Outcome> {
-  const one = name === undefined ? undefined : await lookUp(call.project, name);
-  const loaded = one ? [one] : await loadAll(call.project);
+  const one = name === undefined ? undefined : await lookUpWorkflow(call.project, name, { warn: note });
+  const loaded = one ? [one] : await loadWorkflows(call.project);
   for (const { kind, id } of loaded) if (kind === "foreign") note(`Skipping "${id}", which is not a Baton workflow.`);
   const workflows = loaded.flatMap((entry) => (entry.kind === "foreign" ? [] : checked(entry, mermaid)));
   if (workflows.length === 0) note("There are no workflows to check. Add one with: npx baton new <name>");

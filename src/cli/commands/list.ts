@@ -1,10 +1,11 @@
 import type { ListOptions, RunList } from "../../runs/repository.js";
 import type { Run } from "../../runs/run.js";
 import type { Values } from "../../serialization/copy.js";
+import { formatTime } from "../../text/time.js";
 import type { Call } from "../call.js";
-import { moment, oneLine, paragraphs, section, table } from "../layout.js";
+import { formatTable, oneLine, paragraphs, section } from "../layout.js";
 import type { Outcome } from "../outcome.js";
-import { absence, withRecords } from "../records.js";
+import { explainMissingDatabase, withRecords } from "../records.js";
 import { masked } from "../run-view.js";
 import { note } from "../terminal.js";
 
@@ -15,16 +16,16 @@ function stepOf({ waiting, error, progress }: Run): string {
 
 function listText(call: Call, { status, limit }: ListOptions, { runs, cursor }: RunList<Values>): string {
   if (runs.length === 0) return `The tenant "${call.tenant}" has no ${status ? `${status} ` : ""}runs.`;
-  const rows = runs.map((run) => [run.id, run.workflow, run.status, moment(run.updatedAt), stepOf(run)]);
+  const rows = runs.map((run) => [run.id, run.workflow, run.status, formatTime(run.updatedAt), stepOf(run)]);
   const same = [...(status ? ["--status", status] : []), ...(limit ? ["--limit", String(limit)] : [])];
   return paragraphs(
-    table([["RUN", "WORKFLOW", "STATUS", "UPDATED", "AT"], ...rows]),
+    formatTable([["RUN", "WORKFLOW", "STATUS", "UPDATED", "AT"], ...rows]),
     cursor && section("There are more:", call.next("list", undefined, ...same, "--cursor", cursor)),
   );
 }
 
 export default function list(call: Call, flags: ListOptions): Promise<Outcome> {
-  const absent = absence(call);
+  const absent = explainMissingDatabase(call);
   if (absent) note(absent);
   // An empty database stands in for an absent one, so that the flags are checked all the same.
   return withRecords(absent ? { ...call, address: ":memory:" } : call, async (records) => {

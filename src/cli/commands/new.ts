@@ -2,21 +2,23 @@ import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:
 import { createRequire } from "node:module";
 import { dirname, join, relative } from "node:path";
 import { applyEdits, modify, parse } from "jsonc-parser";
-import { errorMessage } from "../../errors.js";
+import { errorMessage, invalidInput } from "../../errors.js";
+import { readConfig } from "../../project/config.js";
+import { readText } from "../../text/files.js";
 import type { Call } from "../call.js";
-import { readText } from "../input/text.js";
 import { paragraphs, section } from "../layout.js";
 import { filesFor } from "../new/template.js";
-import { type Outcome, wrongCall } from "../outcome.js";
-import { readConfig } from "../project.js";
+import type { Outcome } from "../outcome.js";
 
 const EMPTY_CONFIG = '{\n  "node_version": "20",\n  "graphs": {},\n  "env": ".env"\n}\n';
 
 function checkName(name: string): void {
   if (!/^[\p{L}\d][\p{L}\d_-]{0,39}$/u.test(name))
-    throw wrongCall(`"${name}" cannot name a workflow. Use up to 40 letters, digits, - and _, such as order-review.`);
+    throw invalidInput(
+      `"${name}" cannot name a workflow. Use up to 40 letters, digits, - and _, such as order-review.`,
+    );
   if (/^(node_modules|dist|con|prn|aux|nul|(com|lpt)\d)$/i.test(name))
-    throw wrongCall(`"${name}" is a folder name that tools ignore or Windows reserves. Choose another.`);
+    throw invalidInput(`"${name}" is a folder name that tools ignore or Windows reserves. Choose another.`);
 }
 
 /** The rest of the file keeps its layout. */
@@ -58,7 +60,7 @@ export default async function create({ project }: Call, _flags: object, name: st
   // Some file systems ignore case.
   const same = (other: string): boolean => other.toLowerCase() === name.toLowerCase();
   const id = project.config && Object.keys(readConfig(config).graphs).find(same);
-  if (id) throw wrongCall(`langgraph.json already has "${id}". Choose another name.`);
+  if (id) throw invalidInput(`langgraph.json already has "${id}". Choose another name.`);
 
   const inCheckout = ["index.ts", "define-state.ts"].every((file) => existsSync(join(root, "src", file)));
   const files = filesFor(name);
@@ -70,10 +72,10 @@ export default async function create({ project }: Call, _flags: object, name: st
     taken = existsSync(graphs) ? readdirSync(graphs).find(same) : undefined;
     if (!taken) write(folder, files, config, text);
   } catch (error) {
-    throw wrongCall(`The workflow could not be written: ${errorMessage(error)}.`);
+    throw invalidInput(`The workflow could not be written: ${errorMessage(error)}.`);
   }
   if (taken)
-    throw wrongCall(
+    throw invalidInput(
       `"${relative(".", join(graphs, taken))}" already exists, and was left as it is. Choose another name.`,
     );
 

@@ -1,6 +1,7 @@
+import { invalidInput } from "../../errors.js";
 import { counted } from "../../text/wording.js";
 import type { Call } from "../call.js";
-import { type Outcome, wrongCall } from "../outcome.js";
+import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
 // A capital M is left out: it often means months.
@@ -19,7 +20,9 @@ function millisecondsIn(age: string): number {
   const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?([a-z]+)$/i.exec(age.trim()) ?? [];
   const ms = UNITS.find(([spelling]) => spelling.test(unit))?.[1];
   if (ms) return Number(amount) * ms;
-  throw wrongCall(`--older-than "${age}" is not an age. Give a number and a unit (s, m, h, d, w or y), such as 30d.`);
+  throw invalidInput(
+    `--older-than "${age}" is not an age. Give a number and a unit (s, m, h, d, w or y), such as 30d.`,
+  );
 }
 
 export default async function prune(

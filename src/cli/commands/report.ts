@@ -1,15 +1,15 @@
 import { existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { errorMessage } from "../../errors.js";
+import { errorMessage, invalidInput } from "../../errors.js";
 import { renderReport } from "../../insight/report/report.js";
 import type { Call } from "../call.js";
-import { type Outcome, wrongCall } from "../outcome.js";
+import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
 export default async function report(call: Call, flags: { out?: string }, id: string): Promise<Outcome> {
   const out = flags.out ?? `${id.replace(/[^\p{L}\p{N}_-]+/gu, "_").slice(0, 60)}.html`;
   if ([out, call.address].every((path) => existsSync(path)) && realpathSync(out) === realpathSync(call.address))
-    throw wrongCall(`"${out}" is the database. Give --out another file.`);
+    throw invalidInput(`"${out}" is the database. Give --out another file.`);
   const stored = await withRecords(call, async (records) => ({
     run: await records.get(id),
     entries: await records.audit(id),
@@ -20,7 +20,7 @@ export default async function report(call: Call, flags: { out?: string }, id: st
     mkdirSync(dirname(out), { recursive: true });
     writeFileSync(out, page);
   } catch (error) {
-    throw wrongCall(`"${out}" cannot be written: ${errorMessage(error)}. Give --out another file.`);
+    throw invalidInput(`"${out}" cannot be written: ${errorMessage(error)}. Give --out another file.`);
   }
   return { data: { out: resolve(out) }, text: () => `Wrote ${resolve(out)}` };
 }

@@ -3,9 +3,9 @@ import { isPlainObject, type Values } from "../../serialization/copy.js";
 import { WORKFLOW } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
 import { type DriveFlags, drive, findRun } from "../drive.js";
-import { fitted } from "../input/fit.js";
-import { withSets } from "../input/set.js";
-import { type InputFlags, inputSchemaOf, readInput } from "../input/supplied.js";
+import { fitInput } from "../input/fit.js";
+import { applySets } from "../input/set.js";
+import { buildInputSchema, type InputFlags, readInput } from "../input/supplied.js";
 import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
@@ -25,9 +25,9 @@ export default async function rerun(call: Call, flags: Flags, id: string): Promi
   let changes = flags.input === undefined ? {} : await readInput(flags.input);
   if (flags.set && isPlainObject(changes)) {
     const base = { ...(await earlierValues(call, id, flags.set)), ...changes };
-    changes = await withSets(base, flags.set, inputSchemaOf(found.workflow));
+    changes = await applySets(base, flags.set, buildInputSchema(found.workflow));
   }
-  const input = fitted(found.workflow[WORKFLOW].fields, changes) as Values;
+  const input = fitInput(found.workflow[WORKFLOW].fields, changes) as Values;
   return drive(call, found, flags, (runs, options) =>
     runs.rerun(id, { ...options, input, id: flags.id, from: flags.from }),
   );

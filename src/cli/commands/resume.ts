@@ -1,8 +1,8 @@
 import type { Call } from "../call.js";
-import { type DriveFlags, drive, findRun, suggestingRerun } from "../drive.js";
+import { type DriveFlags, drive, findRun, suggestRerun } from "../drive.js";
 import type { Outcome } from "../outcome.js";
 
 export default async function resume(call: Call, flags: DriveFlags, id: string): Promise<Outcome> {
   const { found } = await findRun(call, id, flags);
-  return drive(call, found, flags, (runs, options) => runs.resume(id, options).catch(suggestingRerun(call, id)));
+  return drive(call, found, flags, (runs, options) => runs.resume(id, options).catch(suggestRerun(call, id)));
 }

@@ -1,6 +1,6 @@
 import { computeSignals } from "../../insight/signals/signals.js";
 import type { Call } from "../call.js";
-import { paragraphs, section, table } from "../layout.js";
+import { formatTable, paragraphs, section } from "../layout.js";
 import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
@@ -17,7 +17,7 @@ export default async function signals(call: Call, _flags: object, id: string): P
     data,
     text: () =>
       paragraphs(
-        table([["STEP", "TOKENS PASSED", "TOKENS STORED"], ...rows]),
+        formatTable([["STEP", "TOKENS PASSED", "TOKENS STORED"], ...rows]),
         section("Warnings", warnings) || "No warnings.",
       ),
   };

@@ -1,30 +1,33 @@
 import { once } from "node:events";
 import type { Database } from "../../database.js";
+import { invalidInput } from "../../errors.js";
+import { importOpenDatabase } from "../../project/library.js";
+import { chooseWorkflow, type LoadedWorkflow, loadWorkflows } from "../../project/workflows.js";
 import type { RunEvent } from "../../runs/run.js";
 import { quoted } from "../../text/wording.js";
 import type { Worker } from "../../worker/worker.js";
-import { type Call, withoutPassword } from "../call.js";
+import { type Call, removePassword } from "../call.js";
 import { interruption } from "../interrupt.js";
 import { oneLine } from "../layout.js";
-import { openerFor } from "../library.js";
-import { type Outcome, wrongCall } from "../outcome.js";
-import { eventLine } from "../progress.js";
+import type { Outcome } from "../outcome.js";
+import { formatEvent } from "../progress.js";
 import { note } from "../terminal.js";
-import { type Found, loadAll, serving } from "../workflows.js";
 
-async function loadServed(call: Call): Promise<Found[]> {
-  const loaded = await loadAll(call.project);
+async function loadServed(call: Call): Promise<LoadedWorkflow[]> {
+  const loaded = await loadWorkflows(call.project);
   for (const entry of loaded) if (entry.kind === "broken") note(`Warning: ${entry.message}`);
   const names = new Set(loaded.flatMap((entry) => (entry.kind === "workflow" ? entry.workflow.name : [])));
-  if (names.size === 0) throw wrongCall("There is no workflow to serve. See why with: npx baton check");
-  return [...names].map((name) => serving(loaded, name, note) as Found);
+  if (names.size === 0) throw invalidInput("There is no workflow to serve. See why with: npx baton check");
+  return [...names].map((name) => chooseWorkflow(loaded, name, note) as LoadedWorkflow);
 }
 
 /** Workflows can share a pool when they share a copy of the library, a model and a context. */
-async function groupIntoPools(workflows: Found[]): Promise<{ key: unknown[]; members: [Found, ...Found[]] }[]> {
+async function groupIntoPools(
+  workflows: LoadedWorkflow[],
+): Promise<{ key: unknown[]; members: [LoadedWorkflow, ...LoadedWorkflow[]] }[]> {
   const pools: Awaited<ReturnType<typeof groupIntoPools>> = [];
   for (const found of workflows) {
-    const key = [await openerFor(found.workflow), found.settings.model, found.settings.context];
+    const key = [await importOpenDatabase(found.workflow), found.settings.model, found.settings.context];
     const pool = pools.find((each) => each.key.every((part, at) => part === key[at]));
     if (pool) pool.members.push(found);
     else pools.push({ key, members: [found] });
@@ -33,11 +36,11 @@ async function groupIntoPools(workflows: Found[]): Promise<{ key: unknown[]; mem
 }
 
 function onEvent(event: RunEvent): void {
-  note(`${oneLine(event.runId)}  ${eventLine(event)}`);
+  note(`${oneLine(event.runId)}  ${formatEvent(event)}`);
 }
 
 export default async function worker(call: Call, { concurrency }: { concurrency?: number }): Promise<Outcome> {
-  if (call.address === ":memory:") throw wrongCall("Nothing can queue a run in :memory:. Give --db a file.");
+  if (call.address === ":memory:") throw invalidInput("Nothing can queue a run in :memory:. Give --db a file.");
   if (call.flags.tenant) note("Warning: a worker serves every tenant, so --tenant has no effect.");
   const databases = new Map<unknown, Database>();
   const closeAll = () => Promise.allSettled([...databases.values()].map((db) => db.close()));
@@ -49,7 +52,7 @@ export default async function worker(call: Call, { concurrency }: { concurrency?
   try {
     for (const { members } of signal.aborted ? [] : await groupIntoPools(workflows)) {
       const { workflow, settings } = members[0];
-      const open = await openerFor(workflow);
+      const open = await importOpenDatabase(workflow);
       const db = databases.get(open) ?? (await open(call.address));
       databases.set(open, db);
       const options = {
@@ -65,7 +68,7 @@ export default async function worker(call: Call, { concurrency }: { concurrency?
       );
     }
     if (!signal.aborted)
-      note(`Worker ready: serving ${quoted(names)} for every tenant of ${withoutPassword(call.address)}`);
+      note(`Worker ready: serving ${quoted(names)} for every tenant of ${removePassword(call.address)}`);
     const fault = await Promise.race([interrupted, ...workers.map(({ stopped }) => stopped)]);
     if (fault) throw fault;
     note("Stopping once the current steps end. Send the signal again to abort them.");

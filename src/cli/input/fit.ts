@@ -1,12 +1,12 @@
 // What a schema would lose without a word: a misspelled key inside a field, and the digits of a huge integer.
 
+import { invalidInput } from "../../errors.js";
 import { MASK } from "../../redaction/secrets.js";
 import { isName } from "../../redaction/spellings.js";
 import { isPlainObject, mapValues, type Values } from "../../serialization/copy.js";
 import { innerSchema, listOptions, type Schema, zodDefinition } from "../../serialization/schema.js";
 import { type Fields, findField } from "../../state/field.js";
 import { counted, didYouMean, quoted, shorten } from "../../text/wording.js";
-import { wrongCall } from "../outcome.js";
 import { note } from "../terminal.js";
 
 const MAX_WARNINGS = 10;
@@ -23,7 +23,7 @@ function judgeUnknownKey(key: string, shape: object, given: Values, strict: bool
   // Any short key is within two edits of any other.
   const slip = key.length > 3 ? didYouMean(key, absent) : "";
   const hint = slip || didYouMean(key, Object.keys(shape)) || ` Expected only ${quoted(Object.keys(shape))}.`;
-  if (strict || slip) throw wrongCall(`"${place}" has no field "${key}".${hint}`);
+  if (strict || slip) throw invalidInput(`"${place}" has no field "${key}".${hint}`);
   return `Warning: "${place}" has no field "${key}", so it is left out.${hint}`;
 }
 
@@ -32,7 +32,7 @@ function fitInteger(type: string, value: bigint, place: string): unknown {
   const number = Number(value);
   if (type === "number" && Number.isFinite(number) && BigInt(number) === value) return number;
   const fix = type === "string" ? "Put it in quotes." : "Declare the field as z.bigint() or z.string().";
-  throw wrongCall(`"${place}" is an integer too large for a number to hold exactly. ${fix}`);
+  throw invalidInput(`"${place}" is an integer too large for a number to hold exactly. ${fix}`);
 }
 
 function fitPart(schema: Schema | null | undefined, value: unknown, place: string, walk: Walk): unknown {
@@ -66,7 +66,7 @@ function fitPart(schema: Schema | null | undefined, value: unknown, place: strin
 }
 
 /** Looks inside each field. The library judges the outer keys, and everything else. */
-export function fitted(fields: Fields, values: unknown): unknown {
+export function fitInput(fields: Fields, values: unknown): unknown {
   if (!isPlainObject(values)) return values;
   const warnings: string[] = [];
   const result = mapValues(values, (value, name) => {

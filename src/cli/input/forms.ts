@@ -3,26 +3,26 @@ import { isPlainObject } from "../../serialization/copy.js";
 import type { JsonSchema } from "../../serialization/json.js";
 
 /** The plain schemas that a value may match, with unions and references undone. */
-export function optionsOf(schema: JsonSchema, root: JsonSchema, depth = 0): JsonSchema[] {
+export function listOptions(schema: JsonSchema, root: JsonSchema, depth = 0): JsonSchema[] {
   if (depth > 20) return [{}];
   if (typeof schema.$ref === "string") {
     const target = schema.$ref
       .split("/")
       .slice(1)
       .reduce((part, key) => (part[key] ?? {}) as JsonSchema, root);
-    return optionsOf(target, root, depth + 1);
+    return listOptions(target, root, depth + 1);
   }
   const parts = Array.isArray(schema.type)
     ? schema.type.map((type) => ({ ...schema, type }))
     : (schema.anyOf ?? schema.oneOf ?? schema.allOf);
-  return Array.isArray(parts) ? parts.flatMap((part) => optionsOf(part, root, depth + 1)) : [schema];
+  return Array.isArray(parts) ? parts.flatMap((part) => listOptions(part, root, depth + 1)) : [schema];
 }
 
-export function propertiesOf({ properties }: JsonSchema): Record<string, JsonSchema> {
+export function getProperties({ properties }: JsonSchema): Record<string, JsonSchema> {
   return isPlainObject(properties) ? (properties as Record<string, JsonSchema>) : {};
 }
 
-export function choicesOf(schema: JsonSchema): unknown[] | undefined {
+export function listChoices(schema: JsonSchema): unknown[] | undefined {
   return "const" in schema ? [schema.const] : (schema.enum as unknown[] | undefined);
 }
 
@@ -35,13 +35,15 @@ function textExample({ format, pattern, contentEncoding }: JsonSchema): string {
 }
 
 /** A value of the right shape, for a person to edit. */
-export function exampleOf(whole: JsonSchema, root = whole, depth = 0): unknown {
-  const [schema = {}] = optionsOf(whole, root);
-  const choices = choicesOf(schema);
+export function buildExample(whole: JsonSchema, root = whole, depth = 0): unknown {
+  const [schema = {}] = listOptions(whole, root);
+  const choices = listChoices(schema);
   if (choices) return choices[0];
   if (schema.type === "object") {
     const keys = depth < 5 ? requiredOf(schema) : [];
-    return Object.fromEntries(keys.map((key) => [key, exampleOf(propertiesOf(schema)[key] ?? {}, root, depth + 1)]));
+    return Object.fromEntries(
+      keys.map((key) => [key, buildExample(getProperties(schema)[key] ?? {}, root, depth + 1)]),
+    );
   }
   if (schema.type === "number" || schema.type === "integer") {
     const least =
@@ -53,16 +55,16 @@ export function exampleOf(whole: JsonSchema, root = whole, depth = 0): unknown {
 }
 
 /** The schema in a line, such as `{ approval: "approved" | "declined", note?: string }`. */
-export function formOf(whole: JsonSchema, root = whole, depth = 0): string {
-  const forms = optionsOf(whole, root).map((schema) => {
-    const choices = choicesOf(schema);
+export function describeSchema(whole: JsonSchema, root = whole, depth = 0): string {
+  const forms = listOptions(whole, root).map((schema) => {
+    const choices = listChoices(schema);
     if (choices) return choices.map((choice) => JSON.stringify(choice)).join(" | ");
     if (schema.type === "array")
-      return depth < 3 ? `[${formOf((schema.items ?? {}) as JsonSchema, root, depth + 1)}, …]` : "[…]";
+      return depth < 3 ? `[${describeSchema((schema.items ?? {}) as JsonSchema, root, depth + 1)}, …]` : "[…]";
     if (schema.type !== "object") return String(schema.format ?? schema.contentEncoding ?? schema.type ?? "anything");
     if (depth >= 3 || !schema.properties) return "{…}";
-    const keys = Object.entries(propertiesOf(schema)).map(
-      ([key, part]) => `${key}${requiredOf(schema).includes(key) ? "" : "?"}: ${formOf(part, root, depth + 1)}`,
+    const keys = Object.entries(getProperties(schema)).map(
+      ([key, part]) => `${key}${requiredOf(schema).includes(key) ? "" : "?"}: ${describeSchema(part, root, depth + 1)}`,
     );
     return keys.length > 0 ? `{ ${keys.join(", ")} }` : "{}";
   });

@@ -1,12 +1,13 @@
 // A workflow's input, from --input and --set.
 
 import { existsSync } from "node:fs";
+import { parseJson } from "../../project/parse-json.js";
 import { type JsonSchema, toJsonSchema } from "../../serialization/json.js";
 import { buildObjectSchema } from "../../state/slots.js";
+import { decodeText } from "../../text/files.js";
 import type { AnyWorkflow } from "../../workflow/definition.js";
 import { WORKFLOW } from "../../workflow/definition.js";
-import { parseJson } from "./json.js";
-import { decode, readSource } from "./text.js";
+import { readSource } from "./source.js";
 
 export interface InputFlags {
   input?: string;
@@ -15,7 +16,7 @@ export interface InputFlags {
 
 export async function readJson(path: string): Promise<unknown> {
   const { bytes, subject } = await readSource(path);
-  return parseJson(decode(bytes, subject), subject);
+  return parseJson(decodeText(bytes, subject), subject);
 }
 
 /** JSON typed in place of the file's name is taken as it is. */
@@ -23,7 +24,7 @@ export async function readInput(input: string): Promise<unknown> {
   return /^\s*[{[]/.test(input) && !existsSync(input) ? parseJson(input, "--input") : readJson(input);
 }
 
-export function inputSchemaOf(workflow: AnyWorkflow): JsonSchema {
+export function buildInputSchema(workflow: AnyWorkflow): JsonSchema {
   const { fields, shape } = workflow[WORKFLOW];
   return toJsonSchema(buildObjectSchema(fields, shape.input));
 }

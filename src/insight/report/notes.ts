@@ -2,7 +2,7 @@
 
 import { type EntryOf, filterEntries } from "../../audit/entries.js";
 import type { Decision } from "../../state/notes.js";
-import { moment } from "./format.js";
+import { formatTime } from "../../text/time.js";
 import { type Html, html, renderSection } from "./html.js";
 import { renderBadge } from "./status.js";
 import type { View } from "./view.js";
@@ -24,7 +24,7 @@ export function renderDecision({ settled, because, rejected = [], constraints = 
 }
 
 export function renderAnswer({ by, action, reason, at, question }: EntryOf<"answer">, { print }: View): Html {
-  return html`<p><strong>${by}</strong> ${action ? VERBS[action] : "answered"} <small>${moment(at)}</small></p>
+  return html`<p><strong>${by}</strong> ${action ? VERBS[action] : "answered"} <small>${formatTime(at)}</small></p>
     <p class="why"><small>asked</small> ${print.words(question)}</p>${reason && html`<p class="why"><small>because</small> ${print.words(reason)}</p>`}`;
 }
 

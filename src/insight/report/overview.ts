@@ -2,9 +2,10 @@
 
 import { filterEntries } from "../../audit/entries.js";
 import type { Verdict } from "../../storage/audit-rows.js";
+import { formatDuration, formatTime } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
 import { sum } from "../signals/crossings.js";
-import { duration, moment, number } from "./format.js";
+import { number } from "./format.js";
 import { type Content, type Html, html, renderSection } from "./html.js";
 import { renderBadge } from "./status.js";
 import type { View } from "./view.js";
@@ -20,7 +21,7 @@ function renderFigures({ run, entries, signals }: View): Html {
     html`<a href="#${anchor}"${isAlert && html` class="waiting"`}><small>${label}</small><strong>${value}</strong></a>`;
   return html`<div class="figures">
     ${figure("steps", "Steps done", [number(run.progress.completed.length), reused > 0 && html` <small>${number(reused)} reused</small>`])}
-    ${figure("timeline", "Elapsed", duration(elapsed))}
+    ${figure("timeline", "Elapsed", formatDuration(elapsed))}
     ${figure("steps", "Model calls", [number(replies.length), replies.length > 0 && html` <small>${counted(modelTokens, "token")}</small>`])}
     ${figure("warnings", "Warnings", number(signals.warnings.length), signals.warnings.length > 0)}
     ${figure("issues", "Open issues", number(run.openIssues.length), run.openIssues.length > 0)}
@@ -30,11 +31,11 @@ function renderFigures({ run, entries, signals }: View): Html {
 export function renderHeader(view: View, verdict: Verdict, reveal: boolean): Html {
   const { run, entries, trace } = view;
   const hasSecrets = Object.values(trace.shape.fields).some(({ sensitive }) => sensitive);
-  const deploys = filterEntries(entries, "deploy").map(({ at }) => `Went on under changed code at ${moment(at)}`);
+  const deploys = filterEntries(entries, "deploy").map(({ at }) => `Went on under changed code at ${formatTime(at)}`);
   const facts: Content[] = [
     html`Run <code>${run.id}</code>`,
     html`Tenant <code>${run.tenant}</code>`,
-    `Started ${moment(run.createdAt)}`,
+    `Started ${formatTime(run.createdAt)}`,
     run.rerunOf !== undefined && html`Rerun of <code>${run.rerunOf}</code>`,
     run.offline && "Agents ran offline rules, not a model",
     hasSecrets && !reveal && "Sensitive values are masked",

@@ -4,8 +4,9 @@ import type { AuditEntry } from "../../audit/entries.js";
 import { type EntryOf, filterEntries } from "../../audit/entries.js";
 import type { Visit } from "../../audit/trace.js";
 import type { TokenUse } from "../../steps/recorder.js";
+import { formatDuration } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
-import { duration, number } from "./format.js";
+import { number } from "./format.js";
 import { type Content, type Html, html, renderSection } from "./html.js";
 import { renderAnswer, renderDecision } from "./notes.js";
 import { KINDS } from "./picture.js";
@@ -28,7 +29,7 @@ function renderEvent(entry: AuditEntry, view: View): Html {
       entry.model,
       `attempt ${entry.attempt}`,
       describeTokenUse(entry.tokens),
-      duration(entry.durationMs),
+      formatDuration(entry.durationMs),
     ]);
     const reply = Object.fromEntries(Object.entries(entry.output).filter(([, part]) => part !== ""));
     return event("Model reply", facts, print.fields(reply, where, entry.seq));
@@ -37,7 +38,7 @@ function renderEvent(entry: AuditEntry, view: View): Html {
     const call = print.fields({ arguments: entry.input, ...entry.output }, where, entry.seq);
     return event(
       html`Tool <code>${entry.tool}</code>`,
-      joinFacts([describeTokenUse(entry.tokens), duration(entry.durationMs)]),
+      joinFacts([describeTokenUse(entry.tokens), formatDuration(entry.durationMs)]),
       call,
     );
   }
@@ -87,7 +88,7 @@ function renderStep(visit: Visit, view: View): Html {
     result?.executor === "offline" && "offline rules",
     result && result.attempts > 1 && counted(result.attempts, "attempt"),
     result?.tokens && describeTokenUse(result.tokens),
-    result?.reused ? `from entry ${result.reusedFrom} of the earlier run` : result && duration(result.durationMs),
+    result?.reused ? `from entry ${result.reusedFrom} of the earlier run` : result && formatDuration(result.durationMs),
   ]);
   const isOpen = view.steps.length <= FEW_STEPS || view.run.error?.step === path;
   const [input, handoff] = [renderInput(visit, view), renderHandoff(visit, view)];

@@ -2,8 +2,9 @@
 
 import { filterEntries } from "../../audit/entries.js";
 import type { Visit } from "../../audit/trace.js";
+import { formatDuration } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
-import { duration, percent } from "./format.js";
+import { percent } from "./format.js";
 import { type Html, html, renderScroller, renderSection } from "./html.js";
 import { STATUSES } from "./status.js";
 import type { View } from "./view.js";
@@ -61,11 +62,11 @@ export function renderTimeline({ steps, findStatus, link }: View): Html {
       if (pause) pausesByEnd.delete(pause.to);
       const errors = filterEntries(visit.entries, "error").length;
       const took = spans[0]
-        ? duration(visit.result?.durationMs ?? spans.reduce((ms, { from, to }) => ms + to - from, 0))
+        ? formatDuration(visit.result?.durationMs ?? spans.reduce((ms, { from, to }) => ms + to - from, 0))
         : status;
       return [
         pause &&
-          html`<tr class="pause"><th>paused</th><td><svg>${bar(pause, "idle")}</svg></td><td>${duration(pause.to - pause.from)}</td></tr>`,
+          html`<tr class="pause"><th>paused</th><td><svg>${bar(pause, "idle")}</svg></td><td>${formatDuration(pause.to - pause.from)}</td></tr>`,
         html`<tr class="${status}"><th><b title="${STATUSES[status].word}">${STATUSES[status].mark}</b>${link(visit.path)}${errors > 0 && html` <small>${counted(errors, "failure")}</small>`}</th>
           <td><svg>${spans.map((span) => bar(span, span.failed ? "attempt" : "span"))}</svg></td><td>${took}</td></tr>`,
       ];

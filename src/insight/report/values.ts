@@ -5,9 +5,10 @@ import { MASK } from "../../redaction/secrets.js";
 import type { Run } from "../../runs/run.js";
 import type { Values } from "../../serialization/copy.js";
 import { toJson } from "../../serialization/json.js";
+import { quoteForShell } from "../../text/escape.js";
 import { counted } from "../../text/wording.js";
 import { Measure } from "../signals/measure.js";
-import { number, shellWord } from "./format.js";
+import { number } from "./format.js";
 import { type Html, html } from "./html.js";
 
 /** In characters. A value this short is simply repeated. */
@@ -33,10 +34,10 @@ export class ValuePrinter {
   readonly #rows: number;
 
   constructor({ id, tenant }: Run, entries: number, reveal: boolean) {
-    const flags = `${tenant === "default" ? "" : ` --tenant ${shellWord(tenant)}`} --json${reveal ? " --reveal" : ""}`;
+    const flags = `${tenant === "default" ? "" : ` --tenant ${quoteForShell(tenant)}`} --json${reveal ? " --reveal" : ""}`;
     this.command = id.startsWith("-")
-      ? `baton audit${flags} -- ${shellWord(id)}`
-      : `baton audit ${shellWord(id)}${flags}`;
+      ? `baton audit${flags} -- ${quoteForShell(id)}`
+      : `baton audit ${quoteForShell(id)}${flags}`;
     this.#longest = Math.max(SHORT, Math.min(LONGEST, Math.floor(CHARACTERS / 2 / entries)));
     this.#rows = Math.max(12, Math.floor(ROWS / entries));
   }

@@ -1,9 +1,10 @@
 // Strict JSON that loses nothing. Its errors give a line and a column, and never a value, which may be sensitive.
+
 import { type ParseErrorCode, printParseErrorCode, visit } from "jsonc-parser";
-import { isName } from "../../redaction/spellings.js";
-import { MAX_DEPTH, MAX_DIGITS, setKey, TOO_MANY_DIGITS, type Values } from "../../serialization/copy.js";
-import { wrongCall } from "../outcome.js";
-import { placeIn } from "./text.js";
+import { invalidInput } from "../errors.js";
+import { isName } from "../redaction/spellings.js";
+import { MAX_DEPTH, MAX_DIGITS, setKey, TOO_MANY_DIGITS, type Values } from "../serialization/copy.js";
+import { describePosition } from "../text/files.js";
 
 const FAULTS: Record<string, string> = {
   InvalidSymbol: "this is not a JSON value. Put text and keys in straight double quotes",
@@ -30,14 +31,17 @@ function faultAt(text: string, offset: number, code: ParseErrorCode): string {
   if (/\d$/.test(before) && /\d/.test(text.charAt(offset)))
     return "a number has a leading zero or a space. If it is text, put it in quotes";
   if (/[^\S \t\r\n]/.test(text.charAt(offset))) return "this is a non-breaking or other special space. Use a plain one";
+  if (text.startsWith("```", offset)) return "this is a Markdown code fence. Keep only what is inside it";
+  if (/^(NaN|-?Infinity)/.test(text.slice(offset, offset + 9)))
+    return "JSON has no NaN or Infinity. Give a number or null";
   return FAULTS[printParseErrorCode(code)] ?? "this is not JSON";
 }
 
 /** An integer past 2^53 comes back as a BigInt, with every digit. */
 export function parseJson(text: string, subject: string): unknown {
-  if (text.trim() === "") throw wrongCall(`${subject} is empty. Expected JSON.`);
+  if (text.trim() === "") throw invalidInput(`${subject} is empty. Expected JSON.`);
   const refuse = (offset: number, fault: string): never => {
-    throw wrongCall(`${subject} is not valid JSON at ${placeIn(text, offset)}: ${fault}.`);
+    throw invalidInput(`${subject} is not valid JSON at ${describePosition(text, offset)}: ${fault}.`);
   };
   const root: unknown[] = [];
   const open: (unknown[] | Values)[] = [root];
@@ -58,7 +62,7 @@ export function parseJson(text: string, subject: string): unknown {
   function exact(value: number, offset: number, length: number): number | bigint {
     if (Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
     const digits = /^(-?\d+)(\.0+)?$/.exec(text.slice(offset, offset + length))?.[1];
-    if (digits && digits.replace("-", "").length > MAX_DIGITS) throw wrongCall(`${subject} ${TOO_MANY_DIGITS}`);
+    if (digits && digits.replace("-", "").length > MAX_DIGITS) throw invalidInput(`${subject} ${TOO_MANY_DIGITS}`);
     if (digits) return BigInt(digits);
     return Number.isFinite(value) ? value : refuse(offset, "this number is too large");
   }

@@ -3,12 +3,10 @@ import { existsSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import dotenv from "dotenv";
-import { errorMessage } from "../errors.js";
+import { errorMessage, invalidInput } from "../errors.js";
 import { isPlainObject, type Values } from "../serialization/copy.js";
-import { parseJson } from "./input/json.js";
-import { readText } from "./input/text.js";
-import { wrongCall } from "./outcome.js";
-import { note } from "./terminal.js";
+import { readText } from "../text/files.js";
+import { parseJson } from "./parse-json.js";
 
 /** The checkout's own, or the one that the build writes. */
 const BUNDLED = fileURLToPath(new URL("../../langgraph.json", import.meta.url));
@@ -18,6 +16,9 @@ export interface Project {
   root: string;
   config: string | undefined;
 }
+
+/** Is told of what was passed over, or could not be read. */
+export type Warn = (text: string) => void;
 
 /** One of langgraph.json's graphs. */
 export interface GraphEntry {
@@ -38,10 +39,10 @@ export function readConfig(file: string): Values & { graphs: Values } {
   const config = parseJson(readText(file), `"${file}"`);
   const graphs = isPlainObject(config) ? (config.graphs ?? {}) : undefined;
   if (isPlainObject(graphs)) return { ...(config as Values), graphs };
-  throw wrongCall(`"${file}" must look like { "graphs": { "name": "./graphs/name/graph.ts:graph" } }.`);
+  throw invalidInput(`"${file}" must look like { "graphs": { "name": "./graphs/name/graph.ts:graph" } }.`);
 }
 
-export function graphsOf({ config = BUNDLED }: Project): GraphEntry[] {
+export function listGraphs({ config = BUNDLED }: Project): GraphEntry[] {
   if (!existsSync(config)) return [];
   return Object.entries(readConfig(config).graphs).map(([id, entry]) => {
     const spec = String(isPlainObject(entry) ? entry.path : entry);
@@ -51,13 +52,13 @@ export function graphsOf({ config = BUNDLED }: Project): GraphEntry[] {
 }
 
 /** Reads what langgraph.json's `env` names, or else `.env`. The real environment wins. */
-export function loadEnv({ root, config }: Project): void {
+export function loadEnv({ root, config }: Project, warn: Warn): void {
   let env: unknown;
   try {
     env = config && readConfig(config).env;
   } catch (error) {
     // Stored runs can still be read. A command that needs a workflow reports the fault in full.
-    note(`Reading .env, since langgraph.json cannot be read. ${errorMessage(error).split("\n")[0]}`);
+    warn(`Reading .env, since langgraph.json cannot be read. ${errorMessage(error).split("\n")[0]}`);
   }
   const file = resolve(root, typeof env === "string" ? env : ".env");
   // A Python virtual environment is often a folder named .env.

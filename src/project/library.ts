@@ -9,7 +9,7 @@ import type { AnyWorkflow } from "../workflow/definition.js";
 import { WORKFLOW } from "../workflow/definition.js";
 
 /** The `openDatabase` of the copy that defined this workflow. */
-export async function openerFor(workflow: AnyWorkflow): Promise<typeof openDatabase> {
+export async function importOpenDatabase(workflow: AnyWorkflow): Promise<typeof openDatabase> {
   const { origin } = workflow[WORKFLOW];
   const module = new URL(`./database${extname(fileURLToPath(origin))}`, origin);
   const require = createRequire(origin);
