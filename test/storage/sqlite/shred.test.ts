@@ -1,4 +1,4 @@
-import { statSync } from "node:fs";
+import { statSync, writeFileSync } from "node:fs";
 import Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { bytesAt, directly } from "../../support/database-file.js";
@@ -20,36 +20,53 @@ function watchRewrites() {
   return () => exec.mock.calls.filter(([sql]) => sql === "VACUUM").length;
 }
 
-test("erase leaves no stale copy in pages that were rebalanced, and does not rewrite the file", async () => {
-  const file = await newAddress();
+test("erase leaves no stale copy where secure_delete alone does, and does not rewrite the file", async () => {
+  const [file, control] = [await newAddress(), await newAddress()];
   const runs = (await open(file)).tenant("acme").runs(copying);
-  const rewrites = watchRewrites();
-  await runs.start({ given: "ballast ".repeat(200_000), list: [] });
-  let seed = 7;
+  await finish(runs, await runs.start({ given: "MARK", list: [] }, { id: "model" }));
+  await runs.start({ given: "ballast ".repeat(500_000), list: [] });
+  let seed = 2;
   const random = (below) => {
     seed = (seed * 48271) % 2147483647;
     return seed % below;
   };
-  const shuffled = (list) =>
-    list
-      .map((each) => [random(1000), each])
-      .sort(([a], [b]) => a - b)
-      .map(([, each]) => each);
-  const marks = shuffled(Array.from({ length: 60 }, (_, at) => `<<${at}>>`));
-  // Rows of uneven sizes, which grow and go in no order, are what makes SQLite rebuild a page.
-  const started = await Promise.all(
-    marks.map((id) => runs.start({ given: id.repeat(1 + random(40)), list: [] }, { id })),
-  );
-  for (const run of shuffled(started)) await finish(runs, run);
+  const threads = Array.from({ length: 200 }, (_, at) => at + 3);
+  const tables = ["runs", "audit", "values", "writes", "checkpoints", "threads"].map((name) => `baton_${name}`);
+  // Copies of one run stand for many. Rows of uneven sizes that go in no order are what makes SQLite rebuild a page.
+  const bytes = directly(file, (db) => {
+    db.exec("PRAGMA secure_delete = ON; BEGIN");
+    for (const thread of threads)
+      for (const table of tables) {
+        const own = { thread, position: "NULL", name: thread, ...(table === "baton_runs" && { id: thread }) };
+        const columns = db.pragma(`table_info(${table})`).map(({ name }) => {
+          const marked = `replace(${name}, 'MARK', '${`<<${thread}>>`.repeat(1 + random(150))}')`;
+          return own[name] ?? (["body", "data", "state"].includes(name) ? marked : name);
+        });
+        db.exec(`INSERT INTO ${table} SELECT ${columns} FROM ${table} WHERE thread = 1`);
+      }
+    db.exec("COMMIT; PRAGMA wal_checkpoint(TRUNCATE)");
+    return db.serialize();
+  });
+  const marksIn = (path) => new Set(Array.from(bytesAt(path).matchAll(/<<(\d+)>>/g), ([, mark]) => Number(mark)));
 
-  const kept = new Set(marks);
-  for (const mark of shuffled(marks).slice(10)) {
-    await runs.erase(mark);
-    kept.delete(mark);
-    expect(new Set(bytesAt(file).match(/<<\d+>>/g))).toEqual(kept);
+  // Few orders of deletion leave a stale copy, so one is looked for on a copy of the file.
+  let [kept, erased, leaks] = [[], [], false];
+  for (let tries = 0; tries < 200 && !leaks; tries++) {
+    kept = [...threads];
+    erased = Array.from({ length: 150 }, () => kept.splice(random(kept.length), 1)[0]);
+    writeFileSync(control, bytes);
+    directly(control, (db) => {
+      db.exec("PRAGMA secure_delete = ON; BEGIN");
+      for (const thread of erased) for (const table of tables) db.exec(`DELETE FROM ${table} WHERE thread = ${thread}`);
+      db.exec("COMMIT");
+    });
+    leaks = marksIn(control).size > kept.length;
   }
-  expect(rewrites()).toBe(0);
-  for (const mark of kept) expect((await runs.verify(mark)).ok).toBe(true);
+  expect(leaks).toBe(true);
+
+  const rewrites = watchRewrites();
+  for (const thread of erased) await runs.erase(String(thread));
+  expect([marksIn(file), rewrites(), (await runs.verify("model")).ok]).toEqual([new Set(kept), 0, true]);
   expect(directly(file, (db) => db.pragma("integrity_check", { simple: true }))).toBe("ok");
 });
 
