@@ -112,8 +112,8 @@ function wordsOf(thrown: unknown, model: object): string {
   const keys = Object.entries(model).flatMap(([name, value]) => (/(key|token)$/i.test(name) ? [value] : []));
   const words = redactText(own.includes(deepest) ? own : `${own} (${deepest})`, keys, 8)
     .replace(/\bsk-[\w*-]{8,}/g, MASK)
-    .replace(/\s*Troubleshooting URL: \S+/g, "")
-    .replace(/\s+/g, " ");
+    .replace(/\s+/g, " ")
+    .replace(/ ?Troubleshooting URL: \S+/g, "");
   return startOf(words, LONGEST_MESSAGE).trim().replace(/\.?$/, ".");
 }
 

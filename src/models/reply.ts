@@ -1,6 +1,7 @@
 // A model's reply in one shape, whichever provider gave it.
 import type { AIMessage, AIMessageChunk } from "@langchain/core/messages";
 import type { Values } from "../serialization/copy.js";
+import { tryJson } from "./final-answer.js";
 import type { Request } from "./request.js";
 import { countTokens } from "./tokens.js";
 import { toWireName } from "./tool-name.js";
@@ -85,27 +86,24 @@ export function readMessage(message: AIMessage): RawReply {
 
 function parseArguments(args: RawCall["args"]): Pick<ToolCall, "args" | "malformed"> {
   if (typeof args !== "string") return { args: args ?? {} };
-  try {
-    // Some servers send nothing at all for a tool that takes nothing.
-    const parsed: unknown = JSON.parse(args.trim() || "{}") ?? {};
-    if (typeof parsed === "object" && !Array.isArray(parsed)) return { args: parsed as Values };
-  } catch {
-    // The model is told, as that call's result.
-  }
-  return { args: {}, malformed: args };
+  // Some servers send nothing at all for a tool that takes nothing.
+  const parsed = tryJson(args.trim() || "{}");
+  return parsed === undefined ? { args: {}, malformed: args } : { args: (parsed ?? {}) as Values };
 }
 
 function buildToolCalls(calls: RawCall[], { messages, tools }: Request): ToolCall[] {
   const earlier = messages.flatMap((turn) => (turn.role === "assistant" ? (turn.toolCalls ?? []) : []));
   const taken = new Set(earlier.map(({ id }) => id));
   const ownNames = new Map(tools.map(({ name }) => [toWireName(name), name]));
-  return calls.map(({ id: given, name = "", args }) => {
+  const built = calls.map(({ id: given, name = "", args }) => {
     let id = given;
     // Nine letters and digits, the one form that Mistral's models take.
     for (let next = taken.size; !id || taken.has(id); next++) id = `call${String(next).padStart(5, "0")}`;
     taken.add(id);
     return { id, name: ownNames.get(name) ?? name, ...parseArguments(args) };
   });
+  // As in LangChain's own messages, a call that cannot be read comes last.
+  return [...built.filter(({ malformed }) => !malformed), ...built.filter(({ malformed }) => malformed)];
 }
 
 export function buildReply(raw: RawReply, request: Request, provider: string): Reply {
