@@ -1,11 +1,15 @@
 // Durable runs, as their users meet them.
 
+import { z } from "zod";
 import type { AuditEntry } from "./audit/entries.js";
 import type { Workflow } from "./define-workflow.js";
+import { BatonError } from "./errors.js";
 import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
 import { MODEL } from "./models/choose.js";
 import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./options/check-options.js";
+import type { SendOptions } from "./runs/delivery.js";
 import { LeaseKeeper } from "./runs/lease-keeper.js";
+import type { CallOptions, RunSettings } from "./runs/own-run.js";
 import {
   type Connection,
   checkName,
@@ -14,9 +18,10 @@ import {
   type RunList,
   RunRepository,
 } from "./runs/repository.js";
-import type { Run } from "./runs/run.js";
-import { type CallOptions, Runner, type RunSettings } from "./runs/runner.js";
+import type { Run, RunRecord } from "./runs/run.js";
+import { Runner } from "./runs/runner.js";
 import type { Values } from "./serialization/copy.js";
+import { copy } from "./serialization/copy.js";
 import type { Verdict } from "./storage/audit-rows.js";
 import { TenantCheckpointer } from "./storage/checkpointer/tenant-checkpointer.js";
 import { openDriver } from "./storage/open.js";
@@ -42,10 +47,26 @@ export interface RunRecords<Result = Values> {
   prune(options: PruneOptions): Promise<{ pruned: number }>;
 }
 
+type AnswerOptions = CallOptions & { by?: string };
+
 export interface Runs<Input = Values, Result = Values> extends RunRecords<Result> {
   /** Runs until the end or a pause. The same id and input again gives that run. */
   start(input: Input, options?: CallOptions & { id?: string }): Promise<Run<Result>>;
-  answer(id: string, questionId: string, value: unknown, options?: CallOptions & { by?: string }): Promise<Run<Result>>;
+  /** `question` is a question's id, or the path of a person's step. With `brief`, it spares listing the other questions. */
+  answer(
+    id: string,
+    question: string,
+    value: unknown,
+    options: AnswerOptions & { brief: true },
+  ): Promise<Pick<Run, "id" | "status">>;
+  answer(
+    id: string,
+    question: string,
+    value: unknown,
+    options?: AnswerOptions & { brief?: false },
+  ): Promise<Run<Result>>;
+  /** Gives an event to the step of that name. One that comes early is kept. */
+  send(id: string, name: string, value?: unknown, options?: CallOptions & SendOptions): Promise<Run<Result>>;
   /** Goes on after a crash or a failure. Finished steps do not run again. */
   resume(id: string, options?: CallOptions): Promise<Run<Result>>;
   /** A new run, which reuses every step whose version and inputs are unchanged. `from` forces one. */
@@ -74,10 +95,13 @@ export interface Database {
 }
 
 const CALL: Rules<CallOptions> = { signal: SIGNAL, onEvent: FUNCTION, wait: FLAG };
+const SHORT_TEXT = z.string().max(1000).describe("text of at most 1,000 characters");
 const OPTIONS = {
+  openDatabase: { now: FUNCTION },
   runs: { model: MODEL, context: ANY },
   start: { id: ANY, ...CALL },
-  answer: { by: ANY, ...CALL },
+  answer: { by: ANY, brief: FLAG, ...CALL },
+  send: { key: SHORT_TEXT, subject: SHORT_TEXT, by: ANY, ...CALL },
   resume: CALL,
   rerun: { input: ANY, from: TEXT, id: ANY, ...CALL },
   list: { status: ANY, limit: COUNT, cursor: ANY },
@@ -112,23 +136,52 @@ function createTenant(connection: Connection, id: string): Tenant {
       checkOptions("runs", settings, OPTIONS.runs);
       const records = new RunRepository(connection, id, workflow.name);
       const runner = new Runner(records, definition, settings);
+      const view = async (running: Promise<RunRecord>): Promise<Run> => copy(await records.view(await running));
+      const answer = async (
+        id: string,
+        question: string,
+        value: unknown,
+        options?: AnswerOptions & { brief?: boolean },
+      ): Promise<Pick<Run, "id" | "status">> => {
+        const running = checked("answer", options, () => runner.answer(id, question, value, options));
+        return options?.brief ? { id, status: (await running).status } : view(running);
+      };
       const runs: Runs = {
         ...recordCalls(records),
-        start: (input, options) => checked("start", options, () => runner.start(input, options)),
-        answer: (run, question, value, options) =>
-          checked("answer", options, () => runner.answer(run, question, value, options)),
-        resume: (run, options) => checked("resume", options, () => runner.resume(run, options)),
-        rerun: (run, options) => checked("rerun", options, () => runner.rerun(run, options)),
+        start: (input, options) => view(checked("start", options, () => runner.start(input, options))),
+        answer: answer as Runs["answer"],
+        send: (run, name, value, options) =>
+          view(checked("send", options, () => runner.send(run, name, value, options))),
+        resume: (run, options) => view(checked("resume", options, () => runner.resume(run, options))),
+        rerun: (run, options) => view(checked("rerun", options, () => runner.rerun(run, options))),
       };
       return runs as never;
     },
   };
 }
 
+export interface DatabaseOptions {
+  /** Replaces the clock of sleeps and deadlines, so that a test can skip days. */
+  now?: () => Date;
+}
+
+function readClock(now: () => Date): number {
+  const time: unknown = now();
+  if (time instanceof Date && !Number.isNaN(time.getTime())) return time.getTime();
+  throw new BatonError("invalid_input", 'The "now" option of openDatabase() must return a valid Date.');
+}
+
 /** Opens a SQLite file, creating it if need be, or `":memory:"`, or a `postgres://` address. */
-export async function openDatabase(address: string): Promise<Database> {
+export async function openDatabase(address: string, options?: DatabaseOptions): Promise<Database> {
+  checkOptions("openDatabase", options, OPTIONS.openDatabase);
+  const now = options?.now;
+  if (now) readClock(now);
   const driver = await openDriver(address);
-  const connection: Connection = { store: new RunStore(driver), leases: new LeaseKeeper(driver), closing: false };
+  const connection: Connection = {
+    store: new RunStore(driver, now && (() => readClock(now))),
+    leases: new LeaseKeeper(driver),
+    closing: false,
+  };
   const workers = new Set<Worker>();
   let closed: Promise<void> | undefined;
 

@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import type { AnyTool } from "./agents/agent.js";
 import { type AgentOptions, agentStep } from "./agents/agent.js";
 import { type SummaryOptions, summaryStep } from "./agents/summary.js";
 import type { StateHandle } from "./define-workflow.js";
@@ -10,8 +11,12 @@ import { checkState, type Fields } from "./state/field.js";
 import type { Flat, OutputsOf, Picked } from "./state/slots.js";
 import { type CodeOptions, codeStep } from "./steps/code.js";
 import type { Inputs, Read, ReadValues, Returned, StateDefinition, StepDefinition, Write } from "./steps/contract.js";
+import type { EventOptions } from "./steps/event.js";
+import { eventStep } from "./steps/event.js";
 import { type HumanOptions, humanStep } from "./steps/human.js";
 import { invokeStep } from "./steps/invoke.js";
+import type { SleepOptions } from "./steps/sleep.js";
+import { sleepStep } from "./steps/sleep.js";
 import { DEFINITION, type HandNode, type Step } from "./steps/step.js";
 import {
   type BranchOptions,
@@ -48,7 +53,8 @@ export interface State<F extends Fields = Fields, Given = unknown, Context = Giv
     const R extends Read<F> = never,
     const W extends Write<F> = never,
     const Refs extends Write<F> = never,
-  >(name: Name, options: AgentOptions<F, Context, R, W, Refs, Result>): StepOf<F, Given, Context, Name, R, W, Refs>;
+    T extends AnyTool = AnyTool,
+  >(name: Name, options: AgentOptions<F, Context, R, W, Refs, Result, T>): StepOf<F, Given, Context, Name, R, W, Refs>;
   /** A step that pauses, shows a person its reads, and takes their answer as its writes. */
   human<
     Name extends string,
@@ -57,6 +63,18 @@ export interface State<F extends Fields = Fields, Given = unknown, Context = Giv
     const Refs extends Write<F> = never,
     By extends keyof F & string = never,
   >(name: Name, options: HumanOptions<F, R, W, Refs, By>): StepOf<F, Given, Context, Name, R, W | `${By}?`, Refs>;
+  /** A step that waits for `runs.send()`, and takes the event's value as its writes. */
+  event<
+    Name extends string,
+    const R extends Read<F> = never,
+    const W extends Write<F> = never,
+    By extends keyof F & string = never,
+  >(name: Name, options: EventOptions<F, R, W, By>): StepOf<F, Given, Context, Name, R, W | `${By}?`, never>;
+  /** A step that waits for a length of time, or until a date. */
+  sleep<Name extends string, const R extends Read<F> = never>(
+    name: Name,
+    options: SleepOptions<F, R>,
+  ): StepOf<F, Given, Context, Name, R, never, never>;
   /** A step that shortens one field into another, within a budget of tokens. */
   summary<Name extends string, From extends Write<F>, To extends keyof F & string>(
     name: Name,
@@ -108,6 +126,8 @@ export function defineState<F extends Fields, C extends z.ZodType = z.ZodUnknown
     step: step(codeStep),
     agent: step(agentStep),
     human: step(humanStep),
+    event: step(eventStep),
+    sleep: step(sleepStep),
     summary: step(summaryStep),
     branch: item("branch"),
     repeat: item("repeat"),

@@ -6,6 +6,7 @@ export { BatonError, DefinitionError, StepError } from "./errors.js";
 export { redactAudit, redactRun } from "./insight/redact.js";
 export type { Model } from "./models/choose.js";
 export { countTokens } from "./models/tokens.js";
+export type { Duration } from "./options/duration.js";
 export type { Question, Run, RunEvent } from "./runs/run.js";
 export { type Claim, type Field, fact, output } from "./state/field.js";
 export type { Decision, OpenIssue } from "./state/notes.js";

@@ -6,7 +6,7 @@ import { toJsonSchema as convertSchema } from "@langchain/core/utils/json_schema
 import { type InteropZodType, interopSafeParseAsync, isZodSchemaV3 } from "@langchain/core/utils/types";
 import { z } from "zod";
 import type { Problem } from "../errors.js";
-import type { ToolSpec } from "../models/call.js";
+import type { ToolSpec } from "../models/request.js";
 import { checkArguments, fitsStrictMode, flattenRoot } from "../models/strict/json-schema.js";
 import { toStrictSchema } from "../models/strict/translate.js";
 import type { Values } from "../serialization/copy.js";
@@ -27,7 +27,7 @@ export interface Tool extends ToolSpec {
   check(args: unknown): Promise<Parsed>;
   /** Whether the value from `check` could change if it were parsed again, as `run` would. */
   transforms: boolean;
-  run(args: unknown, config: RunnableConfig | AbortSignal): Promise<unknown>;
+  run(args: unknown, config: RunnableConfig): Promise<unknown>;
 }
 
 type Offer = Pick<Tool, "parameters" | "strict" | "read"> & { rules?: string };
@@ -83,7 +83,7 @@ export function adaptTool(tool: StructuredToolInterface): Tool {
     ...offer,
     name: tool.name,
     description: rules ? `${tool.description}\n\n${rules}` : tool.description,
-    run: (args, config) => tool.invoke(args, config instanceof AbortSignal ? { signal: config } : config),
+    run: (args, config) => tool.invoke(args, config),
   };
 }
 

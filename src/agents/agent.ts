@@ -8,7 +8,6 @@ import type { Fields } from "../state/field.js";
 import type { OpenIssue } from "../state/notes.js";
 import { slotNames } from "../state/slots.js";
 import { AttemptError } from "../steps/attempt-error.js";
-import type { AnyRun } from "../steps/code.js";
 import {
   type AnyContract,
   type Attempt,
@@ -25,31 +24,40 @@ import {
 import { invalidOption } from "../steps/problems.js";
 import { describeType } from "../text/wording.js";
 import { adaptTool, type Tool, toolProblems } from "./adapt-tool.js";
+import type { ApprovalOptions } from "./approval.js";
+import { APPROVAL_OPTIONS, approvalProblems } from "./approval.js";
 import { asHandoff, buildAnswerFormat, writeProblems } from "./envelope.js";
 import { LOOKUP, lookupTool } from "./lookup-tool.js";
-import { resolveModel, runToolLoop } from "./tool-loop.js";
+import { resolveModel } from "./model-turn.js";
+import type { RulesContext } from "./offline.js";
+import { runRules } from "./offline.js";
+import { checkArguments } from "./tool-calls.js";
+import { runToolLoop } from "./tool-loop.js";
 
 const MAX_TURNS = 10;
 
-type Tools = readonly StructuredToolInterface[];
+export type AnyTool = StructuredToolInterface;
 
-interface ModelOptions<In, Context> {
+interface ModelOptions<In, Context, T> {
   instructions: string | ((inputs: In) => string);
-  tools?: Tools | ((inputs: In, ctx: StepContext<Context>) => Tools | Promise<Tools>);
+  tools?: readonly T[] | ((inputs: In, ctx: StepContext<Context>) => readonly T[] | Promise<readonly T[]>);
   /** Wins over the run's model, unless the run is offline. */
   model?: Model;
   /** How many replies the model may take to reach its answer. The default is 10. */
   maxTurns?: number;
 }
 
-export interface AgentOptions<F extends Fields, Context, R, W, Refs, Result>
+export interface AgentOptions<F extends Fields, Context, R, W, Refs, Result, T = AnyTool>
   extends ContractOptions<F, R, W, Refs>,
-    ModelOptions<Inputs<F, R, Refs>, Context> {
+    ModelOptions<Inputs<F, R, Refs>, Context, T>,
+    ApprovalOptions<Inputs<F, R, Refs>, NoInfer<T>> {
   /** Rules that do the agent's job when no model is configured. */
-  offline?: Run<Inputs<F, R, Refs>, Context, W, Result>;
+  offline?: Run<Inputs<F, R, Refs>, Context, W, Result, RulesContext<Context>>;
 }
 
-type AnyAgent = AnyContract & ModelOptions<Values, unknown> & { offline?: AnyRun };
+type AnyAgent = AnyContract &
+  ModelOptions<Values, unknown, AnyTool> &
+  ApprovalOptions & { offline?: (inputs: Values, ctx: RulesContext) => unknown };
 
 const OPTIONS: OwnRules<AnyAgent> = {
   instructions: ANY,
@@ -57,6 +65,7 @@ const OPTIONS: OwnRules<AnyAgent> = {
   model: MODEL,
   maxTurns: COUNT,
   offline: FUNCTION,
+  ...APPROVAL_OPTIONS,
 };
 
 function isText(instructions: unknown): instructions is string {
@@ -67,20 +76,33 @@ function ownTools({ refs }: StepDefinition): string[] {
   return refs.length > 0 ? [LOOKUP] : [];
 }
 
-function agentProblems(step: StepDefinition, { instructions, tools }: AnyAgent): Problem[] {
+function toolListProblems(step: StepDefinition, options: AnyAgent, tools: readonly AnyTool[]): Problem[] {
+  const problems = toolProblems(step.name, tools, ownTools(step));
+  return problems.length > 0
+    ? problems
+    : approvalProblems(
+        step.name,
+        options,
+        tools.map(({ name }) => name),
+      );
+}
+
+function agentProblems(step: StepDefinition, options: AnyAgent): Problem[] {
+  const { instructions, tools = [] } = options;
   const { name } = step;
   const instructed = isText(instructions) || typeof instructions === "function";
   return [
     ...(instructed ? [] : [invalidOption(name, "has no instructions", "Give it text, or a function of its inputs.")]),
-    ...(tools === undefined || typeof tools === "function" ? [] : toolProblems(name, tools, ownTools(step))),
+    ...(typeof tools === "function" ? [] : toolListProblems(step, options, tools)),
     ...writeProblems(step),
   ];
 }
 
-async function toolsFor(step: StepDefinition, { tools = [] }: AnyAgent, { inputs, ctx }: Attempt): Promise<Tool[]> {
+async function loadTools(step: StepDefinition, options: AnyAgent, { inputs, ctx }: Attempt): Promise<Tool[]> {
+  const { tools = [] } = options;
   const given = typeof tools === "function" ? await tools(inputs, ctx) : tools;
   // A list was checked when the workflow was defined; what a function returns can only be checked now.
-  const problems = given === tools ? [] : toolProblems(step.name, given, ownTools(step));
+  const problems = given === tools ? [] : toolListProblems(step, options, given);
   if (problems.length > 0) {
     const faults = problems.map(({ message, fix }) => `${message} ${fix}`);
     throw new AttemptError("step_failed", `its tools cannot be used. ${faults.join(" ")}`);
@@ -89,7 +111,11 @@ async function toolsFor(step: StepDefinition, { tools = [] }: AnyAgent, { inputs
   return [...given.map(adaptTool), ...(refs.length > 0 ? [lookupTool(refs)] : [])];
 }
 
-async function promptFor(step: StepDefinition, { instructions }: AnyAgent, { inputs }: Attempt): Promise<Prompt> {
+async function buildAgentPrompt(
+  step: StepDefinition,
+  { instructions }: AnyAgent,
+  { inputs }: Attempt,
+): Promise<Prompt> {
   const refs = slotNames(step.refs);
   const shown = mapValues(inputs, (value, name) => {
     if (!refs.includes(name)) return value;
@@ -104,15 +130,25 @@ async function promptFor(step: StepDefinition, { instructions }: AnyAgent, { inp
 }
 
 async function runAgent(step: StepDefinition, options: AnyAgent, attempt: Attempt): Promise<unknown> {
-  const { inputs, ctx, needsConfidence } = attempt;
+  const { inputs, needsConfidence } = attempt;
   const model = await resolveModel(attempt, options.model, options.offline !== undefined);
-  if (!model) return options.offline?.(inputs, ctx);
+  if (!model)
+    return options.offline && runRules(options.offline, () => loadTools(step, options, attempt), options, attempt);
   const issues = ((inputs.openIssues ?? []) as OpenIssue[]).map(({ id }) => id);
   const { schema, read } = buildAnswerFormat(step, { issues, needsConfidence });
-  const tools = await toolsFor(step, options, attempt);
-  const prompt = (): Promise<Prompt> => promptFor(step, options, attempt);
-  const text = await runToolLoop(model, { prompt, schema, tools, maxTurns: options.maxTurns ?? MAX_TURNS }, attempt);
+  const tools = await loadTools(step, options, attempt);
+  const prompt = await buildAgentPrompt(step, options, attempt);
+  const text = await runToolLoop(
+    model,
+    { prompt, schema, tools, approval: options, maxTurns: options.maxTurns ?? MAX_TURNS },
+    attempt,
+  );
   return asHandoff(read(text));
+}
+
+function checkEdit({ tools }: AnyAgent, name: string, args: Values): Promise<string[]> | undefined {
+  const tool = typeof tools === "function" ? undefined : tools?.find((candidate) => candidate.name === name);
+  return tool && checkArguments(adaptTool(tool), args).then(({ faults = [] }) => faults);
 }
 
 export function agentStep(state: StateDefinition, name: string, options: AnyAgent): StepDefinition {
@@ -122,6 +158,7 @@ export function agentStep(state: StateDefinition, name: string, options: AnyAgen
     ...parseContract(state, name, options, OPTIONS),
     ...(typeof instructions === "function" ? { variant: instructions } : { settings: instructions }),
     body: (attempt) => runAgent(step, options, attempt),
+    checkArgs: (tool, args) => checkEdit(options, tool, args),
     problems: () => agentProblems(step, options),
   };
   return step;

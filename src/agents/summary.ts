@@ -1,7 +1,7 @@
 import type { Problem } from "../errors.js";
 import { MODEL, type Model } from "../models/choose.js";
 import { dropReasoning, tryJson } from "../models/final-answer.js";
-import { buildPrompt, type Prompt } from "../models/prompt.js";
+import { buildPrompt } from "../models/prompt.js";
 import { countTokens, fits } from "../models/tokens.js";
 import { ANY, COUNT } from "../options/check-options.js";
 import type { Values } from "../serialization/copy.js";
@@ -19,7 +19,8 @@ import {
 import { invalidOption } from "../steps/problems.js";
 import { asHandoff, buildAnswerFormat, writeProblems, wrongShape } from "./envelope.js";
 import { extractSummary } from "./extractive-summary.js";
-import { resolveModel, runToolLoop } from "./tool-loop.js";
+import { resolveModel } from "./model-turn.js";
+import { runToolLoop } from "./tool-loop.js";
 
 export interface SummaryOptions<F extends Fields, From extends SlotSpec<keyof F>, To extends keyof F & string>
   extends SharedOptions<F> {
@@ -89,7 +90,7 @@ async function summarise(step: StepDefinition, options: AnySummary, attempt: Att
   if (!model) return taken(extractSummary(source, budget));
 
   const { schema, read } = buildAnswerFormat(step, { issues: [], needsConfidence });
-  const prompt = (): Prompt => buildPrompt(instructionsFor(maxTokens), inputs);
+  const prompt = buildPrompt(instructionsFor(maxTokens), inputs);
   const envelope = read(wrapProse(await runToolLoop(model, { prompt, schema, tools: [], maxTurns: 2 }, attempt), to));
   if (envelope.status === "failed") return asHandoff(envelope);
   const summary = (envelope.output as Values)[to];

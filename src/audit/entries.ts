@@ -3,7 +3,7 @@ import type { Values } from "../serialization/copy.js";
 import type { ErrorEntry, MergeEntry, ModelEntry, RouteEntry, StepEntry, ToolEntry } from "../steps/recorder.js";
 import { type AuditRange, readAudit } from "../storage/audit-rows.js";
 import type { Driver } from "../storage/driver.js";
-import type { Answer, Asked } from "../waits/questions.js";
+import type { AnswerEntry, DeadlineEntry, EventEntry } from "../waits/entries.js";
 import type { Shape } from "../workflow/shape.js";
 
 export interface StartEntry {
@@ -22,16 +22,6 @@ export interface DeployEntry {
   shape: Shape;
 }
 
-export interface AnswerEntry extends Pick<Answer, "by" | "action" | "reason" | "output"> {
-  kind: "answer";
-  step: string;
-  questionId: string;
-  questionKind: Asked["kind"];
-  question: string;
-  /** What the person was shown. */
-  input: Values;
-}
-
 export interface EndEntry {
   kind: "end";
   status: "completed" | "cancelled";
@@ -47,6 +37,8 @@ export type Entry =
   | MergeEntry
   | RouteEntry
   | AnswerEntry
+  | DeadlineEntry
+  | EventEntry
   | ErrorEntry
   | EndEntry;
 

@@ -1,10 +1,11 @@
 // What run, answer, resume and rerun share: the workflow's code, live progress, Ctrl-C, and the run at the end.
+
 import type { Runs } from "../database.js";
 import { BatonError, invalidInput } from "../errors.js";
 import { importOpenDatabase } from "../project/library.js";
 import { findWorkflow, type LoadedWorkflow } from "../project/workflows.js";
+import type { CallOptions } from "../runs/own-run.js";
 import type { Run } from "../runs/run.js";
-import type { CallOptions } from "../runs/runner.js";
 import type { Call } from "./call.js";
 import { interruption } from "./interrupt.js";
 import type { Outcome } from "./outcome.js";

@@ -8,6 +8,7 @@ import { unseal } from "../serialization/sealed.js";
 import { type IssueChange, stillOpen } from "../state/notes.js";
 import { buildObjectSchema, optionalSlots, type Slot, slotNames } from "../state/slots.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
+import { getAnswerRules } from "../workflow/definition.js";
 import { PREVIOUS_OUTPUTS } from "../workflow/lifetimes.js";
 import { type FlowShape, findWriters, type NodeShape } from "../workflow/shape.js";
 import { ChannelSchema, listChannel, ValueChannel, valueChannel } from "./channels.js";
@@ -56,13 +57,16 @@ function addNodesAndEdges(
   const functions = new Map<string, NodeFunction>();
   const add = (
     name: string,
+    owner: NodeShape,
     loops: string[],
     work: NodeBody,
     { reads, graph, ways }: { reads?: Slot[]; graph?: Subgraph; ways?: Routes },
   ): void => {
+    const rules = getAnswerRules(definition, owner.name);
     const node: NodeFunction = (values, config) => {
       const scope = readScope(values, config, loops);
-      return runTask(definition.fields, scope.runtime, config, (task) => work({ scope, task, config, values }));
+      const setting = { path: scope.prefix + owner.name, rules, config, recorder: scope.runtime.recorder };
+      return runTask(setting, (task) => work({ scope, task, config, values }));
     };
     // A node that lists its reads costs the engine the same however many fields the state has.
     const input =
@@ -90,39 +94,39 @@ function addNodesAndEdges(
   function addNodes(node: NodeShape, next: string[], loops: string[]): void {
     switch (node.type) {
       case "step":
-        add(node.node, loops, stepNode(definition, node), { reads: node.reads });
+        add(node.node, node, loops, stepNode(definition, node), { reads: node.reads });
         link(node.node, next);
         return;
       case "parallel":
         // Each branch is one node, so all end in one superstep and the join runs once.
         for (const branch of node.branches) {
           const graph = buildSubgraph(definition, branch.flow, branch.node);
-          add(branch.node, loops, parallelBranchNode(definition, node, branch, graph), { graph });
+          add(branch.node, node, loops, parallelBranchNode(definition, node, branch, graph), { graph });
           link(branch.node, [node.node]);
         }
-        add(node.node, loops, joinNode(definition, node), {});
+        add(node.node, node, loops, joinNode(definition, node), {});
         link(node.node, next);
         return;
       case "forEach": {
         const graph = buildSubgraph(definition, node.flow, node.node);
-        add(node.node, loops, forEachNode(definition, node, graph), { graph });
+        add(node.node, node, loops, forEachNode(definition, node, graph), { graph });
         link(node.node, next);
         return;
       }
       case "branch": {
         const ways = Object.fromEntries(Object.entries(node.cases).map(([name, flow]) => [name, entry(flow, next)]));
-        add(node.node, loops, branchNode(definition, node, ways), { reads: node.reads, ways });
+        add(node.node, node, loops, branchNode(definition, node, ways), { reads: node.reads, ways });
         for (const flow of Object.values(node.cases)) addFlow(flow, next, loops);
         return;
       }
       case "repeat": {
         const ways = { again: entry(node.flow, [node.node]), done: next };
         if (node.clear) {
-          add(node.clear.node, loops, clearNode(definition, node), { reads: [] });
+          add(node.clear.node, node, loops, clearNode(definition, node), { reads: [] });
           link(node.clear.node, ways.again);
         }
         addFlow(node.flow, [node.node], [...loops, node.name]);
-        add(node.node, loops, repeatNode(definition, node, ways), { reads: node.reads, ways });
+        add(node.node, node, loops, repeatNode(definition, node, ways), { reads: node.reads, ways });
       }
     }
   }

@@ -13,7 +13,6 @@ import {
 } from "@langchain/langgraph";
 import { errorMessage } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
-import { seal, unseal } from "../serialization/sealed.js";
 import type { Engine } from "../steps/engine.js";
 import { ValueChannel } from "./channels.js";
 
@@ -74,6 +73,11 @@ export function peekAnswer(config: NodeConfig): unknown {
   const scratchpad: Scratchpad = config.configurable?.__pregel_scratchpad;
   const { interruptCounter, resume, nullResume } = scratchpad;
   return interruptCounter + 1 < resume.length ? resume[interruptCounter + 1] : nullResume;
+}
+
+/** The answer that was given to an interrupt with an id of our own making. */
+export function peekAnswerById(config: NodeConfig, id: string): unknown {
+  return config.configurable?.__pregel_resume_map?.[id];
 }
 
 /** Whether an answer has been given, by id, to a question of this node's. */
@@ -163,15 +167,8 @@ export function skipStart(graph: Graph): void {
     Object.assign(graph, { inputChannels: Object.keys(first), _validateInput: async () => first });
 }
 
-const ASIDE = "__baton_parked";
-
-/** A task id beside the node's own, whose writes the engine stores but never applies. */
-export function sideTaskId(config: NodeConfig): string {
-  const id = getTaskId(config);
-  return `${id.slice(0, 14)}8${id.slice(15)}`;
-}
-
-function checkpointConfig({ executionInfo }: NodeConfig): NodeConfig {
+/** The checkpoint from which this node runs. */
+export function checkpointConfig({ executionInfo }: NodeConfig): NodeConfig {
   const namespace = executionInfo?.checkpointNs.split("|").slice(0, -1).join("|");
   return {
     configurable: {
@@ -182,19 +179,7 @@ function checkpointConfig({ executionInfo }: NodeConfig): NodeConfig {
   };
 }
 
-/** Saves a value under a side task, for when this node runs again. */
-export async function saveAside(config: NodeConfig, taskId: string, value: unknown): Promise<void> {
-  await getCheckpointer(config)?.putWrites(checkpointConfig(config), [[ASIDE, seal(value)]], taskId);
-}
-
 /** Only the first superstep of a resumed run can have run before. */
 export function mayHaveRun(config: NodeConfig): boolean {
   return config.configurable?.__pregel_resuming === true;
-}
-
-/** What the nodes of this superstep have saved, by side task. */
-export async function loadAside(config: NodeConfig): Promise<Map<string, unknown>> {
-  const saved = mayHaveRun(config) ? await getCheckpointer(config)?.getTuple(checkpointConfig(config)) : undefined;
-  const writes = (saved?.pendingWrites ?? []).filter(([, channel]) => channel === ASIDE);
-  return new Map(writes.map(([taskId, , value]) => [taskId, unseal(value).value]));
 }

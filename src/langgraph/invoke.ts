@@ -1,7 +1,7 @@
 // What goes into a workflow's graph and what comes out, whether it runs durably or as plain LangGraph.
 
 import { randomUUID } from "node:crypto";
-import { Command, CompiledStateGraph } from "@langchain/langgraph";
+import { CompiledStateGraph } from "@langchain/langgraph";
 import type { Values } from "../serialization/copy.js";
 import { isPlainObject } from "../serialization/copy.js";
 import { seal } from "../serialization/sealed.js";
@@ -55,15 +55,14 @@ export async function invokeGraph(
   definition: WorkflowDefinition,
   runtime: Omit<Runtime, "engine">,
   checkpointer: RunCheckpointer,
-  { id, input, answers }: { id: string; input: Values | undefined; answers: Values },
+  input: Values | undefined,
 ): Promise<void> {
   const graph = new CompiledStateGraph<Values, Values, string>({ ...getGraph(definition), checkpointer } as never);
-  const resume = Object.keys(answers).length > 0 ? new Command({ resume: answers }) : null;
-  const options = engineOptions({ ...runtime, engine: ENGINE }, { thread_id: id });
+  const options = engineOptions({ ...runtime, engine: ENGINE }, { thread_id: runtime.runId });
   try {
     // A run that is started from inside a node is a run of its own, not that node's subgraph.
     await outsideGraph(() =>
-      graph.invoke((input ? firstUpdate(definition, input) : resume) as never, {
+      graph.invoke((input ? firstUpdate(definition, input) : null) as never, {
         ...options,
         durability: "sync",
         outputKeys: [],

@@ -1,35 +1,49 @@
 // A running node as its step sees it.
-import { GraphInterrupt, type Interrupt, isGraphBubbleUp } from "@langchain/langgraph";
-import type { Fields } from "../state/field.js";
+import { GraphInterrupt, isGraphBubbleUp } from "@langchain/langgraph";
 import type { Task } from "../steps/engine.js";
 import type { Handoff } from "../steps/handoff.js";
+import { Progress } from "../steps/progress.js";
 import type { Runtime } from "../steps/runtime.js";
+import type { AnswerRules } from "../waits/questions.js";
 import { Paused } from "../waits/wait.js";
-import { getTaskId, loadAside, type NodeConfig, saveAside, sideTaskId, sparingSiblings } from "./internals.js";
-import { graphWaits } from "./waits.js";
+import { getTaskId, mayHaveRun, type NodeConfig, sparingSiblings } from "./internals.js";
+import { DRAFT, keepProgressAside, SideWrites } from "./side-writes.js";
+import { GraphWaits } from "./waits.js";
+
+export interface TaskSetting extends Pick<Runtime, "recorder"> {
+  path: string;
+  rules: AnswerRules;
+  config: NodeConfig;
+}
 
 /** Runs a node's work. A pause becomes the engine's interrupt, and a failure lets the nodes beside it finish. */
 export async function runTask<T>(
-  fields: Fields,
-  { recorder }: Pick<Runtime, "recorder">,
-  config: NodeConfig,
+  { path, rules, config, recorder }: TaskSetting,
   work: (task: Task) => Promise<T>,
 ): Promise<T> {
-  const interrupts: Interrupt[] = [];
+  const saved = new SideWrites(config);
+  const graphWaits = new GraphWaits(rules, config, saved);
   const task: Task = {
     checkpointId: config.executionInfo?.checkpointId ?? "",
-    waits: graphWaits(fields, config, interrupts, recorder),
+    waits: recorder?.waitsAt(path) ?? graphWaits,
+    progress: new Progress(recorder?.progressAt(path) ?? keepProgressAside(saved)),
     stage: (entry) => recorder?.stage(getTaskId(config), entry),
     async saveDraft(draft, entry) {
-      recorder?.stage(sideTaskId(config), entry);
-      await saveAside(config, sideTaskId(config), draft);
+      recorder?.stage(saved.taskId(DRAFT), entry);
+      await saved.set(DRAFT, draft);
     },
-    loadDraft: async () => (await loadAside(config)).get(sideTaskId(config)) as Handoff | undefined,
+    loadDraft: () => saved.get<Handoff>(DRAFT),
   };
   try {
-    return await work(task);
-  } catch (error) {
-    if (error instanceof Paused) throw new GraphInterrupt(interrupts);
+    const result = await work(task);
+    if (mayHaveRun(config) || !task.progress.isEmpty) recorder?.clearAfter(getTaskId(config), path);
+    return result;
+  } catch (thrown) {
+    // A durable run stores its progress as it gives the run up.
+    if (!recorder) await task.progress.flush();
+    const error = thrown instanceof Paused ? (thrown.cause ?? thrown) : thrown;
+    // A durable run's waits are rows of its own, so the engine need only know that it stops.
+    if (error instanceof Paused) throw new GraphInterrupt(recorder ? [{ value: path }] : graphWaits.open);
     throw isGraphBubbleUp(error) ? error : sparingSiblings(error);
   }
 }

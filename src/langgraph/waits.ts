@@ -1,61 +1,113 @@
-// Waits as LangGraph's interrupts.
+// On a plain checkpointer a wait is an interrupt, and its due time and outcome are kept beside its node's writes.
+import { createHash } from "node:crypto";
 import { type Interrupt, interrupt, isGraphInterrupt } from "@langchain/langgraph";
-import { StepError } from "../errors.js";
-import { isPlainObject } from "../serialization/copy.js";
+import { BatonError, StepError } from "../errors.js";
 import { toJson } from "../serialization/json.js";
-import type { Fields } from "../state/field.js";
-import type { Recorder } from "../steps/recorder.js";
-import { type Answer, buildAnswerSchema, parseAnswer, subjectOf } from "../waits/questions.js";
-import type { WaitRequest, Waits } from "../waits/wait.js";
-import { getCheckpointer, insideNode, isAnswered, type NodeConfig, peekAnswer, servedUser } from "./internals.js";
+import { type AnswerRules, buildAnswerSchema, parseAnswer, takeName } from "../waits/questions.js";
+import { DUE, type Outcome, type WaitRequest, type Waits } from "../waits/wait.js";
+import {
+  getCheckpointer,
+  getTaskId,
+  insideNode,
+  isAnswered,
+  type NodeConfig,
+  peekAnswer,
+  peekAnswerById,
+  servedUser,
+} from "./internals.js";
+import type { SideWrites } from "./side-writes.js";
 
-/** A durable run checks an answer before it resumes, and keeps the question itself, with its values' real types. */
-function askDurably(request: WaitRequest): Answer {
-  for (;;) {
-    // After a crash, the engine can offer a node's first answer to its second question.
-    const answer = interrupt<string, Answer>(request.step);
-    if (answer.about === subjectOf(request)) return answer;
-  }
+interface Times {
+  askedAt: number;
+  dueAt: number;
 }
 
-async function ask(fields: Fields, request: WaitRequest, config: NodeConfig): Promise<Answer> {
-  const { kind, step, question, shown, byKey } = request;
-  if (!getCheckpointer(config)) {
-    const fix = "Compile it with { checkpointer } and pass a thread_id, or start it with openDatabase().";
-    throw new StepError(
-      "step_failed",
-      step,
-      `Step "${step}" must wait for a person, but the graph cannot pause. ${fix}`,
-    );
-  }
-  let raw = peekAnswer(config);
-  let by = servedUser(config).name;
-  if (byKey && isPlainObject(raw) && typeof raw[byKey] === "string") {
-    const { [byKey]: name, ...rest } = raw;
-    [raw, by] = [rest, by ?? (name as string)];
-  }
-  const answer = raw === undefined ? undefined : await parseAnswer(fields, request, raw, by);
-  const schema = buildAnswerSchema(fields, request);
-  insideNode(config, () =>
-    interrupt({ kind, step, question, shown: toJson(shown), schema }, { responseSchema: schema }),
-  );
-  return answer as Answer;
-}
+const toIso = (time: number): string => new Date(time).toISOString();
 
-/** Each wait that opens is added to `open`. */
-export function graphWaits(fields: Fields, config: NodeConfig, open: Interrupt[], recorder?: Recorder): Waits {
-  return {
-    async check(request) {
-      try {
-        return recorder ? insideNode(config, () => askDurably(request)) : await ask(fields, request, config);
-      } catch (error) {
-        if (!isGraphInterrupt(error)) throw error;
-        const { byKey: _, ...asked } = request;
-        recorder?.asked(error.interrupts[0]?.id as string, asked);
-        open.push(...error.interrupts);
-        return undefined;
-      }
-    },
-    isAnswered: () => isAnswered(config),
-  };
+export class GraphWaits implements Waits {
+  /** The waits that this run of the node has left open. */
+  readonly open: Interrupt[] = [];
+  readonly #rules: AnswerRules;
+  readonly #config: NodeConfig;
+  readonly #saved: SideWrites;
+
+  constructor(rules: AnswerRules, config: NodeConfig, saved: SideWrites) {
+    this.#rules = rules;
+    this.#config = config;
+    this.#saved = saved;
+  }
+
+  isAnswered(): boolean {
+    return isAnswered(this.#config);
+  }
+
+  async check(request: WaitRequest): Promise<Outcome | typeof DUE | undefined> {
+    const { kind, step, part } = request;
+    const config = this.#config;
+    if (!getCheckpointer(config)) {
+      const what = kind === "sleep" ? "" : ` for ${kind === "event" ? "an event" : "a person"}`;
+      const fix = "Compile it with { checkpointer } and pass a thread_id, or start it with openDatabase().";
+      throw new StepError("step_failed", step, `Step "${step}" must wait${what}, but the graph cannot pause. ${fix}`);
+    }
+    // `interrupt()` asks one question at a time, and an agent may have several calls to approve.
+    const id =
+      kind === "tool"
+        ? createHash("sha256")
+            .update(getTaskId(config) + part)
+            .digest("hex")
+            .slice(0, 32)
+        : "";
+    const earlier = id ? await this.#saved.get<Outcome>(`outcome ${part}`) : undefined;
+    if (earlier) return earlier;
+
+    const raw = id ? peekAnswerById(config, id) : peekAnswer(config);
+    const times = await this.#fixTimes(request);
+    if (times && times.dueAt <= Date.now()) {
+      if (raw === undefined || kind === "sleep") return DUE;
+      const fix = "Invoke the thread with null to go on without an answer.";
+      throw new BatonError("not_waiting", `The deadline of "${step}" passed at ${toIso(times.dueAt)}. ${fix}`);
+    }
+    if (times && kind === "sleep" && raw !== undefined)
+      throw new BatonError(
+        "not_waiting",
+        `"${step}" sleeps until ${toIso(times.dueAt)}. Invoke the thread with null then.`,
+      );
+
+    const [value, name] = takeName(this.#rules, raw);
+    const outcome =
+      raw === undefined ? undefined : await parseAnswer(this.#rules, request, value, servedUser(config).name ?? name);
+    if (id && outcome) await this.#saved.set(`outcome ${part}`, outcome);
+    else this.#interrupt(request, times, id);
+    return outcome;
+  }
+
+  async #fixTimes({ part, due }: WaitRequest): Promise<Times | undefined> {
+    if (!due) return undefined;
+    let times = await this.#saved.get<Times>(`times ${part}`);
+    if (!times) {
+      const askedAt = Date.now();
+      times = { askedAt, dueAt: due(askedAt) };
+      await this.#saved.set(`times ${part}`, times);
+    }
+    return times;
+  }
+
+  /** Opens the wait or, if the engine holds its answer, has the engine keep that. */
+  #interrupt(request: WaitRequest, times: Times | undefined, id: string): void {
+    const { kind, step, question, shown, role, event } = request;
+    const schema = buildAnswerSchema(this.#rules.fields, request);
+    const value = {
+      ...{ kind, step, question, shown: toJson(shown), schema },
+      ...(role !== undefined && { role }),
+      ...(event && { event }),
+      ...(times && { askedAt: toIso(times.askedAt), dueAt: toIso(times.dueAt) }),
+    };
+    if (id) return void this.open.push({ id, value, response_schema: schema });
+    try {
+      insideNode(this.#config, () => interrupt(value, { responseSchema: schema }));
+    } catch (error) {
+      if (!isGraphInterrupt(error)) throw error;
+      this.open.push(...error.interrupts);
+    }
+  }
 }

@@ -31,5 +31,3 @@ export function buildPrompt(instructions: string, inputs: Values): Prompt {
 export function buildCorrection(fault: string): string {
   return `Your answer was not accepted: ${fault}\n${HOW_TO_ANSWER}`;
 }
-
-export { extractJson } from "./final-answer.js";

@@ -6,39 +6,24 @@ import { type Fold, loadHistory } from "../audit/history.js";
 import { errorMessage, StepError } from "../errors.js";
 import { invokeGraph, readResult } from "../langgraph/invoke.js";
 import { RunCheckpointer } from "../langgraph/run-checkpointer.js";
+import { LONG } from "../redaction/secrets.js";
 import type { Values } from "../serialization/copy.js";
 import { RunSecrets } from "../steps/run-secrets.js";
 import { RunAborted, type Runtime } from "../steps/runtime.js";
 import type { Driver } from "../storage/driver.js";
+import { loadWaits } from "../storage/waits/wait-rows.js";
 import { quoted } from "../text/wording.js";
-import { buildAnswerSchema } from "../waits/questions.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
-import { parsePath } from "../workflow/paths.js";
-import { listNodes } from "../workflow/shape.js";
 import { type Listener, RunRecorder } from "./recorder.js";
 import { loadReuse } from "./reuse.js";
-import type { RunState, RunStatus, StoredQuestion } from "./run.js";
+import type { RunState, RunStatus } from "./run.js";
+import { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
 
 export interface ExecuteOptions extends Pick<Runtime, "model" | "context" | "drain"> {
   onEvent?: Listener | undefined;
   /** The parsed input of a run that was created just now, and so has nothing to load. */
   fresh?: Values | undefined;
-}
-
-/** Questions arrive as timing has it; they are listed in the flow's order, and then the items'. */
-function inFlowOrder({ shape, fields }: WorkflowDefinition, asked: RunRecorder["questions"]): StoredQuestion[] {
-  const names = listNodes(shape.flow).map(({ name }) => name);
-  const padded = (number: number): string => String(number).padStart(7, "0");
-  const rank = (path: string): string =>
-    parsePath(path)
-      .map(({ name, index = 0 }) => padded(names.indexOf(name)) + padded(index))
-      .join("/");
-  const ranked = Array.from(asked, ([id, question]) => ({
-    rank: rank(question.step),
-    question: "schema" in question ? question : { id, ...question, schema: buildAnswerSchema(fields, question) },
-  }));
-  return ranked.sort((a, b) => (a.rank < b.rank ? -1 : 1)).map(({ question }) => question);
 }
 
 /** A fact from the input is in every step's sight to the end. Any other field's value may be left only in the audit. */
@@ -57,7 +42,8 @@ export async function executeRun(
   const { thread, tenant, id, state } = writer.record;
   const { fresh, onEvent, ...shared } = options;
   const history = await loadHistory(driver, writer.record);
-  const recorder = new RunRecorder(writer, history, await loadReuse(driver, writer.record), onEvent);
+  const waits = new RunWaits(definition, writer, fresh ? [] : await loadWaits(driver, thread, "taken"));
+  const recorder = new RunRecorder(writer, history, waits, await loadReuse(driver, writer.record), onEvent);
   const checkpointer = new RunCheckpointer(driver, {
     thread,
     addRows: (rows) => writer.addRows(rows),
@@ -69,20 +55,20 @@ export async function executeRun(
     const { error: _, takenUpAt: __, summary: ___, ...kept } = state;
     return writer.release({
       status,
+      ...(change.error?.code === "timeout" && { expired: change.error.step }),
       state: { ...kept, ...change, history: { ...history.toFold(definition.shape), ...notes } },
     });
   }
 
   const started = !fresh && (await checkpointer.survey()).started;
   const input = started ? undefined : (fresh ?? (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {});
-  const answers = Object.fromEntries(state.answers.map((answer) => [answer.id, answer]));
   const recall = async (): Promise<Values[]> => (await loadAudit(driver, thread, true)).flatMap(listFieldRecords);
   const secrets = new RunSecrets(started && mayLoseSecrets(definition) ? recall : undefined);
-  const runtime = { ...shared, tenant, recorder, secrets, signal: writer.signal };
+  const runtime = { ...shared, tenant, runId: id, recorder, secrets, signal: writer.signal };
   let result: Values | undefined;
   try {
-    await invokeGraph(definition, runtime, checkpointer, { id, input, answers });
-    if (recorder.questions.size === 0) {
+    await invokeGraph(definition, runtime, checkpointer, input);
+    if (!waits.paused) {
       const skipped = history.toFold(definition.shape).remaining;
       if (skipped.length > 0)
         throw new Error(`the engine ended without running ${quoted(skipped)}. Use rerun() to finish the work.`);
@@ -93,14 +79,20 @@ export async function executeRun(
     if (error instanceof RunAborted) return release("queued", {});
     // The database failed to read, which is no fault of the run's.
     if (error instanceof Error && error.name === "BatonError") throw error;
-    const { code, step, message } =
-      error instanceof StepError ? error : new StepError("step_failed", "", `The run failed: ${errorMessage(error)}`);
+    const {
+      code,
+      step,
+      message: words,
+    } = error instanceof StepError ? error : new StepError("step_failed", "", `The run failed: ${errorMessage(error)}`);
+    // A step's own failure is masked already. A merge's claims and a person's reason can quote a sensitive value too.
+    await secrets.recall(definition.sensitive);
+    secrets.learn(definition.sensitive, [checkpointer.values]);
+    const message = secrets.all.redact(words, LONG);
     if (!(error instanceof StepError)) recorder.note({ kind: "error", step, code, message });
-    // Answers are kept, so that a rejection is still a rejection after a resume.
-    return release("failed", { questions: [], error: { code, step, message } });
+    return release("failed", { error: { code, step, message } });
   }
-  if (!result) return release("waiting", { questions: inFlowOrder(definition, recorder.questions), answers: [] });
+  if (!result) return release("waiting", { restedAt: writer.seq });
   recorder.note({ kind: "end", status: "completed", output: result });
   const { decisions, openIssues } = checkpointer.values as unknown as Fold;
-  return release("completed", { questions: [], answers: [], result }, { decisions, openIssues, lastWords: new Map() });
+  return release("completed", { result }, { decisions, openIssues, lastWords: new Map() });
 }

@@ -49,8 +49,6 @@ export async function prepareRun(
       input: [fingerprint(input), fingerprint(asGiven)],
       seed: randomUUID(),
       salts: [],
-      questions: [],
-      answers: [],
       history: new History([start]).toFold(shape),
     },
     entry: { ...start, ...(Object.keys(given).length > 0 && { given }), shape: text },

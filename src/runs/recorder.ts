@@ -6,17 +6,21 @@ import { errorMessage } from "../errors.js";
 import { outsideGraph } from "../langgraph/internals.js";
 import { fingerprint } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
-import type { MergeEntry, Recorder, RouteEntry, Standing, StepEntry } from "../steps/recorder.js";
-import type { Asked } from "../waits/questions.js";
+import type { ProgressStore } from "../steps/progress.js";
+import type { MergeEntry, Recorder, RouteEntry, StepEntry } from "../steps/recorder.js";
+import { loadProgress } from "../storage/progress-rows.js";
+import type { Waits } from "../waits/wait.js";
 import { type Reuse, STEM_LENGTH } from "./reuse.js";
-import type { RunEvent, StoredQuestion } from "./run.js";
+import type { RunEvent } from "./run.js";
+import type { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
 
 export type Listener = (event: RunEvent) => unknown;
 
 export class RunRecorder implements Recorder {
-  /** Every open question: on each turn a paused node asks again, or its question is kept as it was stored. */
-  readonly questions = new Map<string, Asked | StoredQuestion>();
+  /** The path whose progress and open waits go with each task's writes. */
+  readonly #cleared = new Map<string, string>();
+  readonly #waits: RunWaits;
   readonly #staged = new Map<string, Entry[]>();
   readonly #keys = new Map<string, string>();
   readonly #writer: RunWriter;
@@ -25,9 +29,16 @@ export class RunRecorder implements Recorder {
   readonly #listener: Listener | undefined;
   #ticks: number;
 
-  constructor(writer: RunWriter, history: History, reuse: Reuse | undefined, listener: Listener | undefined) {
+  constructor(
+    writer: RunWriter,
+    history: History,
+    waits: RunWaits,
+    reuse: Reuse | undefined,
+    listener: Listener | undefined,
+  ) {
     this.#writer = writer;
     this.#history = history;
+    this.#waits = waits;
     this.#reuse = reuse;
     this.#listener = listener;
     this.#ticks = writer.record.epoch * 2 ** 28;
@@ -48,7 +59,10 @@ export class RunRecorder implements Recorder {
 
   stopped(step: string, status: "failed" | "waiting" | "interrupted"): void {
     this.#writer.running.delete(step);
-    this.#emit({ type: "step_end", runId: this.#writer.record.id, step, status });
+    const emit = (): void => this.#emit({ type: "step_end", runId: this.#writer.record.id, step, status });
+    // Whoever hears of a question can then find it.
+    if (status === "waiting" && this.#listener) this.#writer.flush().then(emit, emit);
+    else emit();
   }
 
   note(entry: Entry): void {
@@ -66,6 +80,9 @@ export class RunRecorder implements Recorder {
   async taskEnded(taskId: string, finished: boolean): Promise<void> {
     const entries = this.#staged.get(taskId);
     this.#staged.delete(taskId);
+    const path = this.#cleared.get(taskId);
+    this.#cleared.delete(taskId);
+    if (path !== undefined && finished) this.#writer.clearStep(path);
     if (!entries || !finished) return;
     const steps = entries.filter((entry) => entry.kind === "step");
     for (const entry of entries) this.note(entry);
@@ -83,19 +100,27 @@ export class RunRecorder implements Recorder {
     }
   }
 
-  asked(id: string, question: Asked): void {
-    this.questions.set(id, question);
+  waitsAt(path: string): Waits {
+    return this.#waits.at(path);
   }
 
-  keepWaiting(path: string): Standing | undefined {
-    // Questions are stored only once all has come to rest, and an answer is kept until that is so again.
-    const { questions, answers } = this.#writer.record.state;
-    const itemOf = (step: string): number[] =>
-      step.startsWith(`${path}[`) ? [Number.parseInt(step.slice(path.length + 1), 10)] : [];
-    const answered = new Set(answers.flatMap(({ about }) => itemOf(about)));
-    const kept = questions.filter(({ step }) => itemOf(step).some((item) => !answered.has(item)));
-    for (const question of kept) this.questions.set(question.id, question);
-    return kept[0] && { answered: [...answered], open: kept[0] };
+  findAnsweredItems(path: string): Promise<number[] | undefined> {
+    return this.#waits.findAnsweredItems(path);
+  }
+
+  progressAt(path: string): ProgressStore {
+    const writer = this.#writer;
+    const { thread, epoch } = writer.record;
+    return {
+      // The first owner has nothing to load.
+      load: async () => (epoch > 1 ? loadProgress(writer.store.driver, thread, path) : []),
+      add: (record) => writer.addProgress(path, record),
+      flush: () => writer.flush(),
+    };
+  }
+
+  clearAfter(taskId: string, path: string): void {
+    this.#cleared.set(taskId, path);
   }
 
   reusable(name: string, path: string, version: string, inputs: Values): ReturnType<Recorder["reusable"]> {

@@ -5,10 +5,11 @@ import { loadFold, summariseFold } from "../audit/history.js";
 import { BatonError } from "../errors.js";
 import type { Verdict } from "../storage/audit-rows.js";
 import type { RunStore } from "../storage/run-store.js";
+import { loadWaits } from "../storage/waits/wait-rows.js";
 import { describeType, didYouMean, quoted } from "../text/wording.js";
 import { hasLiveOwner } from "./lease.js";
 import type { LeaseKeeper } from "./lease-keeper.js";
-import { type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
+import { hasEnded, type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
 
 const LONGEST_NAME = 200;
 const PRUNED_AT_ONCE = 500;
@@ -89,7 +90,9 @@ export class RunRepository {
       summary = summariseFold(fold);
     }
     const here = this.connection.leases.active.get(record.thread)?.writer.running;
-    return toRun(record, summary, hasLiveOwner(record) ? [...(here ?? record.running)] : []);
+    const mayWait = !hasEnded(record.status) && record.status !== "failed";
+    const waits = mayWait ? await loadWaits(this.connection.store.driver, record.thread, "open") : [];
+    return toRun(record, summary, hasLiveOwner(record) ? [...(here ?? record.running)] : [], waits);
   }
 
   async get(id: string): Promise<Run> {
@@ -131,7 +134,7 @@ export class RunRepository {
   async cancel(id: string): Promise<Run> {
     for (;;) {
       const record = await this.load(id);
-      if (record.status === "completed" || record.status === "cancelled") return this.view(record);
+      if (hasEnded(record.status)) return this.view(record);
       const entries = [{ kind: "end", status: "cancelled" }];
       const cancelled = await this.connection.store.transition(record, {
         status: "cancelled",

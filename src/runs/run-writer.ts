@@ -1,9 +1,13 @@
 // An owner's writes. Rows gather here and go to the database together, so a step costs one transaction.
+
 import { setMaxListeners } from "node:events";
 import type { Entry } from "../audit/entries.js";
+import { encode } from "../serialization/codec.js";
 import { newEntry } from "../storage/audit-rows.js";
-import { noRows, type Rows } from "../storage/checkpointer/rows.js";
-import type { Commit, RunStore } from "../storage/run-store.js";
+import { emptyRows, type Rows } from "../storage/checkpointer/rows.js";
+import type { Commit, Release, RunStore } from "../storage/run-store.js";
+import { encodeWait } from "../storage/waits/wait-rows.js";
+import type { Wait } from "../waits/wait.js";
 import type { RunRecord, RunState } from "./run.js";
 
 /** The run was taken over, cancelled or erased. */
@@ -11,23 +15,25 @@ export class LeaseLost extends Error {}
 
 type Batch = Omit<Commit<RunState>, "running">;
 
+const emptyBatch = (): Batch => ({ ...emptyRows(), entries: [], waits: new Map(), progress: [], cleared: [] });
+
 export class RunWriter {
   /** The steps now running. */
   readonly running = new Set<string>();
   record: RunRecord;
   /** Why nothing more can be written. */
   failure: unknown;
-  readonly #store: RunStore<RunState>;
+  readonly store: RunStore<RunState>;
   readonly #controller = new AbortController();
-  readonly #stored = new Set<string>();
-  #batch: Batch = { ...noRows(), entries: [] };
+  readonly stored = new Set<string>();
+  #batch: Batch = emptyBatch();
   #next: Promise<void> | undefined;
   #last: Promise<void> = Promise.resolve();
   #closed = false;
   #seq: number;
 
   constructor(store: RunStore<RunState>, record: RunRecord) {
-    this.#store = store;
+    this.store = store;
     this.record = record;
     this.#seq = record.seq;
     setMaxListeners(0, this.#controller.signal);
@@ -67,6 +73,19 @@ export class RunWriter {
     this.#seq += 1;
   }
 
+  addWait(wait: Wait): void {
+    this.#batch.waits.set(wait.id, encodeWait(wait, this.#seq, this.#batch.parts));
+  }
+
+  addProgress(step: string, record: unknown): void {
+    this.#batch.progress.push({ step, body: encode(record, { parts: this.#batch.parts }) });
+  }
+
+  /** Removes the progress and open waits of a step that has ended. */
+  clearStep(path: string): void {
+    this.#batch.cleared.push(path);
+  }
+
   /** Resolves once all that was added is on disk. It waits a turn, for the checkpoint that follows a step's writes. */
   flush(): Promise<void> {
     if (!this.#next) {
@@ -81,8 +100,8 @@ export class RunWriter {
     if (!this.#closed) this.flush().catch(() => {});
   }
 
-  /** Writes what is left, and gives up the run. */
-  async release(release: NonNullable<Batch["release"]>): Promise<void> {
+  /** Writes what is left, and gives up the run; unless it would wait, and one of its waits has an outcome by now. */
+  async release(release: Release<RunState>): Promise<void> {
     this.#closed = true;
     this.running.clear();
     this.#batch.release = release;
@@ -96,16 +115,16 @@ export class RunWriter {
 
   async #commit(): Promise<void> {
     const batch = this.#batch;
-    this.#batch = { ...noRows(), entries: [] };
+    this.#batch = emptyBatch();
     this.#next = undefined;
     // Rows build on the rows before them, so none may follow a batch that was lost.
     if (this.failure) throw this.failure;
     for (const hash of batch.parts.keys()) {
-      if (this.#stored.has(hash)) batch.parts.delete(hash);
-      else this.#stored.add(hash);
+      if (this.stored.has(hash)) batch.parts.delete(hash);
+      else this.stored.add(hash);
     }
     try {
-      const record = await this.#store.commit(this.record, { ...batch, running: [...this.running] });
+      const record = await this.store.commit(this.record, { ...batch, running: [...this.running] });
       if (!record) throw new LeaseLost();
       this.record = record;
     } catch (error) {

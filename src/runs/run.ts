@@ -7,22 +7,33 @@ import type { JsonSchema } from "../serialization/json.js";
 import type { Decision, OpenIssue } from "../state/notes.js";
 import type { Status } from "../storage/run-rows.js";
 import type { StoredRun } from "../storage/run-store.js";
-import type { Answer, Asked } from "../waits/questions.js";
+import type { Wait, WaitKind } from "../waits/wait.js";
 
 export type RunStatus = Status;
 export const STATUSES: readonly RunStatus[] = ["queued", "running", "waiting", "completed", "failed", "cancelled"];
 
+/** An ended run never goes on. A failed one can. */
+export function hasEnded(status: RunStatus): boolean {
+  return status === "completed" || status === "cancelled";
+}
+
+/** Something that a run waits for: a person, an event or a time. */
 export interface Question {
   id: string;
-  kind: Asked["kind"];
+  kind: WaitKind;
   step: string;
   question: string;
   shown: Values;
   /** What an answer must look like. */
   schema: JsonSchema;
+  askedAt: string;
+  /** When a sleep ends, or a deadline passes. */
+  dueAt?: string;
+  /** Who may answer. */
+  role?: string;
+  /** The subject of the events that it takes. */
+  subject?: string;
 }
-
-export type StoredQuestion = Question & Asked;
 
 export interface Run<Result = Values> {
   id: string;
@@ -65,9 +76,8 @@ export interface RunState {
   seed: string;
   salts: [step: string, salt: string][];
   rerun?: { id: string; thread: number; forced: string[] };
-  questions: StoredQuestion[];
-  /** Accepted, and perhaps not yet acted on. */
-  answers: (Answer & { id: string })[];
+  /** The audit's `seq` when the run last came to rest, with every branch and item ended or waiting. */
+  restedAt?: number;
   /** The audit's `seq` each time a worker has taken the run up, since it was last given up in good order. */
   takenUpAt?: number[];
   history?: Fold;
@@ -79,7 +89,16 @@ export interface RunState {
 
 export type RunRecord = StoredRun<RunState>;
 
-export function toRun(record: RunRecord, summary: Summary, running: string[]): Run {
+export function toQuestion({ id, kind, step, question, shown, schema, askedAt, dueAt, role, event }: Wait): Question {
+  return {
+    ...{ id, kind, step, question, shown, schema, askedAt: new Date(askedAt).toISOString() },
+    ...(dueAt !== undefined && { dueAt: new Date(dueAt).toISOString() }),
+    ...(role !== undefined && { role }),
+    ...(event?.subject !== undefined && { subject: event.subject }),
+  };
+}
+
+export function toRun(record: RunRecord, summary: Summary, running: string[], waits: Wait[]): Run {
   const { id, workflow, tenant, createdAt, updatedAt, status, state } = record;
   const { offline, decisions, openIssues, completed, failures } = summary;
   const remaining = summary.remaining.filter((step) => !running.includes(step));
@@ -89,7 +108,7 @@ export function toRun(record: RunRecord, summary: Summary, running: string[]): R
     decisions,
     openIssues,
     progress: { completed, running, remaining, failures },
-    waiting: status === "cancelled" ? [] : state.questions.map(({ writes: _, ...question }) => question),
+    waiting: waits.toSorted((a, b) => Number(a.rank > b.rank) - Number(a.rank < b.rank)).map(toQuestion),
     ...(status === "failed" && { error: state.error }),
     ...(state.rerun && { rerunOf: state.rerun.id }),
   };

@@ -8,10 +8,12 @@ import type { Values } from "../serialization/copy.js";
 import { needsConfidence } from "../state/merge.js";
 import { type OpenIssue, raiseIssues } from "../state/notes.js";
 import { quoted } from "../text/wording.js";
+import { Paused } from "../waits/wait.js";
 import { AttemptError, toAttemptError } from "./attempt-error.js";
 import type { Attempt, Body, StepDefinition } from "./contract.js";
 import { bareHandoff, checkHandoff, type Handoff } from "./handoff.js";
 import { copyInputs, describeRefs } from "./inputs.js";
+import { Progress } from "./progress.js";
 import type { StepEntry } from "./recorder.js";
 import { redactError, redactHandoff } from "./run-secrets.js";
 import { type Execution, RunAborted, throwIfAborted } from "./runtime.js";
@@ -112,6 +114,7 @@ export async function runAttempts(
   const { path, runtime } = execution;
   const metadata: Metadata = { executor: "code", attempts: 0 };
   const memory = {};
+  const progress = execution.task?.progress ?? new Progress();
   const tolerated = step.options.onError === "continue";
   let previous: AttemptError | undefined;
 
@@ -129,17 +132,10 @@ export async function runAttempts(
           return metadata.idempotencyKey;
         },
         context: runtime.context,
+        runId: runtime.runId ?? "",
+        step: path,
       };
-      const note: Attempt["note"] = (entry) => {
-        if (signal.aborted) return;
-        const { input, output } = metadata.tokens ?? { input: 0, output: 0 };
-        if (entry.kind === "model")
-          metadata.tokens = { input: input + entry.tokens.input, output: output + entry.tokens.output };
-        runtime.recorder?.note({ ...entry, step: path, attempt: number });
-      };
-      const ranAs: Attempt["ranAs"] = (executor) => {
-        metadata.executor = executor;
-      };
+      const note: Attempt["note"] = (entry) => runtime.recorder?.note({ step: path, attempt: number, ...entry });
       const needsConfidence = execution.contested.length > 0;
       return body({
         path,
@@ -151,7 +147,9 @@ export async function runAttempts(
         needsConfidence,
         previous,
         memory,
-        ranAs,
+        progress,
+        waits: execution.task?.waits,
+        metadata,
         note,
       });
     };
@@ -179,6 +177,7 @@ export async function runAttempts(
       previous = new AttemptError("step_failed", handoff.reason ?? "it gave no reason.");
     } catch (thrown) {
       if (thrown instanceof RunAborted || runtime.signal?.aborted) throw new RunAborted();
+      if (thrown instanceof Paused) throw thrown;
       previous = toAttemptError(thrown, runtime.engine);
     }
     const { attempts = metadata.executor === "model" ? MODEL_ATTEMPTS : 1, backoffMs = BACKOFF_MS } =

@@ -18,10 +18,13 @@ import {
   type Slot,
   type SlotSpec,
 } from "../state/slots.js";
+import type { ArgsCheck } from "../waits/approval.js";
+import type { WaitRequest, Waits } from "../waits/wait.js";
 import type { AttemptError } from "./attempt-error.js";
 import type { Engine } from "./engine.js";
 import type { Envelope } from "./handoff.js";
-import type { Executor, ModelEntry, ToolEntry } from "./recorder.js";
+import type { Progress } from "./progress.js";
+import type { ModelEntry, StepEntry, ToolEntry } from "./recorder.js";
 
 export interface StepContext<Context = unknown> {
   /** Fires when the step times out, or its run is aborted or cancelled. */
@@ -29,6 +32,10 @@ export interface StepContext<Context = unknown> {
   /** The same for every attempt at this execution, across crashes. Give it to any service that must act once. */
   idempotencyKey: string;
   context: Context;
+  /** The run's id, or on a plain graph the thread's. Empty when there is neither. */
+  runId: string;
+  /** The step's path, such as `perVendor[3]/extract`. */
+  step: string;
 }
 
 export interface Ref<T = unknown> {
@@ -51,7 +58,7 @@ export type ReadValues<F extends Fields, R> = Picked<OutputsOf<F> & BuiltIns, R>
 type RefsOf<F extends Fields> = { [K in keyof F]: Ref<z.output<F[K]["schema"]>> };
 export type Inputs<F extends Fields, R, Refs = never> = Flat<ReadValues<F, Exclude<R, Refs>> & Picked<RefsOf<F>, Refs>>;
 
-type Written<F extends Fields, W> = Picked<InputsOf<F>, W>;
+export type Written<F extends Fields, W> = Picked<InputsOf<F>, W>;
 type Nothing<F extends Fields, W> = Record<never, never> extends Written<F, W> ? ReturnType<() => void> : never;
 export type Returned<F extends Fields, W> = Written<F, W> | Envelope<Written<F, W>> | Nothing<F, W>;
 
@@ -61,7 +68,10 @@ type ReturnedKeys<T> = T extends Envelope<infer Output> ? ReturnedKeys<Output> :
 type Undeclared<T, W> = Exclude<ReturnedKeys<T> & string, W extends `${infer Name}?` ? Name : W>;
 
 /** TypeScript lets an extra key in a callback's return pass; the sentence puts the mistake in the error. */
-export type Run<In, Context, W, Result> = ((inputs: In, ctx: StepContext<Context>) => Result | Promise<Result>) &
+export type Run<In, Context, W, Result, Ctx = StepContext<Context>> = ((
+  inputs: In,
+  ctx: Ctx,
+) => Result | Promise<Result>) &
   ([Undeclared<Result, W>] extends [never] ? unknown : `returns "${Undeclared<Result, W>}", which is not in writes`);
 
 export interface SharedOptions<F extends Fields> {
@@ -127,15 +137,28 @@ export interface Attempt {
   previous: AttemptError | undefined;
   /** The same object for every attempt at one execution. */
   memory: object;
-  ranAs(executor: Executor): void;
-  note(entry: Omit<ModelEntry, "step" | "attempt"> | Omit<ToolEntry, "step" | "attempt">): void;
+  progress: Progress;
+  /** Absent when a step runs alone. */
+  waits: Waits | undefined;
+  /** What the step's audit entry will say of how it ran. */
+  metadata: Pick<StepEntry, "executor" | "tokens">;
+  note(
+    entry: Omit<ModelEntry, "step" | "attempt"> | (Omit<ToolEntry, "step" | "attempt"> & { attempt?: number }),
+  ): void;
 }
 
-/** Gives an output or a `handoff()`, or throws; a `Failure` says how the throw should be treated. */
+/** Gives an output or a `handoff()`, or throws; an `AttemptError` says how the throw should be treated. */
 export type Body = (attempt: Attempt) => unknown;
 
+export interface StepWait {
+  /** It calls the user's functions, and may throw. */
+  describe(inputs: Values): Pick<WaitRequest, "question" | "due" | "event">;
+  /** The writes once it falls due. Without it, the step then fails. */
+  otherwise?: ((inputs: Values) => unknown) | undefined;
+}
+
 export interface StepDefinition {
-  kind: "step" | "agent" | "human" | "summary";
+  kind: "step" | "agent" | "human" | "summary" | "event" | "sleep";
   name: string;
   state: StateDefinition;
   reads: Slot[];
@@ -143,9 +166,10 @@ export interface StepDefinition {
   writes: Slot[];
   options: SharedOptions<Fields>;
   rules: Rules;
-  /** A person's step has a question instead. */
+  /** A step has a body, or else it waits. */
   body?: Body;
-  question?: (inputs: Values) => string;
+  wait?: StepWait;
+  checkArgs?: ArgsCheck;
   /** The write that receives who answered. */
   by?: string;
   /** What else counts toward the version: fixed settings, and any that depend on the inputs. */

@@ -1,6 +1,8 @@
 // What steps need from the engine that runs them. src/langgraph/ supplies it, so no step knows LangGraph.
+
 import type { Waits } from "../waits/wait.js";
 import type { Handoff } from "./handoff.js";
+import type { Progress } from "./progress.js";
 import type { MergeEntry, RouteEntry, StepEntry } from "./recorder.js";
 
 export interface Engine {
@@ -16,6 +18,7 @@ export interface Engine {
 export interface Task {
   checkpointId: string;
   waits: Waits;
+  progress: Progress;
   /** Records something that is true only once this task's writes are stored, and is stored with them. */
   stage(entry: StepEntry | MergeEntry | RouteEntry): void;
   /** Keeps a result that awaits review, so that the step's body does not run again. */

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { ANY, FUNCTION, TEXT } from "../options/check-options.js";
 import type { Values } from "../serialization/copy.js";
 import type { Fields } from "../state/field.js";
+import type { Written } from "./contract.js";
 import {
   type AnyContract,
   type ContractOptions,
@@ -11,37 +12,56 @@ import {
   type StateDefinition,
   type StepDefinition,
 } from "./contract.js";
-import { invalidOption } from "./problems.js";
+import type { Deadline } from "./deadline.js";
+import { DEADLINE, dueAfter } from "./deadline.js";
+import { waitingStepProblems } from "./problems.js";
 
 export interface HumanOptions<F extends Fields, R, W, Refs, By>
   extends Pick<ContractOptions<F, R, W, Refs>, "reads" | "writes" | "refs" | "version" | "allowSensitive"> {
   question: string | ((inputs: Inputs<F, R, Refs>) => string);
-  /** A field that receives who answered, or `"anonymous"`. */
+  /** A field that receives who answered, `"anonymous"` or `"deadline"`. */
   by?: By;
+  deadline?: Deadline<Inputs<F, R, Refs>, Written<F, Exclude<NoInfer<W>, By>>>;
 }
 
-type AnyHuman = AnyContract & { question: string | ((inputs: Values) => string); by?: string };
+type AnyHuman = AnyContract & {
+  question: string | ((inputs: Values) => string);
+  by?: string;
+  deadline?: Deadline<Values, unknown>;
+};
 
 const OPTIONS: OwnRules<AnyHuman> = {
   question: z.union([TEXT, FUNCTION]).describe("text, or a function of its inputs").nonoptional(),
   by: ANY,
+  deadline: DEADLINE,
 };
 
-export function humanStep(state: StateDefinition, name: string, options: AnyHuman): StepDefinition {
-  const { question, by } = options;
-  const contract = parseContract(state, name, options, OPTIONS);
-  const answered = contract.writes.filter((slot) => slot.name !== by);
-  const untimed = invalidOption(
-    name,
-    "waits for a person, so timeoutMs would never act",
-    "Remove it; cancel a run that has waited too long.",
-  );
+/** Adds the field that receives who answered to a contract's writes. */
+export function withSigner<C extends Pick<StepDefinition, "writes">>(
+  contract: C,
+  by: string | undefined,
+): C & { by?: string } {
+  if (by === undefined) return contract;
   return {
-    kind: "human",
     ...contract,
-    writes: by === undefined ? answered : [...answered, { name: by, optional: false }],
     by,
-    question: typeof question === "string" ? () => question : question,
-    problems: () => (options.timeoutMs === undefined ? [] : [untimed]),
+    writes: [...contract.writes.filter(({ name }) => name !== by), { name: by, optional: false }],
   };
+}
+
+export function humanStep(state: StateDefinition, name: string, options: AnyHuman): StepDefinition {
+  const { question, by, deadline } = options;
+  const step: StepDefinition = {
+    kind: "human",
+    ...withSigner(parseContract(state, name, options, OPTIONS), by),
+    wait: {
+      describe: (inputs) => ({
+        question: typeof question === "string" ? question : question(inputs),
+        ...dueAfter(deadline?.after),
+      }),
+      otherwise: deadline?.otherwise,
+    },
+    problems: () => waitingStepProblems(step),
+  };
+  return step;
 }

@@ -15,8 +15,9 @@ import type { StepDefinition } from "./contract.js";
 import type { Engine } from "./engine.js";
 import type { Handoff } from "./handoff.js";
 import { assertValidStep } from "./problems.js";
-import { buildQuestion, readInputs, signedHandoff } from "./run-step.js";
+import { readInputs } from "./run-step.js";
 import { type Execution, parseContext } from "./runtime.js";
+import { describeWait, signOutcome } from "./waiting-step.js";
 
 export interface InvokeOptions<Context = unknown> {
   model?: Model;
@@ -74,10 +75,9 @@ export async function invokeStep(
   };
   const gathered = await readInputs(step, execution);
   if (!step.body) {
-    return signedHandoff(
-      step,
-      await parseAnswer(state.fields, await buildQuestion(step, execution, gathered), options.answer, options.by),
-    );
+    const wait = await describeWait(step, execution, gathered);
+    const answer = step.kind === "sleep" ? {} : options.answer;
+    return signOutcome(step, await parseAnswer({ fields: state.fields }, wait, answer, options.by));
   }
   const { handoff, error, declined } = await runAttempts(step, step.body, execution, gathered);
   if (error && !declined) throw error;

@@ -58,10 +58,9 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Se
     ...unknownFields(known, name, "writes", slotNames(writes)),
     ...unknownFields(known, name, "allows", allowed),
   ]);
-  const exposed =
-    kind === "step"
-      ? []
-      : slotNames([...reads, ...refs]).filter((field) => sensitive.has(field) && !allowed.includes(field));
+  const exposed = ["step", "event", "sleep"].includes(kind)
+    ? []
+    : slotNames([...reads, ...refs]).filter((field) => sensitive.has(field) && !allowed.includes(field));
   return [
     ...nameProblems(name),
     ...optionProblems(name, options, step.rules),
@@ -83,4 +82,16 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Se
 export function assertValidStep(step: StepDefinition): void {
   const problems = stepProblems(step, step.state.fields, findSensitiveFields(step.state.fields));
   if (problems.length > 0) throw new DefinitionError(`Step "${step.name}"`, problems);
+}
+
+export function waitingStepProblems({ name, kind, options }: StepDefinition): Problem[] {
+  if (options.timeoutMs === undefined) return [];
+  const fault = `${kind === "human" ? "waits for a person" : "waits"}, so timeoutMs would never act`;
+  return [
+    invalidOption(
+      name,
+      fault,
+      kind === "sleep" ? "Remove it." : 'Remove it, and give it a deadline: { after: "48h" }.',
+    ),
+  ];
 }

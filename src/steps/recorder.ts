@@ -4,10 +4,11 @@ import type { StepErrorCode } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
 import type { Claim } from "../state/field.js";
 import type { Decision, OpenIssue } from "../state/notes.js";
-import type { Asked } from "../waits/questions.js";
+import type { Waits } from "../waits/wait.js";
 import type { Handoff } from "./handoff.js";
+import type { ProgressStore } from "./progress.js";
 
-export type Executor = "code" | "model" | "offline" | "human";
+export type Executor = "code" | "model" | "offline" | "human" | "event" | "timer";
 
 export interface TokenUse {
   input: number;
@@ -57,11 +58,18 @@ export interface ModelEntry {
   durationMs: number;
 }
 
+/** One start of a tool call. */
 export interface ToolEntry {
   kind: "tool";
   step: string;
   attempt: number;
   tool: string;
+  /** The same for each start of one call. */
+  callKey?: string;
+  /** Who let it run, when it needed approval. */
+  approvedBy?: string;
+  /** It was started, and stopped short of a result. It may have had its effect. */
+  interrupted?: boolean;
   input: Values;
   /** `{ result }`, or `{ error }` when the call failed. */
   output: Values;
@@ -112,14 +120,6 @@ export interface ErrorEntry {
   claims?: Claim[];
 }
 
-/** A `forEach` that has paused before, and must again. */
-export interface Standing {
-  /** The only items that can go on. */
-  answered: number[];
-  /** One of the questions that stay open. */
-  open: { id: string; step: string };
-}
-
 export interface Recorder {
   started(path: string): void;
   /** The step stopped short of a result. One that has a result ends when its entry is stored. */
@@ -128,13 +128,20 @@ export interface Recorder {
   note(entry: ModelEntry | ToolEntry | ErrorEntry): void;
   /** Something that is true only once this task's writes are stored, and is stored with them. */
   stage(taskId: string, entry: StepEntry | MergeEntry | RouteEntry): void;
-  asked(id: string, question: Asked): void;
-  /** Keeps open the questions of a `forEach`'s unanswered items, if it has any. It cannot end before they do. */
-  keepWaiting(path: string): Standing | undefined;
+  waitsAt(path: string): Waits;
+  progressAt(path: string): ProgressStore;
+  /** Removes the step's progress and open waits once this task's writes are stored, and together with them. */
+  clearAfter(taskId: string, path: string): void;
+  /** For a `forEach` that has paused before and must again: the only items that can go on. */
+  findAnsweredItems(path: string): Promise<number[] | undefined>;
   /** An earlier run's result for the same version and inputs. */
   reusable(name: string, path: string, version: string, inputs: Values): (StepEntry & { seq: number }) | undefined;
   /** This execution's idempotency key. */
   keyFor(name: string, path: string, given: object): string;
   /** A number higher than any given before in this run, whatever the clock does. */
   tick(): number;
+}
+
+export function addTokens(sum: TokenUse | undefined, more: TokenUse): TokenUse {
+  return { input: (sum?.input ?? 0) + more.input, output: (sum?.output ?? 0) + more.output };
 }

@@ -15,7 +15,7 @@ import {
   strategyName,
 } from "../state/merge.js";
 import { parseField } from "../state/sensitive.js";
-import { waitFor } from "../waits/wait.js";
+import { ask } from "../waits/wait.js";
 import type { NodeExecution, Runtime } from "./runtime.js";
 import { recordError } from "./runtime.js";
 
@@ -33,9 +33,10 @@ async function escalate(
   );
   const question = `Parallel steps wrote different values to "${name}". Which value should it have?`;
   const writes = [{ name, optional: false }];
-  const { output, by } = await waitFor(task.waits, {
+  const { output, by } = await ask(task.waits, {
     kind: "conflict",
     step: path,
+    part: name,
     question,
     shown: { field: name, claims: visible },
     writes,

@@ -2,16 +2,16 @@ import { StepError } from "../errors.js";
 import { MASK } from "../redaction/secrets.js";
 import { mapValues, type Values } from "../serialization/copy.js";
 import type { SensitiveFields } from "../state/sensitive.js";
-import type { Answer } from "../waits/questions.js";
-import { type WaitRequest, waitFor } from "../waits/wait.js";
+import type { Outcome, WaitDescription } from "../waits/wait.js";
+import { ask } from "../waits/wait.js";
 import { type NodeExecution, recordError } from "./runtime.js";
 
 /** Asks a person for a review, and fails the run if it is a rejection. */
 export async function askForReview(
   { path, runtime, task }: NodeExecution,
-  request: Omit<WaitRequest, "kind" | "step">,
-): Promise<Answer> {
-  const answer = await waitFor(task.waits, { kind: "review", step: path, ...request });
+  request: Pick<WaitDescription, "question" | "shown" | "writes">,
+): Promise<Outcome> {
+  const answer = await ask(task.waits, { kind: "review", step: path, part: "", ...request });
   if (answer.action !== "reject") return answer;
   throw recordError(
     runtime,

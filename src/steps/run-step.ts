@@ -1,24 +1,22 @@
 // The one path that every step takes inside a graph: select, reuse or run, record, and pause if need be.
 
-import { errorMessage, StepError } from "../errors.js";
 import { chooseModel, type Model } from "../models/choose.js";
 import { fingerprint } from "../serialization/codec.js";
-import { copy, type Values } from "../serialization/copy.js";
+import type { Values } from "../serialization/copy.js";
 import type { Stamp } from "../state/merge.js";
 import type { OpenIssue, StepNotes } from "../state/notes.js";
-import { invalidValueError, parseSlots } from "../state/slots.js";
-import type { Answer, Asked } from "../waits/questions.js";
-import { Paused, waitFor } from "../waits/wait.js";
+import { Paused } from "../waits/wait.js";
 import { type AttemptsResult, describeInputs, elapsedMs, runAttempts, type StepInputs, toNotes } from "./attempts.js";
 import { type StepDefinition, stepVersion } from "./contract.js";
-import { bareHandoff, type Handoff } from "./handoff.js";
+import type { Handoff } from "./handoff.js";
 import { copyInputs } from "./inputs.js";
 import type { StepEntry } from "./recorder.js";
 import { askForReview, maskFields } from "./review.js";
-import { redactError } from "./run-secrets.js";
 import type { NodeExecution } from "./runtime.js";
-import { type Execution, RunAborted, recordError, throwIfAborted, tick } from "./runtime.js";
+import { type Execution, RunAborted, throwIfAborted, tick } from "./runtime.js";
 import { readStepFields } from "./shared-step.js";
+import { callUserFunction } from "./user-function.js";
+import { runWaitingStep } from "./waiting-step.js";
 
 type Outcome = AttemptsResult & { metadata: Partial<StepEntry> };
 
@@ -26,24 +24,6 @@ type Outcome = AttemptsResult & { metadata: Partial<StepEntry> };
 export interface StepResult extends StepNotes {
   output: Values;
   stamp: Stamp;
-}
-
-/** Calls one of the user's small functions, such as a question or a `choose`, and makes a throw a step's failure. */
-export async function callUserFunction<T>(
-  execution: Execution,
-  values: Values,
-  what: string,
-  call: (inputs: Values) => T,
-): Promise<Awaited<T>> {
-  try {
-    return await execution.runtime.engine.isolate(() => call(copy(values)));
-  } catch (thrown) {
-    const reason = await redactError(execution, errorMessage(thrown), values);
-    throw recordError(
-      execution.runtime,
-      new StepError("step_failed", execution.path, `Step "${execution.path}" failed in its ${what}: ${reason}`),
-    );
-  }
 }
 
 export async function readInputs(step: StepDefinition, execution: Execution): Promise<StepInputs> {
@@ -57,30 +37,6 @@ export async function readInputs(step: StepDefinition, execution: Execution): Pr
       variant &&
       (await callUserFunction(execution, values, "instructions", () => variant(copyInputs(values, refs).inputs))),
   };
-}
-
-export async function buildQuestion(step: StepDefinition, execution: Execution, given: StepInputs): Promise<Asked> {
-  const text = await callUserFunction(execution, given.values, "question", () =>
-    step.question?.(copyInputs(given.values, given.refs).inputs),
-  );
-  const writes = step.writes.filter(({ name }) => name !== step.by);
-  return { kind: "human", step: execution.path, question: String(text), shown: describeInputs(given), writes };
-}
-
-/** A person's answer as the step's handoff, with their name where the step asked for it. */
-export async function signedHandoff(
-  { by, state, name }: Pick<StepDefinition, "by" | "state" | "name">,
-  answer: Answer,
-): Promise<Handoff> {
-  if (!by) return bareHandoff(answer.output);
-  const { value, faults } = await parseSlots(
-    state.fields,
-    [{ name: by, optional: false }],
-    { [by]: answer.by },
-    "caller",
-  );
-  if (faults) throw invalidValueError("invalid_answer", `The name given with the answer to "${name}"`, faults);
-  return bareHandoff({ ...answer.output, ...value });
 }
 
 function reuseResult(entry: StepEntry & { seq: number }, execution: Execution): Outcome {
@@ -102,15 +58,7 @@ function reuseResult(entry: StepEntry & { seq: number }, execution: Execution): 
 
 async function getHandoff(step: StepDefinition, execution: NodeExecution, given: StepInputs): Promise<Outcome> {
   const { recorder } = execution.runtime;
-  if (!step.body) {
-    const question = await buildQuestion(step, execution, given);
-    const answer = await waitFor(execution.task.waits, { ...question, byKey: step.by });
-    const handoff = {
-      ...(await signedHandoff(step, answer)),
-      ...(execution.contested.length > 0 && { confidence: 1 }),
-    };
-    return { handoff, metadata: { executor: "human", attempts: 1 } };
-  }
+  if (!step.body) return runWaitingStep(step, execution, given);
   const version = given.variant === undefined ? stepVersion(step) : fingerprint([stepVersion(step), given.variant]);
   const earlier = step.replaced
     ? undefined

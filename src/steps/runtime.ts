@@ -14,6 +14,7 @@ import type { RunSecrets } from "./run-secrets.js";
 export interface Runtime {
   engine: Engine;
   tenant: string;
+  runId?: string | undefined;
   model?: Model | undefined;
   context: unknown;
   /** Interrupts the steps that are running. */

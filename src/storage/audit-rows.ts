@@ -72,8 +72,9 @@ export interface AuditRange {
 
 function* loadRows(driver: Driver, thread: number, withValues: boolean, range?: AuditRange): Work<[AuditRow[], Parts]> {
   const bounds = range ? [range.after ?? 0, range.upTo ?? Number.MAX_SAFE_INTEGER] : [];
+  // An erased run can leave blank rows behind.
   const sql = `SELECT seq, at, hash, body, ${withValues ? "data" : "'{}' AS data"} FROM baton_audit
-    WHERE thread = ? ${range ? "AND seq > ? AND seq <= ?" : ""} ORDER BY seq`;
+    WHERE thread = (SELECT thread FROM baton_runs WHERE thread = ?) ${range ? "AND seq > ? AND seq <= ?" : ""} ORDER BY seq`;
   const rows = yield* query<AuditRow>(sql, thread, ...bounds);
   return [
     rows,

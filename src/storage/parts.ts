@@ -10,7 +10,11 @@ export function* saveParts(thread: number, parts: Parts): Work<void> {
 }
 
 /** Every part that the texts refer to, at any depth. One that is missing is left out. */
-export function* loadParts({ dialect }: Driver, thread: number, texts: Iterable<string>): Work<Parts> {
+export function* loadParts(
+  { dialect }: { dialect: Pick<Driver["dialect"], "inList"> },
+  thread: number,
+  texts: Iterable<string>,
+): Work<Parts> {
   const parts: Parts = new Map();
   let level = [...texts];
   for (;;) {

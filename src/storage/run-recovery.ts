@@ -1,6 +1,6 @@
 // Watching running runs, and getting those that nobody is running back into the queue.
 import { ACTIVE, type Driver, encodeNames, type Job, query } from "./driver.js";
-import { announce, lockRun, type RunRow, rowOf, selectRuns, touched } from "./run-rows.js";
+import { lockRun, nextUpdatedAt, parseRunRow, type RunRow, selectRuns, updateQueue } from "./run-rows.js";
 
 export type PolledRun = Pick<RunRow, "thread" | "epoch" | "silentMs">;
 
@@ -21,22 +21,22 @@ export async function disownRuns(driver: Driver, owners: string[]): Promise<void
 /** These workflows' running runs whose owner has been silent for a while. */
 export async function listSilentRuns(driver: Driver, workflows: string[], forMs: number): Promise<RunRow[]> {
   const sql = `${ACTIVE} AND status = 'running' AND workflow ${driver.dialect.inList} AND ${driver.dialect.silence} >= ?`;
-  return (await driver.read(() => selectRuns(driver, sql, encodeNames(workflows), forMs))).map(rowOf);
+  return (await driver.read(() => selectRuns(driver, sql, encodeNames(workflows), forMs))).map(parseRunRow);
 }
 
 /** Takes a run from its owner and queues it, unless the owner has come back while this waited for the lock. */
 export function requeue(driver: Driver, thread: number, hasLiveOwner: (run: RunRow) => boolean): Promise<void> {
   return driver.write(function* () {
     const raw = yield* lockRun(driver, thread);
-    const run = raw && rowOf(raw);
+    const run = raw && parseRunRow(raw);
     if (run?.status !== "running" || hasLiveOwner(run)) return;
     yield* query(
       `UPDATE baton_runs SET status = 'queued', owner = NULL, epoch = epoch + 1, running = '[]', last_commit = '', updated_at = ?
        WHERE thread = ?`,
-      touched(run),
+      nextUpdatedAt(run),
       thread,
     );
-    yield* announce(run, "queued");
+    yield* updateQueue(run, "queued");
   });
 }
 
@@ -44,7 +44,7 @@ export function requeue(driver: Driver, thread: number, hasLiveOwner: (run: RunR
 export function putBack(driver: Driver, job: Job, delayMs: number): Promise<void> {
   return driver.write(function* () {
     const raw = yield* lockRun(driver, job.thread);
-    const run = raw && rowOf(raw);
+    const run = raw && parseRunRow(raw);
     yield run?.workflow === job.workflow && run.status === "queued" ? { queued: run, delayMs } : { unqueued: job };
   });
 }

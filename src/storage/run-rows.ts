@@ -25,27 +25,27 @@ export interface RunFilter {
   limit: number;
 }
 
-export type Raw = Omit<RunRow, "running"> & { running: string; state: string; lastCommit: string };
+export type RawRunRow = Omit<RunRow, "running"> & { running: string; state: string; lastCommit: string };
 
-export function rowOf({ state: _, lastCommit: __, ...raw }: Raw): RunRow {
+export function parseRunRow({ state: _, lastCommit: __, ...raw }: RawRunRow): RunRow {
   const [tenant, id, workflow] = [raw.tenant, raw.id, raw.workflow].map(unescapeName) as [string, string, string];
   return { ...raw, tenant, id, workflow, running: JSON.parse(raw.running) };
 }
 
 /** The clock may step back; a run's time of change does not. */
-export function touched({ updatedAt }: RunRow): string {
+export function nextUpdatedAt({ updatedAt }: RunRow): string {
   const now = new Date().toISOString();
   return now > updatedAt ? now : updatedAt;
 }
 
 /** A run has a job in the queue only while it is queued. `run` is as it was before the change. */
-export function* announce(run: RunRow, status: Status): Work<void> {
+export function* updateQueue(run: RunRow, status: Status): Work<void> {
   if (status === "queued") yield { queued: run, underWay: run.epoch > 0 };
   else if (run.status === "queued") yield { unqueued: run };
 }
 
-export function* selectRuns(driver: Driver, rest: string, ...args: Argument[]): Work<Raw[]> {
-  const raws = yield* query<Raw>(
+export function* selectRuns(driver: Driver, rest: string, ...args: Argument[]): Work<RawRunRow[]> {
+  const raws = yield* query<RawRunRow>(
     `SELECT thread, tenant, id, workflow, status, epoch, owner, ${driver.dialect.silence} AS "silentMs", created_at AS "createdAt",
        updated_at AS "updatedAt", seq, head, running, state, last_commit AS "lastCommit" FROM baton_runs WHERE ${rest}`,
     ...args,
@@ -55,19 +55,19 @@ export function* selectRuns(driver: Driver, rest: string, ...args: Argument[]): 
   return raws.map((raw) => ({ ...raw, silentMs: Math.min(raw.silentMs, reachableMs) }));
 }
 
-export function* findRun(driver: Driver, tenant: string, id: string): Work<Raw | undefined> {
+export function* findRun(driver: Driver, tenant: string, id: string): Work<RawRunRow | undefined> {
   const sql = "thread = (SELECT thread FROM baton_threads WHERE tenant = ? AND kind = 'run' AND name = ?)";
   return (yield* selectRuns(driver, sql, escapeName(tenant), escapeName(id)))[0];
 }
 
-export function* lockRun(driver: Driver, thread: number): Work<Raw | undefined> {
+export function* lockRun(driver: Driver, thread: number): Work<RawRunRow | undefined> {
   return (yield* selectRuns(driver, `thread = ? ${driver.dialect.lock}`, thread))[0];
 }
 
 export function* matchingRuns(
   driver: Driver,
   { tenant, workflow, status, before, updatedBefore, limit }: RunFilter,
-): Work<Raw[]> {
+): Work<RawRunRow[]> {
   const conditions: [string, Argument | undefined][] = [
     ["tenant = ?", tenant && escapeName(tenant)],
     ["workflow = ?", workflow && escapeName(workflow)],

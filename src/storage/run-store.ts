@@ -1,23 +1,29 @@
 // The run table. Every change of owner raises a run's epoch, and every write by an owner checks it.
+
 import { randomUUID } from "node:crypto";
 import { decode, encode } from "../serialization/codec.js";
 import { extend, type NewEntry, newEntry, saveAudit, type Verdict, verifyAudit } from "./audit-rows.js";
 import { type Rows, saveRows } from "./checkpointer/rows.js";
 import { type Driver, escapeName, query, type RunAddress, type Work } from "./driver.js";
 import { loadParts, type Parts, saveParts } from "./parts.js";
+import type { ProgressRow } from "./progress-rows.js";
+import { deleteProgress, saveProgress } from "./progress-rows.js";
 import {
-  announce,
   findRun,
   lockRun,
   matchingRuns,
-  type Raw,
+  nextUpdatedAt,
+  parseRunRow,
+  type RawRunRow,
   type RunFilter,
   type RunRow,
-  rowOf,
   type Status,
-  touched,
+  updateQueue,
 } from "./run-rows.js";
 import { createThread, deleteThread } from "./threads.js";
+import { settleWaits } from "./waits/settle.js";
+import type { NewWait } from "./waits/wait-rows.js";
+import { closeWaits, dropExpiredWait, dropTakenWaits, saveWaits } from "./waits/wait-rows.js";
 
 export type StoredRun<State> = RunRow & { state: State };
 
@@ -26,26 +32,42 @@ export interface Transition<State> {
   owner: string | null;
   state: State;
   entries: object[];
+  /** Stores an answer or an event first. If it gives `false`, nothing changes. */
+  delivery?: (() => Work<boolean>) | undefined;
 }
 
 /** What an owner writes in one transaction. */
 export interface Commit<State> extends Rows {
   entries: NewEntry[];
   running: string[];
+  waits: Map<string, NewWait>;
+  progress: ProgressRow[];
+  /** The steps whose progress and open waits go. */
+  cleared: string[];
   /** Ends the ownership. */
-  release?: { status: Status; state: State };
+  release?: Release<State>;
+}
+
+export interface Release<State> {
+  status: Status;
+  state: State;
+  /** The step that failed the run by running out of time. */
+  expired?: string;
 }
 
 export class RunStore<State> {
   readonly driver: Driver;
+  /** The clock of sleeps and deadlines, in milliseconds. */
+  readonly now: () => number;
 
-  constructor(driver: Driver) {
+  constructor(driver: Driver, now: () => number = Date.now) {
     this.driver = driver;
+    this.now = now;
   }
 
-  *#withState(raw: Raw): Work<StoredRun<State>> {
+  *#withState(raw: RawRunRow): Work<StoredRun<State>> {
     const parts = yield* loadParts(this.driver, raw.thread, [raw.state]);
-    return { ...rowOf(raw), state: decode(raw.state, { parts }) as State };
+    return { ...parseRunRow(raw), state: decode(raw.state, { parts }) as State };
   }
 
   #read<T>(work: (this: RunStore<State>) => Work<T>): Promise<T> {
@@ -74,7 +96,7 @@ export class RunStore<State> {
 
   /** The same, without loading what the runs hold. */
   async rows(filter: RunFilter): Promise<RunRow[]> {
-    return (await this.driver.read(() => matchingRuns(this.driver, filter))).map(rowOf);
+    return (await this.driver.read(() => matchingRuns(this.driver, filter))).map(parseRunRow);
   }
 
   /** Gives nothing if the id is taken. */
@@ -85,7 +107,7 @@ export class RunStore<State> {
       const thread = yield* createThread({ tenant, kind: "run", name: id });
       if (thread === undefined) {
         const raw = yield* findRun(this.driver, tenant, id);
-        return raw?.lastCommit === commit ? { ...rowOf(raw), state: transition.state } : undefined;
+        return raw?.lastCommit === commit ? { ...parseRunRow(raw), state: transition.state } : undefined;
       }
       yield* query(
         `INSERT INTO baton_runs (thread, tenant, id, workflow, status, epoch, beat, last_commit, created_at, updated_at, seq, head, running, state)
@@ -115,16 +137,32 @@ export class RunStore<State> {
   }
 
   /** Changes a run's status or owner, and ends any earlier ownership. Gives nothing if either has changed since `seen`. */
-  transition(seen: RunRow, transition: Transition<State>): Promise<StoredRun<State> | undefined> {
+  transition(seen: StoredRun<State>, transition: Transition<State>): Promise<StoredRun<State> | undefined> {
     const commit = randomUUID();
     return this.#write(function* () {
       const raw = yield* lockRun(this.driver, seen.thread);
       // A connection can break after its commit has landed, and the work is then run again.
-      if (raw?.lastCommit === commit) return { ...rowOf(raw), state: transition.state };
+      if (raw?.lastCommit === commit) return yield* this.#withState(raw);
       if (raw?.epoch !== seen.epoch || raw.status !== seen.status) return undefined;
       // An owner that has gone on since was not stalled after all. Only a cancel acts regardless.
       if (raw.seq !== seen.seq && transition.status !== "cancelled") return undefined;
-      return yield* this.#apply(rowOf(raw), transition, commit);
+      if (transition.delivery && !(yield* transition.delivery())) return undefined;
+      const { status } = transition;
+      const settled = yield* settleWaits(this.driver, seen.thread, status, this.now());
+      // Such as an event that came early: it is kept, and there is nothing to run.
+      const idle = seen.status === "waiting" && !settled.ready && (status === "running" || status === "queued");
+      const next = idle ? { status: seen.status, owner: null, state: seen.state, entries: [] } : transition;
+      const entries =
+        status === "cancelled" ? [...settled.entries, ...next.entries] : [...next.entries, ...settled.entries];
+      return yield* this.#apply(parseRunRow(raw), { ...next, entries }, commit);
+    });
+  }
+
+  /** Stores an answer or an event for the run's owner to find. Gives nothing if that owner has given the run up. */
+  deliverToOwner(seen: StoredRun<State>, delivery: () => Work<boolean>): Promise<StoredRun<State> | undefined> {
+    return this.#write(function* () {
+      const raw = yield* lockRun(this.driver, seen.thread);
+      return raw?.status === "running" && (yield* delivery()) ? yield* this.#withState(raw) : undefined;
     });
   }
 
@@ -140,7 +178,7 @@ export class RunStore<State> {
       owner,
       epoch: row.epoch + 1,
       silentMs: 0,
-      updatedAt: touched(row),
+      updatedAt: nextUpdatedAt(row),
       seq,
       head,
       running: [],
@@ -161,7 +199,7 @@ export class RunStore<State> {
     );
     yield* saveParts(row.thread, parts);
     yield* saveAudit(row.thread, audit);
-    yield* announce(row, status);
+    yield* updateQueue(row, status);
     return next;
   }
 
@@ -172,8 +210,7 @@ export class RunStore<State> {
   ): Promise<StoredRun<State> | undefined> {
     const commit = randomUUID();
     const [audit, { seq, head }] = extend(held, entries);
-    const next = { ...held, seq, head, running, updatedAt: touched(held), ...(release && { ...release, owner: null }) };
-    const state = release && encode(release.state, { parts: rows.parts });
+    const next = { ...held, seq, head, running, updatedAt: nextUpdatedAt(held) };
     return this.#write(function* () {
       const owned = yield* query(
         `UPDATE baton_runs SET beat = ${this.driver.dialect.now}, last_commit = ?, updated_at = ?, seq = ?, head = ?, running = ?
@@ -187,20 +224,41 @@ export class RunStore<State> {
         held.epoch,
         commit,
       );
-      if (owned.length === 0)
-        return (yield* lockRun(this.driver, held.thread))?.lastCommit === commit ? next : undefined;
+      if (owned.length === 0) {
+        const raw = yield* lockRun(this.driver, held.thread);
+        return raw?.lastCommit === commit ? yield* this.#withState(raw) : undefined;
+      }
       yield* saveRows(held.thread, rows);
+      yield* saveWaits(held, [...rows.waits.values()]);
+      yield* saveProgress(held.thread, rows.progress);
+      if (rows.cleared.length > 0) {
+        yield* deleteProgress(this.driver, held.thread, rows.cleared);
+        yield* closeWaits(this.driver, held.thread, rows.cleared);
+      }
+      if (release) return yield* this.#release(held, entries, release, commit);
       yield* saveAudit(held.thread, audit);
-      if (state === undefined) return next;
-      yield* query(
-        "UPDATE baton_runs SET status = ?, owner = NULL, state = ? WHERE thread = ?",
-        next.status,
-        state,
-        held.thread,
-      );
-      yield* announce(held, next.status);
       return next;
     });
+  }
+
+  *#release(
+    held: StoredRun<State>,
+    entries: NewEntry[],
+    { status, state, expired }: Release<State>,
+    commit: string,
+  ): Work<StoredRun<State>> {
+    if (status === "waiting") yield* dropTakenWaits(held.thread);
+    if (expired !== undefined) yield* dropExpiredWait(held.thread, expired);
+    const settled = yield* settleWaits(this.driver, held.thread, status, this.now());
+    const parts: Parts = new Map();
+    const late = settled.entries.map((entry) => newEntry(entry, parts));
+    yield* saveParts(held.thread, parts);
+    // A run's end stays its last entry.
+    const [audit, chain] = extend(held, entries.toSpliced(status === "completed" ? -1 : entries.length, 0, ...late));
+    yield* saveAudit(held.thread, audit);
+    const next =
+      status === "waiting" && settled.ready ? { status: held.status, owner: held.owner } : { status, owner: null };
+    return yield* this.#apply({ ...held, ...chain }, { ...next, state, entries: [] }, commit);
   }
 
   verify(
@@ -210,7 +268,7 @@ export class RunStore<State> {
   ): Promise<{ workflow: string; verdict: Verdict } | undefined> {
     return this.#read(function* () {
       const raw = yield* findRun(this.driver, tenant, id);
-      const row = raw && rowOf(raw);
+      const row = raw && parseRunRow(raw);
       return row && { workflow: row.workflow, verdict: yield* verifyAudit(this.driver, row, kept) };
     });
   }

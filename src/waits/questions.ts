@@ -1,6 +1,7 @@
-// The three kinds of question, and the answers that each accepts.
+// The answers that each kind of wait accepts.
 
 import { z } from "zod";
+import { BatonError } from "../errors.js";
 import { MASK } from "../redaction/secrets.js";
 import { isPlainObject, type Values } from "../serialization/copy.js";
 import { type JsonSchema, toJson, toJsonSchema } from "../serialization/json.js";
@@ -14,30 +15,26 @@ import {
   type Slot,
   slotNames,
 } from "../state/slots.js";
-import { counted } from "../text/wording.js";
+import { counted, describeType } from "../text/wording.js";
+import type { ArgsCheck } from "./approval.js";
+import { buildApprovalSchema, parseApproval } from "./approval.js";
+import type { Outcome, WaitDescription } from "./wait.js";
 
-export interface Asked {
-  kind: "human" | "review" | "conflict";
-  step: string;
-  question: string;
-  shown: Values;
-  /** The fields that the answer may set. */
-  writes: Slot[];
-}
-
-export interface Answer {
-  /** Names the question, since a join can ask several in turn. */
-  about: string;
-  by: string;
-  action?: "accept" | "edit" | "reject";
-  reason?: string;
-  output: Values;
+/** What the code that asked knows of its answers. */
+export interface AnswerRules {
+  fields: Fields;
+  /** The write that receives who answered. */
+  by?: string | undefined;
+  checkArgs?: ArgsCheck | undefined;
 }
 
 const LONGEST_BY = 1000;
 
-export function subjectOf({ step, kind, writes }: Asked): string {
-  return kind === "conflict" ? `${step}:${writes[0]?.name}` : step;
+/** A plain graph's caller names themselves under the key of the field that receives who answered. */
+export function takeName({ by }: AnswerRules, raw: unknown): [answer: unknown, name?: string] {
+  if (!by || !isPlainObject(raw) || typeof raw[by] !== "string") return [raw];
+  const { [by]: name, ...answer } = raw;
+  return [answer, name as string];
 }
 
 type Verdict = { action: "accept" } | { action: "edit"; output: unknown } | { action: "reject"; reason: string };
@@ -50,26 +47,22 @@ function reviewSchema(edited: z.ZodType | undefined): z.ZodType<Verdict> {
   ]);
 }
 
-const schemas = new WeakMap<Slot[], Partial<Record<Asked["kind"], JsonSchema>>>();
-
-export function buildAnswerSchema(fields: Fields, { kind, writes }: Asked): JsonSchema {
-  const build = (): z.ZodType => {
-    if (kind === "human") return buildObjectSchema(fields, writes);
-    if (kind === "conflict") return z.strictObject({ value: (fields[(writes[0] as Slot).name] as Field).schema });
-    return reviewSchema(writes.length > 0 ? buildObjectSchema(fields, optionalSlots(slotNames(writes))) : undefined);
-  };
-  const known = schemas.get(writes) ?? {};
-  schemas.set(writes, known);
-  known[kind] ??= toJsonSchema(build());
-  return known[kind];
+export function buildAnswerSchema(fields: Fields, { kind, writes, argsSchema }: WaitDescription): JsonSchema {
+  if (kind === "tool") return buildApprovalSchema(argsSchema);
+  if (kind === "conflict")
+    return toJsonSchema(z.strictObject({ value: (fields[(writes[0] as Slot).name] as Field).schema }));
+  if (kind !== "review") return toJsonSchema(buildObjectSchema(fields, writes));
+  return toJsonSchema(
+    reviewSchema(writes.length > 0 ? buildObjectSchema(fields, optionalSlots(slotNames(writes))) : undefined),
+  );
 }
 
 async function parseReview(
   fields: Fields,
-  { writes }: Asked,
+  { writes }: WaitDescription,
   raw: unknown,
   subject: string,
-): Promise<Omit<Answer, "about" | "by">> {
+): Promise<Omit<Outcome, "by">> {
   const { data, error } = reviewSchema(writes.length > 0 ? z.unknown() : undefined).safeParse(raw);
   const edit = writes.length > 0 ? ', { "action": "edit", "output": { … } }' : "";
   const forms = `Answer { "action": "accept" }${edit} or { "action": "reject", "reason": "…" }.`;
@@ -84,7 +77,12 @@ async function parseReview(
   return { action: "edit", output: await parseSupplied(fields, slots, data.output, "invalid_answer", subject) };
 }
 
-async function parseChoice(fields: Fields, { writes, shown }: Asked, raw: unknown, subject: string): Promise<Values> {
+async function parseChoice(
+  fields: Fields,
+  { writes, shown }: WaitDescription,
+  raw: unknown,
+  subject: string,
+): Promise<Values> {
   const { name } = writes[0] as Slot;
   const chosen = isPlainObject(raw) && Object.keys(raw).length === 1 ? raw.value : undefined;
   // A claim has been parsed already, and a transform must not run on it again.
@@ -97,15 +95,23 @@ async function parseChoice(fields: Fields, { writes, shown }: Asked, raw: unknow
   return { [name]: value };
 }
 
-/** Checks an answer, or throws `invalid_answer`. */
-export async function parseAnswer(fields: Fields, asked: Asked, raw: unknown, by: string | undefined): Promise<Answer> {
-  const subject = `The answer to "${asked.step}"`;
+/** Checks an answer or an event's value, or throws `invalid_answer`. */
+export async function parseAnswer(
+  { fields, checkArgs }: AnswerRules,
+  wait: WaitDescription,
+  raw: unknown,
+  by: unknown,
+): Promise<Outcome> {
+  const subject = wait.kind === "event" ? `The event "${wait.step}"` : `The answer to "${wait.step}"`;
+  if (by !== undefined && typeof by !== "string")
+    throw new BatonError("invalid_answer", `"by" is ${describeType(by)}. Give the name of who answered.`);
   if (by && by.length > LONGEST_BY) {
     const fault = `"by" has ${counted(by.length, "character")}, and the limit is ${counted(LONGEST_BY, "character")}.`;
     throw invalidValueError("invalid_answer", subject, [`${fault} Give the name of who answered.`]);
   }
-  const signed = { about: subjectOf(asked), by: by || "anonymous" };
-  if (asked.kind === "review") return { ...signed, ...(await parseReview(fields, asked, raw, subject)) };
-  if (asked.kind === "conflict") return { ...signed, output: await parseChoice(fields, asked, raw, subject) };
-  return { ...signed, output: await parseSupplied(fields, asked.writes, raw, "invalid_answer", subject) };
+  const signed = { by: by || "anonymous" };
+  if (wait.kind === "tool") return { ...signed, ...(await parseApproval(wait, raw, subject, checkArgs)) };
+  if (wait.kind === "review") return { ...signed, ...(await parseReview(fields, wait, raw, subject)) };
+  if (wait.kind === "conflict") return { ...signed, output: await parseChoice(fields, wait, raw, subject) };
+  return { ...signed, output: await parseSupplied(fields, wait.writes, raw, "invalid_answer", subject) };
 }

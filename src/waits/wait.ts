@@ -1,23 +1,80 @@
-// How a step waits for something outside its run.
-import type { Answer, Asked } from "./questions.js";
+// How a step waits for something outside its run. Questions, approvals, events and timers are all one kind of wait.
+import type { Values } from "../serialization/copy.js";
+import type { JsonSchema } from "../serialization/json.js";
+import type { Slot } from "../state/slots.js";
 
-export interface WaitRequest extends Asked {
-  /** A plain graph's caller may name themselves under this key of their answer. */
-  byKey?: string | undefined;
+export type WaitKind = "human" | "review" | "conflict" | "tool" | "event" | "sleep";
+
+export interface EventAddress {
+  name: string;
+  subject?: string;
 }
+
+/** What a step waits for, as plain data. */
+export interface WaitDescription {
+  kind: WaitKind;
+  step: string;
+  /** Tells apart the waits of one step: the field of a conflict, or the key of a tool call. Otherwise empty. */
+  part: string;
+  question: string;
+  shown: Values;
+  /** The fields that its outcome may set. */
+  writes: Slot[];
+  /** Who may answer. */
+  role?: string;
+  event?: EventAddress;
+  /** The schema of a tool's arguments. */
+  argsSchema?: JsonSchema;
+}
+
+export interface WaitRequest extends WaitDescription {
+  /** When it falls due, given the time at which it began. Asked once. */
+  due?: (askedAt: number) => number;
+}
+
+/** A durable run's wait. Times are in milliseconds. */
+export interface Wait extends WaitDescription {
+  id: string;
+  askedAt: number;
+  dueAt?: number;
+  /** What an answer must look like. */
+  schema: JsonSchema;
+  /** Sorts a run's waits into the order of its flow. */
+  rank: string;
+}
+
+/** A checked answer, or an event's checked value. */
+export interface Outcome {
+  by: string;
+  action?: "accept" | "edit" | "reject";
+  reason?: string;
+  output: Values;
+}
+
+export interface SentEvent extends EventAddress, Outcome {
+  key?: string;
+}
+
+/** The outcome of a wait whose time came first. */
+export const DUE = "due";
 
 export interface Waits {
   /** Gives the wait's outcome. If it has none yet, the wait is open from now on, and the step must throw `Paused`. */
-  check(request: WaitRequest): Promise<Answer | undefined>;
-  /** Whether a wait at this path has an outcome. */
-  isAnswered(path: string): boolean;
+  check(request: WaitRequest): Promise<Outcome | typeof DUE | undefined>;
+  /** Whether the step's wait has an outcome. */
+  isAnswered(): boolean;
 }
 
-/** Unwinds a step that has open waits. It has not failed, and runs again when one has an outcome. */
+/** Unwinds a step that has open waits. With a `cause`, an answer was refused; either way the step has not failed. */
 export class Paused extends Error {}
 
-export async function waitFor(waits: Waits, request: WaitRequest): Promise<Answer> {
+export async function waitFor(waits: Waits, request: WaitRequest): Promise<Outcome | typeof DUE> {
   const outcome = await waits.check(request);
   if (!outcome) throw new Paused();
   return outcome;
+}
+
+/** For a wait that has no due time. */
+export function ask(waits: Waits, request: WaitDescription): Promise<Outcome> {
+  return waitFor(waits, request) as Promise<Outcome>;
 }

@@ -25,13 +25,13 @@ export async function failForCrashes(records: RunRepository, record: RunRecord):
   const [step = ""] = (await records.view(record)).progress.remaining;
   const message =
     `${MOST_CRASHES} workers in a row died or froze before any step of the run finished; its next step is "${step}". ` +
-    "Look for a step that runs out of memory, ends the process or blocks it for 10 s, and then resume the run.";
+    "Look for a step that runs out of memory, ends the process or blocks it for 10 minutes, and then resume the run.";
   const error = { code: "step_failed" as const, step, message };
   const { takenUpAt: _, ...state } = record.state;
   await records.connection.store.transition(record, {
     status: "failed",
     owner: null,
-    state: { ...state, questions: [], error },
+    state: { ...state, error },
     entries: [{ kind: "error", ...error }],
   });
 }

@@ -15,7 +15,9 @@ import { Backoff } from "./backoff.js";
 import { ErrorReporter } from "./error-reporter.js";
 import { processJob, type ServedWorkflow, type WorkerState } from "./job.js";
 import { indexByName, WORK_OPTIONS, type WorkOptions } from "./options.js";
+import { queueAllDue } from "./timers.js";
 
+const TIMERS_MS = 400;
 const RECOVERY_MS = 500;
 /** A heartbeat comes every second, so an owner that was heard from this recently needs no check. */
 const MISSED_HEARTBEAT_MS = 1500;
@@ -53,7 +55,11 @@ class WorkerLoop implements QueueListener {
   }
 
   async run(queue: Queue): Promise<void> {
-    await Promise.all([this.#pollQueue(queue), this.#recoverRuns()]);
+    await Promise.all([
+      this.#pollQueue(queue),
+      this.#recoverRuns(),
+      ...Array.from(this.#workflows.keys(), (name) => this.#watchTimers(name)),
+    ]);
     await queue.close();
   }
 
@@ -94,6 +100,16 @@ class WorkerLoop implements QueueListener {
       await new Promise(setImmediate);
     }
     await Promise.all(jobs);
+  }
+
+  async #watchTimers(workflow: string): Promise<void> {
+    const { drain, connection } = this.#state;
+    while (!drain.aborted) {
+      await queueAllDue(connection.store, workflow, drain, () => this.wake(workflow)).catch((error) =>
+        this.failed(error),
+      );
+      await sleep(TIMERS_MS, undefined, { signal: drain }).catch(() => {});
+    }
   }
 
   async #recoverRuns(): Promise<void> {

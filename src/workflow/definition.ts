@@ -5,10 +5,12 @@ import { BatonError } from "../errors.js";
 import type { Fields } from "../state/field.js";
 import type { SensitiveFields } from "../state/sensitive.js";
 import { slotNames } from "../state/slots.js";
+import type { StepDefinition } from "../steps/contract.js";
 import { describeType } from "../text/wording.js";
+import type { AnswerRules } from "../waits/questions.js";
 import type { NamedElement } from "./elements.js";
 import type { Lifetimes } from "./lifetimes.js";
-import { listNodes, type Shape } from "./shape.js";
+import { listNodes, nameInPath, type Shape } from "./shape.js";
 
 export interface WorkflowDefinition {
   shape: Shape;
@@ -50,4 +52,15 @@ export function findStampedFields({ flow, fields }: Shape): Set<string> {
   );
   const cleared = listNodes(flow).flatMap((node) => (node.type === "repeat" && node.clear?.fields) || []);
   return new Set([...slotNames(clearable), ...cleared, ...Object.keys(fields).filter((name) => fields[name]?.merge)]);
+}
+
+/** The step at a path, unless that is a join's or a loop's. */
+export function findStep({ elements }: WorkflowDefinition, path: string): StepDefinition | undefined {
+  const element = elements.get(nameInPath(path));
+  return element && "writes" in element ? element : undefined;
+}
+
+export function getAnswerRules(definition: WorkflowDefinition, path: string): AnswerRules {
+  const { by, checkArgs } = findStep(definition, path) ?? {};
+  return { fields: definition.fields, by, checkArgs };
 }

@@ -1,4 +1,6 @@
 // A path names one execution of a node, such as `perVendor[3]/extract`. Only this file takes paths apart.
+import type { Shape } from "./shape.js";
+import { listNodes } from "./shape.js";
 
 export interface Segment {
   name: string;
@@ -27,3 +29,13 @@ export function listLoops(path: string): [loop: string, index: number, rest: str
 
 /** What the paths within one round or item start with. */
 export const formatPrefix = (loop: string, index: number): string => `${loop}[${index}]/`;
+
+/** Gives a text for each path that sorts in the order of the flow, and then of the rounds or items. */
+export function createRanker({ flow }: Shape): (path: string) => string {
+  const names = listNodes(flow).map(({ name }) => name);
+  const pad = (number: number): string => String(number).padStart(7, "0");
+  return (path) =>
+    parsePath(path)
+      .map(({ name, index = 0 }) => pad(names.indexOf(name)) + pad(index))
+      .join("/");
+}

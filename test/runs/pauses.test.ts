@@ -25,7 +25,7 @@ describe("questions", () => {
     expect((await answer(1, { b: 2 })).result).toEqual({ a: 1, b: 2 });
   });
 
-  test("answered while a sibling branch runs get busy, and lose nothing", async () => {
+  test("answered while a sibling branch runs are stored at once, and lose nothing", async () => {
     const { state, ask, step } = kit("a b c");
     const [running, finish] = [latch(), latch()];
     const slow = step("slow", [], ["c"], () => {
@@ -40,10 +40,9 @@ describe("questions", () => {
     const first = answer(0, { a: 1 });
     await running.reached;
     expect(await runs.get(run.id)).toMatchObject({ status: "running", progress: { running: ["slow"] } });
-    await expect(answer(1, { b: 2 })).rejects.toMatchObject({ code: "busy" });
+    expect(await answer(1, { b: 2 })).toMatchObject({ status: "running", waiting: [] });
     finish.release();
-    await first;
-    expect((await answer(1, { b: 2 })).result).toEqual({ a: 1, b: 2, c: 3 });
+    expect((await first).result).toEqual({ a: 1, b: 2, c: 3 });
   });
 
   test.each([[{ ok: false }], [{ count: 0 }], [{ note: "" }], [{ nothing: null }]])(

@@ -1,10 +1,17 @@
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join, relative } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
 import { openDatabase } from "../../src/index.js";
 import { tempDir } from "../support/files.js";
 import { open, thrownBy } from "../support/runs.js";
+
+test("an unknown option is refused before any file is made, and its value is not shown", async () => {
+  const dir = tempDir();
+  const { code, message } = await thrownBy(() => openDatabase(join(dir, "runs.db"), { encryptionKey: "hunter2" }));
+  expect([code, message.includes("hunter2"), readdirSync(dir)]).toEqual(["invalid_input", false, []]);
+  expect(message).toContain('unknown option "encryptionKey"');
+});
 
 test.each([
   ["relative", (file) => `file:./${relative(".", file)}`],

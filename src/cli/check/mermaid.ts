@@ -9,6 +9,8 @@ const OUTLINES: Record<StepShape["kind"], [open: string, close: string]> = {
   agent: ["(", ")"],
   summary: ["(", ")"],
   human: ["[/", "/]"],
+  event: [">", "]"],
+  sleep: ["((", "))"],
 };
 
 const text = (words: string): string =>

@@ -9,7 +9,14 @@ import { type Box, forkBoxes, frameBox, measureText, stackBoxes } from "./layout
 import { renderBadge, STATUSES, type Status } from "./status.js";
 import { formatAnchor, type View } from "./view.js";
 
-export const KINDS = { step: "code", agent: "agent", human: "person", summary: "summary" } as const;
+export const KINDS = {
+  step: "code",
+  agent: "agent",
+  human: "person",
+  summary: "summary",
+  event: "event",
+  sleep: "sleep",
+} as const;
 const LONGEST_LABEL = 30;
 const MARGIN = 4;
 /** A picture up to this wide shrinks to fit; a wider one scrolls. */

@@ -4,7 +4,7 @@ import { LOOKUP } from "../../agents/lookup-tool.js";
 import { type EntryOf, filterEntries } from "../../audit/entries.js";
 import type { Held } from "../../audit/holdings.js";
 import type { Trace } from "../../audit/trace.js";
-import { extractJson } from "../../models/prompt.js";
+import { extractJson } from "../../models/final-answer.js";
 import { slotNames } from "../../state/slots.js";
 import { nameInPath } from "../../workflow/shape.js";
 import type { Crossing } from "./crossings.js";

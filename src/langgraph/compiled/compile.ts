@@ -96,6 +96,7 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
       };
       const runtime: Runtime = {
         engine: ENGINE,
+        runId: config.configurable?.thread_id,
         tenant: servedUser({ serverInfo: { user: config.configurable?.langgraph_auth_user } } as NodeConfig).tenant,
         model: options.model,
         context: await parseContext(contextSchema, options.context ?? config.context),

@@ -8,6 +8,7 @@ import { parseField } from "../../state/sensitive.js";
 import { readFields } from "../../steps/inputs.js";
 import { type Execution, recordError, tick } from "../../steps/runtime.js";
 import { describeType } from "../../text/wording.js";
+import { Paused } from "../../waits/wait.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import type { ForEachElement } from "../../workflow/elements.js";
 import { MAX_ITEMS } from "../../workflow/limits.js";
@@ -117,13 +118,14 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachShape, 
     const items = await readItems(definition, node, execution);
     const run = (index: number): ReturnType<typeof runItem> => runItem(scope, config, items[index], index);
     // Visiting every item for each answer would cost the square of their number.
-    const standing = scope.runtime.recorder?.keepWaiting(execution.path);
-    if (standing) {
-      const { answered, open } = standing;
-      await runItems(answered.length, concurrency, (at) => run(answered[at] as number));
-      throw new GraphInterrupt([{ id: open.id, value: open.step }]);
-    }
-    const reports = await runItems(items.length, concurrency, run);
+    const answered = await scope.runtime.recorder?.findAnsweredItems(execution.path);
+    const reports = await runItems(answered?.length ?? items.length, concurrency, (at) =>
+      run(answered?.[at] ?? at),
+    ).catch((error) => {
+      // A durable run keeps its waits itself, so one interrupt can stand for all of the items'.
+      throw scope.runtime.recorder && isGraphInterrupt(error) ? new Paused() : error;
+    });
+    if (answered) throw new Paused();
     const output: Values = {};
     for (const [to, from] of Object.entries(node.collect)) {
       const present = reports.filter(({ collected }) => !from.optional || from.name in collected);

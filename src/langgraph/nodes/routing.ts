@@ -6,8 +6,8 @@ import { mapValues } from "../../serialization/copy.js";
 import { readFields } from "../../steps/inputs.js";
 import { askForReview, maskFields } from "../../steps/review.js";
 import { redactError } from "../../steps/run-secrets.js";
-import { callUserFunction } from "../../steps/run-step.js";
 import { recordError, throwIfAborted } from "../../steps/runtime.js";
+import { callUserFunction } from "../../steps/user-function.js";
 import { describeType, quoted } from "../../text/wording.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import type { BranchElement, RepeatElement } from "../../workflow/elements.js";
@@ -67,7 +67,7 @@ export function repeatNode(definition: WorkflowDefinition, node: RepeatShape, wa
     const input = await readFields(definition.fields, node.reads, execution);
     const met = await callUserFunction(execution, input, "until", until);
     // An answer is acted on even if changed code would no longer ask.
-    const asks = (!met && rounds >= node.max) || task.waits.isAnswered(execution.path);
+    const asks = (!met && rounds >= node.max) || task.waits.isAnswered();
     if (asks) {
       const question = `"${execution.path}" has run ${rounds === 1 ? "its one round" : `all ${rounds} of its rounds`} without meeting its condition. Go on with the last round's values?`;
       await askForReview(execution, { question, shown: maskFields(input, definition.sensitive), writes: [] });

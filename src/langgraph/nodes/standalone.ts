@@ -62,10 +62,12 @@ export function standaloneNode(step: StepDefinition): GraphNode {
   assertValidStep(step);
   const { state, name: path } = step;
   const sensitive = findSensitiveFields(state.fields);
+  const rules = { fields: state.fields, by: step.by, checkArgs: step.checkArgs };
   const run = async (values: Values, config: NodeConfig, task: Task): Promise<Values> => {
     const { tenant } = servedUser(config);
     const runtime: Runtime = {
       engine: ENGINE,
+      runId: config.configurable?.thread_id,
       tenant,
       context: await parseContext(state.context, config.context),
       signal: config.signal,
@@ -102,12 +104,12 @@ export function standaloneNode(step: StepDefinition): GraphNode {
     ]);
     return buildUpdate(state.fields, { ...settled, ...performed.output }, Object.fromEntries(claims), stepNotes);
   };
-  return (values, config) => runTask(state.fields, {}, config, (task) => run(values, config, task));
+  return (values, config) => runTask({ path, rules, config }, (task) => run(values, config, task));
 }
 
 export function settleNode(state: StateDefinition): GraphNode {
   return (values, config) =>
-    runTask(state.fields, {}, config, async (task) => {
+    runTask({ path: "settle", rules: state, config }, async (task) => {
       const point = { path: "settle", runtime: {}, task };
       const [settled, notes] = await settleAll(state, Object.keys(state.fields), values, point);
       return buildUpdate(state.fields, settled, {}, notes);

@@ -6,8 +6,9 @@ import { Walk } from "../../audit/walk.js";
 import { fingerprint } from "../../serialization/codec.js";
 import { isPlainObject } from "../../serialization/copy.js";
 import { parseValue } from "../../serialization/parse.js";
-import { type Driver, query } from "../../storage/driver.js";
-import { subjectOf } from "../../waits/questions.js";
+import { listNamespaces } from "../../storage/checkpointer/rows.js";
+import type { Driver } from "../../storage/driver.js";
+import { loadWaits } from "../../storage/waits/wait-rows.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { listNodes, nameInPath, type Shape } from "../../workflow/shape.js";
 import type { RunRecord } from "../run.js";
@@ -34,7 +35,7 @@ function describeContract({ flow, fields }: Shape, subject: string): Map<string,
 /** The engine would run the body that `replace` gave a person's step, and their answer would count for nothing. */
 function isSwapped({ elements }: WorkflowDefinition, subject: string): boolean {
   const step = elements.get(nameInPath(subject));
-  return step?.kind === "human" && !!step.replaced;
+  return !!step && "wait" in step && !!step.replaced;
 }
 
 function checkQuestion(old: Shape, now: Shape, subject: string): void {
@@ -72,13 +73,20 @@ export async function findIncompatibility(
   { thread, state }: RunRecord,
   definition: WorkflowDefinition,
 ): Promise<string | undefined> {
-  const subjects = [...state.questions.map(subjectOf), ...state.answers.map(({ about }) => about)];
-  if (state.shape === storedShape(definition.shape).hash && !subjects.some((subject) => isSwapped(definition, subject)))
-    return undefined;
+  const mayDiffer =
+    state.shape !== storedShape(definition.shape).hash ||
+    [...definition.elements.keys()].some((name) => isSwapped(definition, name));
+  if (!mayDiffer) return undefined;
+  const waits = await loadWaits(driver, thread);
+  // A loop's calls keep their questions whatever becomes of the agent's writes.
+  const subjects = waits.flatMap(({ kind, step, part }) => (kind === "tool" ? [] : [part ? `${step}:${part}` : step]));
   const audit = await loadAudit(driver, thread, true);
   const { positions } = new History(audit);
-  const walk = new Walk(positions, audit, [...state.questions.map(({ step }) => step), state.error?.step ?? ""]);
-  const started = await driver.read(() => query("SELECT 1 FROM baton_checkpoints WHERE thread = ? LIMIT 1", thread));
+  const walk = new Walk(positions, audit, [
+    ...waits.filter(({ open }) => open).map(({ step }) => step),
+    state.error?.step ?? "",
+  ]);
+  const started = (await listNamespaces(driver, thread)).length > 0;
   const merged = new Set(filterEntries(audit, "merge").map(({ step, field }) => `${step}:${field}`));
   const drafts = [...positions].flatMap(([path, { status }]) => (status === "draft" ? [path] : []));
   // An answer that the engine has acted on no longer needs its question.
@@ -87,7 +95,7 @@ export async function findIncompatibility(
     return status !== "completed" && choice !== "done" && !merged.has(subject);
   });
   try {
-    const { needed, shape } = new Replay(audit, walk, definition, started.length > 0);
+    const { needed, shape } = new Replay(audit, walk, definition, started);
     const swapped = open.find((subject) => isSwapped(definition, subject) && !drafts.includes(subject));
     if (swapped) return `the open question at "${swapped}" is no longer put to a person`;
     for (const subject of new Set([...open, ...drafts])) checkQuestion(shape, definition.shape, subject);

@@ -20,9 +20,9 @@ import { loadParts } from "../parts.js";
 import {
   advance,
   type ChangeHints,
+  emptyRows,
   loadCheckpoint,
   loadWrites,
-  noRows,
   type Rows,
   type Snapshot,
   type WritesRow,
@@ -182,7 +182,7 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
     const changed = (bumped ?? Object.keys(values)).filter(
       (channel) => values[channel] !== undefined && isChanged(channel),
     );
-    const rows = noRows();
+    const rows = emptyRows();
     const [encodedMetadata, ...texts] = await encodeAll(
       [metadata, ...changed.map((channel) => values[channel])],
       rows.parts,
@@ -212,7 +212,7 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
     const address = parseCheckpointAddress(config);
     const checkpoint = getCheckpointId(config);
     if (!checkpoint) throw new BatonError("invalid_input", "Writes belong to a checkpoint: pass its checkpoint_id.");
-    const rows = noRows();
+    const rows = emptyRows();
     const encoded = encodeAll(
       writes.map(([, value]) => value),
       rows.parts,

@@ -50,7 +50,7 @@ export interface Rows {
   writes: WritesRow[];
 }
 
-export function noRows(): Rows {
+export function emptyRows(): Rows {
   return { parts: new Map(), checkpoints: [], writes: [] };
 }
 

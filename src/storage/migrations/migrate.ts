@@ -5,10 +5,11 @@ import { tables } from "./001-tables.js";
 import { fence } from "./002-fence.js";
 import { heartbeats } from "./003-heartbeats.js";
 import { blanking } from "./004-blanking.js";
+import { waits } from "./005-waits.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
-export const MIGRATIONS: Migration[] = [tables, fence, heartbeats, blanking];
+export const MIGRATIONS: Migration[] = [tables, fence, heartbeats, blanking, waits];
 
 export const FORMAT_VERSION = MIGRATIONS.length;
 

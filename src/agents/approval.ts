@@ -1,0 +1,107 @@
+// Which tool calls wait for a person, and how they are asked.
+
+import { z } from "zod";
+import type { Problem } from "../errors.js";
+import { FLAG, FUNCTION, type Rules } from "../options/check-options.js";
+import { DURATION, type Duration } from "../options/duration.js";
+import type { Values } from "../serialization/copy.js";
+import { admitValue } from "../serialization/parse.js";
+import { AttemptError } from "../steps/attempt-error.js";
+import type { Attempt } from "../steps/contract.js";
+import { dueAfter } from "../steps/deadline.js";
+import { invalidOption } from "../steps/problems.js";
+import { didYouMean, quoted } from "../text/wording.js";
+import { DUE, type Outcome, Paused, type WaitRequest } from "../waits/wait.js";
+import type { Tool } from "./adapt-tool.js";
+import type { PlannedCall } from "./transcript.js";
+
+/** A tool's arguments where the tool's own type is not known. Annotate them to narrow it. */
+type Rule<Args, In> = { rule(args: Args, inputs: In): boolean | Promise<boolean> }["rule"];
+
+/** The arguments of the tool with this name, as its function receives them. */
+type ArgsOf<Tools, Name> = Tools extends { name: infer Own; schema: infer Schema }
+  ? Name extends Own
+    ? Schema extends z.ZodType
+      ? z.output<Schema>
+      : Values
+    : never
+  : never;
+
+type NamesOf<Tools> = Tools extends { name: infer Name extends string } ? Name : never;
+
+export interface ApprovalOptions<In = Values, Tools = { name: string; schema: unknown }> {
+  /** The tools whose calls wait for a person: always, never, or when a function says so. */
+  approve?: { [Name in NamesOf<Tools>]?: boolean | Rule<ArgsOf<Tools, Name>, In> };
+  /** Rejects a call that nobody has answered by then. */
+  deadline?: { after: Duration };
+}
+
+export const APPROVAL_OPTIONS: Rules<ApprovalOptions> = {
+  approve: z
+    .record(z.string(), z.union([FLAG, FUNCTION]))
+    .describe("an object that maps a tool's name to true, false or a function"),
+  deadline: z.strictObject({ after: DURATION.nonoptional() }),
+};
+
+export function approvalProblems(step: string, { approve }: ApprovalOptions, tools: string[]): Problem[] {
+  return Object.keys(approve ?? {})
+    .filter((name) => !tools.includes(name))
+    .map((name) =>
+      invalidOption(
+        step,
+        `has "${name}" in approve, which is not one of its tools`,
+        `Correct the name.${didYouMean(name, tools) || ` It has ${quoted(tools)}.`}`,
+      ),
+    );
+}
+
+export async function needsApproval(
+  { approve = {} }: ApprovalOptions,
+  tool: string,
+  args: unknown,
+  inputs: Values,
+): Promise<boolean> {
+  const rule = Object.hasOwn(approve, tool) ? approve[tool] : false;
+  if (typeof rule !== "function") return rule === true;
+  try {
+    // A rule that is in doubt must not let a call through.
+    return (await rule((admitValue("arguments", args).value ?? args) as Values, inputs)) !== false;
+  } catch {
+    return true;
+  }
+}
+
+/** Gives the answer, or throws `Paused` until there is one. */
+export async function askApproval(
+  { deadline }: ApprovalOptions,
+  call: PlannedCall,
+  tool: Tool | undefined,
+  { path, waits, ctx }: Attempt,
+): Promise<Outcome> {
+  if (!waits) {
+    const fix = "Run it in a workflow, where it can pause.";
+    throw new AttemptError(
+      "step_failed",
+      `its call of "${call.tool}" needs approval, and a step that runs alone cannot wait. ${fix}`,
+    );
+  }
+  ctx.signal.throwIfAborted();
+  const request: WaitRequest = {
+    kind: "tool",
+    step: path,
+    part: call.key,
+    question: `May "${path}" call ${call.tool} with these arguments?`,
+    shown: { tool: call.tool, args: call.args },
+    writes: [],
+    ...(tool && { argsSchema: tool.argsSchema }),
+    ...dueAfter(deadline?.after),
+  };
+  // A refused answer is no failure of the step's, so it must pass by its retries and its `onError`.
+  const outcome = await waits.check(request).catch((cause: unknown) => {
+    throw new Paused(undefined, { cause });
+  });
+  if (!outcome) throw new Paused();
+  return outcome === DUE
+    ? { by: "deadline", action: "reject", reason: "Nobody approved it before its deadline.", output: {} }
+    : outcome;
+}

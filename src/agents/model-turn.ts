@@ -1,0 +1,73 @@
+// Which model a step asks, and one request to it.
+
+import { callModel } from "../models/call.js";
+import type { ChatModel, Model } from "../models/choose.js";
+import { chooseModel } from "../models/choose.js";
+import { diagnoseError } from "../models/diagnose.js";
+import type { Reply } from "../models/reply.js";
+import type { Request } from "../models/request.js";
+import { admitValue } from "../serialization/parse.js";
+import { AttemptError } from "../steps/attempt-error.js";
+import { elapsedMs } from "../steps/attempts.js";
+import type { Attempt } from "../steps/contract.js";
+import { addTokens } from "../steps/recorder.js";
+
+const SET_A_MODEL = "Set OPENAI_API_KEY, or pass a model";
+
+/** The model for this attempt, or undefined when the step's rules should run. Either way, the run is told. */
+export async function resolveModel(
+  attempt: Attempt,
+  own: Model | undefined,
+  hasRules: boolean,
+): Promise<ChatModel | undefined> {
+  const model = await chooseModel(own, attempt.model);
+  if (model !== undefined && model !== "offline") {
+    attempt.metadata.executor = "model";
+    return model;
+  }
+  if (!hasRules) {
+    const message = model
+      ? `it was asked to run offline, and has no offline rules. Give it an "offline" function. Or leave "offline" and BATON_OFFLINE out, and set OPENAI_API_KEY.`
+      : `it has no model and no offline rules. ${SET_A_MODEL}, or give the step an "offline" function.`;
+    throw new AttemptError("model_failed", message);
+  }
+  if (!model && process.env.NODE_ENV === "production") {
+    const fix = `${SET_A_MODEL}. To run the rules, pass model: "offline" or set BATON_OFFLINE=1.`;
+    throw new AttemptError(
+      "model_failed",
+      `it has no model, and with NODE_ENV=production rules run only on request. ${fix}`,
+    );
+  }
+  attempt.metadata.executor = "offline";
+  return undefined;
+}
+
+/** Puts the reply in the audit. Throws if it is a refusal, or was cut off. */
+export async function requestReply(model: ChatModel, request: Request, { note, metadata }: Attempt): Promise<Reply> {
+  const began = performance.now();
+  const reply = await callModel(model, request).catch((thrown: unknown) => {
+    // The client's error is not kept as a cause, since it may hold the key.
+    const { message, ...options } = diagnoseError(thrown, model);
+    throw new AttemptError("model_failed", message, options);
+  });
+  request.signal.throwIfAborted();
+  const { text, refusal, finishReason, tokens } = reply;
+  const toolCalls = admitValue("toolCalls", reply.toolCalls).value ?? reply.toolCalls.map(({ name }) => ({ name }));
+  metadata.tokens = addTokens(metadata.tokens, tokens);
+  note({
+    kind: "model",
+    ...(reply.model && { model: reply.model }),
+    output: {
+      text,
+      ...(reply.toolCalls.length > 0 && { toolCalls }),
+      ...(refusal && { refusal }),
+      ...(finishReason && { finishReason }),
+    },
+    tokens,
+    durationMs: elapsedMs(began),
+  });
+  if (refusal) throw new AttemptError("model_refused", `the model refused: ${refusal}`);
+  if (!reply.cut) return reply;
+  const fix = "Raise the model's limit on output tokens, or ask for less.";
+  throw new AttemptError("model_failed", `the model's reply was cut off at its token limit (${finishReason}). ${fix}`);
+}

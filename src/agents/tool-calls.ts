@@ -1,0 +1,199 @@
+// Takes a tool call from the model's wish to its saved result: check, approval, start, result.
+import { ToolMessage } from "@langchain/core/messages";
+import { errorMessage } from "../errors.js";
+import { countTokens } from "../models/tokens.js";
+import type { ToolCall } from "../models/turns.js";
+import { fingerprint } from "../serialization/codec.js";
+import { copy, isPlainObject, type Values } from "../serialization/copy.js";
+import { toText } from "../serialization/json.js";
+import { admitValue, type Parsed } from "../serialization/parse.js";
+import { elapsedMs } from "../steps/attempts.js";
+import type { Attempt } from "../steps/contract.js";
+import type { Engine } from "../steps/engine.js";
+import type { ToolEntry } from "../steps/recorder.js";
+import { redactCredentials } from "../steps/run-secrets.js";
+import { quoted } from "../text/wording.js";
+import { Paused } from "../waits/wait.js";
+import type { Tool } from "./adapt-tool.js";
+import { type ApprovalOptions, askApproval, needsApproval } from "./approval.js";
+import {
+  type Call,
+  type CallOutput,
+  type CallResult,
+  describeOutput,
+  type PlannedCall,
+  type Transcript,
+} from "./transcript.js";
+
+const CUT_SHORT = { error: "The call was cut short, and may have had its effect." };
+
+function readResult(returned: unknown, engine: Engine): unknown {
+  if (engine.isCommand(returned))
+    throw new Error("The tool returned a Command, which cannot act here. It should return data.");
+  if (ToolMessage.isInstance(returned) && returned.status === "error") throw new Error(returned.text);
+  const value = ToolMessage.isInstance(returned) ? returned.content : returned;
+  return admitValue("result", value).value ?? (value === undefined ? "Done." : toText(value));
+}
+
+/** `args` is what the tool is called with, and `received` what its function then gets. */
+export async function checkArguments(tool: Tool, raw: Values): Promise<Parsed<{ args: unknown; received: unknown }>> {
+  try {
+    const given = tool.read(raw);
+    const { value: received, faults } = await tool.check(given);
+    if (faults) return { faults };
+    // With its defaults filled in, a call is shown as it will run. A transform must run only once.
+    const admitted = admitValue("arguments", tool.transforms ? given : received);
+    return admitted.faults ? admitted : { value: { args: admitted.value, received } };
+  } catch (thrown) {
+    return { faults: [errorMessage(thrown)] };
+  }
+}
+
+/** One attempt's handling of an agent's calls. */
+export class ToolCalls {
+  readonly #tools: Tool[];
+  readonly #approval: ApprovalOptions;
+  readonly #transcript: Transcript;
+  readonly #attempt: Attempt;
+
+  constructor(tools: Tool[], approval: ApprovalOptions, transcript: Transcript, attempt: Attempt) {
+    this.#tools = tools;
+    this.#approval = approval;
+    this.#transcript = transcript;
+    this.#attempt = attempt;
+  }
+
+  #find(name: string): Tool | undefined {
+    return this.#tools.find((tool) => tool.name === name);
+  }
+
+  #describeMissing(name: string): string {
+    return `There is no tool "${name}". You may call ${quoted(this.#tools.map((tool) => tool.name))}.`;
+  }
+
+  /** Decides on the calls of the next batch. Nothing is saved, and nothing runs. */
+  plan(calls: Omit<ToolCall, "id">[]): Promise<PlannedCall[]> {
+    const { ctx, inputs } = this.#attempt;
+    const batch = this.#transcript.batches.length;
+    return Promise.all(
+      calls.map(async ({ name, args, malformed }, index): Promise<PlannedCall> => {
+        const given = malformed ?? admitValue("arguments", args).value ?? {};
+        const call = { key: fingerprint([ctx.idempotencyKey, batch, index, name, given]), tool: name, args: given };
+        const tool = this.#find(name);
+        if (!tool) return { ...call, fault: this.#describeMissing(name) };
+        if (malformed !== undefined) return { ...call, fault: "The arguments are not valid JSON." };
+        const { value, faults } = await checkArguments(tool, args);
+        if (faults) return { ...call, fault: `The arguments do not fit the tool's schema. ${faults.join(" ")}` };
+        const asks = await needsApproval(this.#approval, name, value.received, inputs);
+        return { ...call, args: value.args, ...(asks && { needsApproval: true }) };
+      }),
+    );
+  }
+
+  /** Gives every call of a batch its result. Throws `Paused` if some wait for approval, once the others have ended. */
+  async finish(batch: Call[]): Promise<void> {
+    const outcomes = await Promise.allSettled(
+      batch.filter(({ result }) => !result).map((call) => this.#finishOne(call)),
+    );
+    this.#attempt.ctx.signal.throwIfAborted();
+    const errors = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
+    if (errors.length > 0) throw errors.find((error) => !(error instanceof Paused) || error.cause) ?? errors[0];
+  }
+
+  async #finishOne(call: Call): Promise<void> {
+    // It was running when its process died.
+    if (call.running) this.#noteCutShort(call, 0);
+    const tool = this.#find(call.tool);
+    const rejection = this.#transcript.findRejection(call);
+    if (rejection) return this.#saveResult(call, { output: rejection.output, rejected: true });
+    if (!call.needsApproval) return this.#run(call, tool, call.args);
+
+    const answer = await askApproval(this.#approval, call, tool, this.#attempt);
+    if (answer.action === "reject") {
+      const error = `The call was rejected, and did not run. Do not repeat it. The reason: ${answer.reason}`;
+      return this.#saveResult(call, { output: { error }, rejected: true });
+    }
+    if (answer.action !== "edit") return this.#run(call, tool, call.args, answer.by);
+    const checked = tool && (await checkArguments(tool, answer.output));
+    return this.#run(call, tool, checked?.value?.args ?? answer.output, answer.by, answer.output);
+  }
+
+  async #run(call: Call, tool: Tool | undefined, args: unknown, approvedBy?: string, edited?: Values): Promise<void> {
+    const { ctx, number } = this.#attempt;
+    const began = performance.now();
+    let output: CallOutput = { error: call.fault ?? this.#describeMissing(call.tool) };
+    ctx.signal.throwIfAborted();
+    if (tool && call.fault === undefined) {
+      this.#transcript.add({
+        type: "start",
+        key: call.key,
+        args,
+        attempt: number,
+        ...(approvedBy !== undefined && { approvedBy }),
+      });
+      const cutShort = (): void => this.#noteCutShort(call, elapsedMs(began));
+      ctx.signal.addEventListener("abort", cutShort);
+      try {
+        await this.#transcript.flush();
+        output = await this.#invoke(tool, args, call.key);
+        ctx.signal.throwIfAborted();
+      } finally {
+        ctx.signal.removeEventListener("abort", cutShort);
+      }
+    }
+    this.#note(call, args, output, { durationMs: elapsedMs(began), ...(approvedBy !== undefined && { approvedBy }) });
+    await this.#saveResult(call, { output, ...(edited && { edited }) });
+  }
+
+  /** A tool's failure is the model's to deal with, so it is a result too. */
+  async #invoke(tool: Tool, args: unknown, idempotencyKey: string): Promise<CallOutput> {
+    const { ctx, engine } = this.#attempt;
+    ctx.signal.throwIfAborted();
+    try {
+      return {
+        result: readResult(
+          await tool.run(copy(args), { signal: ctx.signal, configurable: { idempotencyKey } }),
+          engine,
+        ),
+      };
+    } catch (thrown) {
+      if (engine.isInterrupt(thrown)) throw thrown;
+      return { error: redactCredentials(errorMessage(thrown), ctx.context) };
+    }
+  }
+
+  #saveResult({ key }: Call, result: CallResult): Promise<void> {
+    // Once this attempt is given up, the loop belongs to the next.
+    this.#attempt.ctx.signal.throwIfAborted();
+    this.#transcript.add({ type: "result", key, ...result });
+    return this.#transcript.flush();
+  }
+
+  #noteCutShort(call: Call, durationMs: number): void {
+    const { args, attempt, approvedBy } = call.running as NonNullable<Call["running"]>;
+    this.#note(call, args, CUT_SHORT, {
+      attempt,
+      durationMs,
+      interrupted: true,
+      ...(approvedBy !== undefined && { approvedBy }),
+    });
+    this.#transcript.add({ type: "interrupted", key: call.key });
+  }
+
+  #note(
+    { tool, key }: Call,
+    args: unknown,
+    output: CallOutput,
+    details: Pick<ToolEntry, "durationMs"> & Partial<ToolEntry>,
+  ): void {
+    this.#attempt.note({
+      kind: "tool",
+      tool,
+      callKey: key,
+      input: isPlainObject(args) ? args : { input: args },
+      output,
+      tokens: { input: countTokens(args), output: countTokens(describeOutput(output)) },
+      ...details,
+    });
+  }
+}

@@ -1,0 +1,85 @@
+// Takes a run's lease, and runs it until it stops.
+
+import { BatonError } from "../errors.js";
+import type { Model } from "../models/choose.js";
+import type { Values } from "../serialization/copy.js";
+import { parseContext } from "../steps/runtime.js";
+import type { Transition } from "../storage/run-store.js";
+import type { WorkflowDefinition } from "../workflow/definition.js";
+import type { ExecuteOptions } from "./execute-run.js";
+import { executeRun } from "./execute-run.js";
+import type { Listener } from "./recorder.js";
+import type { RunRepository } from "./repository.js";
+import type { RunRecord, RunState } from "./run.js";
+import { LeaseLost, RunWriter } from "./run-writer.js";
+
+export interface CallOptions {
+  /** Stops the steps. The call then gives a `queued` run, which `resume` or a worker finishes. */
+  signal?: AbortSignal;
+  onEvent?: Listener;
+  /** With `false`, the call gives a `queued` run at once, and a worker takes it. */
+  wait?: boolean;
+}
+
+/** A worker also has `drain`, to hand a run back once its current steps end. */
+export type WorkerCall = CallOptions & { drain?: AbortSignal };
+
+export interface RunSettings<Context = unknown> {
+  model?: Model;
+  context?: Context;
+}
+
+export type Claim = Pick<Transition<RunState>, "status" | "owner">;
+/** Takes the run, or gives one that there is no need to take. */
+export type Take = (claim: Claim) => Promise<RunRecord>;
+
+export interface RunSetup extends RunSettings {
+  records: RunRepository;
+  definition: WorkflowDefinition;
+}
+
+async function executeOwned(
+  { records, definition }: RunSetup,
+  record: RunRecord,
+  options: ExecuteOptions,
+  signal: AbortSignal | undefined,
+): Promise<RunRecord> {
+  const { store, leases, closing } = records.connection;
+  const writer = new RunWriter(store, record);
+  const halt = (): void => writer.halt();
+  if (signal?.aborted || closing) halt();
+  signal?.addEventListener("abort", halt);
+  const active = { writer, ended: executeRun(store.driver, definition, writer, options) };
+  leases.active.set(record.thread, active);
+  try {
+    await active.ended;
+    return writer.record;
+  } catch (error) {
+    if (!(error instanceof LeaseLost)) throw error;
+    const now = await records.load(record.id);
+    if (now.status === "cancelled") return now;
+    throw new BatonError(
+      "busy",
+      `The run "${record.id}" was taken over while this call was stalled, and the call has written nothing since. Use get to follow it.`,
+    );
+  } finally {
+    signal?.removeEventListener("abort", halt);
+    if (leases.active.get(record.thread) === active) leases.active.delete(record.thread);
+    await writer.close();
+  }
+}
+
+/** `fresh` is the parsed input, if `take` creates the run. */
+export async function ownRun(setup: RunSetup, call: WorkerCall, take: Take, fresh?: Values): Promise<RunRecord> {
+  const { signal, onEvent, wait = true, drain } = call;
+  if (!wait) return take({ status: "queued", owner: null });
+  const context = await parseContext(setup.definition.contextSchema, setup.context);
+  const options = { model: setup.model, context, drain, onEvent };
+  return setup.records.connection.leases.hold(async (owner) => {
+    let record = await take({ status: "running", owner });
+    // The owner keeps a run that would have paused, if an answer, an event or a time has come meanwhile.
+    for (let first = true; record.owner === owner; first = false)
+      record = await executeOwned(setup, record, { ...options, ...(first && { fresh }) }, signal);
+    return record;
+  });
+}

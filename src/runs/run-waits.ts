@@ -1,0 +1,66 @@
+// A durable run's waits, as its steps see them while one owner runs it.
+import { createHash } from "node:crypto";
+import { hasOpenItem, type StoredWait } from "../storage/waits/wait-rows.js";
+import { buildAnswerSchema } from "../waits/questions.js";
+import { DUE, type Outcome, type WaitRequest, type Waits } from "../waits/wait.js";
+import type { WorkflowDefinition } from "../workflow/definition.js";
+import { createRanker, listLoops } from "../workflow/paths.js";
+import type { RunWriter } from "./run-writer.js";
+
+export class RunWaits {
+  /** Some step has stopped at a wait. */
+  paused = false;
+  /** By path, and then by part. */
+  readonly #outcomes = new Map<string, Map<string, Outcome | typeof DUE>>();
+  /** The items that hold those outcomes, by the path of their `forEach`. */
+  readonly #answeredItems = new Map<string, Set<number>>();
+  readonly #definition: WorkflowDefinition;
+  readonly #writer: RunWriter;
+  #rank: ((path: string) => string) | undefined;
+
+  /** `taken` are the waits that had an outcome when the owner began. Any later one is seen once the run is at rest. */
+  constructor(definition: WorkflowDefinition, writer: RunWriter, taken: StoredWait[]) {
+    this.#definition = definition;
+    this.#writer = writer;
+    for (const { step, part, outcome } of taken) {
+      this.#outcomes.set(step, (this.#outcomes.get(step) ?? new Map()).set(part, outcome ?? DUE));
+      for (const [loop, index] of listLoops(step))
+        this.#answeredItems.set(loop, (this.#answeredItems.get(loop) ?? new Set()).add(index));
+    }
+  }
+
+  at(path: string): Waits {
+    return {
+      check: async (request) => this.#outcomes.get(path)?.get(request.part) ?? this.#open(request),
+      isAnswered: () => this.#outcomes.has(path),
+    };
+  }
+
+  #open({ due, ...wait }: WaitRequest): undefined {
+    const { thread, state } = this.#writer.record;
+    const id = createHash("sha256")
+      .update(JSON.stringify([state.seed, thread, wait.step, wait.part]))
+      .digest("hex");
+    const askedAt = this.#writer.store.now();
+    this.#rank ??= createRanker(this.#definition.shape);
+    this.#writer.addWait({
+      ...wait,
+      id: id.slice(0, 32),
+      askedAt,
+      ...(due && { dueAt: due(askedAt) }),
+      schema: buildAnswerSchema(this.#definition.fields, wait),
+      rank: this.#rank(wait.step),
+    });
+    this.#writer.flushSoon();
+    this.paused = true;
+  }
+
+  async findAnsweredItems(path: string): Promise<number[] | undefined> {
+    // A run comes to rest only once every item has ended or waits. Until then, some may not have begun.
+    const { thread, state } = this.#writer.record;
+    if (state.restedAt === undefined || !(await hasOpenItem(this.#writer.store.driver, thread, path, state.restedAt)))
+      return undefined;
+    this.paused = true;
+    return [...(this.#answeredItems.get(path) ?? [])];
+  }
+}

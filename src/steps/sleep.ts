@@ -1,0 +1,50 @@
+import { FUNCTION } from "../options/check-options.js";
+import { DURATION, type Duration } from "../options/duration.js";
+import type { Values } from "../serialization/copy.js";
+import type { Fields } from "../state/field.js";
+import { describeType } from "../text/wording.js";
+import {
+  parseContract,
+  type ReadValues,
+  type StateDefinition,
+  type StepDefinition,
+  type StepWait,
+} from "./contract.js";
+import { dueAfter } from "./deadline.js";
+import { invalidOption, waitingStepProblems } from "./problems.js";
+
+export type SleepOptions<F extends Fields, R> =
+  | { for: Duration; reads?: undefined; until?: undefined }
+  | { reads: readonly R[]; until: (inputs: ReadValues<F, R>) => Date; for?: undefined };
+
+type AnySleep = { for?: Duration; reads?: readonly string[]; until?: (inputs: Values) => unknown };
+
+function describeSleep(options: AnySleep, inputs: Values): ReturnType<StepWait["describe"]> {
+  const question = "Sleeping until it is due.";
+  if (!options.until) return { question, ...dueAfter(options.for) };
+  const until = options.until(inputs);
+  if (until instanceof Date && !Number.isNaN(until.getTime())) return { question, due: () => until.getTime() };
+  throw new Error(
+    `"until" gave ${until instanceof Date ? "an invalid date" : describeType(until)}. Return a valid Date.`,
+  );
+}
+
+export function sleepStep(state: StateDefinition, name: string, options: AnySleep): StepDefinition {
+  const unclear = invalidOption(name, 'needs either "for" or "until"', 'Give one, such as { for: "3d" }.');
+  const step: StepDefinition = {
+    kind: "sleep",
+    ...parseContract(
+      state,
+      name,
+      { ...options, reads: options.reads ?? [], writes: [] },
+      { for: DURATION, until: FUNCTION },
+    ),
+    wait: { describe: (inputs) => describeSleep(options, inputs), otherwise: () => ({}) },
+    problems: () => [
+      ...((options.for === undefined) === (options.until === undefined) ? [unclear] : []),
+      ...("writes" in options ? [invalidOption(name, 'is a sleep, and has "writes"', "Remove it.")] : []),
+      ...waitingStepProblems(step),
+    ],
+  };
+  return step;
+}
