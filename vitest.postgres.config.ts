@@ -9,6 +9,7 @@ export default defineConfig({
       "test/postgres/**/*.test.ts",
       "test/storage/migrations/*.test.ts",
       "test/storage/{address,checkpointer-validation,guarantees}.test.ts",
+      "test/runs/{watch,budget,limits,max-failures}.test.ts",
       "test/worker/{worker,processes,liveness}.test.ts",
     ],
     exclude: [],

@@ -20,6 +20,7 @@ import {
 } from "./runs/repository.js";
 import type { Run, RunRecord } from "./runs/run.js";
 import { Runner } from "./runs/runner.js";
+import { type WatchOptions, watchRun } from "./runs/watch.js";
 import type { Values } from "./serialization/copy.js";
 import { copy } from "./serialization/copy.js";
 import type { Verdict } from "./storage/audit-rows.js";
@@ -37,6 +38,8 @@ export interface RunRecords<Result = Values> {
   /** Newest first. */
   list(options?: ListOptions): Promise<RunList<Result>>;
   audit(id: string): Promise<AuditEntry[]>;
+  /** The audit's entries as they are stored, by any process, until the run has ended or failed. */
+  watch(id: string, options?: WatchOptions): AsyncIterable<AuditEntry>;
   /** Checks the audit's hash chain. With a `head` from an earlier check, also that the chain still holds it. */
   verify(id: string, options?: { head?: string }): Promise<Verdict>;
   /** Stops a run for good. One that has completed is given as it is. */
@@ -119,6 +122,7 @@ function recordCalls(records: RunRepository): RunRecords {
     get: (id) => records.get(id),
     list: (options) => checked("list", options, () => records.list(options)),
     audit: (id) => records.audit(id),
+    watch: (id, options) => watchRun(records, id, options),
     verify: (id, options) => checked("verify", options, () => records.verify(id, options)),
     cancel: (id) => records.cancel(id),
     erase: (id) => records.erase(id),

@@ -2,12 +2,12 @@
 import { ACTIVE, type Driver, encodeNames, type Job, query } from "./driver.js";
 import { lockRun, nextUpdatedAt, parseRunRow, type RunRow, selectRuns, updateQueue } from "./run-rows.js";
 
-export type PolledRun = Pick<RunRow, "thread" | "epoch" | "silentMs">;
+export type PolledRun = Pick<RunRow, "thread" | "epoch" | "status" | "seq" | "silentMs">;
 
 /** By thread. A run that has been erased is left out. */
 export async function pollRuns(driver: Driver, threads: number[]): Promise<Map<number, PolledRun>> {
   const { silence, inNumbers } = driver.dialect;
-  const sql = `SELECT thread, epoch, ${silence} AS "silentMs" FROM baton_runs WHERE thread ${inNumbers}`;
+  const sql = `SELECT thread, epoch, status, seq, ${silence} AS "silentMs" FROM baton_runs WHERE thread ${inNumbers}`;
   const runs = await driver.read(() => query<PolledRun>(sql, JSON.stringify(threads)));
   return new Map(runs.map((run) => [run.thread, run]));
 }
