@@ -8,6 +8,7 @@ import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
 import { MODEL } from "./models/choose.js";
 import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./options/check-options.js";
 import type { SendOptions } from "./runs/delivery.js";
+import { INBOX_OPTIONS, type Inbox, type InboxOptions, listInbox } from "./runs/inbox.js";
 import { LeaseKeeper } from "./runs/lease-keeper.js";
 import type { CallOptions, RunSettings } from "./runs/own-run.js";
 import {
@@ -15,6 +16,7 @@ import {
   checkName,
   type ListOptions,
   type PruneOptions,
+  REPOSITORY,
   type RunList,
   RunRepository,
 } from "./runs/repository.js";
@@ -83,6 +85,8 @@ export interface Tenant extends RunRecords {
   readonly id: string;
   /** For any LangGraph graph. It sees only this tenant's threads, and none of its runs. */
   readonly checkpointer: GraphCheckpointer;
+  /** The open questions of all its runs, oldest first. Timers and events are not among them. */
+  inbox(options?: InboxOptions): Promise<Inbox>;
   runs<Input, Result, Context>(
     workflow: AnyWorkflow & Pick<Workflow<Input, Result, Context>, "compile" | "sample">,
     settings?: RunSettings<NoInfer<Context>>,
@@ -107,7 +111,8 @@ const OPTIONS = {
   send: { key: SHORT_TEXT, subject: SHORT_TEXT, by: ANY, ...CALL },
   resume: CALL,
   rerun: { input: ANY, from: TEXT, id: ANY, ...CALL },
-  list: { status: ANY, limit: COUNT, cursor: ANY },
+  inbox: INBOX_OPTIONS,
+  list: { status: ANY, search: TEXT, limit: COUNT, cursor: ANY },
   verify: { head: TEXT },
   prune: { olderThanMs: ANY, failed: FLAG },
 };
@@ -131,9 +136,12 @@ function recordCalls(records: RunRepository): RunRecords {
 }
 
 function createTenant(connection: Connection, id: string): Tenant {
+  const all = new RunRepository(connection, id);
   return {
     id,
-    ...recordCalls(new RunRepository(connection, id)),
+    ...recordCalls(all),
+    ...{ [REPOSITORY]: all },
+    inbox: (options) => checked("inbox", options, () => listInbox(all, options)),
     checkpointer: new TenantCheckpointer(connection.store.driver, id),
     runs: (workflow, settings = {}) => {
       const definition = getDefinition(workflow);

@@ -73,7 +73,7 @@ export async function needsApproval(
 
 /** Gives the answer, or throws `Paused` until there is one. */
 export async function askApproval(
-  { deadline }: ApprovalOptions,
+  { deadline, role }: ApprovalOptions & { role?: string },
   call: PlannedCall,
   tool: Tool | undefined,
   { path, waits, ctx }: Attempt,
@@ -93,6 +93,7 @@ export async function askApproval(
     question: `May "${path}" call ${call.tool} with these arguments?`,
     shown: { tool: call.tool, args: call.args },
     writes: [],
+    role,
     ...(tool && { argsSchema: tool.argsSchema }),
     ...dueAfter(deadline?.after),
   };

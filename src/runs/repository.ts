@@ -14,6 +14,9 @@ import { hasEnded, type Run, type RunRecord, type RunState, type RunStatus, STAT
 const LONGEST_NAME = 200;
 const PRUNED_AT_ONCE = 500;
 
+/** Holds a tenant's repository, for the server. It is registered, so two copies of the package recognise each other's. */
+export const REPOSITORY: unique symbol = Symbol.for("baton.repository");
+
 /** What all of one open database's tenants share. */
 export interface Connection {
   store: RunStore<RunState>;
@@ -23,6 +26,8 @@ export interface Connection {
 
 export interface ListOptions {
   status?: RunStatus;
+  /** Only runs whose id holds this text, in either case. */
+  search?: string;
   /** 50 by default. */
   limit?: number;
   cursor?: string | undefined;
@@ -99,7 +104,7 @@ export class RunRepository {
     return this.view(await this.load(id));
   }
 
-  async list({ status, limit = 50, cursor }: ListOptions = {}): Promise<RunList<Record<string, unknown>>> {
+  async list({ status, search, limit = 50, cursor }: ListOptions = {}): Promise<RunList<Record<string, unknown>>> {
     if (status !== undefined && !STATUSES.includes(status)) {
       throw new BatonError(
         "invalid_input",
@@ -113,6 +118,7 @@ export class RunRepository {
       tenant: this.tenant,
       workflow: this.#workflow,
       status,
+      search,
       before,
       limit: limit + 1,
     });

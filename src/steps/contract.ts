@@ -19,7 +19,7 @@ import {
   type SlotSpec,
 } from "../state/slots.js";
 import type { ArgsCheck } from "../waits/approval.js";
-import type { WaitRequest, Waits } from "../waits/wait.js";
+import { ROLE, type WaitRequest, type Waits } from "../waits/wait.js";
 import type { AttemptError } from "./attempt-error.js";
 import type { Engine } from "./engine.js";
 import type { Envelope } from "./handoff.js";
@@ -85,6 +85,8 @@ export interface SharedOptions<F extends Fields> {
   /** Turns a final failure into an open issue, and makes the step's writes optional to later readers. */
   onError?: "continue";
   allowSensitive?: readonly (keyof F & string)[];
+  /** Who may answer its questions; `"*"` is anyone. Without it, operators alone. */
+  role?: string;
 }
 
 export interface ContractOptions<F extends Fields, R, W, Refs> extends SharedOptions<F> {
@@ -106,6 +108,7 @@ const CONTRACT_OPTIONS: Rules<AnyContract> = {
   maxInputTokens: COUNT,
   onError: z.literal("continue").describe('"continue", or remove it'),
   allowSensitive: ANY,
+  role: ROLE,
   reads: ANY,
   writes: ANY,
   refs: ANY,

@@ -26,6 +26,7 @@ export interface EventOptions<F extends Fields, R, W, By> {
   /** A field that receives who sent it, `"anonymous"` or `"deadline"`. */
   by?: By;
   version?: string | number;
+  role?: string;
 }
 
 type AnyEvent = AnyContract & {

@@ -17,7 +17,7 @@ import { DEADLINE, dueAfter } from "./deadline.js";
 import { waitingStepProblems } from "./problems.js";
 
 export interface HumanOptions<F extends Fields, R, W, Refs, By>
-  extends Pick<ContractOptions<F, R, W, Refs>, "reads" | "writes" | "refs" | "version" | "allowSensitive"> {
+  extends Pick<ContractOptions<F, R, W, Refs>, "reads" | "writes" | "refs" | "version" | "allowSensitive" | "role"> {
   question: string | ((inputs: Inputs<F, R, Refs>) => string);
   /** A field that receives who answered, `"anonymous"` or `"deadline"`. */
   by?: By;

@@ -9,7 +9,7 @@ import { type NodeExecution, recordError } from "./runtime.js";
 /** Asks a person for a review, and fails the run if it is a rejection. */
 export async function askForReview(
   { path, runtime, task }: NodeExecution,
-  request: Pick<WaitDescription, "question" | "shown" | "writes">,
+  request: Pick<WaitDescription, "question" | "shown" | "writes" | "role">,
 ): Promise<Outcome> {
   const answer = await ask(task.waits, { kind: "review", step: path, part: "", ...request });
   if (answer.action !== "reject") return answer;

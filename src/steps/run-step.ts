@@ -116,7 +116,7 @@ async function reviewDraft(step: StepDefinition, execution: NodeExecution, draft
   const why = draft.reason ?? draft.openIssues.join(" ");
   const question = `Review the output of "${execution.path}".${why ? ` ${why}` : ""}`;
   const shown = maskFields(draft.output, execution.sensitive, step.options.allowSensitive);
-  const answer = await askForReview(execution, { question, shown, writes: step.writes });
+  const answer = await askForReview(execution, { question, shown, writes: step.writes, role: step.options.role });
   return { ...draft.output, ...answer.output };
 }
 

@@ -37,6 +37,7 @@ export async function describeWait(
     question: String(question),
     shown: maskFields(describeInputs(given), execution.sensitive, step.options.allowSensitive),
     writes: listAnsweredWrites(step),
+    role: step.options.role,
     ...rest,
   };
 }

@@ -19,6 +19,8 @@ export interface RunFilter {
   tenant?: string;
   workflow?: string;
   status?: Status;
+  /** A part of the id, in either case. */
+  search?: string;
   /** Only runs created before the one with this thread number. */
   before?: number;
   updatedBefore?: string;
@@ -66,16 +68,30 @@ export function* lockRun(driver: Driver, thread: number): Work<RawRunRow | undef
 
 export function* matchingRuns(
   driver: Driver,
-  { tenant, workflow, status, before, updatedBefore, limit }: RunFilter,
+  { tenant, workflow, status, search, before, updatedBefore, limit }: RunFilter,
 ): Work<RawRunRow[]> {
   const conditions: [string, Argument | undefined][] = [
     ["tenant = ?", tenant && escapeName(tenant)],
     ["workflow = ?", workflow && escapeName(workflow)],
     ["status = ?", status],
+    ["lower(id) LIKE lower(?) ESCAPE '!'", search ? `%${escapeName(search).replace(/[!%_]/g, "!$&")}%` : undefined],
     ["thread < ?", before ?? Number.MAX_SAFE_INTEGER],
     ["updated_at <= ?", updatedBefore],
   ];
   const given = conditions.filter(([, value]) => value !== undefined);
   const sql = `${given.map(([test]) => test).join(" AND ")} ORDER BY thread DESC LIMIT ?`;
   return yield* selectRuns(driver, sql, ...given.map(([, value]) => value as Argument), limit);
+}
+
+/** How many of a workflow's runs have each status. It reads an index alone. */
+export async function countRuns(
+  driver: Driver,
+  tenant: string,
+  workflow: string,
+): Promise<Partial<Record<Status, number>>> {
+  const sql = "SELECT status, count(*) AS runs FROM baton_runs WHERE tenant = ? AND workflow = ? GROUP BY status";
+  const rows = await driver.read(() =>
+    query<{ status: Status; runs: number }>(sql, ...[tenant, workflow].map(escapeName)),
+  );
+  return Object.fromEntries(rows.map(({ status, runs }) => [status, runs]));
 }

@@ -1,9 +1,12 @@
 // How a step waits for something outside its run. Questions, approvals, events and timers are all one kind of wait.
+import { z } from "zod";
 import type { Values } from "../serialization/copy.js";
 import type { JsonSchema } from "../serialization/json.js";
 import type { Slot } from "../state/slots.js";
 
 export type WaitKind = "human" | "review" | "conflict" | "tool" | "event" | "sleep";
+
+export const ROLE = z.string().min(1).max(200).describe('the name of a role, such as "credit", or "*" for anyone');
 
 export interface EventAddress {
   name: string;
@@ -21,7 +24,7 @@ export interface WaitDescription {
   /** The fields that its outcome may set. */
   writes: Slot[];
   /** Who may answer. */
-  role?: string;
+  role?: string | undefined;
   event?: EventAddress;
   /** The schema of a tool's arguments. */
   argsSchema?: JsonSchema;

@@ -7,6 +7,7 @@ import type { Fields } from "../state/field.js";
 import type { OutputsOf, SlotSpec } from "../state/slots.js";
 import type { ReadValues, StepDefinition } from "../steps/contract.js";
 import { DEFINITION } from "../steps/step.js";
+import { ROLE } from "../waits/wait.js";
 
 export interface FlowItem {
   readonly [DEFINITION]: Element;
@@ -36,6 +37,8 @@ export interface RepeatOptions<F extends Fields, R> {
   max: number;
   /** Outputs that each round starts without. */
   clear?: readonly (keyof F & string)[];
+  /** Who may answer when it pauses at `max`. */
+  role?: string;
 }
 
 export const REPEAT_OPTIONS: Rules<RepeatOptions<Fields, string>> = {
@@ -44,6 +47,7 @@ export const REPEAT_OPTIONS: Rules<RepeatOptions<Fields, string>> = {
   until: FUNCTION.nonoptional(),
   max: COUNT.nonoptional(),
   clear: z.array(z.string()).describe("a list of fields' names"),
+  role: ROLE,
 };
 
 type ListFields<F extends Fields> = {
@@ -92,6 +96,7 @@ export type RepeatElement = {
     flow: Flow | FlowItem;
     max: number;
     clear?: readonly string[];
+    role?: string;
   };
 };
 export type ForEachElement = {

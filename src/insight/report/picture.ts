@@ -44,12 +44,15 @@ function buildCaption(text: string, reached: boolean): Box {
   return { width: axis * 2, height: 16, axis, reached, draw };
 }
 
+/** What the picture needs of a run. */
+type Progress = Pick<View, "findStatus"> & { run: Pick<View["run"], "status">; trace: Pick<View["trace"], "visits"> };
+
 class Painter {
   readonly used = new Set<Status>();
-  readonly #view: View;
+  readonly #view: Progress;
   readonly #visits = new Map<NodeShape, Visit[]>();
 
-  constructor(view: View) {
+  constructor(view: Progress) {
     this.#view = view;
     for (const visit of view.trace.visits)
       if (!this.#visits.get(visit.node)?.push(visit)) this.#visits.set(visit.node, [visit]);
@@ -103,11 +106,20 @@ class Painter {
   }
 }
 
+function renderDrawing(box: Box): Html {
+  const [width, height] = [box.width + 2 * MARGIN, box.height + 2 * MARGIN];
+  return html`<svg class="${width <= SHRINKS ? "picture fits" : "picture"}" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" role="group" aria-label="The flow, from top to bottom">${box.draw(MARGIN, MARGIN)}</svg>`;
+}
+
+/** A flow that no run has entered. */
+export function renderDiagram(flow: FlowShape): Html {
+  const painter = new Painter({ run: { status: "queued" }, trace: { visits: [] }, findStatus: () => "declared" });
+  return renderDrawing(painter.flow(flow, "declared"));
+}
+
 export function renderPicture(view: View): Html {
   const painter = new Painter(view);
-  const box = painter.flow(view.trace.shape.flow, "pending");
-  const [width, height] = [box.width + 2 * MARGIN, box.height + 2 * MARGIN];
-  const drawing = html`<svg class="${width <= SHRINKS ? "picture fits" : "picture"}" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" role="group" aria-label="The flow, from top to bottom">${box.draw(MARGIN, MARGIN)}</svg>`;
+  const drawing = renderDrawing(painter.flow(view.trace.shape.flow, "pending"));
   const legend = html`<p class="legend">${[...painter.used].map((status) => renderBadge(status))}</p>`;
   return renderSection("flow", "Flow", false, [renderScroller("Flow", drawing), legend]);
 }

@@ -4,7 +4,7 @@ import type { AuditEntry } from "../../audit/entries.js";
 import type { Run } from "../../runs/run.js";
 import type { Verdict } from "../../storage/audit-rows.js";
 import { renderGrid } from "./grid.js";
-import { Html, html } from "./html.js";
+import { type Content, Html, html } from "./html.js";
 import { renderMerges } from "./merges.js";
 import { renderApprovals, renderDecisions, renderIssues } from "./notes.js";
 import { renderAudit, renderHeader, renderInputAndResult, renderNotices } from "./overview.js";
@@ -37,21 +37,27 @@ const SECTIONS = [
   "Audit",
 ];
 
-export async function renderReport({ run, entries, verdict, reveal = false }: ReportOptions): Promise<string> {
+/** What the report and the console's page of a run share. `lead` comes before the first section. */
+export function renderReportBody({ run, entries, verdict, reveal = false }: ReportOptions, lead?: Content): Html {
   const view = buildView(run, entries, reveal);
+  return html`${renderHeader(view, verdict, reveal)}
+    <nav aria-label="Sections">${SECTIONS.map((name) => html`<a href="#${name.toLowerCase()}">${name}</a> `)}</nav>
+    <main id="main">${lead}${renderNotices(view, verdict)}
+      <div class="pair">${renderPicture(view)}<div class="stack">${renderTimeline(view)}${renderTokens(view)}</div></div>
+      ${renderGrid(view)}${renderInputAndResult(view)}
+      <div class="pair">${renderDecisions(view)}${renderIssues(view)}${renderApprovals(view)}${renderMerges(view)}</div>
+      ${renderSteps(view)}${renderAudit(view, verdict)}
+    </main>`;
+}
+
+export async function renderReport(options: ReportOptions): Promise<string> {
+  const { run } = options;
   const styleHash = createHash("sha256").update(STYLES).digest("base64");
   const policy = `default-src 'none'; style-src 'sha256-${styleHash}'; base-uri 'none'; form-action 'none'`;
   const page = html`<!doctype html><html lang="en"><head><meta charset="utf-8">
     <meta http-equiv="Content-Security-Policy" content="${new Html(policy)}">
     <meta name="viewport" content="width=device-width, initial-scale=1">
     <title>${run.workflow} · ${run.id} · Baton</title><style>${new Html(STYLES)}</style></head><body>
-    ${renderHeader(view, verdict, reveal)}
-    <nav aria-label="Sections">${SECTIONS.map((name) => html`<a href="#${name.toLowerCase()}">${name}</a> `)}</nav>
-    <main>${renderNotices(view, verdict)}
-      <div class="pair">${renderPicture(view)}<div class="stack">${renderTimeline(view)}${renderTokens(view)}</div></div>
-      ${renderGrid(view)}${renderInputAndResult(view)}
-      <div class="pair">${renderDecisions(view)}${renderIssues(view)}${renderApprovals(view)}${renderMerges(view)}</div>
-      ${renderSteps(view)}${renderAudit(view, verdict)}
-    </main></body></html>`;
+    ${renderReportBody(options)}</body></html>`;
   return `${page.markup}\n`;
 }

@@ -17,6 +17,7 @@ export const STATUSES = {
   reused: { mark: "↺", word: "reused" },
   queued: { mark: "○", word: "queued" },
   pending: { mark: "○", word: "not reached" },
+  declared: { mark: "•", word: "declared" },
   skipped: { mark: "–", word: "not taken" },
 } as const;
 

@@ -53,7 +53,7 @@ export function clearNode(definition: WorkflowDefinition, node: RepeatShape): No
 }
 
 export function repeatNode(definition: WorkflowDefinition, node: RepeatShape, ways: Routes): NodeBody {
-  const { until } = (definition.elements.get(node.name) as RepeatElement).options;
+  const { until, role } = (definition.elements.get(node.name) as RepeatElement).options;
   const { before, after, gate } = definition.lifetimes.of(node);
   const updates = {
     again: createUpdater(definition, gate as Live, before),
@@ -70,7 +70,7 @@ export function repeatNode(definition: WorkflowDefinition, node: RepeatShape, wa
     const asks = (!met && rounds >= node.max) || task.waits.isAnswered();
     if (asks) {
       const question = `"${execution.path}" has run ${rounds === 1 ? "its one round" : `all ${rounds} of its rounds`} without meeting its condition. Go on with the last round's values?`;
-      await askForReview(execution, { question, shown: maskFields(input, definition.sensitive), writes: [] });
+      await askForReview(execution, { question, shown: maskFields(input, definition.sensitive), writes: [], role });
     }
     const choice = met || asks ? "done" : "again";
     task.stage({ kind: "route", step: execution.path, choice, input });

@@ -1,0 +1,54 @@
+// A tenant's open questions across its runs, oldest first.
+import { type Argument, type Driver, escapeName, query, unescapeName, type Work } from "../driver.js";
+import { type StoredWait, selectWaits } from "./wait-rows.js";
+
+/** A place in the inbox's order. */
+export interface InboxPlace {
+  askedAt: number;
+  position: number;
+}
+
+export interface InboxFilter {
+  tenant: string;
+  /** Without it, every question. */
+  roles: string[] | undefined;
+  after: InboxPlace;
+  /** Questions that were due by then take no answer, and are left out. */
+  now: number;
+  limit: number;
+}
+
+export type InboxRow = InboxPlace & { runId: string; workflow: string; wait: StoredWait };
+type Found = InboxPlace & { thread: number; id: string; runId: string; workflow: string };
+
+/** The database uses the inbox's indexes only for a query that repeats their condition. */
+const QUESTIONS = "state = 'open' AND kind NOT IN ('sleep', 'event')";
+
+function* findOldest({ tenant, after, now, limit }: InboxFilter, role: string | undefined): Work<Found[]> {
+  const whose: Argument[] = [tenant, ...(role === undefined ? [] : [role])].map(escapeName);
+  return yield* query<Found>(
+    `SELECT thread, id, workflow, position, asked_at AS "askedAt",
+       (SELECT id FROM baton_runs r WHERE r.thread = w.thread) AS "runId"
+     FROM baton_waits w
+     WHERE tenant = ? ${role === undefined ? "" : "AND role = ?"} AND ${QUESTIONS}
+       AND (asked_at, position) > (?, ?) AND (due_at IS NULL OR due_at > ?)
+     ORDER BY asked_at, position LIMIT ?`,
+    ...whose,
+    ...[after.askedAt, after.position, now, limit],
+  );
+}
+
+export function loadInbox(driver: Driver, filter: InboxFilter): Promise<InboxRow[]> {
+  return driver.read(function* () {
+    // One walk of the index for each role costs the same however many questions wait.
+    const found: Found[] = [];
+    for (const role of filter.roles ?? [undefined]) found.push(...(yield* findOldest(filter, role)));
+    found.sort((a, b) => a.askedAt - b.askedAt || a.position - b.position);
+    const rows: InboxRow[] = [];
+    for (const { thread, id, runId, workflow, ...place } of found.slice(0, filter.limit)) {
+      const [wait] = yield* selectWaits(driver, "thread = ? AND id = ?", thread, id);
+      if (wait) rows.push({ ...place, runId: unescapeName(runId), workflow: unescapeName(workflow), wait });
+    }
+    return rows;
+  });
+}
