@@ -13,7 +13,7 @@ import { invalidOption } from "../steps/problems.js";
 import { didYouMean, quoted } from "../text/wording.js";
 import { DUE, type Outcome, Paused, type WaitRequest } from "../waits/wait.js";
 import type { Tool } from "./adapt-tool.js";
-import type { PlannedCall } from "./transcript.js";
+import type { Call } from "./transcript.js";
 
 /** A tool's arguments where the tool's own type is not known. Annotate them to narrow it. */
 type Rule<Args, In> = { rule(args: Args, inputs: In): boolean | Promise<boolean> }["rule"];
@@ -74,7 +74,7 @@ export async function needsApproval(
 /** Gives the answer, or throws `Paused` until there is one. */
 export async function askApproval(
   { deadline, role }: ApprovalOptions & { role?: string },
-  call: PlannedCall,
+  call: Call,
   tool: Tool | undefined,
   { path, waits, ctx }: Attempt,
 ): Promise<Outcome> {
@@ -86,11 +86,13 @@ export async function askApproval(
     );
   }
   ctx.signal.throwIfAborted();
+  const { misfits = [] } = call;
+  const again = misfits.length > 0 ? ` The last edit did not fit, and nothing ran. ${misfits.at(-1)}` : "";
   const request: WaitRequest = {
     kind: "tool",
     step: path,
-    part: call.key,
-    question: `May "${path}" call ${call.tool} with these arguments?`,
+    part: again ? `${call.key} ${misfits.length}` : call.key,
+    question: `May "${path}" call ${call.tool} with these arguments?${again}`,
     shown: { tool: call.tool, args: call.args },
     writes: [],
     role,

@@ -35,7 +35,7 @@ export async function runRules(
     if (index === transcript.batches.length) {
       const planned = await calls.plan([{ name, args }]);
       attempt.ctx.signal.throwIfAborted();
-      transcript.add({ type: "calls", calls: planned });
+      transcript.add({ type: "calls", stepKey: attempt.ctx.idempotencyKey, calls: planned });
     }
     const batch = transcript.batches[index] as Call[];
     if (batch.length !== 1 || batch[0]?.tool !== name) {

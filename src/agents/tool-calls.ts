@@ -1,31 +1,21 @@
 // Takes a tool call from the model's wish to its saved result: check, approval, start, result.
 import { ToolMessage } from "@langchain/core/messages";
 import { errorMessage } from "../errors.js";
-import { countTokens } from "../models/tokens.js";
 import type { ToolCall } from "../models/turns.js";
 import { fingerprint } from "../serialization/codec.js";
-import { copy, isPlainObject, type Values } from "../serialization/copy.js";
+import { copy, type Values } from "../serialization/copy.js";
 import { toText } from "../serialization/json.js";
 import { admitValue, type Parsed } from "../serialization/parse.js";
 import { elapsedMs } from "../steps/attempts.js";
 import type { Attempt } from "../steps/contract.js";
 import type { Engine } from "../steps/engine.js";
-import type { ToolEntry } from "../steps/recorder.js";
 import { redactCredentials } from "../steps/run-secrets.js";
 import { quoted } from "../text/wording.js";
 import { Paused } from "../waits/wait.js";
 import type { Tool } from "./adapt-tool.js";
 import { type ApprovalOptions, askApproval, needsApproval } from "./approval.js";
-import {
-  type Call,
-  type CallOutput,
-  type CallResult,
-  describeOutput,
-  type PlannedCall,
-  type Transcript,
-} from "./transcript.js";
-
-const CUT_SHORT = { error: "The call was cut short, and may have had its effect." };
+import { buildToolEntry, CUT_SHORT } from "./tool-entry.js";
+import type { Call, CallOutput, CallResult, CallStart, PlannedCall, Transcript } from "./transcript.js";
 
 function readResult(returned: unknown, engine: Engine): unknown {
   if (engine.isCommand(returned))
@@ -102,47 +92,45 @@ export class ToolCalls {
 
   async #finishOne(call: Call): Promise<void> {
     // It was running when its process died.
-    if (call.running) this.#noteCutShort(call, 0);
+    if (call.runningIn !== undefined) this.#noteCutShort(call, 0);
     const tool = this.#find(call.tool);
     const rejection = this.#transcript.findRejection(call);
     if (rejection) return this.#saveResult(call, { output: rejection.output, rejected: true });
-    if (!call.needsApproval) return this.#run(call, tool, call.args);
+    if (!call.needsApproval) return this.#run(call, tool, { args: call.args });
 
     const answer = await askApproval(this.#approval, call, tool, this.#attempt);
     if (answer.action === "reject") {
       const error = `The call was rejected, and did not run. Do not repeat it. The reason: ${answer.reason}`;
       return this.#saveResult(call, { output: { error }, rejected: true });
     }
-    if (answer.action !== "edit") return this.#run(call, tool, call.args, answer.by);
-    const checked = tool && (await checkArguments(tool, answer.output));
-    return this.#run(call, tool, checked?.value?.args ?? answer.output, answer.by, answer.output);
+    if (answer.action !== "edit" || !tool) return this.#run(call, tool, { args: call.args, approvedBy: answer.by });
+    // A tool from a function is not at hand when the answer is given, so only now can all its checks run.
+    const { value, faults } = await checkArguments(tool, answer.output);
+    if (!faults) return this.#run(call, tool, { args: value.args, approvedBy: answer.by, edited: true });
+    this.#attempt.ctx.signal.throwIfAborted();
+    this.#transcript.add({ type: "misfit", key: call.key, fault: faults.join(" ") });
+    return this.#finishOne(call);
   }
 
-  async #run(call: Call, tool: Tool | undefined, args: unknown, approvedBy?: string, edited?: Values): Promise<void> {
-    const { ctx, number } = this.#attempt;
+  async #run(call: Call, tool: Tool | undefined, start: CallStart): Promise<void> {
+    const { ctx, number, note } = this.#attempt;
     const began = performance.now();
     let output: CallOutput = { error: call.fault ?? this.#describeMissing(call.tool) };
     ctx.signal.throwIfAborted();
     if (tool && call.fault === undefined) {
-      this.#transcript.add({
-        type: "start",
-        key: call.key,
-        args,
-        attempt: number,
-        ...(approvedBy !== undefined && { approvedBy }),
-      });
+      this.#transcript.add({ type: "start", key: call.key, attempt: number, start });
       const cutShort = (): void => this.#noteCutShort(call, elapsedMs(began));
       ctx.signal.addEventListener("abort", cutShort);
       try {
         await this.#transcript.flush();
-        output = await this.#invoke(tool, args, call.key);
+        output = await this.#invoke(tool, call.args, call.key);
         ctx.signal.throwIfAborted();
       } finally {
         ctx.signal.removeEventListener("abort", cutShort);
       }
     }
-    this.#note(call, args, output, { durationMs: elapsedMs(began), ...(approvedBy !== undefined && { approvedBy }) });
-    await this.#saveResult(call, { output, ...(edited && { edited }) });
+    note(buildToolEntry(call, output, elapsedMs(began)));
+    await this.#saveResult(call, { output });
   }
 
   /** A tool's failure is the model's to deal with, so it is a result too. */
@@ -170,30 +158,8 @@ export class ToolCalls {
   }
 
   #noteCutShort(call: Call, durationMs: number): void {
-    const { args, attempt, approvedBy } = call.running as NonNullable<Call["running"]>;
-    this.#note(call, args, CUT_SHORT, {
-      attempt,
-      durationMs,
-      interrupted: true,
-      ...(approvedBy !== undefined && { approvedBy }),
-    });
+    const entry = { ...buildToolEntry(call, CUT_SHORT, durationMs), attempt: call.runningIn };
+    this.#attempt.note(entry);
     this.#transcript.add({ type: "interrupted", key: call.key });
-  }
-
-  #note(
-    { tool, key }: Call,
-    args: unknown,
-    output: CallOutput,
-    details: Pick<ToolEntry, "durationMs"> & Partial<ToolEntry>,
-  ): void {
-    this.#attempt.note({
-      kind: "tool",
-      tool,
-      callKey: key,
-      input: isPlainObject(args) ? args : { input: args },
-      output,
-      tokens: { input: countTokens(args), output: countTokens(describeOutput(output)) },
-      ...details,
-    });
   }
 }

@@ -64,6 +64,12 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
     }
     const planned = await calls.plan(reply.toolCalls);
     ctx.signal.throwIfAborted();
-    transcript.add({ type: "calls", calls: planned, reply: reply.message, tokens: reply.tokens });
+    transcript.add({
+      type: "calls",
+      stepKey: ctx.idempotencyKey,
+      calls: planned,
+      reply: reply.message,
+      tokens: reply.tokens,
+    });
   }
 }

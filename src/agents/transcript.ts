@@ -2,9 +2,8 @@
 
 import type { AssistantTurn, Turn } from "../models/turns.js";
 import { fingerprint } from "../serialization/codec.js";
-import type { Values } from "../serialization/copy.js";
 import { toText } from "../serialization/json.js";
-import type { Progress } from "../steps/progress.js";
+import { Progress } from "../steps/progress.js";
 import type { TokenUse } from "../steps/recorder.js";
 import { addTokens } from "../steps/recorder.js";
 
@@ -23,31 +22,35 @@ export type CallOutput = { result: unknown } | { error: string };
 
 export interface CallResult {
   output: CallOutput;
-  /** The arguments that ran, when a person changed them. */
-  edited?: Values;
   rejected?: boolean;
 }
 
-interface CallStart {
+/** How a call is started. */
+export interface CallStart {
   args: unknown;
-  attempt: number;
   approvedBy?: string;
+  /** A person changed the arguments. */
+  edited?: boolean;
 }
 
 export type LoopRecord =
   /** `reply` is absent when offline rules made the call. */
-  | { type: "calls"; calls: PlannedCall[]; reply?: AssistantTurn; tokens?: TokenUse }
-  | ({ type: "start"; key: string } & CallStart)
+  | { type: "calls"; stepKey: string; calls: PlannedCall[]; reply?: AssistantTurn; tokens?: TokenUse }
+  /** An edit did not fit the tool, so the question is asked again. */
+  | { type: "misfit"; key: string; fault: string }
+  | { type: "start"; key: string; attempt: number; start: CallStart }
   /** The last start has no result, and the audit says so. */
   | { type: "interrupted"; key: string }
   | ({ type: "result"; key: string } & CallResult)
   | { type: "correction"; reply: AssistantTurn; text: string; tokens: TokenUse };
 
-export interface Call extends PlannedCall {
-  /** Its last start, until the audit has that. */
-  running?: CallStart | undefined;
+/** Once it has been started, `args` are those that ran. */
+export interface Call extends PlannedCall, CallStart {
+  /** The attempt that last started it, until the audit has that start. */
+  runningIn?: number | undefined;
   /** Which batch it is in, from 0. */
   batch: number;
+  misfits?: string[];
   result?: CallResult;
 }
 
@@ -56,9 +59,10 @@ export function describeOutput(output: CallOutput): string {
   return toText(output.result);
 }
 
-function toResultTurn(toolCallId: string, { output, edited }: CallResult): Turn {
+function toResultTurn(toolCallId: string, { result, edited, args }: Call): Turn {
+  const { output } = result as CallResult;
   const edit = edited
-    ? `A person changed this call before it ran. It ran with ${toText(edited)} instead, as they intend: do not repeat the original.\n`
+    ? `A person changed this call before it ran. It ran with ${toText(args)} instead, as they intend: do not repeat the original.\n`
     : "";
   return { role: "tool", toolCallId, content: edit + describeOutput(output), failed: "error" in output };
 }
@@ -70,19 +74,20 @@ export class Transcript {
   readonly batches: Call[][] = [];
   /** Over the saved replies. */
   tokens: TokenUse | undefined;
+  /** The idempotency key of the step, from which the calls got theirs. */
+  stepKey: string | undefined;
   readonly #progress: Progress;
   readonly #calls = new Map<string, Call>();
   readonly #rejections = new Map<string, Call>();
   readonly #replies: { reply: AssistantTurn; calls: Call[]; correction?: string }[] = [];
 
-  private constructor(progress: Progress) {
+  constructor(records: readonly unknown[], progress = new Progress()) {
     this.#progress = progress;
+    for (const record of records) this.#apply(record as LoopRecord);
   }
 
   static async load(progress: Progress): Promise<Transcript> {
-    const transcript = new Transcript(progress);
-    for (const record of await progress.load()) transcript.#apply(record as LoopRecord);
-    return transcript;
+    return new Transcript(await progress.load(), progress);
   }
 
   /** It is on disk after the next `flush`. */
@@ -101,12 +106,15 @@ export class Transcript {
       const calls = record.calls.map((call): Call => ({ ...call, batch: this.batches.length }));
       for (const call of calls) this.#calls.set(call.key, call);
       this.batches.push(calls);
+      this.stepKey = record.stepKey;
       if (record.reply) this.#replies.push({ reply: record.reply, calls });
     } else if (record.type === "correction") {
       this.#replies.push({ reply: record.reply, calls: [], correction: record.text });
     } else {
       const call = this.#calls.get(record.key) as Call;
-      call.running = record.type === "start" ? record : undefined;
+      call.runningIn = record.type === "start" ? record.attempt : undefined;
+      if (record.type === "start") Object.assign(call, record.start);
+      if (record.type === "misfit") call.misfits = [...(call.misfits ?? []), record.fault];
       if (record.type === "result") call.result = record;
       if (call.result?.rejected && !this.#rejections.has(identify(call))) this.#rejections.set(identify(call), call);
     }
@@ -122,7 +130,7 @@ export class Transcript {
   toTurns(): Turn[] {
     return this.#replies.flatMap(({ reply, calls, correction }): Turn[] => [
       reply,
-      ...calls.map(({ result }, at) => toResultTurn(reply.toolCalls?.[at]?.id as string, result as CallResult)),
+      ...calls.map((call, at) => toResultTurn(reply.toolCalls?.[at]?.id as string, call)),
       ...(correction === undefined ? [] : [{ role: "user" as const, content: correction }]),
     ]);
   }

@@ -13,7 +13,9 @@ import type { Driver } from "../storage/driver.js";
 import { describeType, didYouMean } from "../text/wording.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import { listNodes, nameInPath, type Shape, type StepShape } from "../workflow/shape.js";
+import { isForced, listEffects, refuseKnownRepeat } from "./effects.js";
 import type { RunRecord, RunState } from "./run.js";
+import { selectLoops } from "./saved-loops.js";
 
 export interface NewRun {
   input: Values;
@@ -115,6 +117,12 @@ export async function prepareRerun(
     listSteps((listShapes(entries).at(-1) as Shape).flow).map(({ name, version }) => [name, version]),
   );
   const changed = listSteps(shape.flow).filter(({ name, version }) => versions.get(name) !== version);
+  const loops = await driver.read(() => selectLoops(driver, earlier.thread));
+  const effects = listEffects(earlier.id, entries, loops, earlier.state.effects).filter(
+    (each) => !isForced(each, forced),
+  );
+  const differs = (name: string): boolean => fingerprint(start.input[name]) !== fingerprint(beginning.input[name]);
+  if (effects.length > 0) refuseKnownRepeat(effects, shape, changed, slotNames(shape.input).filter(differs));
   const salt = randomUUID();
   const salts = new Map([
     ...earlier.state.salts,
@@ -123,7 +131,7 @@ export async function prepareRerun(
   const rerun = { id: earlier.id, thread: earlier.thread, forced };
   return {
     ...beginning,
-    state: { ...beginning.state, seed: earlier.state.seed, salts: [...salts], rerun },
+    state: { ...beginning.state, seed: earlier.state.seed, salts: [...salts], rerun, effects },
     entry: { ...beginning.entry, rerunOf: earlier.id },
   };
 }

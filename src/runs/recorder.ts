@@ -2,14 +2,16 @@
 
 import type { Entry } from "../audit/entries.js";
 import type { History } from "../audit/history.js";
-import { errorMessage } from "../errors.js";
+import { errorMessage, StepError } from "../errors.js";
 import { outsideGraph } from "../langgraph/internals.js";
 import { fingerprint } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
-import type { ProgressStore } from "../steps/progress.js";
+import type { Progress, ProgressStore } from "../steps/progress.js";
 import type { MergeEntry, Recorder, RouteEntry, StepEntry } from "../steps/recorder.js";
+import { recordError } from "../steps/runtime.js";
 import { loadProgress } from "../storage/progress-rows.js";
 import type { Waits } from "../waits/wait.js";
+import { describeRepeat } from "./effects.js";
 import { type Reuse, STEM_LENGTH } from "./reuse.js";
 import type { RunEvent } from "./run.js";
 import type { RunWaits } from "./run-waits.js";
@@ -121,12 +123,22 @@ export class RunRecorder implements Recorder {
 
   clearAfter(taskId: string, path: string): void {
     this.#cleared.set(taskId, path);
+    this.#waits.forget(path);
   }
 
   reusable(name: string, path: string, version: string, inputs: Values): ReturnType<Recorder["reusable"]> {
     const result = this.#reuse?.take(name, path, version, inputs);
     if (result?.idempotencyKey) this.#keys.set(path, result.idempotencyKey);
     return result;
+  }
+
+  async inherit(name: string, path: string, given: object, progress: Progress): Promise<void> {
+    if (!this.#reuse?.concerns(name) || (await progress.load()).length > 0) return;
+    const key = this.keyFor(name, path, given);
+    const records = this.#reuse.findProgress(key);
+    for (const record of records ?? []) progress.add(record);
+    const repeated = !records && this.#reuse.findRepeat(path, key);
+    if (repeated) throw recordError({ recorder: this }, new StepError("step_failed", path, describeRepeat(repeated)));
   }
 
   keyFor(name: string, path: string, given: object): string {

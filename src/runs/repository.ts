@@ -10,6 +10,7 @@ import { describeType, didYouMean, quoted } from "../text/wording.js";
 import { hasLiveOwner } from "./lease.js";
 import type { LeaseKeeper } from "./lease-keeper.js";
 import { hasEnded, type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
+import { closeStartedCalls } from "./saved-loops.js";
 
 const LONGEST_NAME = 200;
 const PRUNED_AT_ONCE = 500;
@@ -147,6 +148,7 @@ export class RunRepository {
         owner: null,
         state: record.state,
         entries,
+        tidy: () => closeStartedCalls(this.connection.store.driver, record.thread),
       });
       if (!cancelled) continue;
       // An owner in another process finds out at its next poll.

@@ -1,4 +1,4 @@
-// What a rerun takes from the earlier run: results, and the idempotency keys of work that it does again.
+// What a rerun takes from the earlier run: results, unfinished tool loops, and the idempotency keys of work that it does again.
 
 import { type AuditEntry, loadAudit } from "../audit/entries.js";
 import { fingerprint } from "../serialization/codec.js";
@@ -6,7 +6,9 @@ import type { Values } from "../serialization/copy.js";
 import type { StepEntry } from "../steps/recorder.js";
 import type { Driver } from "../storage/driver.js";
 import { nameInPath } from "../workflow/shape.js";
+import { type Effect, isForced, listEffects } from "./effects.js";
 import type { RunRecord } from "./run.js";
+import { type SavedLoop, selectLoops } from "./saved-loops.js";
 
 /** A key's first characters stand for its step and inputs, and the rest for its place in the run. */
 export const STEM_LENGTH = 18;
@@ -41,9 +43,15 @@ export class Reuse {
   readonly #kept = new Map<string, string>();
   readonly #missed = new Set<string>();
   readonly #forced: string[];
+  /** By the step's key. */
+  readonly #loops = new Map<string, unknown[]>();
+  /** By path and by key. */
+  readonly #effects = new Map<string, Effect>();
+  /** The names of the steps that have either. */
+  readonly #names = new Set<string>();
 
   /** `own` is the rerun's audit so far, which says what it has taken already. */
-  constructor(earlier: AuditEntry[], own: AuditEntry[], forced: string[]) {
+  constructor(earlier: AuditEntry[], own: AuditEntry[], forced: string[], loops: SavedLoop[], effects: Effect[]) {
     this.#forced = forced;
     const taken = new Set<unknown>(own.map((entry) => entry.kind === "step" && entry.reusedFrom));
     for (const entry of own) {
@@ -62,6 +70,31 @@ export class Reuse {
       if (version) this.#unfinished.get(key.slice(0, STEM_LENGTH))?.delete(path);
       shelve(version ? this.#finished : this.#unfinished, key.slice(0, STEM_LENGTH), path, key);
     }
+    for (const { step, key, records } of loops.filter((loop) => !isForced(loop, forced))) {
+      this.#names.add(nameInPath(step));
+      this.#spent.add(key);
+      this.#loops.set(key, records);
+      if (!taken.has(key)) shelve(this.#unfinished, key.slice(0, STEM_LENGTH), step, key);
+    }
+    for (const effect of effects.filter((each) => !isForced(each, forced))) {
+      this.#names.add(nameInPath(effect.step));
+      this.#effects.set(effect.step, effect).set(effect.key ?? effect.step, effect);
+    }
+  }
+
+  /** Whether a step of this name may have progress to inherit, or an effect to repeat. */
+  concerns(name: string): boolean {
+    return this.#names.has(name);
+  }
+
+  findProgress(key: string): unknown[] | undefined {
+    return this.#loops.get(key);
+  }
+
+  /** The effect that this work would have once more, if it started afresh. */
+  findRepeat(path: string, key: string): Effect | undefined {
+    const effect = this.#effects.get(key) ?? this.#effects.get(path);
+    return effect?.key === key && effect.tool === undefined ? undefined : effect;
   }
 
   take(name: string, path: string, version: string, inputs: Values): Earlier | undefined {
@@ -91,9 +124,12 @@ export class Reuse {
 /** Gives nothing unless the run is a rerun. */
 export async function loadReuse(
   driver: Driver,
-  { thread, seq, state: { rerun } }: RunRecord,
+  { thread, seq, state: { rerun, effects } }: RunRecord,
 ): Promise<Reuse | undefined> {
   if (!rerun) return undefined;
   const own = seq > 1 ? await loadAudit(driver, thread, false) : [];
-  return new Reuse(await loadAudit(driver, rerun.thread, true), own, rerun.forced);
+  // Progress goes as its step ends, so the audit is read after it.
+  const loops = await driver.read(() => selectLoops(driver, rerun.thread));
+  const earlier = await loadAudit(driver, rerun.thread, true);
+  return new Reuse(earlier, own, rerun.forced, loops, listEffects(rerun.id, earlier, loops, effects));
 }

@@ -8,6 +8,7 @@ import type { Decision, OpenIssue } from "../state/notes.js";
 import type { Status } from "../storage/run-rows.js";
 import type { StoredRun } from "../storage/run-store.js";
 import type { Wait, WaitKind } from "../waits/wait.js";
+import type { Effect } from "./effects.js";
 
 export type RunStatus = Status;
 export const STATUSES: readonly RunStatus[] = ["queued", "running", "waiting", "completed", "failed", "cancelled"];
@@ -76,6 +77,8 @@ export interface RunState {
   seed: string;
   salts: [step: string, salt: string][];
   rerun?: { id: string; thread: number; forced: string[] };
+  /** What earlier runs did that this one must not do again. */
+  effects?: Effect[];
   /** The audit's `seq` when the run last came to rest, with every branch and item ended or waiting. */
   restedAt?: number;
   /** The audit's `seq` each time a worker has taken the run up, since it was last given up in good order. */

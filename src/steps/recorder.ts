@@ -6,7 +6,7 @@ import type { Claim } from "../state/field.js";
 import type { Decision, OpenIssue } from "../state/notes.js";
 import type { Waits } from "../waits/wait.js";
 import type { Handoff } from "./handoff.js";
-import type { ProgressStore } from "./progress.js";
+import type { Progress, ProgressStore } from "./progress.js";
 
 export type Executor = "code" | "model" | "offline" | "human" | "event" | "timer";
 
@@ -136,6 +136,8 @@ export interface Recorder {
   findAnsweredItems(path: string): Promise<number[] | undefined>;
   /** An earlier run's result for the same version and inputs. */
   reusable(name: string, path: string, version: string, inputs: Values): (StepEntry & { seq: number }) | undefined;
+  /** Before a rerun's step runs: gives it the progress of the same work, or throws if it would repeat an effect. */
+  inherit(name: string, path: string, given: object, progress: Progress): Promise<void>;
   /** This execution's idempotency key. */
   keyFor(name: string, path: string, given: object): string;
   /** A number higher than any given before in this run, whatever the clock does. */

@@ -67,6 +67,7 @@ async function getHandoff(step: StepDefinition, execution: NodeExecution, given:
   const { model } = step.options as { model?: Model };
   const outdated =
     earlier?.executor === "offline" && typeof (await chooseModel(model, execution.runtime.model)) === "object";
+  if (!earlier || outdated) await recorder?.inherit(step.name, execution.path, given, execution.task.progress);
   const { handoff, metadata, error } =
     earlier && !outdated ? reuseResult(earlier, execution) : await runAttempts(step, step.body, execution, given);
   if (error) throw error;

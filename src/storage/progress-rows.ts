@@ -1,6 +1,6 @@
 // What unfinished steps have saved of their work so far. A step's rows go when it ends.
-import { decode } from "../serialization/codec.js";
-import { type Driver, encodeNames, escapeName, insert, query, type Work } from "./driver.js";
+import { decode, encode } from "../serialization/codec.js";
+import { type Driver, encodeNames, escapeName, insert, query, unescapeName, type Work } from "./driver.js";
 import { loadParts } from "./parts.js";
 
 export interface ProgressRow {
@@ -13,14 +13,25 @@ export function* saveProgress(thread: number, rows: ProgressRow[]): Work<void> {
   yield* insert("baton_progress", ["thread", "step", "body"], values);
 }
 
-/** Oldest first. */
-export function loadProgress(driver: Driver, thread: number, step: string): Promise<unknown[]> {
-  return driver.read(function* () {
-    const sql = "SELECT body FROM baton_progress WHERE thread = ? AND step = ? ORDER BY position";
-    const bodies = (yield* query<{ body: string }>(sql, thread, escapeName(step))).map(({ body }) => body);
-    const parts = yield* loadParts(driver, thread, bodies);
-    return bodies.map((body) => decode(body, { parts }));
-  });
+/** For a small record, which needs no parts. */
+export function addProgress(thread: number, step: string, record: unknown): Work<void> {
+  return saveProgress(thread, [{ step, body: encode(record) }]);
+}
+
+/** The records of each step, or of the one that is named. Oldest first. */
+export function* selectProgress(driver: Driver, thread: number, only?: string): Work<Map<string, unknown[]>> {
+  const [filter, ...values] = only === undefined ? [""] : ["AND step = ?", escapeName(only)];
+  const sql = `SELECT step, body FROM baton_progress WHERE thread = ? ${filter} ORDER BY position`;
+  const rows = yield* query<ProgressRow>(sql, thread, ...values);
+  const bodies = rows.map(({ body }) => body);
+  const parts = yield* loadParts(driver, thread, bodies);
+  const steps = new Map(rows.map(({ step }): [string, unknown[]] => [unescapeName(step), []]));
+  for (const { step, body } of rows) steps.get(unescapeName(step))?.push(decode(body, { parts }));
+  return steps;
+}
+
+export async function loadProgress(driver: Driver, thread: number, step: string): Promise<unknown[]> {
+  return (await driver.read(() => selectProgress(driver, thread, step))).get(step) ?? [];
 }
 
 export function* deleteProgress({ dialect }: Driver, thread: number, paths: string[]): Work<void> {

@@ -32,6 +32,8 @@ export interface Transition<State> {
   owner: string | null;
   state: State;
   entries: object[];
+  /** Runs under the run's lock, and gives entries that come before the others. */
+  tidy?: () => Work<object[]>;
   /** Stores an answer or an event first. If it gives `false`, nothing changes. */
   delivery?: (() => Work<boolean>) | undefined;
 }
@@ -154,7 +156,8 @@ export class RunStore<State> {
       const next = idle ? { status: seen.status, owner: null, state: seen.state, entries: [] } : transition;
       const entries =
         status === "cancelled" ? [...settled.entries, ...next.entries] : [...next.entries, ...settled.entries];
-      return yield* this.#apply(parseRunRow(raw), { ...next, entries }, commit);
+      const first = transition.tidy ? yield* transition.tidy() : [];
+      return yield* this.#apply(parseRunRow(raw), { ...next, entries: [...first, ...entries] }, commit);
     });
   }
 
