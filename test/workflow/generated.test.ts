@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command, MemorySaver } from "@langchain/langgraph";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { defineState, fact, handoff, openDatabase, output, parallel, workflow } from "../../src/index.js";
-import { behaviour, canMiss, digest, FIELDS, interpret, programs } from "./reference.js";
+import { behaviour, canMiss, DEADLINES, digest, EVENTS, FIELDS, interpret, programs, WAITS } from "./reference.js";
 
 const seed = Number(process.env.BATON_TEST_SEED ?? 7);
 const scale = Number(process.env.BATON_TEST_SCALE ?? 1);
@@ -44,7 +44,11 @@ function build(program) {
         collect: { [node.to]: node.from },
         concurrency: 2,
       });
-    if (quirk === "human") return state.human(name, { reads, writes, question: name });
+    const otherwise = (inputs) => behaviour.otherwise(node, inputs);
+    const deadline = DEADLINES.includes(quirk) ? { after: "2d", otherwise } : undefined;
+    if (quirk === "sleep") return state.sleep(name, { reads, for: "1d" });
+    if (EVENTS.includes(quirk)) return state.event(name, { reads, writes, deadline, subject: digest });
+    if (WAITS.includes(quirk)) return state.human(name, { reads, writes, deadline, question: name });
     const run = async (inputs, { idempotencyKey }) => {
       if (quirk === "slow") await sleep(Number.parseInt(digest(name, inputs), 16) % 4);
       if (quirk === "fails" && !failed.has(idempotencyKey) && failed.add(idempotencyKey)) throw new Error("planned");
@@ -63,10 +67,12 @@ function build(program) {
     result: program.result,
     flow: flowOf(program.flow),
   });
-  const answerTo = ({ kind, question, shown }) =>
-    kind === "review" ? { action: "accept" } : behaviour.write(nodes.get(question), shown);
-  const byCode = (steps) => Object.keys(steps).filter((path) => nodes.get(path.split("/").at(-1)).quirk !== "human");
-  return { flow, finished, answerTo, byCode };
+  const nodeAt = (path) => nodes.get(path.split("/").at(-1));
+  const answerTo = ({ kind, step, shown }) =>
+    kind === "review" ? { action: "accept" } : behaviour.write(nodeAt(step), shown);
+  const isLeft = ({ step, shown }) => behaviour.isLeft(nodeAt(step), shown);
+  const byCode = (steps) => Object.keys(steps).filter((path) => !WAITS.includes(nodeAt(path).quirk));
+  return { flow, finished, nodeAt, answerTo, isLeft, byCode };
 }
 
 function problemsOf(program) {
@@ -112,21 +118,31 @@ const inputOf = (program) => ({
   ...Object.fromEntries(program.input.map((name) => [name, name])),
 });
 
-test("a durable run, with delays, failures and pauses, does what the reference does, each step once", async () => {
+test("a durable run, with delays, failures and waits, does what the reference does, each step once", async () => {
   await fc.assert(
     fc.asyncProperty(runnable, async (program) => {
-      const { flow, finished, answerTo, byCode } = build(program);
-      const db = await openDatabase(":memory:");
+      const { flow, finished, nodeAt, answerTo, isLeft, byCode } = build(program);
+      const expected = interpret(program, inputOf(program));
+      let now = 0;
+      const db = await openDatabase(":memory:", { now: () => new Date(now) });
       const runs = db.tenant("acme").runs(flow);
-      let run = await runs.start(inputOf(program));
+      const send = (wait, options?) =>
+        runs.send("r", nodeAt(wait.step).name, answerTo(wait), { subject: digest(wait.shown), ...options });
+      await runs.start(inputOf(program), { id: "r", wait: false });
+      for (const [step, shown] of Object.entries(expected.steps))
+        if (nodeAt(step).quirk === "earlyEvent") await send({ step, shown }, { wait: false });
+      let run = await runs.resume("r");
       for (let turn = 0; run.status !== "completed"; turn += 1) {
-        const question = run.waiting[turn % run.waiting.length];
-        if (!question) expect(run.error.message).toContain("planned");
-        run = question ? await runs.answer(run.id, question.id, answerTo(question)) : await runs.resume(run.id);
+        expect(run.waiting.filter(({ step }) => nodeAt(step).quirk === "earlyEvent")).toEqual([]);
+        const open = run.waiting.filter((wait) => !isLeft(wait));
+        const wait = open[turn % open.length];
+        if (run.waiting.length === 0) expect(run.error.message).toContain("planned");
+        else if (!wait) now = Math.min(...run.waiting.map(({ dueAt }) => Date.parse(dueAt)));
+        if (!wait) run = await runs.resume("r");
+        else run = await (wait.kind === "event" ? send(wait) : runs.answer("r", wait.id, answerTo(wait)));
       }
       const steps = (await runs.audit(run.id)).filter(({ kind }) => kind === "step");
       await db.close();
-      const expected = interpret(program, inputOf(program));
       expect(run.result).toEqual(expected.result);
       expect(Object.fromEntries(steps.map(({ step, input }) => [step, input]))).toEqual(expected.steps);
       expect(steps).toHaveLength(Object.keys(expected.steps).length);
@@ -140,16 +156,21 @@ test("a durable run, with delays, failures and pauses, does what the reference d
 test.each([[undefined], [[{ handleChainStart() {} }]]])(
   "so does the compiled graph on a stock checkpointer, with callbacks %j",
   async (callbacks) => {
+    vi.useFakeTimers({ toFake: ["Date"] });
+    onTestFinished(() => void vi.useRealTimers());
     await fc.assert(
       fc.asyncProperty(runnable, async (program) => {
-        const { flow, finished, answerTo, byCode } = build(program);
+        const { flow, finished, answerTo, isLeft, byCode } = build(program);
         const graph = flow.compile({ checkpointer: new MemorySaver() });
         let [input, values] = [inputOf(program), undefined];
         while (!values || values.__interrupt__) {
           values = await graph
             .invoke(input, { callbacks, configurable: { thread_id: "t" } })
             .catch((error) => void expect(error.message).toContain("planned"));
-          const question = values?.__interrupt__?.at(-1);
+          const waits = values?.__interrupt__ ?? [];
+          const question = waits.findLast(({ value }) => !isLeft(value));
+          if (waits.length > 0 && !question)
+            vi.setSystemTime(Math.min(...waits.map(({ value }) => Date.parse(value.dueAt))));
           input = question ? new Command({ resume: { [question.id]: answerTo(question.value) } }) : null;
         }
         const expected = interpret(program, inputOf(program));

@@ -3,6 +3,10 @@ import { createHash } from "node:crypto";
 import fc from "fast-check";
 
 export const FIELDS = ["a", "b", "c"];
+/** The quirks of steps that wait. An `earlyEvent` is sent before the run begins. */
+export const EVENTS = ["event", "earlyEvent", "timedEvent"];
+export const DEADLINES = ["timedHuman", "timedEvent"];
+export const WAITS = ["human", "timedHuman", "sleep", ...EVENTS];
 export const digest = (...parts) => createHash("md5").update(JSON.stringify(parts)).digest("hex").slice(0, 6);
 const dice = (sides, ...parts) => Number.parseInt(digest(...parts), 16) % sides;
 const nameOf = (slot) => slot.replace("?", "");
@@ -15,6 +19,9 @@ export const behaviour = {
         .filter((slot) => !slot.endsWith("?") || dice(2, name, slot, inputs))
         .map((slot) => [nameOf(slot), digest(name, slot, inputs)]),
     ),
+  /** Whether a wait is left until its time has come. */
+  isLeft: ({ name, quirk }, inputs) => quirk === "sleep" || (DEADLINES.includes(quirk) && dice(2, name, inputs) === 0),
+  otherwise: (node, inputs) => behaviour.write({ ...node, name: `${node.name} late` }, inputs),
   choose: ({ name, cases }, inputs) => dice(cases.length, name, inputs),
   until: ({ name }, inputs) => dice(3, name, inputs) === 0,
   merge: (values) => values.join("+"),
@@ -31,7 +38,7 @@ const { flow } = fc.letrec((tie) => {
   const depth = { depthIdentifier: "flow", maxDepth: 3 };
   const flows = fc.array(tie("flow"), { minLength: 2, maxLength: 3 });
   const kind = (name) => fc.constant(name);
-  const quirk = fc.constantFrom("none", "none", "slow", "slow", "fails", "human", "review");
+  const quirk = fc.constantFrom("none", "none", "none", "slow", "slow", "slow", "fails", "fails", "review", ...WAITS);
   return {
     flow: fc.array(tie("node"), { maxLength: 3, size: "max" }),
     node: fc.oneof(
@@ -60,6 +67,7 @@ export const programs = fc
     const label = (nodes, inItem) => {
       for (const node of nodes) {
         node.name = `n${count++}`;
+        if (node.quirk === "sleep") node.writes = [];
         if (node.kind === "step" && inItem) node.reads.push("item");
         for (const part of partsOf(node)) label(part, inItem || node.kind === "forEach");
       }
@@ -114,7 +122,8 @@ export function interpret(program, input) {
     const path = prefix + node.name;
     if (node.kind === "step") {
       steps[path] = read(node.reads, scope);
-      return afterStep(node, scope, behaviour.write(node, steps[path]));
+      const give = behaviour.isLeft(node, steps[path]) ? behaviour.otherwise : behaviour.write;
+      return afterStep(node, scope, give(node, steps[path]));
     }
     if (node.kind === "branch")
       return runFlow(node.cases[behaviour.choose(node, read(node.reads, scope))], scope, prefix);
