@@ -14,6 +14,7 @@ import {
 import { errorMessage } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
 import type { Engine } from "../steps/engine.js";
+import { withListenersOnly, withoutConfig } from "../tracing/scope.js";
 import { ValueChannel } from "./channels.js";
 
 export type NodeConfig = LangGraphRunnableConfig;
@@ -25,12 +26,10 @@ interface Scratchpad {
 }
 
 /** Runs `work` where `getConfig()` and its kin find no graph. */
-export function outsideGraph<T>(work: () => T): T {
-  return AsyncLocalStorageProviderSingleton.getInstance().run(undefined, work);
-}
+export const outsideGraph = withoutConfig;
 
 export const ENGINE: Engine = {
-  isolate: outsideGraph,
+  isolate: withListenersOnly,
   // Out of a graph's reach, `interrupt()` throws a plain Error. Inside a tool it finds that tool's config, and complains of that.
   isInterrupt: (thrown) =>
     isGraphInterrupt(thrown) ||

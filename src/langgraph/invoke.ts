@@ -9,6 +9,7 @@ import { readDefault } from "../state/field.js";
 import { invalidValueError, parseSupplied } from "../state/slots.js";
 import { RunSecrets } from "../steps/run-secrets.js";
 import type { Runtime } from "../steps/runtime.js";
+import { muteEngine } from "../tracing/trace-run.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import { droppedFields } from "../workflow/lifetimes.js";
 import { findOversizedLists } from "../workflow/limits.js";
@@ -64,6 +65,7 @@ export async function invokeGraph(
     await outsideGraph(() =>
       graph.invoke((input ? firstUpdate(definition, input) : null) as never, {
         ...options,
+        ...muteEngine(),
         durability: "sync",
         outputKeys: [],
       }),

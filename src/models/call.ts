@@ -1,7 +1,7 @@
 // One request to any LangChain chat model. A wrapper is opened, so that each model in it is asked in its own way.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
-import { mergeConfigs, type RunnableBinding, type RunnableRetry } from "@langchain/core/runnables";
+import { ensureConfig, mergeConfigs, type RunnableBinding, type RunnableRetry } from "@langchain/core/runnables";
 import type { ChatModel } from "./choose.js";
 import type { CallOptions } from "./clients/exchange.js";
 import { diagnoseError } from "./diagnose.js";
@@ -102,5 +102,7 @@ export function callModel(model: ChatModel, request: Request): Promise<Reply> {
     onText?.(text);
   };
   const call: Call = { request: { ...request, onText: onText && listen }, heard: false };
-  return callWrapped(model, call, { ...request.config });
+  // Callbacks that are bound to the model would replace those of the step's trace, unless these are given too.
+  const { callbacks } = ensureConfig(request.config);
+  return callWrapped(model, call, { ...request.config, ...(callbacks && { callbacks }) });
 }

@@ -1,10 +1,13 @@
 // Takes a run's lease, and runs it until it stops.
 
+import { loadAudit } from "../audit/entries.js";
+import { listFieldRecords } from "../audit/field-records.js";
 import { BatonError } from "../errors.js";
 import type { Model } from "../models/choose.js";
 import type { Values } from "../serialization/copy.js";
 import { parseContext } from "../steps/runtime.js";
 import type { Transition } from "../storage/run-store.js";
+import { type TracedRun, traceRun } from "../tracing/trace-run.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import type { ExecuteOptions } from "./execute-run.js";
 import { executeRun } from "./execute-run.js";
@@ -38,22 +41,32 @@ export interface RunSetup extends RunSettings {
   definition: WorkflowDefinition;
 }
 
+function describeForTrace({ records, definition }: RunSetup, { id, tenant, thread }: RunRecord): TracedRun {
+  const { driver } = records.connection.store;
+  const loadRecords = async (): Promise<Values[]> => (await loadAudit(driver, thread, true)).flatMap(listFieldRecords);
+  return { workflow: definition.shape.name, id, tenant, sensitive: definition.sensitive, loadRecords };
+}
+
 async function executeOwned(
-  { records, definition }: RunSetup,
+  setup: RunSetup,
   record: RunRecord,
   options: ExecuteOptions,
   signal: AbortSignal | undefined,
 ): Promise<RunRecord> {
+  const { records, definition } = setup;
   const { store, leases, closing } = records.connection;
   const writer = new RunWriter(store, record);
   const halt = (): void => writer.halt();
   if (signal?.aborted || closing) halt();
   signal?.addEventListener("abort", halt);
-  const active = { writer, ended: executeRun(store.driver, definition, writer, options) };
+  const ended = traceRun(describeForTrace(setup, record), async () => {
+    await executeRun(store.driver, definition, writer, options);
+    return writer.record;
+  });
+  const active = { writer, ended };
   leases.active.set(record.thread, active);
   try {
-    await active.ended;
-    return writer.record;
+    return await ended;
   } catch (error) {
     if (!(error instanceof LeaseLost)) throw error;
     const now = await records.load(record.id);

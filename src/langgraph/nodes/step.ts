@@ -1,6 +1,7 @@
 import { slotNames } from "../../state/slots.js";
 import type { StepDefinition } from "../../steps/contract.js";
 import { runStep, stampOn } from "../../steps/run-step.js";
+import { traceStep } from "../../tracing/trace-step.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { isRanked } from "../../workflow/lifetimes.js";
 import type { StepShape } from "../../workflow/shape.js";
@@ -15,7 +16,8 @@ export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeB
   const contested = writes.filter((name) => isRanked(after, name));
   return async (call) => {
     const { scope } = call;
-    const performed = await runStep(step, { ...createExecution(definition, node.name, call), contested });
+    const execution = { ...createExecution(definition, node.name, call), contested };
+    const performed = await traceStep(step, execution, () => runStep(step, execution));
     const stamps: Stamps = {};
     for (const { name, optional } of node.writes) {
       const stale = scope.round !== undefined && !scope.stamp(name)?.step.startsWith(scope.round);
