@@ -2,7 +2,7 @@ import type { z } from "zod";
 import type { AnyTool } from "./agents/agent.js";
 import { type AgentOptions, agentStep } from "./agents/agent.js";
 import { type SummaryOptions, summaryStep } from "./agents/summary.js";
-import type { StateHandle } from "./define-workflow.js";
+import type { StateHandle, WorkflowTypes } from "./define-workflow.js";
 import type { StateAnnotation } from "./langgraph/annotation.js";
 import { createAnnotation } from "./langgraph/annotation.js";
 import { ENGINE } from "./langgraph/internals.js";
@@ -18,6 +18,8 @@ import { invokeStep } from "./steps/invoke.js";
 import type { SleepOptions } from "./steps/sleep.js";
 import { sleepStep } from "./steps/sleep.js";
 import { DEFINITION, type HandNode, type Step } from "./steps/step.js";
+import type { CallMaps } from "./workflow/call.js";
+import type { AnyWorkflow } from "./workflow/definition.js";
 import {
   type BranchOptions,
   createFlowItem,
@@ -33,7 +35,7 @@ type StepOf<F extends Fields, Given, Context, Name extends string, R, W, Refs> =
   Flat<ReadValues<F, Exclude<R | Refs, BuiltIn>> & Partial<ReadValues<F, Extract<R, BuiltIn>>>>,
   Picked<OutputsOf<F>, W>,
   Given,
-  { inputs: Inputs<F, R, Refs>; context: Context; writes: W }
+  { inputs: Inputs<F, R, Refs>; context: Context; writes: W; fields: F }
 >;
 type BuiltIn = Read<Record<never, never>>;
 
@@ -89,6 +91,17 @@ export interface State<F extends Fields = Fields, Given = unknown, Context = Giv
   repeat<const R extends Read<F> = never>(name: string, options: RepeatOptions<F, R>): FlowItem;
   /** Runs a flow once for each item of a list. */
   forEach(name: string, options: ForEachOptions<F>): FlowItem;
+  /** Runs another workflow as part of this run. It sees its input and nothing else. */
+  call<
+    Input,
+    Result,
+    Child extends Fields,
+    const I extends Record<string, string>,
+    const R extends Record<string, string>,
+  >(
+    name: string,
+    options: { workflow: AnyWorkflow & WorkflowTypes<Input, Result, Child> } & CallMaps<F, Child, Input, Result, I, R>,
+  ): FlowItem;
   /** The state for a hand-written graph: `new StateGraph(state.annotation)`. */
   readonly annotation: StateAnnotation<F>;
   /** A node for a hand-written graph that acts on any `"escalate"` or `"fail"` merge still open. */
@@ -119,7 +132,7 @@ export function defineState<F extends Fields, C extends z.ZodType = z.ZodUnknown
     (name: string, own: object): Step =>
       createStep(define(definition, name, (own ?? {}) as never));
   const item =
-    (kind: "branch" | "repeat" | "forEach") =>
+    (kind: "branch" | "repeat" | "forEach" | "call") =>
     (name: string, own: object): FlowItem =>
       createFlowItem({ kind, name, options: own ?? {} } as Element);
   const state: Record<Exclude<keyof State, symbol>, unknown> & StateHandle<F, unknown> = {
@@ -132,6 +145,7 @@ export function defineState<F extends Fields, C extends z.ZodType = z.ZodUnknown
     branch: item("branch"),
     repeat: item("repeat"),
     forEach: item("forEach"),
+    call: item("call"),
     annotation: createAnnotation(definition.fields),
     settle: settleNode(definition),
     [DEFINITION]: definition,

@@ -5,15 +5,16 @@ import { ANY, definitionProblems, type Rules } from "./options/check-options.js"
 import type { Fields } from "./state/field.js";
 import type { OutputsOf, Picked, SlotSpec, Supplied } from "./state/slots.js";
 import { type AnyRun, withBody } from "./steps/code.js";
-import type { Returned, Run, StateDefinition, StepDefinition } from "./steps/contract.js";
+import type { Returned, Run, StateDefinition } from "./steps/contract.js";
 import { DEFINITION, type Step } from "./steps/step.js";
 import { didYouMean } from "./text/wording.js";
 import { buildShape, type WorkflowSource } from "./workflow/build-shape.js";
 import { checkFlow } from "./workflow/check-flow.js";
 import type { WorkflowDefinition } from "./workflow/definition.js";
-import { findStampedFields, WORKFLOW } from "./workflow/definition.js";
-import type { Flow } from "./workflow/elements.js";
+import { findStampedFields, listDefinitions, WORKFLOW } from "./workflow/definition.js";
+import type { Flow, NamedElement } from "./workflow/elements.js";
 import { computeLifetimes } from "./workflow/lifetimes.js";
+import { callLimitProblems } from "./workflow/limits.js";
 
 declare const TYPES: unique symbol;
 
@@ -43,24 +44,49 @@ const OPTIONS: Rules<WorkflowOptions<Fields, unknown, never, never>> = {
   sample: ANY,
 };
 
-export interface Workflow<Input = unknown, Result = unknown, Context = unknown, F extends Fields = Fields> {
+/** What `state.call` needs to know of a workflow. */
+export interface WorkflowTypes<Input, Result, F extends Fields> {
+  /** Carries the types; it is never set. */
+  readonly [TYPES]?: { input: Input; result: Result; fields: F };
+}
+
+export interface Workflow<Input = unknown, Result = unknown, Context = unknown, F extends Fields = Fields>
+  extends WorkflowTypes<Input, Result, F> {
   readonly name: string;
   readonly sample: Input | undefined;
   /** The workflow as a LangGraph graph. */
   compile(options?: CompileOptions<Context>): WorkflowGraph<Input, Result, OutputsOf<F>>;
-  /** A workflow in which this step has another body, under the same contract. */
-  replace<In, StepContext, W, Output extends Returned<F, W>>(
-    step: Step<string, never, unknown, never, { inputs: In; context: StepContext; writes: W }>,
+  /** A workflow in which this step has another body, under the same contract. It may be a step of a called workflow. */
+  replace<In, StepContext, W, StepFields extends Fields, Output extends Returned<StepFields, W>>(
+    step: Step<string, never, unknown, never, { inputs: In; context: StepContext; writes: W; fields: StepFields }>,
     run: Run<NoInfer<In>, NoInfer<StepContext>, NoInfer<W>, Output>,
   ): Workflow<Input, Result, Context, F>;
   readonly [WORKFLOW]: WorkflowDefinition;
+}
+
+/** The elements that change with a step's body: the step, and each call whose workflow has it. */
+function swapBody(definition: WorkflowDefinition, step: Step, run: AnyRun): NamedElement[] {
+  // A caller and the workflows that it calls may each have another step of this name.
+  const isSame = ({ options }: NamedElement): boolean => options === step?.[DEFINITION]?.options;
+  const holds = (root: WorkflowDefinition): boolean =>
+    listDefinitions(root).some(({ elements }) => [...elements.values()].some(isSame));
+  const isMeant = holds(definition) ? isSame : ({ name }: NamedElement): boolean => name === step?.name;
+  return [...definition.elements.values()].flatMap((element): NamedElement[] => {
+    if ("writes" in element) return isMeant(element) ? [withBody(element, run)] : [];
+    if (element.kind !== "call" || !holds(element.options.workflow[WORKFLOW])) return [];
+    const workflow = (element.options.workflow as Workflow).replace(step as never, run as never);
+    return [{ ...element, options: { ...element.options, workflow } }];
+  });
 }
 
 function define(source: WorkflowSource, state: StateDefinition, sample: unknown, earlier: Problem[] = []): Workflow {
   const subject = `Workflow "${source.name}"`;
   const { problems, ...built } = buildShape(source);
   const all = new Map(
-    [...earlier, ...problems, ...checkFlow(built.shape)].map((problem) => [problem.message, problem]),
+    [...earlier, ...problems, ...checkFlow(built.shape), ...callLimitProblems(built.shape)].map((problem) => [
+      problem.message,
+      problem,
+    ]),
   );
   if (all.size > 0) throw new DefinitionError(subject, [...all.values()]);
 
@@ -76,17 +102,15 @@ function define(source: WorkflowSource, state: StateDefinition, sample: unknown,
     sample,
     compile: (options = {}) => compileWorkflow(defined, definition, options) as never,
     replace: (step, run) => {
-      const current = definition.elements.get(step?.name);
-      if (!current || !("writes" in current)) {
+      const swapped = swapBody(definition, step, run as AnyRun);
+      if (swapped.length === 0) {
         const fix = `Pass one of the steps in its flow.${didYouMean(String(step?.name), definition.elements.keys())}`;
         throw new DefinitionError(subject, [
           { code: "invalid_option", step: step?.name, message: `It has no step "${step?.name}" to replace.`, fix },
         ]);
       }
-      const replaced = new Map<string, StepDefinition>([
-        ...source.replaced,
-        [step.name, withBody(current, run as AnyRun)],
-      ]);
+      const replaced = new Map(source.replaced);
+      for (const element of swapped) replaced.set(element.name, element);
       return define({ ...source, replaced }, state, sample);
     },
     [WORKFLOW]: definition,

@@ -1,6 +1,14 @@
 import { hashText } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
-import type { ErrorEntry, MergeEntry, ModelEntry, RouteEntry, StepEntry, ToolEntry } from "../steps/recorder.js";
+import type {
+  CallEntry,
+  ErrorEntry,
+  MergeEntry,
+  ModelEntry,
+  RouteEntry,
+  StepEntry,
+  ToolEntry,
+} from "../steps/recorder.js";
 import { type AuditRange, readAudit } from "../storage/audit-rows.js";
 import type { Driver } from "../storage/driver.js";
 import type { AnswerEntry, DeadlineEntry, EventEntry } from "../waits/entries.js";
@@ -36,6 +44,7 @@ export type Entry =
   | ToolEntry
   | MergeEntry
   | RouteEntry
+  | CallEntry
   | AnswerEntry
   | DeadlineEntry
   | EventEntry

@@ -74,6 +74,9 @@ export class History {
       case "merge":
         this.#addNotes(entry);
         break;
+      case "call":
+        fold.positions.set(entry.step, { choice: "begun" });
+        break;
       case "route":
         fold.positions.set(entry.step, {
           choice: entry.choice,

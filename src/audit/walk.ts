@@ -1,7 +1,13 @@
 // The one walk that lays a history over a flow. Progress, the deploy check and the trace all read what it gives.
 
-import { formatPrefix, listLoops } from "../workflow/paths.js";
-import { type FlowShape, type ForEachShape, listNodes, type NodeShape, type RepeatShape } from "../workflow/shape.js";
+import { findCallPrefix, formatPrefix, listLoops } from "../workflow/paths.js";
+import {
+  type FlowShape,
+  type ForEachShape,
+  listQualifiedSteps,
+  type NodeShape,
+  type RepeatShape,
+} from "../workflow/shape.js";
 import type { AuditEntry } from "./entries.js";
 
 /** How far the run has got at one path. */
@@ -36,11 +42,14 @@ export interface Stretch {
   remaining: string[];
 }
 
-/** A case or a round works on the state around it. A branch or an item works on a state of its own, until the join. */
+/**
+ * A case or a round works on the state around it. A branch or an item works on a state of its own, until the join.
+ * A called workflow has other fields altogether.
+ */
 export type Part = Stretch & {
   /** The fields that it starts without. */
   cleared?: string[];
-} & ({ kind: "case" | "branch"; key: string } | { kind: "round" | "item"; key: number });
+} & ({ kind: "case" | "branch" | "call"; key: string } | { kind: "round" | "item"; key: number });
 
 export class Walk {
   /** The paths whose positions the walk has looked up. */
@@ -109,8 +118,15 @@ export class Walk {
         const begun = [...(this.#begun.get(path) ?? [])].sort((a, b) => a - b);
         const parts = begun.map((index) => this.followItem(node, path, index));
         // The steps of unfinished items go by their names alone.
-        const steps = choice ? [] : listNodes(node.flow).filter(({ type }) => type === "step");
-        return { ...pass, parts, ended: !!choice, remaining: steps.map(({ name }) => name) };
+        const steps = choice ? [] : listQualifiedSteps(node.flow, findCallPrefix(path));
+        return { ...pass, parts, ended: !!choice, remaining: steps.map(([name]) => name) };
+      }
+      case "call": {
+        const part: Part = { kind: "call", key: node.name, ...this.follow(node.workflow.flow, `${path}/`) };
+        const [begun, ended] = [choice !== undefined, choice === "done"];
+        const arrived = begun ? part.ended : pass.arrived;
+        const parts = begun ? [part] : [];
+        return { ...pass, parts, arrived, ended, choice: ended ? choice : undefined, remaining: part.remaining };
       }
     }
   }

@@ -13,6 +13,7 @@ import { PREVIOUS_OUTPUTS } from "../workflow/lifetimes.js";
 import { type FlowShape, findWriters, type NodeShape } from "../workflow/shape.js";
 import { ChannelSchema, listChannel, ValueChannel, valueChannel } from "./channels.js";
 import { type NodeFunction, skipStart, streamline } from "./internals.js";
+import { adaptChild, CALL_INPUT, callInputNode, callNode } from "./nodes/call.js";
 import { forEachNode } from "./nodes/for-each.js";
 import { joinNode, parallelBranchNode, type Subgraph } from "./nodes/parallel.js";
 import { branchNode, clearNode, type Routes, repeatNode } from "./nodes/routing.js";
@@ -53,11 +54,12 @@ function addNodesAndEdges(
   builder: Builder,
   channels: Channels,
   whole: FlowShape,
+  takeInput?: NodeBody,
 ): Map<string, NodeFunction> {
   const functions = new Map<string, NodeFunction>();
   const add = (
     name: string,
-    owner: NodeShape,
+    owner: Pick<NodeShape, "name">,
     loops: string[],
     work: NodeBody,
     { reads, graph, ways }: { reads?: Slot[]; graph?: Subgraph; ways?: Routes },
@@ -113,6 +115,13 @@ function addNodesAndEdges(
         link(node.node, next);
         return;
       }
+      case "call": {
+        const child = adaptChild(definition, node);
+        const graph = buildSubgraph(child, child.shape.flow, node.node, callInputNode(definition, node, child));
+        add(node.node, node, loops, callNode(definition, node, child, graph), { reads: node.reads, graph });
+        link(node.node, next);
+        return;
+      }
       case "branch": {
         const ways = Object.fromEntries(Object.entries(node.cases).map(([name, flow]) => [name, entry(flow, next)]));
         add(node.node, node, loops, branchNode(definition, node, ways), { reads: node.reads, ways });
@@ -136,7 +145,11 @@ function addNodesAndEdges(
   }
 
   addFlow(whole, [END], []);
-  link(START, entry(whole, [END]));
+  if (takeInput) {
+    add(CALL_INPUT, { name: CALL_INPUT }, [], takeInput, { reads: [] });
+    link(START, [CALL_INPUT]);
+  }
+  link(takeInput ? CALL_INPUT : START, entry(whole, [END]));
   return functions;
 }
 
@@ -155,9 +168,10 @@ function compile(
   name: string,
   channels: Channels,
   schemas: Record<string, ChannelSchema>,
+  takeInput?: NodeBody,
 ): AnyGraph {
   const builder = new StateGraph(schemas as never) as unknown as Builder;
-  const functions = addNodesAndEdges(definition, builder, channels, flow);
+  const functions = addNodesAndEdges(definition, builder, channels, flow, takeInput);
   const graph = builder.compile({ name }) as unknown as AnyGraph;
   streamline(graph, functions);
   graph.streamChannels = Object.keys(channels).filter(
@@ -166,11 +180,12 @@ function compile(
   return graph;
 }
 
-function buildSubgraph(definition: WorkflowDefinition, flow: FlowShape, name: string): Subgraph {
-  const fields = [...findWriters(definition.shape, flow).keys()];
+/** For a branch or an item; or, with `takeInput`, for a called workflow. */
+function buildSubgraph(definition: WorkflowDefinition, flow: FlowShape, name: string, takeInput?: NodeBody): Subgraph {
+  const fields = takeInput ? Object.keys(definition.fields) : [...findWriters(definition.shape, flow).keys()];
   const channels = createChannels(fields, false);
   const state = new ChannelSchema(channels, describeState(definition, optionalSlots(fields)));
-  const graph = compile(definition, flow, name, channels, { state, input: state });
+  const graph = compile(definition, flow, name, channels, { state, input: state }, takeInput);
   skipStart(graph);
   return graph as unknown as Subgraph;
 }

@@ -5,10 +5,9 @@ import { listFieldRecords } from "../audit/field-records.js";
 import { BatonError } from "../errors.js";
 import type { Model } from "../models/choose.js";
 import type { Values } from "../serialization/copy.js";
-import { parseContext } from "../steps/runtime.js";
 import type { Transition } from "../storage/run-store.js";
 import { type TracedRun, traceRun } from "../tracing/trace-run.js";
-import type { WorkflowDefinition } from "../workflow/definition.js";
+import { parseContexts, type WorkflowDefinition } from "../workflow/definition.js";
 import type { ExecuteOptions } from "./execute-run.js";
 import { executeRun } from "./execute-run.js";
 import type { Listener } from "./recorder.js";
@@ -86,8 +85,8 @@ async function executeOwned(
 export async function ownRun(setup: RunSetup, call: WorkerCall, take: Take, fresh?: Values): Promise<RunRecord> {
   const { signal, onEvent, wait = true, drain } = call;
   if (!wait) return take({ status: "queued", owner: null });
-  const context = await parseContext(setup.definition.contextSchema, setup.context);
-  const options = { model: setup.model, context, drain, onEvent };
+  const contexts = await parseContexts(setup.definition, setup.context);
+  const options = { model: setup.model, ...contexts, drain, onEvent };
   return setup.records.connection.leases.hold(async (owner) => {
     let record = await take({ status: "running", owner });
     // The owner keeps a run that would have paused, if an answer, an event or a time has come meanwhile.

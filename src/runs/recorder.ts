@@ -7,10 +7,11 @@ import { outsideGraph } from "../langgraph/internals.js";
 import { fingerprint } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
 import type { Progress, ProgressStore } from "../steps/progress.js";
-import type { MergeEntry, Recorder, RouteEntry, StepEntry } from "../steps/recorder.js";
+import type { Recorder, StagedEntry } from "../steps/recorder.js";
 import { recordError } from "../steps/runtime.js";
 import { loadProgress } from "../storage/progress-rows.js";
 import type { Waits } from "../waits/wait.js";
+import { qualifyName } from "../workflow/paths.js";
 import { describeRepeat } from "./effects.js";
 import { type Reuse, STEM_LENGTH } from "./reuse.js";
 import type { RunEvent } from "./run.js";
@@ -74,7 +75,7 @@ export class RunRecorder implements Recorder {
     this.#history.add(entry);
   }
 
-  stage(taskId: string, entry: StepEntry | MergeEntry | RouteEntry): void {
+  stage(taskId: string, entry: StagedEntry): void {
     this.#staged.set(taskId, [...(this.#staged.get(taskId) ?? []), entry]);
   }
 
@@ -126,22 +127,23 @@ export class RunRecorder implements Recorder {
     this.#waits.forget(path);
   }
 
-  reusable(name: string, path: string, version: string, inputs: Values): ReturnType<Recorder["reusable"]> {
-    const result = this.#reuse?.take(name, path, version, inputs);
+  reusable(path: string, version: string, inputs: Values): ReturnType<Recorder["reusable"]> {
+    const result = this.#reuse?.take(qualifyName(path), path, version, inputs);
     if (result?.idempotencyKey) this.#keys.set(path, result.idempotencyKey);
     return result;
   }
 
-  async inherit(name: string, path: string, given: object, progress: Progress): Promise<void> {
-    if (!this.#reuse?.concerns(name) || (await progress.load()).length > 0) return;
-    const key = this.keyFor(name, path, given);
+  async inherit(path: string, given: object, progress: Progress): Promise<void> {
+    if (!this.#reuse?.concerns(qualifyName(path)) || (await progress.load()).length > 0) return;
+    const key = this.keyFor(path, given);
     const records = this.#reuse.findProgress(key);
     for (const record of records ?? []) progress.add(record);
     const repeated = !records && this.#reuse.findRepeat(path, key);
     if (repeated) throw recordError({ recorder: this }, new StepError("step_failed", path, describeRepeat(repeated)));
   }
 
-  keyFor(name: string, path: string, given: object): string {
+  keyFor(path: string, given: object): string {
+    const name = qualifyName(path);
     const { state, thread } = this.#writer.record;
     const saltOf = (step: string): string | undefined => state.salts.find(([salted]) => salted === step)?.[1];
     const stem = fingerprint([state.seed, name, saltOf(name), given]).slice(0, STEM_LENGTH);

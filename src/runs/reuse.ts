@@ -5,7 +5,7 @@ import { fingerprint } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
 import type { StepEntry } from "../steps/recorder.js";
 import type { Driver } from "../storage/driver.js";
-import { nameInPath } from "../workflow/shape.js";
+import { qualifyName } from "../workflow/paths.js";
 import { type Effect, isForced, listEffects } from "./effects.js";
 import type { RunRecord } from "./run.js";
 import { type SavedLoop, selectLoops } from "./saved-loops.js";
@@ -65,19 +65,19 @@ export class Reuse {
       if (forced.includes(path)) continue;
       const version = entry.kind === "step" ? entry.version : undefined;
       if (entry.kind === "step" && version && !taken.has(entry.seq))
-        shelve(this.#results, labelResult(nameInPath(path), version, { ...entry.input, ...entry.refs }), path, entry);
+        shelve(this.#results, labelResult(qualifyName(path), version, { ...entry.input, ...entry.refs }), path, entry);
       if (!key || taken.has(key)) continue;
       if (version) this.#unfinished.get(key.slice(0, STEM_LENGTH))?.delete(path);
       shelve(version ? this.#finished : this.#unfinished, key.slice(0, STEM_LENGTH), path, key);
     }
     for (const { step, key, records } of loops.filter((loop) => !isForced(loop, forced))) {
-      this.#names.add(nameInPath(step));
+      this.#names.add(qualifyName(step));
       this.#spent.add(key);
       this.#loops.set(key, records);
       if (!taken.has(key)) shelve(this.#unfinished, key.slice(0, STEM_LENGTH), step, key);
     }
     for (const effect of effects.filter((each) => !isForced(each, forced))) {
-      this.#names.add(nameInPath(effect.step));
+      this.#names.add(qualifyName(effect.step));
       this.#effects.set(effect.step, effect).set(effect.key ?? effect.step, effect);
     }
   }

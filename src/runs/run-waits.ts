@@ -3,8 +3,8 @@ import { createHash } from "node:crypto";
 import { hasOpenItem, type StoredWait } from "../storage/waits/wait-rows.js";
 import { buildAnswerSchema } from "../waits/questions.js";
 import { DUE, type Outcome, type WaitRequest, type Waits } from "../waits/wait.js";
-import type { WorkflowDefinition } from "../workflow/definition.js";
-import { createRanker, listLoops } from "../workflow/paths.js";
+import { getAnswerRules, type WorkflowDefinition } from "../workflow/definition.js";
+import { createRanker, listLoops, qualifyName } from "../workflow/paths.js";
 import type { RunWriter } from "./run-writer.js";
 
 export class RunWaits {
@@ -54,10 +54,12 @@ export class RunWaits {
     this.#rank ??= createRanker(this.#definition.shape);
     this.#writer.addWait({
       ...wait,
+      // Two calls to one workflow each wait for events of their own.
+      ...(wait.event && { event: { ...wait.event, name: qualifyName(wait.step) } }),
       id: id.slice(0, 32),
       askedAt,
       ...(due && { dueAt: due(askedAt) }),
-      schema: buildAnswerSchema(this.#definition.fields, wait),
+      schema: buildAnswerSchema(getAnswerRules(this.#definition, wait.step).fields, wait),
       rank: this.#rank(wait.step),
     });
     this.#writer.flushSoon();

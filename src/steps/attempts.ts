@@ -128,7 +128,7 @@ export async function runAttempts(
         // Made on demand, since it hashes every input.
         get idempotencyKey(): string {
           metadata.idempotencyKey ??=
-            runtime.recorder?.keyFor(step.name, path, given) ?? fingerprint([execution.seed, path, given]);
+            runtime.recorder?.keyFor(path, given) ?? fingerprint([execution.seed, path, given]);
           return metadata.idempotencyKey;
         },
         context: runtime.context,

@@ -3,7 +3,7 @@
 import type { Waits } from "../waits/wait.js";
 import type { Handoff } from "./handoff.js";
 import type { Progress } from "./progress.js";
-import type { MergeEntry, RouteEntry, StepEntry } from "./recorder.js";
+import type { StagedEntry, StepEntry } from "./recorder.js";
 
 export interface Engine {
   /** Runs a user's code where it can reach neither the graph nor its state. */
@@ -20,7 +20,7 @@ export interface Task {
   waits: Waits;
   progress: Progress;
   /** Records something that is true only once this task's writes are stored, and is stored with them. */
-  stage(entry: StepEntry | MergeEntry | RouteEntry): void;
+  stage(entry: StagedEntry): void;
   /** Keeps a result that awaits review, so that the step's body does not run again. */
   saveDraft(draft: Handoff, entry: StepEntry): Promise<void>;
   loadDraft(): Promise<Handoff | undefined>;

@@ -89,14 +89,23 @@ export interface MergeEntry {
   openIssues?: OpenIssue[];
 }
 
-/** The way a `branch`, a `repeat` or a `forEach` went. */
+/** A called workflow has begun. A `route` entry ends it. */
+export interface CallEntry {
+  kind: "call";
+  step: string;
+  workflow: string;
+  /** By the called workflow's own fields, as it parsed them. */
+  input: Values;
+}
+
+/** The way a `branch`, a `repeat`, a `forEach` or a call went. */
 export interface RouteEntry {
   kind: "route";
   step: string;
-  /** A branch's case; `"again"` or `"done"` after a round; `"done"` after all items. */
+  /** A branch's case; `"again"` or `"done"` after a round; `"done"` after all items or a call. */
   choice: string;
   input?: Values;
-  /** What a `forEach` collected. */
+  /** What a `forEach` collected, or a call wrote. */
   output?: Values;
   items?: number;
 }
@@ -120,6 +129,8 @@ export interface ErrorEntry {
   claims?: Claim[];
 }
 
+export type StagedEntry = StepEntry | MergeEntry | RouteEntry | CallEntry;
+
 export interface Recorder {
   started(path: string): void;
   /** The step stopped short of a result. One that has a result ends when its entry is stored. */
@@ -127,7 +138,7 @@ export interface Recorder {
   /** Something that happened, whether or not its step goes on to finish. */
   note(entry: ModelEntry | ToolEntry | ErrorEntry): void;
   /** Something that is true only once this task's writes are stored, and is stored with them. */
-  stage(taskId: string, entry: StepEntry | MergeEntry | RouteEntry): void;
+  stage(taskId: string, entry: StagedEntry): void;
   waitsAt(path: string): Waits;
   progressAt(path: string): ProgressStore;
   /** Removes the step's progress and open waits once this task's writes are stored, and together with them. */
@@ -135,11 +146,11 @@ export interface Recorder {
   /** For a `forEach` that has paused before and must again: the only items that can go on. */
   findAnsweredItems(path: string): Promise<number[] | undefined>;
   /** An earlier run's result for the same version and inputs. */
-  reusable(name: string, path: string, version: string, inputs: Values): (StepEntry & { seq: number }) | undefined;
+  reusable(path: string, version: string, inputs: Values): (StepEntry & { seq: number }) | undefined;
   /** Before a rerun's step runs: gives it the progress of the same work, or throws if it would repeat an effect. */
-  inherit(name: string, path: string, given: object, progress: Progress): Promise<void>;
+  inherit(path: string, given: object, progress: Progress): Promise<void>;
   /** This execution's idempotency key. */
-  keyFor(name: string, path: string, given: object): string;
+  keyFor(path: string, given: object): string;
   /** A number higher than any given before in this run, whatever the clock does. */
   tick(): number;
 }

@@ -62,12 +62,12 @@ async function getHandoff(step: StepDefinition, execution: NodeExecution, given:
   const version = given.variant === undefined ? stepVersion(step) : fingerprint([stepVersion(step), given.variant]);
   const earlier = step.replaced
     ? undefined
-    : recorder?.reusable(step.name, execution.path, version, { ...given.values, ...given.refs });
+    : recorder?.reusable(execution.path, version, { ...given.values, ...given.refs });
   // What the rules wrote is no answer to a run that now has a model.
   const { model } = step.options as { model?: Model };
   const outdated =
     earlier?.executor === "offline" && typeof (await chooseModel(model, execution.runtime.model)) === "object";
-  if (!earlier || outdated) await recorder?.inherit(step.name, execution.path, given, execution.task.progress);
+  if (!earlier || outdated) await recorder?.inherit(execution.path, given, execution.task.progress);
   const { handoff, metadata, error } =
     earlier && !outdated ? reuseResult(earlier, execution) : await runAttempts(step, step.body, execution, given);
   if (error) throw error;

@@ -17,6 +17,8 @@ export interface Runtime {
   runId?: string | undefined;
   model?: Model | undefined;
   context: unknown;
+  /** The context of each workflow that may be called, by the schema that parsed it. */
+  contexts?: ReadonlyMap<z.ZodType | undefined, unknown>;
   /** Interrupts the steps that are running. */
   signal?: AbortSignal | undefined;
   /** Lets running steps finish, and starts no more. */

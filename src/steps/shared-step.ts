@@ -23,7 +23,7 @@ function listDiffering(slots: Slot[], own: Fields, host: Fields): [name: string,
 }
 
 /** Whether no value can fit both. What JSON Schema cannot tell is left to the run. */
-function areDisjoint(one: JsonSchema, other: JsonSchema): boolean {
+export function areDisjoint(one: JsonSchema, other: JsonSchema): boolean {
   for (const [union, rest] of [[one, other] as const, [other, one] as const]) {
     const members = (union.anyOf ?? union.oneOf) as JsonSchema[] | undefined;
     if (members) return members.every((member) => areDisjoint(member, rest));

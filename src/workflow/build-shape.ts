@@ -14,7 +14,8 @@ import { invalidOption, nameProblems, optionProblems, stepProblems, unknownField
 import { adoptStep, sharedStepProblems } from "../steps/shared-step.js";
 import { DEFINITION } from "../steps/step.js";
 import { describeType } from "../text/wording.js";
-import type { WorkflowDefinition } from "./definition.js";
+import { buildCallShape, callProblems } from "./check-call.js";
+import { WORKFLOW, type WorkflowDefinition } from "./definition.js";
 import {
   BRANCH_OPTIONS,
   type Element,
@@ -32,11 +33,11 @@ export interface WorkflowSource {
   input: readonly string[];
   result: readonly string[];
   flow: Flow;
-  /** Steps whose bodies were swapped, by name. */
-  replaced: ReadonlyMap<string, StepDefinition>;
+  /** Steps whose bodies were swapped, and calls to workflows in which one was, by name. */
+  replaced: ReadonlyMap<string, NamedElement>;
 }
 
-export type BuiltShape = Pick<WorkflowDefinition, "shape" | "fields" | "elements" | "sensitive">;
+export type BuiltShape = Pick<WorkflowDefinition, "shape" | "fields" | "elements" | "children" | "sensitive">;
 
 function elementProblems(element: NamedElement, fields: Fields, sensitive: SensitiveFields): Problem[] {
   const { name } = element;
@@ -70,6 +71,8 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
         ]),
       ];
     }
+    case "call":
+      return callProblems(element, { fields, sensitive });
     default:
       return [...stepProblems(element, fields, sensitive), ...sharedStepProblems(element, fields)];
   }
@@ -124,6 +127,7 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
   const problems: Problem[] = [];
   const originals = new Map<string, NamedElement>();
   const elements = new Map<string, NamedElement>();
+  const children = new Map<string, WorkflowDefinition>();
   const taken = new Set<string>();
 
   // The engine refuses a node that is named like a channel.
@@ -178,6 +182,9 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
           },
         ];
       }
+      case "call":
+        children.set(name, element.options.workflow?.[WORKFLOW]);
+        return [buildCallShape(element, named.node)];
       default: {
         const tolerant = element.options.onError === "continue";
         const writes = (original as StepDefinition).writes.map(({ name, optional }) => ({
@@ -222,5 +229,12 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
     ...[...elements.values()].flatMap((element) => elementProblems(element, fields, sensitive)),
   );
   const shapes = mapValues(fields, (field, name) => fieldShape(field, sensitive.has(name)));
-  return { shape: { name: source.name, fields: shapes, input, result, flow }, fields, elements, sensitive, problems };
+  return {
+    shape: { name: source.name, fields: shapes, input, result, flow },
+    fields,
+    elements,
+    children,
+    sensitive,
+    problems,
+  };
 }

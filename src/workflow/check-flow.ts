@@ -135,7 +135,7 @@ class Checker {
     if (node.type === "repeat") return this.#repeat(node, known, around);
     if (node.type === "forEach") return this.#forEach(node, known, around);
     for (const slot of node.reads) this.read(node.name, slot, known, around);
-    if (node.type === "step") {
+    if ("writes" in node) {
       for (const slot of node.writes) this.write(node.name, slot, known, around);
       return known;
     }

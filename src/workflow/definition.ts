@@ -6,10 +6,12 @@ import type { Fields } from "../state/field.js";
 import type { SensitiveFields } from "../state/sensitive.js";
 import { slotNames } from "../state/slots.js";
 import type { StepDefinition } from "../steps/contract.js";
+import { parseContext, type Runtime } from "../steps/runtime.js";
 import { describeType } from "../text/wording.js";
 import type { AnswerRules } from "../waits/questions.js";
 import type { NamedElement } from "./elements.js";
 import type { Lifetimes } from "./lifetimes.js";
+import { listCalls } from "./paths.js";
 import { listNodes, nameInPath, type Shape } from "./shape.js";
 
 export interface WorkflowDefinition {
@@ -17,6 +19,8 @@ export interface WorkflowDefinition {
   fields: Fields;
   /** The steps, branches and loops as they were written, by name. */
   elements: Map<string, NamedElement>;
+  /** The workflows that it calls, by the name of the call. */
+  children: Map<string, WorkflowDefinition>;
   sensitive: SensitiveFields;
   lifetimes: Lifetimes;
   /** Fields whose writer must be remembered: those that merge, and those that a round may clear. */
@@ -47,20 +51,41 @@ export function getDefinition(workflow: AnyWorkflow): WorkflowDefinition {
 
 export function findStampedFields({ flow, fields }: Shape): Set<string> {
   const inLoops = listNodes(flow).flatMap((node) => (node.type === "repeat" ? listNodes(node.flow) : []));
-  const clearable = inLoops.flatMap((node) =>
-    node.type === "step" ? node.writes.filter((slot) => slot.optional) : [],
-  );
+  const clearable = inLoops.flatMap((node) => ("writes" in node ? node.writes.filter((slot) => slot.optional) : []));
   const cleared = listNodes(flow).flatMap((node) => (node.type === "repeat" && node.clear?.fields) || []);
   return new Set([...slotNames(clearable), ...cleared, ...Object.keys(fields).filter((name) => fields[name]?.merge)]);
 }
 
+/** The workflow whose fields, steps and context hold at a path: the one that is called there, or else `root`. */
+export function findDefinition(root: WorkflowDefinition, path: string): WorkflowDefinition | undefined {
+  return listCalls(path).reduce<WorkflowDefinition | undefined>((parent, call) => parent?.children.get(call), root);
+}
+
+/** A workflow and all that it calls, each once. */
+export function listDefinitions(root: WorkflowDefinition): WorkflowDefinition[] {
+  const found = new Set([root]);
+  for (const { children } of found) for (const child of children.values()) found.add(child);
+  return [...found];
+}
+
 /** The step at a path, unless that is a join's or a loop's. */
-export function findStep({ elements }: WorkflowDefinition, path: string): StepDefinition | undefined {
-  const element = elements.get(nameInPath(path));
+export function findStep(root: WorkflowDefinition, path: string): StepDefinition | undefined {
+  const element = findDefinition(root, path)?.elements.get(nameInPath(path));
   return element && "writes" in element ? element : undefined;
 }
 
 export function getAnswerRules(definition: WorkflowDefinition, path: string): AnswerRules {
   const { by, checkArgs } = findStep(definition, path) ?? {};
-  return { fields: definition.fields, by, checkArgs };
+  return { fields: findDefinition(definition, path)?.fields ?? {}, by, checkArgs };
+}
+
+/** Parses what the caller gave for each workflow by its own schema, so that a fault shows before anything runs. */
+export async function parseContexts(
+  root: WorkflowDefinition,
+  given: unknown,
+): Promise<Pick<Runtime, "context" | "contexts">> {
+  const contexts = new Map<z.ZodType | undefined, unknown>();
+  for (const { contextSchema } of listDefinitions(root))
+    if (!contexts.has(contextSchema)) contexts.set(contextSchema, await parseContext(contextSchema, given));
+  return { context: contexts.get(root.contextSchema), contexts };
 }

@@ -8,6 +8,7 @@ import type { OutputsOf, SlotSpec } from "../state/slots.js";
 import type { ReadValues, StepDefinition } from "../steps/contract.js";
 import { DEFINITION } from "../steps/step.js";
 import { ROLE } from "../waits/wait.js";
+import type { CallElement } from "./call.js";
 
 export interface FlowItem {
   readonly [DEFINITION]: Element;
@@ -104,7 +105,7 @@ export type ForEachElement = {
   name: string;
   options: { over: string; as: string; flow: Flow | FlowItem; collect?: Record<string, string>; concurrency?: number };
 };
-export type NamedElement = StepDefinition | BranchElement | RepeatElement | ForEachElement;
+export type NamedElement = StepDefinition | BranchElement | RepeatElement | ForEachElement | CallElement;
 export type Element = NamedElement | { kind: "parallel"; branches: Flow };
 
 export function createFlowItem(element: Element): FlowItem {

@@ -56,7 +56,8 @@ function without(live: Live, overwritten: string[]): string[] {
   return [...live].filter((name) => !overwritten.includes(unmarked(name)));
 }
 
-export function computeLifetimes(shape: Shape): Lifetimes {
+/** `rankedResults` are the results that a caller goes on to rank by confidence. */
+export function computeLifetimes(shape: Shape, rankedResults: string[] = []): Lifetimes {
   const table = new Map<NodeShape, Lifetime>();
 
   /** What a branch or an item reads from the state around it. */
@@ -79,6 +80,7 @@ export function computeLifetimes(shape: Shape): Lifetimes {
     const through = (): string[] => without(after, alwaysWritten([node]));
     switch (node.type) {
       case "step":
+      case "call":
         return { before: new Set([...through(), ...slotNames(node.reads)]) };
       case "branch":
         return {
@@ -111,7 +113,10 @@ export function computeLifetimes(shape: Shape): Lifetimes {
     }, end);
   }
 
-  const start = walk(shape.flow, new Set(slotNames(shape.result)));
+  const start = walk(
+    shape.flow,
+    new Set([...slotNames(shape.result), ...rankedResults.map((field) => `rank:${field}`)]),
+  );
   const of = (node: NodeShape): Lifetime => table.get(node) as Lifetime;
   return { start, of, entering: (flow, after) => (flow[0] ? of(flow[0]).before : after) };
 }

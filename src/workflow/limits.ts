@@ -1,6 +1,8 @@
+import type { Problem } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
 import { counted } from "../text/wording.js";
-import { findWriters, listNodes, type Shape } from "./shape.js";
+import { listCalls } from "./paths.js";
+import { findWriters, listNodes, listWorkflows, type Shape } from "./shape.js";
 
 /** A `forEach` over more fails its run, which stays there to be read and rerun. */
 export const MAX_ITEMS = 100_000;
@@ -17,4 +19,20 @@ export function findOversizedLists(shape: Shape, input: Values): string[] {
     const limit = `the limit for "${loop?.name}" is ${counted(MAX_ITEMS, "item")}`;
     return loop ? [`"${name}" has ${counted(count, "item")}, and ${limit}. Split them among several runs.`] : [];
   });
+}
+
+const MAX_CALL_DEPTH = 16;
+/** A run stores the shape of each call's workflow, and calls that each make two would double that at every level. */
+const MAX_CALLS = 1000;
+
+export function callLimitProblems(shape: Shape): Problem[] {
+  const prefixes = listWorkflows(shape).map(([prefix]) => prefix);
+  const deep = prefixes.map(listCalls).find(({ length }) => length > MAX_CALL_DEPTH);
+  if (deep) {
+    const message = `Calls nest ${deep.length} deep at "${deep.join("/")}", and the limit is ${MAX_CALL_DEPTH}.`;
+    return [{ code: "invalid_option", step: deep[0], message, fix: "Call the inner workflows from an outer one." }];
+  }
+  if (prefixes.length - 1 <= MAX_CALLS) return [];
+  const message = `It has ${counted(prefixes.length - 1, "call")}, with those of the workflows that it calls, and the limit is ${counted(MAX_CALLS, "call")}.`;
+  return [{ code: "invalid_option", message, fix: "Put a call that is made many times in a forEach or a repeat." }];
 }

@@ -1,6 +1,5 @@
 // A path names one execution of a node, such as `perVendor[3]/extract`. Only this file takes paths apart.
-import type { Shape } from "./shape.js";
-import { listNodes } from "./shape.js";
+import { listNodes, listQualifiedNodes, type NodeShape, nameInPath, type Shape } from "./shape.js";
 
 export interface Segment {
   name: string;
@@ -30,12 +29,47 @@ export function listLoops(path: string): [loop: string, index: number, rest: str
 /** What the paths within one round or item start with. */
 export const formatPrefix = (loop: string, index: number): string => `${loop}[${index}]/`;
 
+/** A path without its loops, which names one node of a workflow: `"each[3]/kyc/checkId"` gives `"kyc/checkId"`. */
+export function qualifyName(path: string): string {
+  return path.replace(/(?<=^|\/)[^/[]*\[\d+\]\//g, "");
+}
+
+/** Names the workflow that a path is in: `"each[3]/kyc/checkId"` gives `"kyc/"`, and a path outside any call `""`. */
+export function findCallPrefix(path: string): string {
+  return qualifyName(path.slice(0, path.lastIndexOf("/") + 1));
+}
+
+/** The names of the calls around a path, outermost first. */
+export const listCalls = (path: string): string[] => findCallPrefix(path).split("/").slice(0, -1);
+
+/** The workflow whose fields and names hold at a path. */
+export function findShape(root: Shape, path: string): Shape | undefined {
+  return listCalls(path).reduce<Shape | undefined>((shape, call) => {
+    const node = listNodes(shape?.flow ?? []).find(({ name }) => name === call);
+    return node?.type === "call" ? node.workflow : undefined;
+  }, root);
+}
+
+export function findNode(root: Shape, path: string): NodeShape | undefined {
+  return listNodes(findShape(root, path)?.flow ?? []).find(({ name }) => name === nameInPath(path));
+}
+
+/** The qualified names that a caller may mean: the one given in full, or else all that end with it. */
+export function matchNames(names: string[], wanted: string): string[] {
+  return names.includes(wanted) ? [wanted] : [...new Set(names.filter((name) => name.endsWith(`/${wanted}`)))];
+}
+
 /** Gives a text for each path that sorts in the order of the flow, and then of the rounds or items. */
 export function createRanker({ flow }: Shape): (path: string) => string {
-  const names = listNodes(flow).map(({ name }) => name);
+  const names = listQualifiedNodes(flow).map(([name]) => name);
   const pad = (number: number): string => String(number).padStart(7, "0");
-  return (path) =>
-    parsePath(path)
-      .map(({ name, index = 0 }) => pad(names.indexOf(name)) + pad(index))
-      .join("/");
+  return (path) => {
+    let calls = "";
+    const ranks = parsePath(path).map(({ name, index }) => {
+      const rank = pad(names.indexOf(calls + name)) + pad(index ?? 0);
+      if (index === undefined) calls += `${name}/`;
+      return rank;
+    });
+    return ranks.join("/");
+  };
 }

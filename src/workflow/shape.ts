@@ -64,7 +64,18 @@ export interface ForEachShape extends Named {
   flow: FlowShape;
 }
 
-export type NodeShape = StepShape | ParallelShape | BranchShape | RepeatShape | ForEachShape;
+/** To the flow around it, a call reads and writes as a step does. Its workflow has fields and names of its own. */
+export interface CallShape extends Named {
+  type: "call";
+  reads: Slot[];
+  writes: Slot[];
+  /** In both, the key is the field that receives. */
+  input: Record<string, Slot>;
+  result: Record<string, Slot>;
+  workflow: Shape;
+}
+
+export type NodeShape = StepShape | ParallelShape | BranchShape | RepeatShape | ForEachShape | CallShape;
 export type FlowShape = NodeShape[];
 
 export interface Shape {
@@ -76,14 +87,34 @@ export interface Shape {
 }
 
 export function childFlows(node: NodeShape): FlowShape[] {
-  if (node.type === "step") return [];
+  if ("writes" in node) return [];
   if (node.type === "parallel") return node.branches.map(({ flow }) => flow);
   return node.type === "branch" ? Object.values(node.cases) : [node.flow];
 }
 
-/** Every node at any depth, in declared order. */
+/** Every node at any depth, in declared order, but none inside a called workflow. */
 export function listNodes(flow: FlowShape): NodeShape[] {
   return flow.flatMap((node) => [node, ...childFlows(node).flatMap(listNodes)]);
+}
+
+/** The same with the nodes of called workflows, each under its qualified name, such as `kyc/checkId`. */
+export function listQualifiedNodes(flow: FlowShape, prefix = ""): [name: string, node: NodeShape][] {
+  return listNodes(flow).flatMap((node): [string, NodeShape][] => [
+    [prefix + node.name, node],
+    ...(node.type === "call" ? listQualifiedNodes(node.workflow.flow, `${prefix}${node.name}/`) : []),
+  ]);
+}
+
+export function listQualifiedSteps(flow: FlowShape, prefix = ""): [name: string, step: StepShape][] {
+  return listQualifiedNodes(flow, prefix).filter((named): named is [string, StepShape] => named[1].type === "step");
+}
+
+/** A workflow and all that it calls, each with the prefix of its names: `""`, `"kyc/"` and so on. */
+export function listWorkflows(shape: Shape): [prefix: string, shape: Shape][] {
+  const called = listQualifiedNodes(shape.flow).flatMap(([name, node]): [string, Shape][] =>
+    node.type === "call" ? [[`${name}/`, node.workflow]] : [],
+  );
+  return [["", shape], ...called];
 }
 
 /** `"perVendor[3]/extract"` gives `"extract"`. */
@@ -95,7 +126,7 @@ export function nameInPath(path: string): string {
 export function findWriters(shape: Shape, flow: FlowShape): Map<string, string> {
   return new Map(
     flow.flatMap((node): [string, string][] => {
-      if (node.type === "step") return slotNames(node.writes).map((field) => [field, node.name]);
+      if ("writes" in node) return slotNames(node.writes).map((field) => [field, node.name]);
       const inner = childFlows(node).flatMap((part) => [...findWriters(shape, part)]);
       if (node.type !== "forEach") return inner;
       const collected = Object.keys(node.collect).map((field): [string, string] => [field, node.name]);
@@ -107,7 +138,7 @@ export function findWriters(shape: Shape, flow: FlowShape): Map<string, string> 
 /** The fields that a flow writes on every path. */
 export function alwaysWritten(flow: FlowShape): string[] {
   return flow.flatMap((node) => {
-    if (node.type === "step") return slotNames(node.writes.filter(({ optional }) => !optional));
+    if ("writes" in node) return slotNames(node.writes.filter(({ optional }) => !optional));
     if (node.type === "forEach") return Object.keys(node.collect);
     const parts = childFlows(node).map(alwaysWritten);
     return parts.flat().filter((field) => node.type !== "branch" || parts.every((part) => part.includes(field)));

@@ -46,7 +46,8 @@ export function findStaleReads(shape: Shape): StaleRead[] {
   function pass(round: Round, node: NodeShape): Round {
     const { loop } = round;
     switch (node.type) {
-      case "step": {
+      case "step":
+      case "call": {
         read(node.name, node.reads, round);
         // Within a round, an optional write that is left out clears the field.
         const writes = node.writes.filter(({ optional }) => loop || !optional);

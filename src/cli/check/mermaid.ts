@@ -49,13 +49,18 @@ export function mermaidOf({ name, flow }: Shape): string {
         link([{ from: gate, label: `again, up to ${node.max} rounds` }], round);
         return [{ from: gate, label: "done" }];
       }
-      case "forEach": {
-        nodes.push(`subgraph n${nodes.length}[${text(`${node.name}, for each ${node.as} in ${node.over.name}`)}]`);
-        const ends = walk(node.flow, loose);
-        nodes.push("end");
-        return ends;
-      }
+      case "forEach":
+        return frame(`${node.name}, for each ${node.as} in ${node.over.name}`, node.flow, loose);
+      case "call":
+        return frame(`${node.name}, calls ${node.workflow.name}`, node.workflow.flow, loose);
     }
+  }
+
+  function frame(title: string, part: FlowShape, loose: Loose[]): Loose[] {
+    nodes.push(`subgraph n${nodes.length}[${text(title)}]`);
+    const ends = walk(part, loose);
+    nodes.push("end");
+    return ends;
   }
 
   function walk(part: FlowShape, loose: Loose[]): Loose[] {

@@ -88,12 +88,13 @@ class Painter {
     }
     const ended = visits.flatMap(({ entries }) => entries.flatMap((entry) => (entry.kind === "route" ? [entry] : [])));
     const items = ended.reduce((sum, route) => sum + (route.items ?? 0), 0);
-    const body = this.flow(node.flow, node.type === "forEach" && ended.length > 0 && items === 0 ? "skipped" : idle);
-    const detail =
-      node.type === "repeat"
-        ? `repeat · ${visits.length > 0 ? `${counted(visits.length, "round")}, ` : ""}max ${node.max}`
-        : `for each${ended.length > 0 ? ` · ${counted(items, "item")}` : ""}`;
-    // A loop that is under way has the status of the run.
+    const { flow } = node.type === "call" ? node.workflow : node;
+    const body = this.flow(flow, node.type === "forEach" && ended.length > 0 && items === 0 ? "skipped" : idle);
+    let detail = `for each${ended.length > 0 ? ` · ${counted(items, "item")}` : ""}`;
+    if (node.type === "repeat")
+      detail = `repeat · ${visits.length > 0 ? `${counted(visits.length, "round")}, ` : ""}max ${node.max}`;
+    if (node.type === "call") detail = `calls ${shortened(node.workflow.name, LONGEST_LABEL)}`;
+    // A loop or a call that is under way has the status of the run.
     const { status } = this.#view.run;
     const isUnderWay = body.reached && !ended.some(({ choice }) => choice === "done");
     if (!isUnderWay) return frameBox(this.#card(node, detail, idle), body);

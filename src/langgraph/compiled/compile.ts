@@ -17,8 +17,8 @@ import { BatonError } from "../../errors.js";
 import { MODEL, type Model } from "../../models/choose.js";
 import { ANY, checkOptions, type Rules } from "../../options/check-options.js";
 import { isPlainObject, type Values } from "../../serialization/copy.js";
-import { parseContext, type Runtime } from "../../steps/runtime.js";
-import type { WorkflowDefinition } from "../../workflow/definition.js";
+import type { Runtime } from "../../steps/runtime.js";
+import { parseContexts, type WorkflowDefinition } from "../../workflow/definition.js";
 import type { AnyGraph } from "../build-graph.js";
 import { getGraph } from "../build-graph.js";
 import { ENGINE, getCheckpointer, isNested, type NodeConfig, servedUser } from "../internals.js";
@@ -81,7 +81,6 @@ async function checkInput(
 
 export function compileWorkflow(workflow: object, definition: WorkflowDefinition, options: CompileOptions): AnyGraph {
   checkOptions("compile", options, OPTIONS);
-  const { contextSchema } = definition;
 
   class WorkflowGraph extends CompiledStateGraph<Values, Values, string> {
     get [SOURCE](): { workflow: object; options: CompileOptions } {
@@ -99,7 +98,7 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
         runId: config.configurable?.thread_id,
         tenant: servedUser({ serverInfo: { user: config.configurable?.langgraph_auth_user } } as NodeConfig).tenant,
         model: options.model,
-        context: await parseContext(contextSchema, options.context ?? config.context),
+        ...(await parseContexts(definition, options.context ?? config.context)),
         ...(config.maxConcurrency && { limit: pLimit(config.maxConcurrency) }),
       };
       const admitted = await checkInput(definition, this, input, config);

@@ -5,8 +5,7 @@ import { traceStep } from "../../tracing/trace-step.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { isRanked } from "../../workflow/lifetimes.js";
 import type { StepShape } from "../../workflow/shape.js";
-import type { Stamps } from "../scope.js";
-import { createExecution, createUpdater, type NodeBody } from "./update.js";
+import { createExecution, createUpdater, type NodeBody, stampOmitted } from "./update.js";
 
 export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeBody {
   const step = definition.elements.get(node.name) as StepDefinition;
@@ -18,12 +17,8 @@ export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeB
     const { scope } = call;
     const execution = { ...createExecution(definition, node.name, call), contested };
     const performed = await traceStep(step, execution, () => runStep(step, execution));
-    const stamps: Stamps = {};
-    for (const { name, optional } of node.writes) {
-      const stale = scope.round !== undefined && !scope.stamp(name)?.step.startsWith(scope.round);
-      if (name in performed.output) stamps[name] = stampOn(name, step, performed);
-      else if (stale || !optional) stamps[name] = null;
-    }
+    const stamps = stampOmitted(scope, node.writes);
+    for (const name of writes) if (name in performed.output) stamps[name] = stampOn(name, step, performed);
     return update({ ...performed, values: performed.output, stamps });
   };
 }

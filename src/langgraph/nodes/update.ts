@@ -3,6 +3,7 @@
 import { mapValues, type Values } from "../../serialization/copy.js";
 import { seal } from "../../serialization/sealed.js";
 import type { StepNotes } from "../../state/notes.js";
+import type { Slot } from "../../state/slots.js";
 import type { Task } from "../../steps/engine.js";
 import type { NodeExecution } from "../../steps/runtime.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
@@ -34,6 +35,12 @@ export function createExecution(
 ): NodeExecution {
   const { runtime, seed, read, prefix } = scope;
   return { path: prefix + name, runtime, task, read, sensitive, contested: [], seed };
+}
+
+/** The stamps of writes that are left out. Within a round, those clear what an earlier round wrote. */
+export function stampOmitted({ round, stamp }: Scope, writes: Slot[]): Stamps {
+  const isStale = (name: string): boolean => round !== undefined && !stamp(name)?.step.startsWith(round);
+  return Object.fromEntries(writes.flatMap(({ name, optional }) => (!optional || isStale(name) ? [[name, null]] : [])));
 }
 
 /** Gives the function that turns a node's change into its update, and drops the outputs among `held` that are no longer live. */
