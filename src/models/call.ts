@@ -34,6 +34,8 @@ interface Call {
   request: Request;
   /** True once a listener has heard part of a reply, which a second reply would follow. */
   heard: boolean;
+  /** The models that ended an earlier attempt before another could take over. They are asked last. */
+  brokenOff: Set<ChatModel>;
 }
 
 const FIRST_RETRY_MS = 1000;
@@ -46,18 +48,34 @@ async function bindOptions(
   return mergeConfigs(merged, ...(await Promise.all(configFactories.map((make) => make(merged))))) as CallOptions;
 }
 
-async function callWithFallbacks(models: ChatModel[], call: Call, options: CallOptions): Promise<Reply> {
+/** A wrong key or a bad request is a fault to mend, which the next model would only hide. */
+function isUnavailable(error: unknown): boolean {
+  const { retry, exhausted = false } = diagnoseError(error);
+  return retry || exhausted;
+}
+
+async function callWithFallbacks(
+  models: readonly ChatModel[],
+  call: Call,
+  options: CallOptions,
+  passesOn: (error: unknown) => boolean = () => true,
+): Promise<Reply> {
+  const { brokenOff } = call;
   const errors: unknown[] = [];
-  for (const model of models) {
+  for (const model of models.toSorted((a, b) => Number(brokenOff.has(a)) - Number(brokenOff.has(b)))) {
     try {
       return await callWrapped(model, call, options);
     } catch (error) {
-      if (call.heard || call.request.signal.aborted) throw error;
+      if (call.heard || call.request.signal.aborted) {
+        brokenOff.add(model);
+        throw error;
+      }
       errors.push(error);
+      if (!passesOn(error)) break;
     }
   }
   // The step tries again if any of them may yet answer.
-  throw errors.find((error) => diagnoseError(error).retry) ?? errors[0];
+  throw errors.find((error) => diagnoseError(error).retry) ?? errors.find((error) => !passesOn(error)) ?? errors[0];
 }
 
 async function callWithRetries(model: ChatModel, retry: Wrapper, call: Call, options: CallOptions): Promise<Reply> {
@@ -75,6 +93,7 @@ async function callWithRetries(model: ChatModel, retry: Wrapper, call: Call, opt
 }
 
 async function callWrapped(model: ChatModel, call: Call, options: CallOptions): Promise<Reply> {
+  if (Array.isArray(model)) return callWithFallbacks(model, call, options, isUnavailable);
   const wrapper = model as Wrapper;
   const { runnable, fallbacks, bound } = wrapper;
   if (runnable && fallbacks) return callWithFallbacks([runnable, ...fallbacks], call, options);
@@ -95,13 +114,13 @@ async function callWrapped(model: ChatModel, call: Call, options: CallOptions): 
 }
 
 /** A refusal is a reply. `diagnoseError` explains whatever this throws. */
-export function callModel(model: ChatModel, request: Request): Promise<Reply> {
+export function callModel(model: ChatModel, request: Request, brokenOff: Set<ChatModel> = new Set()): Promise<Reply> {
   const { onText } = request;
   const listen = (text: string): void => {
     call.heard = true;
     onText?.(text);
   };
-  const call: Call = { request: { ...request, onText: onText && listen }, heard: false };
+  const call: Call = { request: { ...request, onText: onText && listen }, heard: false, brokenOff };
   // Callbacks that are bound to the model would replace those of the step's trace, unless these are given too.
   const { callbacks } = ensureConfig(request.config);
   return callWrapped(model, call, { ...request.config, ...(callbacks && { callbacks }) });

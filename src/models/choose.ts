@@ -6,17 +6,25 @@ import { readEnv } from "../options/environment.js";
 import { isOpenAIHost } from "./clients/openai.js";
 
 /** A LangChain chat model, bare or wrapped by `withConfig`, `withRetry`, `withFallbacks` or `bindTools`. */
-export type ChatModel = Pick<RunnableInterface<BaseLanguageModelInput, BaseMessage>, "invoke">;
+type OneModel = Pick<RunnableInterface<BaseLanguageModelInput, BaseMessage>, "invoke">;
 
-/** Any LangChain chat model, or `"offline"` to run each agent's rules. */
+/** In a list, the next model takes over when one is down, limited or out of quota. */
+export type ChatModel = OneModel | readonly OneModel[];
+
+/** Any LangChain chat model, a list of them, or `"offline"` to run each agent's rules. */
 export type Model = ChatModel | "offline";
 
 const DEFAULT_MODEL = "gpt-4.1-mini";
 const REASONING_MODEL = /^(ft:)?(o\d|codex|gpt-[5-9](?!.*-chat))/;
 
+const isModel = (value: unknown): boolean => typeof (value as OneModel | null)?.invoke === "function";
+const isList = (value: unknown): boolean => Array.isArray(value) && value.length > 0 && [...value].every(isModel);
+
 export const MODEL = z
-  .custom<Model>((value) => value === "offline" || typeof (value as ChatModel | null)?.invoke === "function")
-  .describe('a LangChain chat model, such as new ChatOpenAI({ model: "…" }), or "offline"');
+  .custom<Model>((value) => value === "offline" || isModel(value) || isList(value))
+  .describe(
+    'a LangChain chat model, such as new ChatOpenAI({ model: "…" }), a list of one or more of them, or "offline"',
+  );
 
 async function defaultModel(): Promise<ChatModel | undefined> {
   const [apiKey, baseURL] = [readEnv("OPENAI_API_KEY"), readEnv("OPENAI_BASE_URL")];

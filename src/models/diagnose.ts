@@ -12,6 +12,8 @@ export interface Diagnosis {
   message: string;
   retry: boolean;
   afterMs?: number;
+  /** The model is out of quota, or limited for long. Asking again cannot help, but another model can. */
+  exhausted?: boolean;
 }
 
 /** A failure that is already explained. It holds nothing of the client's error, which may hold the key. */
@@ -53,6 +55,7 @@ const LONGEST_WAIT_MS = 5 * 60_000;
 const LONGEST_MESSAGE = 1000;
 
 const NO_QUOTA = /insufficient_quota|billing_(hard_limit|not_active)|exceeded your current quota|credit balance/i;
+const FIX_QUOTA = "The account has no quota left: check its plan and billing.";
 const TOO_LARGE =
   /context[_ ](length|window)|request too large|prompt is too long|tokens exceed the configured|exceeds the maximum number of tokens/i;
 const BAD_KEY = /API key (not valid|expired)/i;
@@ -89,7 +92,7 @@ function fixUnknownModel(client: Client): string {
 /** What to do about an error that asking again cannot mend. */
 function fixFor(status: number | undefined, said: string, client: Client): string | undefined {
   if (status !== undefined && status >= 500) return undefined;
-  if (status === 402 || NO_QUOTA.test(said)) return "The account has no quota left: check its plan and billing.";
+  if (status === 402 || NO_QUOTA.test(said)) return FIX_QUOTA;
   if (status === 413 || TOO_LARGE.test(said)) {
     return "The request can never fit: read less, read a summary, or list the large field in refs.";
   }
@@ -138,12 +141,12 @@ export function diagnoseError(thrown: unknown, model: object = {}): Diagnosis {
   const message = `the call to the model failed: ${words}`;
   const quotaDelay = status === 429 ? readQuotaDelay(error) : undefined;
   const fix = quotaDelay === undefined && fixFor(status, `${error.code} ${error.type} ${words}`, model);
-  if (fix) return { message: `${message} ${fix}`, retry: false };
+  if (fix) return { message: `${message} ${fix}`, retry: false, ...(fix === FIX_QUOTA && { exhausted: true }) };
   const retry = status ? status >= 500 || [408, 409, 429].includes(status) : getRetryable(thrown) !== false;
   const afterMs = retry ? (quotaDelay ?? waitOf(error)) : undefined;
   if (afterMs === undefined) return { message, retry };
   // A timer may fire a little early, and a request that comes early is refused again.
   if (afterMs <= LONGEST_WAIT_MS) return { message, retry, afterMs: Math.ceil(afterMs) + 2 };
   const wait = `The server asks for a wait of ${Math.ceil(afterMs / 60_000)} minutes: resume the run after that.`;
-  return { message: `${message} ${wait}`, retry: false };
+  return { message: `${message} ${wait}`, retry: false, exhausted: true };
 }
