@@ -6,6 +6,7 @@ import type { Fields } from "./state/field.js";
 import type { OutputsOf, Picked, SlotSpec, Supplied } from "./state/slots.js";
 import { type AnyRun, withBody } from "./steps/code.js";
 import type { Returned, Run, StateDefinition } from "./steps/contract.js";
+import { limitProblems } from "./steps/limit.js";
 import { DEFINITION, type Step } from "./steps/step.js";
 import { didYouMean } from "./text/wording.js";
 import { buildShape, type WorkflowSource } from "./workflow/build-shape.js";
@@ -83,10 +84,13 @@ function define(source: WorkflowSource, state: StateDefinition, sample: unknown,
   const subject = `Workflow "${source.name}"`;
   const { problems, ...built } = buildShape(source);
   const all = new Map(
-    [...earlier, ...problems, ...checkFlow(built.shape), ...callLimitProblems(built.shape)].map((problem) => [
-      problem.message,
-      problem,
-    ]),
+    [
+      ...earlier,
+      ...problems,
+      ...checkFlow(built.shape),
+      ...limitProblems(built.elements.values()),
+      ...callLimitProblems(built.shape),
+    ].map((problem) => [problem.message, problem]),
   );
   if (all.size > 0) throw new DefinitionError(subject, [...all.values()]);
 

@@ -43,9 +43,13 @@ export async function resolveModel(
 }
 
 /** Puts the reply in the audit. Throws if it is a refusal, or was cut off. */
-export async function requestReply(model: ChatModel, request: Request, { note, metadata }: Attempt): Promise<Reply> {
+async function fetchReply(model: ChatModel, request: Request, attempt: Attempt): Promise<Reply> {
+  request.signal.throwIfAborted();
+  const { note, metadata } = attempt;
+  const memory: { brokenOff?: Set<ChatModel> } = attempt.memory;
+  memory.brokenOff ??= new Set();
   const began = performance.now();
-  const reply = await callModel(model, request).catch((thrown: unknown) => {
+  const reply = await callModel(model, request, memory.brokenOff).catch((thrown: unknown) => {
     // The client's error is not kept as a cause, since it may hold the key.
     const { message, ...options } = diagnoseError(thrown, model);
     throw new AttemptError("model_failed", message, options);
@@ -70,4 +74,9 @@ export async function requestReply(model: ChatModel, request: Request, { note, m
   if (!reply.cut) return reply;
   const fix = "Raise the model's limit on output tokens, or ask for less.";
   throw new AttemptError("model_failed", `the model's reply was cut off at its token limit (${finishReason}). ${fix}`);
+}
+
+/** The request starts only within the run's budget and the step's limit. */
+export function requestReply(model: ChatModel, request: Request, attempt: Attempt): Promise<Reply> {
+  return attempt.admit(() => fetchReply(model, request, attempt));
 }

@@ -6,6 +6,8 @@ export interface AttemptErrorOptions extends ErrorOptions {
   retry?: boolean;
   /** The wait that the other side asked for. */
   afterMs?: number;
+  /** `onError: "continue"` does not cover it. */
+  failsRun?: boolean;
 }
 
 /** Why one attempt failed. The message follows `Step "name" failed: `. */
@@ -13,12 +15,18 @@ export class AttemptError extends Error {
   readonly code: StepErrorCode;
   readonly retry: boolean;
   readonly afterMs: number | undefined;
+  readonly failsRun: boolean;
 
-  constructor(code: StepErrorCode, message: string, { retry = false, afterMs, ...options }: AttemptErrorOptions = {}) {
+  constructor(
+    code: StepErrorCode,
+    message: string,
+    { retry = false, afterMs, failsRun = false, ...options }: AttemptErrorOptions = {},
+  ) {
     super(message, options);
     this.code = code;
     this.retry = retry;
     this.afterMs = afterMs;
+    this.failsRun = failsRun;
   }
 }
 

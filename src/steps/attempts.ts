@@ -1,4 +1,4 @@
-// Runs a step's body: its budget, attempts and timeout, and the check of what it returns.
+// Runs a step's body: its limit, attempts and timeout, and the check of what it returns.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { StepError } from "../errors.js";
@@ -9,6 +9,7 @@ import { needsConfidence } from "../state/merge.js";
 import { type OpenIssue, raiseIssues } from "../state/notes.js";
 import { quoted } from "../text/wording.js";
 import { Paused } from "../waits/wait.js";
+import { admitRequest, runWithinLimit } from "./admission.js";
 import { AttemptError, toAttemptError } from "./attempt-error.js";
 import type { Attempt, Body, StepDefinition } from "./contract.js";
 import { bareHandoff, checkHandoff, type Handoff } from "./handoff.js";
@@ -17,6 +18,7 @@ import { Progress } from "./progress.js";
 import type { StepEntry } from "./recorder.js";
 import { redactError, redactHandoff } from "./run-secrets.js";
 import { type Execution, RunAborted, throwIfAborted } from "./runtime.js";
+import { Timeout } from "./timeout.js";
 
 const MODEL_ATTEMPTS = 3;
 const BACKOFF_MS = 250;
@@ -48,7 +50,7 @@ export function describeInputs({ values, refs }: StepInputs): Values {
 async function runWithTimeout(
   step: StepDefinition,
   { runtime }: Execution,
-  body: (signal: AbortSignal) => unknown,
+  body: (signal: AbortSignal, timeout: Timeout) => unknown,
 ): Promise<unknown> {
   throwIfAborted(runtime);
   const { timeoutMs } = step.options;
@@ -59,27 +61,25 @@ async function runWithTimeout(
     });
   let giveUp = (_: Error): void => {};
   const halt = (): void => giveUp(new RunAborted());
-  const timer = timeoutMs === undefined ? undefined : setTimeout(() => giveUp(timedOut()), timeoutMs);
+  const timeout = new Timeout(timeoutMs, () => giveUp(timedOut()));
   runtime.signal?.addEventListener("abort", halt);
-  const began = performance.now();
   try {
     const returned = await new Promise((resolve, reject) => {
       giveUp = (reason) => {
         reject(reason);
         controller.abort(reason);
       };
-      runtime.engine.isolate(async () => body(controller.signal)).then(resolve, reject);
+      runtime.engine.isolate(async () => body(controller.signal, timeout)).then(resolve, reject);
     });
-    // A body that blocks the thread also blocks the timer.
-    if (timeoutMs !== undefined && performance.now() - began > timeoutMs) throw timedOut();
+    if (timeout.hasPassed) throw timedOut();
     return returned;
   } finally {
-    clearTimeout(timer);
+    timeout.stop();
     runtime.signal?.removeEventListener("abort", halt);
   }
 }
 
-function checkBudget({ options: { maxInputTokens } }: StepDefinition, given: StepInputs): void {
+function checkInputSize({ options: { maxInputTokens } }: StepDefinition, given: StepInputs): void {
   if (maxInputTokens === undefined) return;
   const sizes = Object.entries(describeInputs(given)).map(([name, value]) => ({ name, tokens: countTokens(value) }));
   const total = sizes.reduce((sum, { tokens }) => sum + tokens, 0);
@@ -120,9 +120,9 @@ export async function runAttempts(
 
   async function attempt(): Promise<Handoff> {
     const number = metadata.attempts;
-    if (number === 1) checkBudget(step, given);
+    if (number === 1) checkInputSize(step, given);
     const { inputs, unused, loaded } = copyInputs(given.values, given.refs);
-    const run = (signal: AbortSignal): unknown => {
+    const run = (signal: AbortSignal, timeout: Timeout): unknown => {
       const ctx = {
         signal,
         // Made on demand, since it hashes every input.
@@ -151,9 +151,12 @@ export async function runAttempts(
         waits: execution.task?.waits,
         metadata,
         note,
+        admit: (request) => admitRequest(step.options.limit, runtime, timeout, request),
       });
     };
-    const work = (): Promise<unknown> => runWithTimeout(step, execution, run);
+    // An agent's limit counts its requests instead.
+    const limit = step.kind === "step" || step.replaced ? step.options.limit : undefined;
+    const work = (): Promise<unknown> => runWithinLimit(limit, runtime, () => runWithTimeout(step, execution, run));
     const returned = await (runtime.limit?.(work) ?? work());
     const checked = await checkHandoff(step.state.fields, step.writes, returned);
     const faults = checked.faults ?? faultsInRun(checked.value, execution);
@@ -206,7 +209,8 @@ export async function runAttempts(
         reason === previous.message ? { cause: previous.cause } : {},
       );
       const handoff: Handoff = { ...(declined ?? bareHandoff({})), status: "failed", reason, resolves: [] };
-      if (tolerated) return { handoff: { ...handoff, openIssues: [...handoff.openIssues, message] }, metadata };
+      if (tolerated && !previous.failsRun)
+        return { handoff: { ...handoff, openIssues: [...handoff.openIssues, message] }, metadata };
       return { handoff, metadata, error, declined: declined !== undefined };
     }
     const backoff = Math.min(backoffMs * 2 ** (metadata.attempts - 1), Math.max(backoffMs, LONGEST_BACKOFF_MS));

@@ -23,6 +23,7 @@ import { ROLE, type WaitRequest, type Waits } from "../waits/wait.js";
 import type { AttemptError } from "./attempt-error.js";
 import type { Engine } from "./engine.js";
 import type { Envelope } from "./handoff.js";
+import { LIMIT, type Limit } from "./limit.js";
 import type { Progress } from "./progress.js";
 import type { ModelEntry, StepEntry, ToolEntry } from "./recorder.js";
 
@@ -82,6 +83,8 @@ export interface SharedOptions<F extends Fields> {
   /** Change it when the body's behaviour changes, so that a rerun does not reuse the old result. */
   version?: string | number;
   maxInputTokens?: number;
+  /** Shared by all steps that give its name. It counts an agent's requests, and a code step's attempts. */
+  limit?: Limit;
   /** Turns a final failure into an open issue, and makes the step's writes optional to later readers. */
   onError?: "continue";
   allowSensitive?: readonly (keyof F & string)[];
@@ -106,6 +109,7 @@ const CONTRACT_OPTIONS: Rules<AnyContract> = {
   timeoutMs: milliseconds(1),
   version: ANY,
   maxInputTokens: COUNT,
+  limit: LIMIT,
   onError: z.literal("continue").describe('"continue", or remove it'),
   allowSensitive: ANY,
   role: ROLE,
@@ -145,6 +149,8 @@ export interface Attempt {
   waits: Waits | undefined;
   /** What the step's audit entry will say of how it ran. */
   metadata: Pick<StepEntry, "executor" | "tokens">;
+  /** Sends a request to a model, once the run's budget and the step's limit allow it. */
+  admit<T>(request: () => Promise<T>): Promise<T>;
   note(
     entry: Omit<ModelEntry, "step" | "attempt"> | (Omit<ToolEntry, "step" | "attempt"> & { attempt?: number }),
   ): void;

@@ -85,6 +85,8 @@ export function assertValidStep(step: StepDefinition): void {
 }
 
 export function waitingStepProblems({ name, kind, options }: StepDefinition): Problem[] {
+  if (options.limit !== undefined)
+    return [invalidOption(name, "sends no request and runs no code, so its limit would never act", "Remove it.")];
   if (options.timeoutMs === undefined) return [];
   const fault = `${kind === "human" ? "waits for a person" : "waits"}, so timeoutMs would never act`;
   return [

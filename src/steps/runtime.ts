@@ -8,8 +8,16 @@ import type { SensitiveFields } from "../state/sensitive.js";
 import { createCensor } from "../state/sensitive.js";
 import { invalidValueError } from "../state/slots.js";
 import type { Engine, Task } from "./engine.js";
+import type { Limit } from "./limit.js";
 import type { Recorder } from "./recorder.js";
 import type { RunSecrets } from "./run-secrets.js";
+
+/** A durable run's budget, and the limits on its database. */
+export interface Spending {
+  readBudget(): Promise<{ budget: number | undefined; used: number }>;
+  /** Waits for a place, and gives the function that frees it. */
+  join(limit: Limit, runtime: Runtime): Promise<() => void>;
+}
 
 export interface Runtime {
   engine: Engine;
@@ -25,6 +33,7 @@ export interface Runtime {
   drain?: AbortSignal | undefined;
   recorder?: Recorder;
   secrets?: RunSecrets;
+  spending?: Spending;
   /** Holds a body back until there is room for it. */
   limit?: <T>(body: () => Promise<T>) => Promise<T>;
 }

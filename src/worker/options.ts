@@ -2,6 +2,7 @@ import { BatonError } from "../errors.js";
 import { MODEL, type Model } from "../models/choose.js";
 import { ANY, COUNT, FUNCTION, type Rules } from "../options/check-options.js";
 import type { Listener } from "../runs/recorder.js";
+import { limitProblems } from "../steps/limit.js";
 import type { AnyWorkflow, WorkflowDefinition } from "../workflow/definition.js";
 import { getDefinition } from "../workflow/definition.js";
 
@@ -38,5 +39,7 @@ export function indexByName(workflows: readonly AnyWorkflow[]): Map<string, Work
       );
     definitions.set(workflow.name, definition);
   }
+  const [conflict] = limitProblems([...definitions.values()].flatMap(({ elements }) => [...elements.values()]));
+  if (conflict) throw invalid(`${conflict.message} ${conflict.fix}`);
   return definitions;
 }
