@@ -7,8 +7,9 @@ import type { StateAnnotation } from "./langgraph/annotation.js";
 import { createAnnotation } from "./langgraph/annotation.js";
 import { ENGINE } from "./langgraph/internals.js";
 import { settleNode, standaloneNode } from "./langgraph/nodes/standalone.js";
+import type { ConversationName } from "./state/conversation.js";
 import { checkState, type Fields } from "./state/field.js";
-import type { Flat, OutputsOf, Picked } from "./state/slots.js";
+import type { Flat, InputsOf, OutputsOf, Picked } from "./state/slots.js";
 import { type CodeOptions, codeStep } from "./steps/code.js";
 import type { Inputs, Read, ReadValues, Returned, StateDefinition, StepDefinition, Write } from "./steps/contract.js";
 import type { EventOptions } from "./steps/event.js";
@@ -30,12 +31,14 @@ import {
 } from "./workflow/elements.js";
 
 /** `Given` is the context as a caller passes it, and `Context` as a step receives it. */
-type StepOf<F extends Fields, Given, Context, Name extends string, R, W, Refs> = Step<
+type StepOf<F extends Fields, Given, Context, Name extends string, R, W, Refs, C = never> = Step<
   Name,
-  Flat<ReadValues<F, Exclude<R | Refs, BuiltIn>> & Partial<ReadValues<F, Extract<R, BuiltIn>>>>,
-  Picked<OutputsOf<F>, W>,
+  Flat<
+    ReadValues<F, Exclude<R | Refs, BuiltIn>> & Partial<ReadValues<F, Extract<R, BuiltIn>> & Picked<InputsOf<F>, C>>
+  >,
+  Picked<OutputsOf<F>, W | C>,
   Given,
-  { inputs: Inputs<F, R, Refs>; context: Context; writes: W; fields: F }
+  { inputs: Inputs<F, R | C, Refs>; context: Context; writes: W; fields: F }
 >;
 type BuiltIn = Read<Record<never, never>>;
 
@@ -56,7 +59,11 @@ export interface State<F extends Fields = Fields, Given = unknown, Context = Giv
     const W extends Write<F> = never,
     const Refs extends Write<F> = never,
     T extends AnyTool = AnyTool,
-  >(name: Name, options: AgentOptions<F, Context, R, W, Refs, Result, T>): StepOf<F, Given, Context, Name, R, W, Refs>;
+    C extends ConversationName<F> = never,
+  >(
+    name: Name,
+    options: AgentOptions<F, Context, R, W, Refs, Result, T, C>,
+  ): StepOf<F, Given, Context, Name, R, W, Refs, C>;
   /** A step that pauses, shows a person its reads, and takes their answer as its writes. */
   human<
     Name extends string,
@@ -64,7 +71,8 @@ export interface State<F extends Fields = Fields, Given = unknown, Context = Giv
     const W extends Write<F> = never,
     const Refs extends Write<F> = never,
     By extends keyof F & string = never,
-  >(name: Name, options: HumanOptions<F, R, W, Refs, By>): StepOf<F, Given, Context, Name, R, W | `${By}?`, Refs>;
+    C extends ConversationName<F> = never,
+  >(name: Name, options: HumanOptions<F, R, W, Refs, By, C>): StepOf<F, Given, Context, Name, R, W | `${By}?`, Refs, C>;
   /** A step that waits for `runs.send()`, and takes the event's value as its writes. */
   event<
     Name extends string,

@@ -5,6 +5,7 @@ import { buildPrompt, type Prompt } from "../models/prompt.js";
 import { ANY, COUNT, FUNCTION } from "../options/check-options.js";
 import { mapValues, type Values } from "../serialization/copy.js";
 import type { Fields } from "../state/field.js";
+import type { Message } from "../state/messages.js";
 import type { OpenIssue } from "../state/notes.js";
 import { slotNames } from "../state/slots.js";
 import { AttemptError } from "../steps/attempt-error.js";
@@ -21,11 +22,13 @@ import {
   type StepContext,
   type StepDefinition,
 } from "../steps/contract.js";
+import { CONVERSATION, type ConversationOption, describeSupplied, withConversation } from "../steps/conversation.js";
 import { invalidOption } from "../steps/problems.js";
 import { describeType } from "../text/wording.js";
 import { adaptTool, type Tool, toolProblems } from "./adapt-tool.js";
 import type { ApprovalOptions } from "./approval.js";
 import { APPROVAL_OPTIONS, approvalProblems } from "./approval.js";
+import { buildReplyFormat, listFinishedCalls, toRequestTurns } from "./conversation.js";
 import { asHandoff, buildAnswerFormat, writeProblems } from "./envelope.js";
 import { LOOKUP, lookupTool } from "./lookup-tool.js";
 import { resolveModel } from "./model-turn.js";
@@ -47,23 +50,26 @@ interface ModelOptions<In, Context, T> {
   maxTurns?: number;
 }
 
-export interface AgentOptions<F extends Fields, Context, R, W, Refs, Result, T = AnyTool>
+export interface AgentOptions<F extends Fields, Context, R, W, Refs, Result, T = AnyTool, C = never>
   extends ContractOptions<F, R, W, Refs>,
-    ModelOptions<Inputs<F, R, Refs>, Context, T>,
-    ApprovalOptions<Inputs<F, R, Refs>, NoInfer<T>> {
+    ModelOptions<Inputs<F, R | C, Refs>, Context, T>,
+    ApprovalOptions<Inputs<F, R | C, Refs>, NoInfer<T>> {
+  /** The conversation in which it answers the user. Its turns are added to that field. */
+  conversation?: ConversationOption<C>;
   /** Rules that do the agent's job when no model is configured. */
-  offline?: Run<Inputs<F, R, Refs>, Context, W, Result, RulesContext<Context>>;
+  offline?: Run<Inputs<F, R | C, Refs>, Context, W, Result, RulesContext<Context>>;
 }
 
 type AnyAgent = AnyContract &
   ModelOptions<Values, unknown, AnyTool> &
-  ApprovalOptions & { offline?: (inputs: Values, ctx: RulesContext) => unknown };
+  ApprovalOptions & { conversation?: ConversationOption; offline?: (inputs: Values, ctx: RulesContext) => unknown };
 
 const OPTIONS: OwnRules<AnyAgent> = {
   instructions: ANY,
   tools: ANY,
   model: MODEL,
   maxTurns: COUNT,
+  conversation: CONVERSATION,
   offline: FUNCTION,
   ...APPROVAL_OPTIONS,
 };
@@ -94,7 +100,7 @@ function agentProblems(step: StepDefinition, options: AnyAgent): Problem[] {
   return [
     ...(instructed ? [] : [invalidOption(name, "has no instructions", "Give it text, or a function of its inputs.")]),
     ...(typeof tools === "function" ? [] : toolListProblems(step, options, tools)),
-    ...writeProblems(step),
+    ...writeProblems({ ...step, writes: describeSupplied(step).writes }),
   ];
 }
 
@@ -115,14 +121,16 @@ async function buildAgentPrompt(
   step: StepDefinition,
   { instructions }: AnyAgent,
   { inputs }: Attempt,
+  howToAnswer: string | undefined,
 ): Promise<Prompt> {
   const refs = slotNames(step.refs);
   const shown = mapValues(inputs, (value, name) => {
     if (!refs.includes(name)) return value;
     return { key: (value as Ref).key, bytes: (value as Ref).bytes, readWith: LOOKUP };
   });
+  if (step.conversation) delete shown[step.conversation.field];
   const text: unknown = typeof instructions === "function" ? await instructions(inputs) : instructions;
-  if (isText(text)) return buildPrompt(text, shown);
+  if (isText(text)) return buildPrompt(text, shown, howToAnswer);
   throw new AttemptError(
     "step_failed",
     `its instructions function returned ${text === "" ? "no words" : describeType(text)}. Return text.`,
@@ -135,12 +143,16 @@ async function runAgent(step: StepDefinition, options: AnyAgent, attempt: Attemp
   if (!model)
     return options.offline && runRules(options.offline, () => loadTools(step, options, attempt), options, attempt);
   const issues = ((inputs.openIssues ?? []) as OpenIssue[]).map(({ id }) => id);
-  const { schema, read } = buildAnswerFormat(step, { issues, needsConfidence });
+  const { conversation } = step;
+  const { schema, read, howToAnswer } = conversation
+    ? buildReplyFormat(step, { issues, needsConfidence })
+    : buildAnswerFormat(step, { issues, needsConfidence });
+  const history = conversation && toRequestTurns(inputs[conversation.field] as Message[], conversation.maxTokens);
   const tools = await loadTools(step, options, attempt);
-  const prompt = await buildAgentPrompt(step, options, attempt);
+  const prompt = await buildAgentPrompt(step, options, attempt, howToAnswer);
   const text = await runToolLoop(
     model,
-    { prompt, schema, tools, approval: options, maxTurns: options.maxTurns ?? MAX_TURNS },
+    { prompt, schema, history, tools, approval: options, maxTurns: options.maxTurns ?? MAX_TURNS },
     attempt,
   );
   return asHandoff(read(text));
@@ -155,7 +167,9 @@ export function agentStep(state: StateDefinition, name: string, options: AnyAgen
   const { instructions } = options;
   const step: StepDefinition = {
     kind: "agent",
-    ...parseContract(state, name, options, OPTIONS),
+    ...withConversation(parseContract(state, name, options, OPTIONS), options.conversation, (progress) =>
+      listFinishedCalls(step, progress),
+    ),
     ...(typeof instructions === "function" ? { variant: instructions } : { settings: instructions }),
     body: (attempt) => runAgent(step, options, attempt),
     checkArgs: (tool, args) => checkEdit(options, tool, args),

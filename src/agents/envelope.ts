@@ -18,10 +18,14 @@ export interface Offer {
   /** The ids that the step may resolve. */
   issues: string[];
   needsConfidence: boolean;
+  /** The step speaks in a conversation. */
+  hasReply?: boolean;
 }
 
 export interface AnswerFormat {
-  schema: JsonSchema;
+  /** Absent when the answer is plain text. */
+  schema?: JsonSchema;
+  howToAnswer?: string;
   /** The envelope in a reply, not yet checked. */
   read(reply: string): Values;
 }
@@ -36,13 +40,14 @@ const decision = z.object({
 });
 
 /** It offers nothing that the step's checks would then refuse. */
-function envelopeOf(output: z.ZodType, { issues, needsConfidence }: Offer): z.ZodType {
+function envelopeOf(output: z.ZodType, { issues, needsConfidence, hasReply }: Offer): z.ZodType {
   const confidence = z.number().min(0).max(1).describe("How sure you are of the output.");
   return z.object({
     status: z
       .enum(["completed", "needs_review", "failed"])
       .describe("needs_review if a person must check the output; failed if the task cannot be done."),
     output,
+    ...(hasReply && { reply: z.string().describe("What you say to the user. Empty if you say nothing.") }),
     reason: z.string().optional().describe("Why it needs review or failed."),
     decisions: z.array(decision).describe("Choices you made that later steps must respect."),
     openIssues: z.array(z.string()).describe("What you could not settle."),
@@ -82,7 +87,14 @@ export function buildAnswerFormat({ state, writes }: Writer, offer: Offer): Answ
     if ("fault" in answer) throw wrongShape(answer.fault);
     const { json } = answer;
     if (!isPlainObject(json)) throw wrongShape(`the reply is ${describeType(json)}, not a JSON object.`);
-    const given = isBare(json, slotNames(writes)) ? { output: json } : json;
+    const { reply: said, ...unsaid } = json;
+    // Beside bare writes, `reply` is still what the step says, unless a field has that name.
+    const speaks = offer.hasReply && ("output" in json || !slotNames(writes).includes("reply"));
+    const answered = speaks ? unsaid : json;
+    const given = {
+      ...(isBare(answered, slotNames(writes)) ? { output: answered } : answered),
+      ...(speaks && { reply: said ?? "" }),
+    };
     const { output = {}, decisions = [], ...rest } = withoutBlanks(strict.read(given) as Values, (part) => part === "");
     const brief = (made: unknown): unknown =>
       isPlainObject(made) ? withoutBlanks(made, (part) => Array.isArray(part) && part.length === 0) : made;

@@ -3,7 +3,7 @@
 
 import { setMaxListeners } from "node:events";
 import type { ChatModel } from "../models/choose.js";
-import { buildCorrection, type Prompt } from "../models/prompt.js";
+import { buildCorrection, buildOpeningTurns, type Prompt } from "../models/prompt.js";
 import type { Reply } from "../models/reply.js";
 import type { Turn } from "../models/turns.js";
 import type { JsonSchema } from "../serialization/json.js";
@@ -12,13 +12,17 @@ import type { Attempt } from "../steps/contract.js";
 import { quoted } from "../text/wording.js";
 import type { Tool } from "./adapt-tool.js";
 import type { ApprovalOptions } from "./approval.js";
+import { createListener } from "./conversation.js";
 import { requestReply } from "./model-turn.js";
 import { ToolCalls } from "./tool-calls.js";
 import { Transcript } from "./transcript.js";
 
 export interface LoopSettings {
   prompt: Prompt;
-  schema: JsonSchema;
+  /** Without one, the answer is plain text. */
+  schema: JsonSchema | undefined;
+  /** The conversation so far. */
+  history?: Turn[] | undefined;
   tools: Tool[];
   approval?: ApprovalOptions;
   maxTurns: number;
@@ -27,7 +31,7 @@ export interface LoopSettings {
 /** Gives the answer's text. */
 export async function runToolLoop(model: ChatModel, settings: LoopSettings, attempt: Attempt): Promise<string> {
   const { prompt, schema, tools, approval = {}, maxTurns } = settings;
-  const { ctx, previous, metadata } = attempt;
+  const { ctx, previous, metadata, speech } = attempt;
   // Every request and every tool call listens to it.
   setMaxListeners(0, ctx.signal);
   const transcript = await Transcript.load(attempt.progress);
@@ -38,18 +42,25 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
   const memory: { answer?: Reply | undefined } = attempt.memory;
   if (memory.answer && previous?.code === "contract_violation") {
     const { message: reply, tokens } = memory.answer;
-    transcript.add({ type: "correction", reply, tokens, text: buildCorrection(previous.message) });
+    transcript.add({
+      type: "correction",
+      reply,
+      tokens,
+      text: buildCorrection(previous.message, schema !== undefined),
+    });
   }
   memory.answer = undefined;
 
   const calls = new ToolCalls(tools, approval, transcript, attempt);
   const specs = tools.map(({ name, description, parameters, strict }) => ({ name, description, parameters, strict }));
+  const opening = buildOpeningTurns(prompt, settings.history);
   for (;;) {
     await calls.finish(transcript.batches.at(-1) ?? []);
-    const messages: Turn[] = [{ role: "user", content: prompt.user }, ...transcript.toTurns()];
+    const messages = [...opening, ...transcript.toTurns()];
+    const onText = speech && createListener(speech, schema !== undefined);
     const reply = await requestReply(
       model,
-      { system: prompt.system, messages, schema, tools: specs, signal: ctx.signal },
+      { system: prompt.system, messages, schema, tools: specs, signal: ctx.signal, onText },
       attempt,
     );
     if (reply.toolCalls.length === 0) {

@@ -1,7 +1,8 @@
 // An agent's loop so far, folded from the records in its saved progress.
 
-import type { AssistantTurn, Turn } from "../models/turns.js";
+import type { AssistantTurn, ToolTurn, Turn } from "../models/turns.js";
 import { fingerprint } from "../serialization/codec.js";
+import { isPlainObject } from "../serialization/copy.js";
 import { toText } from "../serialization/json.js";
 import { Progress } from "../steps/progress.js";
 import type { TokenUse } from "../steps/recorder.js";
@@ -59,7 +60,7 @@ export function describeOutput(output: CallOutput): string {
   return toText(output.result);
 }
 
-function toResultTurn(toolCallId: string, { result, edited, args }: Call): Turn {
+function toResultTurn(toolCallId: string, { result, edited, args }: Call): ToolTurn {
   const { output } = result as CallResult;
   const edit = edited
     ? `A person changed this call before it ran. It ran with ${toText(args)} instead, as they intend: do not repeat the original.\n`
@@ -124,6 +125,22 @@ export class Transcript {
   findRejection(call: Call): CallResult | undefined {
     const rejected = this.#rejections.size > 0 ? this.#rejections.get(identify(call)) : undefined;
     return rejected && rejected.batch < call.batch ? rejected.result : undefined;
+  }
+
+  /** The calls that have a result, with that result. The rules' calls are given as a model's would be. */
+  toCallTurns(): (AssistantTurn | ToolTurn)[] {
+    const replies = new Map(this.#replies.map(({ calls, reply }) => [calls, reply]));
+    return this.batches.flatMap((batch) => {
+      const { content = "", toolCalls: asked = [] } = replies.get(batch) ?? {};
+      const finished = batch.flatMap((call, at) => (call.result ? [{ call, id: asked[at]?.id ?? call.key }] : []));
+      const toolCalls = finished.map(({ call: { tool, args }, id }) => ({
+        id,
+        name: tool,
+        args: isPlainObject(args) ? args : { input: args },
+      }));
+      const results = finished.map(({ call, id }) => toResultTurn(id, call));
+      return finished.length > 0 ? [{ role: "assistant" as const, content, toolCalls }, ...results] : [];
+    });
   }
 
   /** The model's replies and what it was told. Every call must have its result. */

@@ -1,6 +1,8 @@
 // What a run did and held, visit by visit. The audit is in the order of time; a trace knows what came before what.
 
 import type { Values } from "../serialization/copy.js";
+import { reviseTurns } from "../state/conversation.js";
+import type { Message } from "../state/messages.js";
 import type { NodeShape, Shape } from "../workflow/shape.js";
 import { type AuditEntry, type EntryOf, filterEntries, listShapes } from "./entries.js";
 import { History } from "./history.js";
@@ -27,24 +29,48 @@ export interface Trace {
   visits: Visit[];
 }
 
-type Place = Pick<Visit, "holdings" | "earlier">;
+type Place = Pick<Visit, "holdings" | "earlier"> & Pick<Shape, "fields">;
 
 const REMEMBERED = 8;
 const NO_SHAPE: Shape = { name: "", fields: {}, input: [], result: [], flow: [] };
 
+/** A step's entry holds only the messages that it added to a conversation. A merge's holds them all. */
 function addVisit(visits: Visit[], { node, path, entries, choice }: Pass, place: Place): void {
   const result = filterEntries(entries, "step").at(-1);
   const input = (result ?? filterEntries(entries, "route").at(-1) ?? filterEntries(entries, "error").at(-1))?.input;
   const output = Object.fromEntries(listWriting(entries).flatMap((entry) => Object.entries(entry.output ?? {})));
-  const visit = { ...place, index: visits.length, path, node, entries, result, choice, input: input ?? {}, output };
+  const { holdings, earlier } = place;
+  const visit = {
+    holdings,
+    earlier,
+    index: visits.length,
+    path,
+    node,
+    entries,
+    result,
+    choice,
+    input: input ?? {},
+    output,
+  };
   const since = visits.push(visit);
-  for (const [field, value] of Object.entries(output)) place.holdings.set(field, { value, writer: path, since });
+  for (const [field, written] of Object.entries(output)) {
+    let value = written;
+    if (node.type === "step" && place.fields[field]?.layer === "conversation") {
+      const draft = (result?.output[field] ?? []) as Message[];
+      if (written !== draft) output[field] = reviseTurns(draft, written as Message[], path, node.kind === "agent");
+      value = [place.holdings.get(field, since)?.value ?? [], output[field]].flat();
+    }
+    place.holdings.set(field, { value, writer: path, since });
+  }
   if (node.type === "step") place.earlier = [visit, ...place.earlier].slice(0, REMEMBERED);
 }
 
 /** The entries whose `output` went into the run's state. */
 export const listWriting = (entries: AuditEntry[]): AuditEntry[] =>
-  filterEntries(entries, "step", "answer", "merge", "route");
+  filterEntries(entries, "step", "answer", "merge", "route").filter(
+    // A person's answer reaches the state through their step's entry, and an approval never does.
+    (entry) => entry.kind !== "answer" || !["human", "tool"].includes(entry.questionKind),
+  );
 
 function listItems(node: NodeShape, holdings: Holdings, visit: number): unknown[] {
   const list = "over" in node ? holdings.get(node.over.name, visit)?.value : undefined;
@@ -86,6 +112,6 @@ export function buildTrace(entries: AuditEntry[], active: string[] = []): Trace 
   for (const [field, value] of Object.entries(input)) holdings.set(field, { value, since: 0 });
   const visits: Visit[] = [];
   const walk = new Walk(new History(entries).positions, entries, active);
-  addVisits(visits, walk.follow(shape.flow), { holdings, earlier: [] });
+  addVisits(visits, walk.follow(shape.flow), { holdings, earlier: [], fields: shape.fields });
   return { shape, input, visits };
 }

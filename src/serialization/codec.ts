@@ -1,7 +1,7 @@
 // The stored form of a value: JSON, with `{"$": tag, "v": payload}` for whatever JSON would lose.
 import { createHash } from "node:crypto";
 import { describeType } from "../text/wording.js";
-import { binaryOf, bytesOf, isPlainObject, MAX_DEPTH, TOO_DEEP, Unstorable, type Values } from "./copy.js";
+import { binaryOf, bytesOf, isMessage, isPlainObject, MAX_DEPTH, TOO_DEEP, Unstorable, type Values } from "./copy.js";
 
 /** A part whose text is at least this long is stored once, under its hash. */
 const PART_LENGTH = 512;
@@ -77,6 +77,25 @@ function list(items: string[], options: EncodeOptions): string {
   return tagged("runs", list(runs, options));
 }
 
+/** How many messages, or groups of them, make a group. */
+const GROUP = 4;
+
+/**
+ * A conversation is stored again at every turn, and only ever grows at its end. So each message is a part, and so is
+ * each full group, and a longer conversation adds only what is new.
+ */
+function messageList(items: string[], parts: Map<string, string>): string {
+  const store = (text: string): string => refer({ text, hash: hashText(text) }, parts);
+  const join = (lists: string[]): string => tagged("runs", `[${lists.join(",")}]`);
+  const loose: string[] = [];
+  for (let level = items.map((item) => store(`[${item}]`)); level.length > 0; ) {
+    const groups = Math.floor(level.length / GROUP);
+    loose.unshift(...level.slice(groups * GROUP));
+    level = Array.from({ length: groups }, (_, at) => store(join(level.slice(at * GROUP, (at + 1) * GROUP))));
+  }
+  return join(loose);
+}
+
 function unordered(items: string[], options: EncodeOptions): string {
   return list(options.sorted ? items.sort() : items, options);
 }
@@ -88,11 +107,12 @@ function pairs(entries: Iterable<[unknown, unknown]>, options: EncodeOptions, de
 /** `depth` is that of the value's own parts. */
 function objectText(value: unknown, options: EncodeOptions, depth: number): string {
   if (depth > DEPTH_LIMIT) throw new Unstorable(TOO_DEEP);
-  if (Array.isArray(value))
-    return list(
-      Array.from(value, (item) => encodeAt(item, options, depth)),
-      options,
-    );
+  if (Array.isArray(value)) {
+    const items = Array.from(value, (item) => encodeAt(item, options, depth));
+    // A fingerprint must not depend on how a list is stored.
+    const isTalk = !options.sorted && value.length > 0 && value.every(isMessage);
+    return options.parts && isTalk ? messageList(items, options.parts) : list(items, options);
+  }
   if (isPlainObject(value)) {
     if (Object.getPrototypeOf(value) === null && !options.sorted)
       return tagged("bare", list(pairs(Object.entries(value), options, depth), options));

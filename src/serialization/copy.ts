@@ -134,3 +134,12 @@ export function copyWithSize<T>(value: T): { value: T; bytes: number } {
 export function copy<T>(value: T): T {
   return copyWithSize(value).value;
 }
+
+/** Whether a value looks like a message of a conversation. */
+export function isMessage(value: unknown): value is Values {
+  return (
+    isPlainObject(value) &&
+    typeof value.content === "string" &&
+    ["user", "assistant", "tool"].includes(value.role as string)
+  );
+}

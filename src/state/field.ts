@@ -31,7 +31,7 @@ export interface FieldOptions<T> {
 }
 
 export interface Field<S extends z.ZodType = z.ZodType> {
-  readonly layer: "fact" | "output";
+  readonly layer: "fact" | "output" | "conversation";
   readonly schema: S;
   readonly merge: Merge | undefined;
   readonly sensitive: boolean;
@@ -46,7 +46,11 @@ const OPTIONS: Rules<FieldOptions<unknown>> = {
 /** Checked with the state, where the field has a name. */
 const givenOptions = new WeakMap<object, unknown>();
 
-function field<S extends z.ZodType>(layer: Field["layer"], schema: S, options?: FieldOptions<z.output<S>>): Field<S> {
+export function createField<S extends z.ZodType>(
+  layer: Field["layer"],
+  schema: S,
+  options?: FieldOptions<z.output<S>>,
+): Field<S> {
   const made = { layer, schema, merge: options?.merge as Merge | undefined, sensitive: options?.sensitive ?? false };
   givenOptions.set(made, options);
   return made;
@@ -54,12 +58,12 @@ function field<S extends z.ZodType>(layer: Field["layer"], schema: S, options?: 
 
 /** An input or a settled finding: written once, and kept for the whole run. */
 export function fact<S extends z.ZodType>(schema: S, options?: FieldOptions<z.output<S>>): Field<S> {
-  return field("fact", schema, options);
+  return createField("fact", schema, options);
 }
 
 /** One step's product for later steps: dropped from the state after its last reader. */
 export function output<S extends z.ZodType>(schema: S, options?: FieldOptions<z.output<S>>): Field<S> {
-  return field("output", schema, options);
+  return createField("output", schema, options);
 }
 
 export const BUILT_IN_READS: readonly string[] = ["tenant", "decisions", "openIssues", "previousOutputs"];
@@ -94,7 +98,8 @@ function faultIn(name: string, field: Field): OptionFault | undefined {
   if (field.merge === "union" && !mayBeList(field.schema)) {
     return ['merges by "union" but is not a list', "Make it a z.array(…), or choose another merge."];
   }
-  return optionFaults(givenOptions.get(field), OPTIONS)[0];
+  const { merge: _, ...unmerged } = OPTIONS;
+  return optionFaults(givenOptions.get(field), field.layer === "conversation" ? unmerged : OPTIONS)[0];
 }
 
 export function checkState(fields: Fields, options: unknown): void {

@@ -142,7 +142,11 @@ function differ(claims: StampedClaim[]): boolean {
 /** Merges one or more parallel claims, given in declared order. Pure, and never throws. */
 export function mergeClaims(name: string, field: Field, claims: StampedClaim[]): MergeOutcome {
   const { merge } = field;
-  if (typeof merge === "function") return byFunction(name, field, claims, merge);
+  // No branch's turns are rejected, so joining a conversation is no decision.
+  if (typeof merge === "function")
+    return field.layer === "conversation"
+      ? alone(combine(claims, merge(claims)))
+      : byFunction(name, field, claims, merge);
   if (merge === "union") return union(name, claims);
   if (merge === "highestConfidence") return byConfidence(name, field, claims);
   if (merge === "lastWrite") {

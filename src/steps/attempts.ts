@@ -12,12 +12,14 @@ import { Paused } from "../waits/wait.js";
 import { admitRequest, runWithinLimit } from "./admission.js";
 import { AttemptError, toAttemptError } from "./attempt-error.js";
 import type { Attempt, Body, StepDefinition } from "./contract.js";
+import { addTurns } from "./conversation.js";
 import { bareHandoff, checkHandoff, type Handoff } from "./handoff.js";
 import { copyInputs, describeRefs } from "./inputs.js";
 import { Progress } from "./progress.js";
 import type { StepEntry } from "./recorder.js";
 import { redactError, redactHandoff } from "./run-secrets.js";
 import { type Execution, RunAborted, throwIfAborted } from "./runtime.js";
+import { createSpeech } from "./speech.js";
 import { Timeout } from "./timeout.js";
 
 const MODEL_ATTEMPTS = 3;
@@ -79,9 +81,12 @@ async function runWithTimeout(
   }
 }
 
-function checkInputSize({ options: { maxInputTokens } }: StepDefinition, given: StepInputs): void {
+function checkInputSize({ options: { maxInputTokens }, conversation }: StepDefinition, given: StepInputs): void {
   if (maxInputTokens === undefined) return;
-  const sizes = Object.entries(describeInputs(given)).map(([name, value]) => ({ name, tokens: countTokens(value) }));
+  const sizes = Object.entries(describeInputs(given)).map(([name, value]) => ({
+    name,
+    tokens: Math.min(countTokens(value), (name === conversation?.field && conversation.maxTokens) || Infinity),
+  }));
   const total = sizes.reduce((sum, { tokens }) => sum + tokens, 0);
   if (total <= maxInputTokens) return;
   const largest = sizes.reduce((most, size) => (size.tokens > most.tokens ? size : most));
@@ -122,6 +127,7 @@ export async function runAttempts(
     const number = metadata.attempts;
     if (number === 1) checkInputSize(step, given);
     const { inputs, unused, loaded } = copyInputs(given.values, given.refs);
+    const speech = createSpeech(step, execution, number);
     const run = (signal: AbortSignal, timeout: Timeout): unknown => {
       const ctx = {
         signal,
@@ -150,6 +156,7 @@ export async function runAttempts(
         progress,
         waits: execution.task?.waits,
         metadata,
+        speech,
         note,
         admit: (request) => admitRequest(step.options.limit, runtime, timeout, request),
       });
@@ -158,7 +165,7 @@ export async function runAttempts(
     const limit = step.kind === "step" || step.replaced ? step.options.limit : undefined;
     const work = (): Promise<unknown> => runWithinLimit(limit, runtime, () => runWithTimeout(step, execution, run));
     const returned = await (runtime.limit?.(work) ?? work());
-    const checked = await checkHandoff(step.state.fields, step.writes, returned);
+    const checked = await checkHandoff(step, returned);
     const faults = checked.faults ?? faultsInRun(checked.value, execution);
     if (!checked.value || faults.length > 0) {
       const message = `its result does not fit its contract. ${faults.join(" ")}`;
@@ -166,7 +173,9 @@ export async function runAttempts(
     }
     if (unused.size > 0) metadata.unused = [...unused];
     if (loaded.size > 0) metadata.loaded = [...loaded];
-    return redactHandoff(execution, checked.value, given.values, given.refs);
+    if (checked.value.status === "completed") speech?.finish(checked.value.reply ?? "");
+    const handoff = await addTurns(step, execution, checked.value, progress);
+    return redactHandoff(execution, handoff, given.values, given.refs);
   }
 
   for (;;) {
@@ -209,6 +218,7 @@ export async function runAttempts(
         reason === previous.message ? { cause: previous.cause } : {},
       );
       const handoff: Handoff = { ...(declined ?? bareHandoff({})), status: "failed", reason, resolves: [] };
+      if (tolerated && !declined) handoff.output = (await addTurns(step, execution, handoff, progress)).output;
       if (tolerated && !previous.failsRun)
         return { handoff: { ...handoff, openIssues: [...handoff.openIssues, message] }, metadata };
       return { handoff, metadata, error, declined: declined !== undefined };

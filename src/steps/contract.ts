@@ -21,11 +21,13 @@ import {
 import type { ArgsCheck } from "../waits/approval.js";
 import { ROLE, type WaitRequest, type Waits } from "../waits/wait.js";
 import type { AttemptError } from "./attempt-error.js";
+import type { StepConversation } from "./conversation.js";
 import type { Engine } from "./engine.js";
 import type { Envelope } from "./handoff.js";
 import { LIMIT, type Limit } from "./limit.js";
 import type { Progress } from "./progress.js";
 import type { ModelEntry, StepEntry, ToolEntry } from "./recorder.js";
+import type { Speech } from "./speech.js";
 
 export interface StepContext<Context = unknown> {
   /** Fires when the step times out, or its run is aborted or cancelled. */
@@ -149,6 +151,8 @@ export interface Attempt {
   waits: Waits | undefined;
   /** What the step's audit entry will say of how it ran. */
   metadata: Pick<StepEntry, "executor" | "tokens">;
+  /** Present when the step has a conversation, and someone listens to it. */
+  speech: Speech | undefined;
   /** Sends a request to a model, once the run's budget and the step's limit allow it. */
   admit<T>(request: () => Promise<T>): Promise<T>;
   note(
@@ -179,6 +183,8 @@ export interface StepDefinition {
   body?: Body;
   wait?: StepWait;
   checkArgs?: ArgsCheck;
+  /** The conversation in which it takes a turn. Its field is among the reads and the writes. */
+  conversation?: StepConversation;
   /** The write that receives who answered. */
   by?: string;
   /** What else counts toward the version: fixed settings, and any that depend on the inputs. */

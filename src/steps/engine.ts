@@ -4,6 +4,7 @@ import type { Waits } from "../waits/wait.js";
 import type { Handoff } from "./handoff.js";
 import type { Progress } from "./progress.js";
 import type { StagedEntry, StepEntry } from "./recorder.js";
+import type { TokenListener } from "./speech.js";
 
 export interface Engine {
   /** Runs a user's code where it can reach neither the graph nor its state. */
@@ -19,6 +20,8 @@ export interface Task {
   checkpointId: string;
   waits: Waits;
   progress: Progress;
+  /** Present when the graph is streaming messages. */
+  onToken?: TokenListener | undefined;
   /** Records something that is true only once this task's writes are stored, and is stored with them. */
   stage(entry: StagedEntry): void;
   /** Keeps a result that awaits review, so that the step's body does not run again. */

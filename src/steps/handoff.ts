@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { isPlainObject, type Values } from "../serialization/copy.js";
 import { describeIssues, type Parsed } from "../serialization/parse.js";
-import type { Fields } from "../state/field.js";
 import type { Decision } from "../state/notes.js";
-import { parseSlots, type Slot } from "../state/slots.js";
+import { parseSlots } from "../state/slots.js";
+import type { StepDefinition } from "./contract.js";
+import { describeSupplied } from "./conversation.js";
 
 const BRAND: unique symbol = Symbol.for("baton.handoff");
 
@@ -23,6 +24,8 @@ interface Notes {
   resolves?: readonly string[];
   /** From 0 to 1; a `"highestConfidence"` merge needs it. */
   confidence?: number;
+  /** What a step with a `conversation` says in it. */
+  reply?: string;
 }
 
 export type HandoffInput = Notes &
@@ -61,6 +64,8 @@ export interface Handoff<Output = Values> {
   openIssues: string[];
   resolves: string[];
   confidence?: number;
+  /** Until it is added to the step's conversation. */
+  reply?: string;
 }
 
 const decisionSchema = z.preprocess(
@@ -81,6 +86,7 @@ const envelopeSchema = z.strictObject({
   openIssues: z.array(z.string()).default([]),
   resolves: z.array(z.string()).default([]),
   confidence: z.number().min(0).max(1).optional(),
+  reply: z.string().optional(),
 });
 
 export function bareHandoff(output: Values): Handoff {
@@ -88,17 +94,16 @@ export function bareHandoff(output: Values): Handoff {
 }
 
 /** Checks what a body returned against its writes. Only `handoff()` makes an envelope, so data cannot pose as one. */
-export async function checkHandoff(
-  fields: Fields,
-  writes: readonly Slot[],
-  returned: unknown,
-): Promise<Parsed<Handoff>> {
+export async function checkHandoff(step: StepDefinition, returned: unknown): Promise<Parsed<Handoff>> {
+  const { fields, writes } = describeSupplied(step);
   let envelope: Handoff<unknown> = { ...bareHandoff({}), output: returned };
   if (isPlainObject(returned) && BRAND in returned) {
     const { data, error } = envelopeSchema.safeParse(returned[BRAND]);
     if (error) return { faults: describeIssues("handoff", error.issues) };
     envelope = { output: undefined, ...data };
   }
+  if (envelope.reply !== undefined && !step.conversation)
+    return { faults: ['It gives a reply, which nobody would hear. Give the step a "conversation".'] };
   if (envelope.status === "failed") return { value: { ...envelope, output: {} } };
   const { value, faults } = await parseSlots(
     fields,

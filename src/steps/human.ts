@@ -12,26 +12,31 @@ import {
   type StateDefinition,
   type StepDefinition,
 } from "./contract.js";
+import { withConversation } from "./conversation.js";
 import type { Deadline } from "./deadline.js";
 import { DEADLINE, dueAfter } from "./deadline.js";
 import { waitingStepProblems } from "./problems.js";
 
-export interface HumanOptions<F extends Fields, R, W, Refs, By>
+export interface HumanOptions<F extends Fields, R, W, Refs, By, C = never>
   extends Pick<ContractOptions<F, R, W, Refs>, "reads" | "writes" | "refs" | "version" | "allowSensitive" | "role"> {
-  question: string | ((inputs: Inputs<F, R, Refs>) => string);
+  question: string | ((inputs: Inputs<F, R | C, Refs>) => string);
+  /** Shows the person what was said. Their answer's `message` is added as the user's turn. */
+  conversation?: C;
   /** A field that receives who answered, `"anonymous"` or `"deadline"`. */
   by?: By;
-  deadline?: Deadline<Inputs<F, R, Refs>, Written<F, Exclude<NoInfer<W>, By>>>;
+  deadline?: Deadline<Inputs<F, R | C, Refs>, Written<F, Exclude<NoInfer<W>, By>>>;
 }
 
 type AnyHuman = AnyContract & {
   question: string | ((inputs: Values) => string);
+  conversation?: string;
   by?: string;
   deadline?: Deadline<Values, unknown>;
 };
 
 const OPTIONS: OwnRules<AnyHuman> = {
   question: z.union([TEXT, FUNCTION]).describe("text, or a function of its inputs").nonoptional(),
+  conversation: TEXT.describe("a field's name"),
   by: ANY,
   deadline: DEADLINE,
 };
@@ -53,7 +58,7 @@ export function humanStep(state: StateDefinition, name: string, options: AnyHuma
   const { question, by, deadline } = options;
   const step: StepDefinition = {
     kind: "human",
-    ...withSigner(parseContract(state, name, options, OPTIONS), by),
+    ...withSigner(withConversation(parseContract(state, name, options, OPTIONS), options.conversation), by),
     wait: {
       describe: (inputs) => ({
         question: typeof question === "string" ? question : question(inputs),

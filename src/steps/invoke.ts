@@ -12,6 +12,7 @@ import { parseSupplied, type Slot } from "../state/slots.js";
 import { parseAnswer } from "../waits/questions.js";
 import { runAttempts } from "./attempts.js";
 import type { StepDefinition } from "./contract.js";
+import { addTurns, describeSupplied } from "./conversation.js";
 import type { Engine } from "./engine.js";
 import type { Handoff } from "./handoff.js";
 import { assertValidStep } from "./problems.js";
@@ -39,7 +40,10 @@ function asRead(fields: Fields, slots: Slot[]): Fields {
       merge: undefined,
       sensitive: false,
     };
-    return [name, hasTransform(field.schema) ? { ...field, schema: z.unknown() } : field];
+    return [
+      name,
+      hasTransform(field.schema) && field.layer !== "conversation" ? { ...field, schema: z.unknown() } : field,
+    ];
   });
   return Object.fromEntries(entries);
 }
@@ -77,7 +81,8 @@ export async function invokeStep(
   if (!step.body) {
     const wait = await describeWait(step, execution, gathered);
     const answer = step.kind === "sleep" ? {} : options.answer;
-    return signOutcome(step, await parseAnswer({ fields: state.fields }, wait, answer, options.by));
+    const outcome = await parseAnswer(describeSupplied(step), wait, answer, options.by);
+    return addTurns(step, execution, await signOutcome(step, outcome));
   }
   const { handoff, error, declined } = await runAttempts(step, step.body, execution, gathered);
   if (error && !declined) throw error;

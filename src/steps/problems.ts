@@ -8,6 +8,7 @@ import { findSensitiveFields } from "../state/sensitive.js";
 import { slotNames } from "../state/slots.js";
 import { describeType, didYouMean } from "../text/wording.js";
 import type { StepDefinition } from "./contract.js";
+import { conversationProblems } from "./conversation.js";
 
 export function invalidOption(step: string, fault: string, fix: string): Problem {
   return { code: "invalid_option", step, message: `Step "${step}" ${fault}.`, fix };
@@ -49,6 +50,11 @@ export function unknownFields(
     }));
 }
 
+function ownProblems(step: StepDefinition): Problem[] {
+  const problems = conversationProblems(step);
+  return problems.length > 0 ? problems : (step.problems?.() ?? []);
+}
+
 export function stepProblems(step: StepDefinition, fields: Fields, sensitive: SensitiveFields): Problem[] {
   const { name, kind, reads, refs, writes, options } = step;
   const allowed = options.allowSensitive ?? [];
@@ -74,7 +80,7 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Se
         fix: `Remove it from the step, or add allowSensitive: ["${field}"].`,
       }),
     ),
-    ...(unknown.length === 0 ? (step.problems?.() ?? []) : []),
+    ...(unknown.length === 0 ? ownProblems(step) : []),
   ];
 }
 

@@ -8,6 +8,7 @@ import type { OpenIssue, StepNotes } from "../state/notes.js";
 import { Paused } from "../waits/wait.js";
 import { type AttemptsResult, describeInputs, elapsedMs, runAttempts, type StepInputs, toNotes } from "./attempts.js";
 import { type StepDefinition, stepVersion } from "./contract.js";
+import { appendTurns, reviseOutput, signTurns, viewConversation, withholdTraffic } from "./conversation.js";
 import type { Handoff } from "./handoff.js";
 import { copyInputs } from "./inputs.js";
 import type { StepEntry } from "./recorder.js";
@@ -27,7 +28,7 @@ export interface StepResult extends StepNotes {
 }
 
 export async function readInputs(step: StepDefinition, execution: Execution): Promise<StepInputs> {
-  const values = await readStepFields(step, step.reads, execution);
+  const values = viewConversation(step, execution.path, await readStepFields(step, step.reads, execution));
   const refs = await readStepFields(step, step.refs, execution);
   const { variant } = step;
   return {
@@ -39,9 +40,10 @@ export async function readInputs(step: StepDefinition, execution: Execution): Pr
   };
 }
 
-function reuseResult(entry: StepEntry & { seq: number }, execution: Execution): Outcome {
+function reuseResult(step: StepDefinition, entry: StepEntry & { seq: number }, execution: Execution): Outcome {
   const open = (execution.read("openIssues") as OpenIssue[]).map(({ id }) => id);
-  const { status, output, reason, confidence, executor, seq, unused, loaded } = entry;
+  const { status, reason, confidence, executor, seq, unused, loaded } = entry;
+  const output = signTurns(step, execution.path, entry.output);
   const decisions = (entry.decisions ?? []).map(({ step: _, ...decision }) => decision);
   const openIssues = (entry.openIssues ?? []).map(({ text }) => text);
   const resolves = (entry.resolves ?? []).filter((id) => open.includes(id));
@@ -69,7 +71,7 @@ async function getHandoff(step: StepDefinition, execution: NodeExecution, given:
     earlier?.executor === "offline" && typeof (await chooseModel(model, execution.runtime.model)) === "object";
   if (!earlier || outdated) await recorder?.inherit(execution.path, given, execution.task.progress);
   const { handoff, metadata, error } =
-    earlier && !outdated ? reuseResult(earlier, execution) : await runAttempts(step, step.body, execution, given);
+    earlier && !outdated ? reuseResult(step, earlier, execution) : await runAttempts(step, step.body, execution, given);
   if (error) throw error;
   // A person's step whose body was swapped still owes the name of who answered.
   if (step.by) handoff.output[step.by] ??= "anonymous";
@@ -116,9 +118,9 @@ async function runAndRecord(step: StepDefinition, execution: NodeExecution): Pro
 async function reviewDraft(step: StepDefinition, execution: NodeExecution, draft: Handoff): Promise<Values> {
   const why = draft.reason ?? draft.openIssues.join(" ");
   const question = `Review the output of "${execution.path}".${why ? ` ${why}` : ""}`;
-  const shown = maskFields(draft.output, execution.sensitive, step.options.allowSensitive);
+  const shown = maskFields(withholdTraffic(step, draft.output), execution.sensitive, step.options.allowSensitive);
   const answer = await askForReview(execution, { question, shown, writes: step.writes, role: step.options.role });
-  return { ...draft.output, ...answer.output };
+  return reviseOutput(step, execution.path, draft.output, answer.output);
 }
 
 export async function runStep(step: StepDefinition, execution: NodeExecution): Promise<StepResult> {
@@ -126,10 +128,12 @@ export async function runStep(step: StepDefinition, execution: NodeExecution): P
   const handoff = (step.body && (await execution.task.loadDraft())) ?? (await runAndRecord(step, execution));
   const output = handoff.status === "needs_review" ? await reviewDraft(step, execution, handoff) : handoff.output;
   const { decisions = [], openIssues = [] } = toNotes(execution.path, handoff);
-  const shareable = Object.fromEntries(Object.entries(output).filter(([name]) => !execution.sensitive.has(name)));
+  const shareable = Object.fromEntries(
+    Object.entries(withholdTraffic(step, output)).filter(([name]) => !execution.sensitive.has(name)),
+  );
   const { confidence } = handoff;
   return {
-    output,
+    output: appendTurns(step, execution, output),
     stamp: { step: execution.path, finished: tick(execution.runtime), ...(confidence !== undefined && { confidence }) },
     decisions,
     openIssues: [...handoff.resolves.map((id) => ({ resolved: id })), ...openIssues],

@@ -11,6 +11,7 @@ import type { Engine, Task } from "./engine.js";
 import type { Limit } from "./limit.js";
 import type { Recorder } from "./recorder.js";
 import type { RunSecrets } from "./run-secrets.js";
+import type { TokenListener } from "./speech.js";
 
 /** A durable run's budget, and the limits on its database. */
 export interface Spending {
@@ -33,6 +34,7 @@ export interface Runtime {
   drain?: AbortSignal | undefined;
   recorder?: Recorder;
   secrets?: RunSecrets;
+  onToken?: TokenListener | undefined;
   spending?: Spending;
   /** Holds a body back until there is room for it. */
   limit?: <T>(body: () => Promise<T>) => Promise<T>;

@@ -5,6 +5,7 @@ import { invalidValueError, parseSlots, type Slot } from "../state/slots.js";
 import { DUE, type Outcome, type WaitKind, type WaitRequest, waitFor } from "../waits/wait.js";
 import { type AttemptsResult, describeInputs, type StepInputs } from "./attempts.js";
 import type { StepDefinition, StepWait } from "./contract.js";
+import { addTurns, describeSupplied } from "./conversation.js";
 import { bareHandoff, checkHandoff, type Handoff } from "./handoff.js";
 import { copyInputs } from "./inputs.js";
 import { maskFields } from "./review.js";
@@ -12,8 +13,8 @@ import { type Execution, type NodeExecution, recordError } from "./runtime.js";
 import { callUserFunction } from "./user-function.js";
 
 /** The writes that an answer or an event supplies. */
-export function listAnsweredWrites({ writes, by }: StepDefinition): Slot[] {
-  return writes.filter(({ name }) => name !== by);
+export function listAnsweredWrites(step: StepDefinition): Slot[] {
+  return describeSupplied(step).writes.filter(({ name }) => name !== step.by);
 }
 
 export async function describeWait(
@@ -70,7 +71,10 @@ async function passDeadline(step: StepDefinition, execution: Execution, given: S
   const returned = await callUserFunction(execution, given.values, "otherwise", () =>
     otherwise(copyInputs(given.values, given.refs).inputs),
   );
-  const { value, faults } = await checkHandoff(step.state.fields, listAnsweredWrites(step), returned);
+  const { value, faults } = await checkHandoff(
+    { ...step, writes: step.writes.filter(({ name }) => name !== step.by) },
+    returned,
+  );
   if (faults) throw fail("contract_violation", `what "otherwise" gave does not fit its contract. ${faults.join(" ")}`);
   if (value.status !== "completed") throw fail("timeout", value.reason ?? "its deadline passed.");
   const output: Values = step.by ? { ...value.output, [step.by]: "deadline" } : value.output;
@@ -86,7 +90,10 @@ export async function runWaitingStep(
   const handoff = outcome === DUE ? await passDeadline(step, execution, given) : await signOutcome(step, outcome);
   const executor = outcome === DUE ? "timer" : (step.kind as "human" | "event");
   return {
-    handoff: { ...(execution.contested.length > 0 && { confidence: 1 }), ...handoff },
+    handoff: {
+      ...(execution.contested.length > 0 && { confidence: 1 }),
+      ...(await addTurns(step, execution, handoff)),
+    },
     metadata: { executor, attempts: 1 },
   };
 }

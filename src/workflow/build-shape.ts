@@ -4,6 +4,7 @@ import type { Problem } from "../errors.js";
 import { mapValues } from "../serialization/copy.js";
 import { schemaFingerprint } from "../serialization/json.js";
 import { hasDefault, hasOpenKeys, hasTransform } from "../serialization/schema.js";
+import { isConversation } from "../state/conversation.js";
 import { type Field, type Fields, findField } from "../state/field.js";
 import { strategyName } from "../state/merge.js";
 import type { SensitiveFields } from "../state/sensitive.js";
@@ -191,7 +192,10 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
           name,
           optional: optional || tolerant,
         }));
-        const reads = [...element.reads, ...element.refs];
+        const given = [...element.reads, ...element.refs];
+        // A write adds to a conversation, and so depends on what it held.
+        const extended = writes.filter(({ name }) => isConversation(fields, name) && !slotNames(given).includes(name));
+        const reads = [...given, ...extended];
         return [
           {
             type: "step",

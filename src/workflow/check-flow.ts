@@ -77,7 +77,7 @@ class Checker {
     verb = "reads",
   ): void {
     const declared = Object.hasOwn(this.#shape.fields, field) ? this.#shape.fields[field] : undefined;
-    if (!declared || known.sure.has(field)) return;
+    if (!declared || known.sure.has(field) || declared.layer === "conversation") return;
     const needed = !optional && !declared.hasDefault;
     const reader = step === undefined ? `The result has "${field}"` : `Step "${step}" ${verb} "${field}"`;
     const place = { ...(step !== undefined && { step }), field };

@@ -6,6 +6,7 @@ import type { Fields } from "../state/field.js";
 import type { SensitiveFields } from "../state/sensitive.js";
 import { slotNames } from "../state/slots.js";
 import type { StepDefinition } from "../steps/contract.js";
+import { describeSupplied } from "../steps/conversation.js";
 import { parseContext, type Runtime } from "../steps/runtime.js";
 import { describeType } from "../text/wording.js";
 import type { AnswerRules } from "../waits/questions.js";
@@ -75,8 +76,9 @@ export function findStep(root: WorkflowDefinition, path: string): StepDefinition
 }
 
 export function getAnswerRules(definition: WorkflowDefinition, path: string): AnswerRules {
-  const { by, checkArgs } = findStep(definition, path) ?? {};
-  return { fields: findDefinition(definition, path)?.fields ?? {}, by, checkArgs };
+  const step = findStep(definition, path);
+  const fields = findDefinition(definition, path)?.fields ?? {};
+  return { fields: step ? describeSupplied(step, fields).fields : fields, by: step?.by, checkArgs: step?.checkArgs };
 }
 
 /** Parses what the caller gave for each workflow by its own schema, so that a fault shows before anything runs. */

@@ -5,6 +5,7 @@ import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { droppedFields, isKept, type Live, PREVIOUS_OUTPUTS } from "../../workflow/lifetimes.js";
 import {
   childFlows,
+  type FieldShape,
   type FlowShape,
   findWriters,
   listNodes,
@@ -18,7 +19,7 @@ const RESULT = "(result)";
 
 export interface FieldUse {
   field: string;
-  layer: "fact" | "output";
+  layer: FieldShape["layer"];
   sensitive: boolean;
   merge?: string | undefined;
   writtenBy: string[];
@@ -104,7 +105,7 @@ export function fieldUses(definition: WorkflowDefinition): FieldUse[] {
     ...new Set(nodes.filter(test).map(({ name }) => name)),
   ];
   const uses = Object.entries(shape.fields).map(([field, { layer, sensitive, merge }]) => ({
-    ...{ field, layer, sensitive, merge },
+    ...{ field, layer, sensitive, merge: layer === "conversation" ? undefined : merge },
     writtenBy: [
       ...(slotNames(shape.input).includes(field) ? [INPUT] : []),
       ...named((node) => writesOf(node).includes(field)),

@@ -10,6 +10,7 @@ import { joinNotes, type StepNotes } from "../../state/notes.js";
 import { findSensitiveFields, parseField } from "../../state/sensitive.js";
 import { slotNames } from "../../state/slots.js";
 import type { StateDefinition, StepDefinition } from "../../steps/contract.js";
+import { describeSupplied } from "../../steps/conversation.js";
 import type { Task } from "../../steps/engine.js";
 import { assertValidStep } from "../../steps/problems.js";
 import type { MergePoint } from "../../steps/resolve-merge.js";
@@ -62,7 +63,7 @@ export function standaloneNode(step: StepDefinition): GraphNode {
   assertValidStep(step);
   const { state, name: path } = step;
   const sensitive = findSensitiveFields(state.fields);
-  const rules = { fields: state.fields, by: step.by, checkArgs: step.checkArgs };
+  const rules = { fields: describeSupplied(step).fields, by: step.by, checkArgs: step.checkArgs };
   const run = async (values: Values, config: NodeConfig, task: Task): Promise<Values> => {
     const { tenant } = servedUser(config);
     const runtime: Runtime = {
