@@ -69,6 +69,14 @@ export const hasTransform = anywhere((schema) => {
   return def.type === "transform" || "transform" in def || (def as { check?: string }).check === "overwrite";
 });
 
+/** Whether a schema refuses or changes values in a way that its JSON Schema does not show. */
+export const hasUnlistedRules = anywhere((schema) => {
+  const { type, checks = [] } = zodDefinition(schema);
+  const isListed = ({ _zod }: z.core.$ZodCheck<never>): boolean =>
+    _zod.def.check !== "custom" && ["string", "number", "array"].includes(type);
+  return hasTransform(schema) || !checks.every(isListed);
+});
+
 /** The keys that a schema names, at any depth. */
 export function listKeyNames(schema: Schema): string[] {
   const shapes = [...survey(schema).parts]

@@ -1,7 +1,7 @@
 import { ANY, FUNCTION } from "../options/check-options.js";
 import type { Values } from "../serialization/copy.js";
 import type { Fields } from "../state/field.js";
-import { describeType } from "../text/wording.js";
+import { counted, describeType } from "../text/wording.js";
 import {
   type AnyContract,
   type Inputs,
@@ -35,14 +35,22 @@ type AnyEvent = AnyContract & {
   by?: string;
 };
 
+const LONGEST_SUBJECT = 1000;
+
 const OPTIONS: OwnRules<AnyEvent> = { subject: FUNCTION, deadline: DEADLINE, by: ANY };
 
 function describeEvent(name: string, options: AnyEvent, inputs: Values): ReturnType<StepWait["describe"]> {
   const waiting = { question: `Waiting for the event "${name}".`, ...dueAfter(options.deadline?.after) };
   if (!options.subject) return { ...waiting, event: { name } };
   const subject = options.subject(inputs);
-  if (typeof subject === "string") return { ...waiting, event: { name, subject } };
-  throw new Error(`"subject" gave ${describeType(subject)}. Return text.`);
+  if (typeof subject !== "string") throw new Error(`"subject" gave ${describeType(subject)}. Return text.`);
+  if (subject.length > LONGEST_SUBJECT)
+    throw new Error(`"subject" gave more than ${counted(LONGEST_SUBJECT, "character")}, which send() would refuse.`);
+  return { ...waiting, event: { name, subject } };
+}
+
+export function hasSubject({ options }: StepDefinition): boolean {
+  return !!(options as AnyEvent).subject;
 }
 
 export function eventStep(state: StateDefinition, name: string, options: AnyEvent): StepDefinition {
