@@ -8,7 +8,7 @@ export default defineConfig({
     include: [
       "test/postgres/**/*.test.ts",
       "test/storage/migrations/*.test.ts",
-      "test/storage/{address,checkpointer-validation,guarantees}.test.ts",
+      "test/storage/{address,checkpointer-validation,encryption,guarantees}.test.ts",
       "test/runs/{watch,budget,limits,max-failures}.test.ts",
       "test/worker/{worker,processes,liveness}.test.ts",
     ],

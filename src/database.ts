@@ -27,7 +27,8 @@ import type { Values } from "./serialization/copy.js";
 import { copy } from "./serialization/copy.js";
 import type { Verdict } from "./storage/audit-rows.js";
 import { TenantCheckpointer } from "./storage/checkpointer/tenant-checkpointer.js";
-import { openDriver } from "./storage/open.js";
+import type { Rekeyed } from "./storage/encryption/rekey.js";
+import { openDriver, rekeyDatabase } from "./storage/open.js";
 import { RunStore } from "./storage/run-store.js";
 import type { WorkOptions } from "./worker/options.js";
 import { startWorker, type Worker } from "./worker/worker.js";
@@ -97,6 +98,8 @@ export interface Database {
   tenant(id: string): Tenant;
   /** Starts a worker, which takes up every tenant's queued runs of these workflows, and those whose owner has died. */
   work(workflows: readonly AnyWorkflow[], options?: WorkOptions): Promise<Worker>;
+  /** Brings every tenant's runs under the current key, and encrypts those that were stored in the clear. */
+  rekey(): Promise<Rekeyed>;
   /** Stops this connection's workers and runs, leaving the runs `queued`, and closes it. */
   close(): Promise<void>;
 }
@@ -104,7 +107,10 @@ export interface Database {
 const CALL: Rules<CallOptions> = { signal: SIGNAL, onEvent: FUNCTION, wait: FLAG };
 const SHORT_TEXT = z.string().max(1000).describe("text of at most 1,000 characters");
 const OPTIONS = {
-  openDatabase: { now: FUNCTION },
+  openDatabase: {
+    now: FUNCTION,
+    keys: z.array(z.string()).min(1).describe("a list of one or more keys, the current one first"),
+  },
   runs: { model: MODEL, context: ANY },
   start: { id: ANY, ...CALL },
   answer: { by: ANY, brief: FLAG, ...CALL },
@@ -175,6 +181,8 @@ function createTenant(connection: Connection, id: string): Tenant {
 export interface DatabaseOptions {
   /** Replaces the clock of sleeps and deadlines, so that a test can skip days. */
   now?: () => Date;
+  /** Encrypts what is stored. Each is 32 bytes in base64, the current one first. By default, those in BATON_KEYS. */
+  keys?: readonly string[];
 }
 
 function readClock(now: () => Date): number {
@@ -188,7 +196,7 @@ export async function openDatabase(address: string, options?: DatabaseOptions): 
   checkOptions("openDatabase", options, OPTIONS.openDatabase);
   const now = options?.now;
   if (now) readClock(now);
-  const driver = await openDriver(address);
+  const driver = await openDriver(address, options?.keys);
   const connection: Connection = {
     store: new RunStore(driver, now && (() => readClock(now))),
     leases: new LeaseKeeper(driver),
@@ -208,6 +216,7 @@ export async function openDatabase(address: string, options?: DatabaseOptions): 
   return {
     tenant: (id) => createTenant(connection, checkName("tenant", id)),
     work: (workflows, options) => startWorker(connection, workers, workflows, options),
+    rekey: () => rekeyDatabase(driver),
     close: () => (closed ??= close()),
   };
 }

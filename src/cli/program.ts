@@ -83,6 +83,7 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
   command("prune", "erase old completed and cancelled runs", () => import("./commands/prune.js"))
     .requiredOption("--older-than <age>", "such as 30d, 12h or 45m")
     .option("--failed", "erase failed runs too");
+  command("rekey", "bring every run under the first key in BATON_KEYS", () => import("./commands/rekey.js"));
   command("erase <run>", "remove all that a run stored", () => import("./commands/erase.js"));
   command("worker", "take up queued and abandoned runs until stopped", () => import("./commands/worker.js")).option(
     "--concurrency <n>",

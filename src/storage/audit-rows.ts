@@ -1,9 +1,11 @@
 // The audit: each row's hash covers the one before it, and, through their hashes, the values that it refers to.
+
 import { createHash } from "node:crypto";
 import { BatonError, errorMessage } from "../errors.js";
 import { decode, encode, hashText, partsIn } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
 import { type Driver, insert, query, type Work } from "./driver.js";
+import { decryptRows } from "./encryption/cipher.js";
 import { loadParts, type Parts } from "./parts.js";
 
 /** An entry in two halves, so that a run's progress can be read without loading its values. */
@@ -73,15 +75,18 @@ export interface AuditRange {
 function* loadRows(driver: Driver, thread: number, withValues: boolean, range?: AuditRange): Work<[AuditRow[], Parts]> {
   const bounds = range ? [range.after ?? 0, range.upTo ?? Number.MAX_SAFE_INTEGER] : [];
   // An erased run can leave blank rows behind.
-  const sql = `SELECT seq, at, hash, body, ${withValues ? "data" : "'{}' AS data"} FROM baton_audit
+  const sql = `SELECT seq, at, hash, body, ${withValues ? "data" : "NULL AS data"} FROM baton_audit
     WHERE thread = (SELECT thread FROM baton_runs WHERE thread = ?) ${range ? "AND seq > ? AND seq <= ?" : ""} ORDER BY seq`;
-  const rows = yield* query<AuditRow>(sql, thread, ...bounds);
+  // A cell that does not decrypt is left empty, so that it shows as damage at its own entry.
+  const stored = yield* decryptRows(thread, "baton_audit", yield* query<AuditRow>(sql, thread, ...bounds), "");
+  const rows = stored.map((row) => ({ ...row, data: row.data ?? "{}" }));
   return [
     rows,
     yield* loadParts(
       driver,
       thread,
       rows.flatMap(({ body, data }) => [body, data]),
+      "",
     ),
   ];
 }

@@ -22,7 +22,10 @@ export type Effect =
   /** The run now needs a worker. A driver with a queue of its own tells it so, in this transaction. */
   | { queued: Job; underWay?: boolean; delayMs?: number }
   /** The run has been taken, cancelled or erased. */
-  | { unqueued: Job };
+  | { unqueued: Job }
+  /** Only a driver that encrypts gives a row for these: a thread's cipher, and a new thread's wrapped data key. */
+  | { cipherOf: number }
+  | { dataKeyFor: { tenant: string; kind: string; name: string } };
 
 /**
  * A transaction, as a generator that yields effects and is given their rows. SQLite can then run it without
@@ -72,7 +75,9 @@ export interface Driver {
   /** Without it, the run table is the queue. */
   queue?(workflows: string[], listener: QueueListener): Promise<Queue>;
   /** Removes what deleted rows have left behind: their bytes after `erase`, and their space too after `prune`. */
-  cleanUp?(after: "erase" | "prune" | "deleteThread"): Promise<void>;
+  cleanUp?(after: "erase" | "prune" | "deleteThread" | "rekey"): Promise<void>;
+  /** Present when it encrypts. */
+  rekey?(): Promise<{ rewrapped: number; encrypted: number }>;
   close(): Promise<void>;
 }
 

@@ -2,6 +2,10 @@ import { resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { BatonError } from "../errors.js";
 import type { Driver } from "./driver.js";
+import { checkKeys } from "./encryption/data-keys.js";
+import { encryptDriver } from "./encryption/driver.js";
+import { readKeys } from "./encryption/keys.js";
+import type { Rekeyed } from "./encryption/rekey.js";
 
 /** Taken for a file's path, any of these would put a password in a folder's name. */
 const MEANT_FOR_A_SERVER = /:\/\/|^\W*postgres(ql)?:|(^|\s)(password|dbname)\s*=/i;
@@ -30,7 +34,7 @@ function findFault(address: unknown): string | undefined {
 }
 
 /** Each driver is loaded only for its own kind of address. */
-export async function openDriver(address: string): Promise<Driver> {
+async function connect(address: string): Promise<Driver> {
   if (typeof address === "string" && /^\s*postgres(ql)?:\/\//i.test(address)) {
     await (await import("./postgres/peers.js")).checkPeers();
     return (await import("./postgres/driver.js")).openPostgres(address.trim());
@@ -40,4 +44,23 @@ export async function openDriver(address: string): Promise<Driver> {
   if (fault)
     throw new BatonError("invalid_input", `${fault}. Give a file's path, ":memory:" or a postgres:// address.`);
   return (await import("./sqlite/driver.js")).openSqlite(path);
+}
+
+/** Without `givenKeys`, those in BATON_KEYS are used. */
+export async function openDriver(address: string, givenKeys?: readonly string[]): Promise<Driver> {
+  const keys = readKeys(givenKeys);
+  const driver = await connect(address);
+  try {
+    await checkKeys(driver, keys);
+  } catch (error) {
+    await driver.close();
+    throw error;
+  }
+  return keys ? encryptDriver(driver, keys) : driver;
+}
+
+export async function rekeyDatabase(driver: Driver): Promise<Rekeyed> {
+  if (driver.rekey) return driver.rekey();
+  const fix = "Pass { keys: [current, ...older] } to openDatabase(), or set BATON_KEYS.";
+  throw new BatonError("invalid_input", `There is no key to encrypt the database with. ${fix}`);
 }

@@ -1,6 +1,8 @@
 // Large values, stored once for a thread under their hash. Nothing is shared between threads, so none between tenants.
+
 import { partsIn } from "../serialization/codec.js";
 import { type Driver, insert, query, type Work } from "./driver.js";
+import { loadCipher } from "./encryption/cipher.js";
 
 export type Parts = Map<string, string>;
 
@@ -9,11 +11,12 @@ export function* saveParts(thread: number, parts: Parts): Work<void> {
   yield* insert("baton_values", ["thread", "hash", "body"], rows, "ON CONFLICT DO NOTHING");
 }
 
-/** Every part that the texts refer to, at any depth. One that is missing is left out. */
+/** Every part that the texts refer to, at any depth. One that is missing is left out, and `damaged` stands for one that does not decrypt. */
 export function* loadParts(
   { dialect }: { dialect: Pick<Driver["dialect"], "inList"> },
   thread: number,
   texts: Iterable<string>,
+  damaged?: string,
 ): Work<Parts> {
   const parts: Parts = new Map();
   let level = [...texts];
@@ -21,8 +24,11 @@ export function* loadParts(
     const wanted = [...new Set(level.flatMap(partsIn))].filter((hash) => !parts.has(hash));
     if (wanted.length === 0) return parts;
     const sql = `SELECT hash, body FROM baton_values WHERE thread = ? AND hash ${dialect.inList}`;
-    const rows = yield* query<{ hash: string; body: string }>(sql, thread, JSON.stringify(wanted));
-    for (const { hash, body } of rows) parts.set(hash, body);
+    const cipher = yield* loadCipher(thread);
+    const hashes = new Map(wanted.map((hash) => [cipher.hash(hash), hash]));
+    const stored = yield* query<{ hash: string; body: string }>(sql, thread, JSON.stringify([...hashes.keys()]));
+    const rows = stored.map((row) => cipher.decrypt("baton_values", row, damaged));
+    for (const { hash, body } of rows) parts.set(hashes.get(hash) as string, body);
     level = rows.map(({ body }) => body);
   }
 }

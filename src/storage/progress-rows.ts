@@ -1,6 +1,8 @@
 // What unfinished steps have saved of their work so far. A step's rows go when it ends.
+
 import { decode, encode } from "../serialization/codec.js";
 import { type Driver, encodeNames, escapeName, insert, query, unescapeName, type Work } from "./driver.js";
+import { decryptRows } from "./encryption/cipher.js";
 import { loadParts } from "./parts.js";
 
 export interface ProgressRow {
@@ -22,7 +24,7 @@ export function addProgress(thread: number, step: string, record: unknown): Work
 export function* selectProgress(driver: Driver, thread: number, only?: string): Work<Map<string, unknown[]>> {
   const [filter, ...values] = only === undefined ? [""] : ["AND step = ?", escapeName(only)];
   const sql = `SELECT step, body FROM baton_progress WHERE thread = ? ${filter} ORDER BY position`;
-  const rows = yield* query<ProgressRow>(sql, thread, ...values);
+  const rows = yield* decryptRows(thread, "baton_progress", yield* query<ProgressRow>(sql, thread, ...values));
   const bodies = rows.map(({ body }) => body);
   const parts = yield* loadParts(driver, thread, bodies);
   const steps = new Map(rows.map(({ step }): [string, unknown[]] => [unescapeName(step), []]));

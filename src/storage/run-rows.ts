@@ -1,6 +1,8 @@
 // Reading the run table.
+
 import type { Chain } from "./audit-rows.js";
 import { type Argument, type Driver, escapeName, query, type RunAddress, unescapeName, type Work } from "./driver.js";
+import { loadCipher } from "./encryption/cipher.js";
 
 export type Status = "queued" | "running" | "waiting" | "completed" | "failed" | "cancelled";
 
@@ -54,7 +56,12 @@ export function* selectRuns(driver: Driver, rest: string, ...args: Argument[]): 
   );
   // An outage that cut this process off may have cut the owner off too, so it does not count as silence.
   const reachableMs = driver.reachableMs?.() ?? Number.POSITIVE_INFINITY;
-  return raws.map((raw) => ({ ...raw, silentMs: Math.min(raw.silentMs, reachableMs) }));
+  for (const raw of raws) {
+    raw.silentMs = Math.min(raw.silentMs, reachableMs);
+    // The state is left for whoever needs it, so that a damaged run can still be found, verified and erased.
+    raw.head = (yield* loadCipher(raw.thread)).decrypt("baton_runs", { head: raw.head }, "").head;
+  }
+  return raws;
 }
 
 export function* findRun(driver: Driver, tenant: string, id: string): Work<RawRunRow | undefined> {

@@ -5,6 +5,7 @@ import { decode, encode } from "../serialization/codec.js";
 import { extend, type NewEntry, newEntry, saveAudit, type Verdict, verifyAudit } from "./audit-rows.js";
 import { type Rows, saveRows } from "./checkpointer/rows.js";
 import { type Driver, escapeName, query, type RunAddress, type Work } from "./driver.js";
+import { CLEAR, loadCipher, MARK } from "./encryption/cipher.js";
 import { loadParts, type Parts, saveParts } from "./parts.js";
 import type { ProgressRow } from "./progress-rows.js";
 import { deleteProgress, saveProgress } from "./progress-rows.js";
@@ -68,8 +69,9 @@ export class RunStore<State> {
   }
 
   *#withState(raw: RawRunRow): Work<StoredRun<State>> {
-    const parts = yield* loadParts(this.driver, raw.thread, [raw.state]);
-    return { ...parseRunRow(raw), state: decode(raw.state, { parts }) as State };
+    const { state } = (yield* loadCipher(raw.thread)).decrypt("baton_runs", { state: raw.state });
+    const parts = yield* loadParts(this.driver, raw.thread, [state]);
+    return { ...parseRunRow(raw), state: decode(state, { parts }) as State };
   }
 
   #read<T>(work: (this: RunStore<State>) => Work<T>): Promise<T> {
@@ -187,6 +189,7 @@ export class RunStore<State> {
       running: [],
       state,
     };
+    const stored = (yield* loadCipher(row.thread)).encrypt("baton_runs", { head, state: encode(state, { parts }) });
     yield* query(
       `UPDATE baton_runs SET status = ?, owner = ?, epoch = ?, beat = ${this.driver.dialect.now}, last_commit = ?, updated_at = ?,
          seq = ?, head = ?, running = '[]', state = ? WHERE thread = ?`,
@@ -196,8 +199,8 @@ export class RunStore<State> {
       commit,
       next.updatedAt,
       seq,
-      head,
-      encode(state, { parts }),
+      stored.head,
+      stored.state,
       row.thread,
     );
     yield* saveParts(row.thread, parts);
@@ -215,13 +218,16 @@ export class RunStore<State> {
     const [audit, { seq, head }] = extend(held, entries);
     const next = { ...held, seq, head, running, updatedAt: nextUpdatedAt(held) };
     return this.#write(function* () {
+      const cipher = yield* loadCipher(held.thread);
+      // An owner without keys must not write to a run that `rekey` has encrypted meanwhile.
+      const stillClear = cipher === CLEAR ? `AND head NOT LIKE '${MARK}%'` : "";
       const owned = yield* query(
         `UPDATE baton_runs SET beat = ${this.driver.dialect.now}, last_commit = ?, updated_at = ?, seq = ?, head = ?, running = ?
-         WHERE thread = ? AND epoch = ? AND last_commit <> ? RETURNING thread`,
+         WHERE thread = ? AND epoch = ? AND last_commit <> ? ${stillClear} RETURNING thread`,
         commit,
         next.updatedAt,
         seq,
-        head,
+        cipher.encrypt("baton_runs", { head }).head,
         JSON.stringify(running),
         held.thread,
         held.epoch,

@@ -1,5 +1,9 @@
 // A thread is the unit of storage: one run's, or one of a graph that uses a tenant's checkpointer.
+
+import { BatonError } from "../errors.js";
 import { type Driver, escapeName, query, type Work } from "./driver.js";
+import { CLEAR, loadCipher, MISSING_KEY } from "./encryption/cipher.js";
+import type { ThreadKey } from "./encryption/data-keys.js";
 import { THREAD_TABLES } from "./migrations/migrate.js";
 
 export interface ThreadName {
@@ -13,14 +17,20 @@ const toArguments = ({ tenant, kind, name }: ThreadName): string[] => [escapeNam
 
 /** A writer passes its dialect's `lock`, so that the thread is not deleted under it. */
 export function* findThread(name: ThreadName, lock = ""): Work<number | undefined> {
-  const sql = `SELECT thread FROM baton_threads WHERE tenant = ? AND kind = ? AND name = ? ${lock}`;
-  return (yield* query<{ thread: number }>(sql, ...toArguments(name)))[0]?.thread;
+  const sql = `SELECT thread, key_id FROM baton_threads WHERE tenant = ? AND kind = ? AND name = ? ${lock}`;
+  const [row] = yield* query<{ thread: number; key_id: string | null }>(sql, ...toArguments(name));
+  if (row?.key_id && (yield* loadCipher(row.thread)) === CLEAR)
+    throw new BatonError("invalid_database", `The thread "${name.name}" has been encrypted. ${MISSING_KEY}`);
+  return row?.thread;
 }
 
 /** Gives nothing if the name is taken. */
 export function* createThread(name: ThreadName): Work<number | undefined> {
-  const sql = "INSERT INTO baton_threads (tenant, kind, name) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING thread";
-  return (yield* query<{ thread: number }>(sql, ...toArguments(name)))[0]?.thread;
+  const stored = { ...name, tenant: escapeName(name.tenant), name: escapeName(name.name) };
+  const [{ key_id = null, data_key = null } = {}] = (yield { dataKeyFor: stored }) as Partial<ThreadKey>[];
+  const sql = `INSERT INTO baton_threads (tenant, kind, name, key_id, data_key) VALUES (?, ?, ?, ?, ?)
+    ON CONFLICT DO NOTHING RETURNING thread`;
+  return (yield* query<{ thread: number }>(sql, ...toArguments(name), key_id, data_key))[0]?.thread;
 }
 
 export function* deleteThread({ dialect }: Driver, thread: number): Work<void> {

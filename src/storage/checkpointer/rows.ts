@@ -1,6 +1,8 @@
 // A checkpoint is stored as what changed since its parent. Now and then one is stored whole, to keep reads short.
+
 import { type ChannelVersions, type Checkpoint, deepCopy } from "@langchain/langgraph-checkpoint";
 import { type Argument, type Driver, escapeName, insert, query, unescapeName, type Work } from "../driver.js";
+import { decryptRows, loadCipher } from "../encryption/cipher.js";
 import { type Parts, saveParts } from "../parts.js";
 
 const SHORTEST_CHAIN = 32;
@@ -161,27 +163,29 @@ export function* loadCheckpoint(
   id: string | undefined,
 ): Work<[CheckpointRow, Snapshot] | undefined> {
   const key = [thread, escapeName(ns)];
-  const [row] = yield* query<CheckpointRow>(
-    `SELECT id, parent, depth, body, metadata FROM baton_checkpoints WHERE thread = ? AND ns = ? ${id ? "AND id = ?" : "ORDER BY position DESC LIMIT 1"}`,
+  const [stored] = yield* query<CheckpointRow>(
+    `SELECT ns, id, parent, depth, body, metadata FROM baton_checkpoints WHERE thread = ? AND ns = ? ${id ? "AND id = ?" : "ORDER BY position DESC LIMIT 1"}`,
     ...key,
     ...(id ? [id] : []),
   );
-  if (!row) return undefined;
+  if (!stored) return undefined;
+  const cipher = yield* loadCipher(thread);
+  const row = cipher.decrypt("baton_checkpoints", stored);
   const ancestors =
     row.depth === 0
       ? []
       : yield* query<CheckpointRow>(
-          `WITH RECURSIVE chain (parent, depth, body, hops) AS (
-       SELECT parent, depth, body, 1 FROM baton_checkpoints WHERE thread = ? AND ns = ? AND id = ?
+          `WITH RECURSIVE chain (ns, id, parent, depth, body, hops) AS (
+       SELECT ns, id, parent, depth, body, 1 FROM baton_checkpoints WHERE thread = ? AND ns = ? AND id = ?
        UNION ALL
-       SELECT c.parent, c.depth, c.body, chain.hops + 1 FROM chain JOIN baton_checkpoints c
+       SELECT c.ns, c.id, c.parent, c.depth, c.body, chain.hops + 1 FROM chain JOIN baton_checkpoints c
          ON c.thread = ? AND c.ns = ? AND c.id = chain.parent WHERE chain.depth > 0 AND chain.hops < 1000000
-     ) SELECT depth, body FROM chain ORDER BY hops DESC`,
+     ) SELECT ns, id, depth, body FROM chain ORDER BY hops DESC`,
           ...key,
           row.parent,
           ...key,
         );
-  const chain = [...ancestors, row];
+  const chain = [...ancestors.map((each) => cipher.decrypt("baton_checkpoints", each)), row];
   if (chain[0]?.depth !== 0)
     throw new Error(`The checkpoint ${row.id} cannot be read: an earlier one that it builds on is missing.`);
   const snapshot = {
@@ -203,8 +207,8 @@ export function* loadCheckpoint(
 
 export function* loadWrites(thread: number, ns: string, checkpoint: string): Work<WritesRow[]> {
   const sql =
-    "SELECT task, path, body FROM baton_writes WHERE thread = ? AND checkpoint = ? AND ns = ? ORDER BY position";
-  return yield* query<WritesRow>(sql, thread, checkpoint, escapeName(ns));
+    "SELECT ns, checkpoint, task, path, body FROM baton_writes WHERE thread = ? AND checkpoint = ? AND ns = ? ORDER BY position";
+  return yield* decryptRows(thread, "baton_writes", yield* query<WritesRow>(sql, thread, checkpoint, escapeName(ns)));
 }
 
 /** The root graph's is the empty text. There are none until a thread's first checkpoint. */

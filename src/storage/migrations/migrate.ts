@@ -1,4 +1,5 @@
 // The ordered list of migrations. A database's format is the number of them that it has had.
+
 import { BatonError } from "../../errors.js";
 import type { Work } from "../driver.js";
 import { tables } from "./001-tables.js";
@@ -6,10 +7,11 @@ import { fence } from "./002-fence.js";
 import { heartbeats } from "./003-heartbeats.js";
 import { blanking } from "./004-blanking.js";
 import { waits } from "./005-waits.js";
+import { dataKeys } from "./006-data-keys.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
-export const MIGRATIONS: Migration[] = [tables, fence, heartbeats, blanking, waits];
+export const MIGRATIONS: Migration[] = [tables, fence, heartbeats, blanking, waits, dataKeys];
 
 export const FORMAT_VERSION = MIGRATIONS.length;
 

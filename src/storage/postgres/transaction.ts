@@ -40,7 +40,7 @@ export async function runTransaction<T>(begin: string, work: Work<T>, send: Send
     const effect = step.value;
     if ("into" in effect) inserts.push(effect);
     else if ("script" in effect) await ask(effect.script);
-    else if (!("sql" in effect)) await jobs?.apply(effect, ask);
+    else if ("queued" in effect || "unqueued" in effect) await jobs?.apply(effect, ask);
     step = work.next("sql" in effect ? await ask(numberArguments(effect.sql), effect.args) : []);
   }
   await ask("COMMIT");

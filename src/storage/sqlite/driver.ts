@@ -114,6 +114,7 @@ export async function openSqlite(path: string): Promise<Driver> {
     read,
     write,
     async cleanUp(after) {
+      if (after === "rekey") return vacuum();
       const { last, scattered, wasteful } = await read(findLeftovers);
       if (last === null) return;
       if (after === "prune" || wasteful || (after === "erase" && scattered)) return vacuum();

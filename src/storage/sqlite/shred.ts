@@ -18,6 +18,8 @@ const BLANKS: Record<string, string> = {
 /** A blanked row's overflow pages are used again, so it wastes at most one page. */
 const WASTED_BYTES = "min(octet_length(body) + 150, 4096)";
 
+const TINY_FILE_BYTES = 2 ** 19;
+
 export function* deleteRows(table: string, thread: number): Work<void> {
   const blank = BLANKS[table];
   if (!blank) return void (yield* query(`DELETE FROM ${table} WHERE thread = ?`, thread));
@@ -33,14 +35,14 @@ export interface Leftovers {
   last: number | null;
   /** Whether stale copies may lie anywhere, as in a file of format 1. */
   scattered: number;
-  /** Whether blanked rows fill half of the file. Rewriting it then costs no more than writing them did. */
+  /** Whether blanked rows fill half of the file, or it is tiny. Rewriting it then costs no more than writing them did. */
   wasteful: number;
 }
 
 export function* findLeftovers(): Work<Leftovers> {
   const [found] = yield* query<Leftovers>(
     `SELECT max(position) AS last, count(*) > count(wasted) AS scattered,
-       2 * total(wasted) > (SELECT page_count * page_size FROM pragma_page_count, pragma_page_size) AS wasteful
+       max(2 * total(wasted), ${TINY_FILE_BYTES}) > (SELECT page_count * page_size FROM pragma_page_count, pragma_page_size) AS wasteful
      FROM baton_unshredded`,
   );
   return found as Leftovers;
@@ -66,7 +68,7 @@ export function* rewriteSmallTables(): Work<void> {
 
 /** VACUUM must follow, since this moves other threads' rows. Gives the row of baton_unshredded that says so. */
 export function* deleteBlankedRows(): Work<number> {
-  for (const table of Object.keys(BLANKS))
+  for (const table of THREAD_TABLES)
     yield* query(`DELETE FROM ${table} WHERE thread NOT IN (SELECT thread FROM baton_threads)`);
   yield* query("DELETE FROM baton_unshredded");
   const [row] = yield* query("INSERT INTO baton_unshredded (wasted) VALUES (NULL) RETURNING position");

@@ -8,6 +8,7 @@
 import { decode, encode, hashText } from "../../serialization/codec.js";
 import type { EventAddress, Outcome, Wait } from "../../waits/wait.js";
 import { type Argument, type Driver, encodeNames, escapeName, insert, type Job, query, type Work } from "../driver.js";
+import { loadCipher } from "../encryption/cipher.js";
 import { loadParts, type Parts, saveParts } from "../parts.js";
 
 /** A wait with no outcome that is not open has fallen due. */
@@ -61,10 +62,12 @@ export function* saveWaits({ thread, tenant, workflow }: Job, waits: NewWait[]):
 }
 
 export function* selectWaits(driver: Driver, rest: string, ...args: Argument[]): Work<StoredWait[]> {
-  const rows = yield* query<WaitRow>(
-    `SELECT thread, id, state, asked_at AS "askedAt", due_at AS "dueAt", body, outcome FROM baton_waits WHERE ${rest}`,
+  const stored = yield* query<WaitRow>(
+    `SELECT thread, step, part, id, state, asked_at AS "askedAt", due_at AS "dueAt", body, outcome FROM baton_waits WHERE ${rest}`,
     ...args,
   );
+  const rows: WaitRow[] = [];
+  for (const row of stored) rows.push((yield* loadCipher(row.thread)).decrypt("baton_waits", row));
   const texts = new Map<number, string[]>(rows.map(({ thread }) => [thread, []]));
   for (const { thread, body, outcome } of rows) texts.get(thread)?.push(body, outcome ?? "");
   const partsByThread = new Map<number, Parts>();
@@ -109,12 +112,13 @@ export async function hasOpenItem(driver: Driver, thread: number, path: string, 
 }
 
 /** Gives a wait its outcome, unless it has one or was due by `now`. */
-export function* answerWait({ thread, id }: StoredWait, outcome: Outcome, now: number): Work<boolean> {
+export function* answerWait({ thread, id, step, part }: StoredWait, outcome: Outcome, now: number): Work<boolean> {
   const parts: Parts = new Map();
+  const row = { step: escapeName(step), part: escapeName(part), outcome: encode(outcome, { parts }) };
   const changed = yield* query(
     `UPDATE baton_waits SET state = 'answered', outcome = ?
      WHERE thread = ? AND id = ? AND state || '' = 'open' AND (due_at IS NULL OR due_at > ?) RETURNING id`,
-    encode(outcome, { parts }),
+    (yield* loadCipher(thread)).encrypt("baton_waits", row).outcome,
     thread,
     id,
     now,
