@@ -104,7 +104,7 @@ export interface Database {
   close(): Promise<void>;
 }
 
-const CALL: Rules<CallOptions> = { signal: SIGNAL, onEvent: FUNCTION, wait: FLAG };
+const CALL: Rules<CallOptions> = { signal: SIGNAL, onEvent: FUNCTION, onToken: FUNCTION, wait: FLAG };
 const SHORT_TEXT = z.string().max(1000).describe("text of at most 1,000 characters");
 const OPTIONS = {
   openDatabase: {

@@ -20,7 +20,7 @@ import type { RunState, RunStatus } from "./run.js";
 import { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
 
-export interface ExecuteOptions extends Pick<Runtime, "model" | "context" | "contexts" | "drain"> {
+export interface ExecuteOptions extends Pick<Runtime, "model" | "context" | "contexts" | "drain" | "onToken"> {
   onEvent?: Listener | undefined;
   /** The parsed input of a run that was created just now, and so has nothing to load. */
   fresh?: Values | undefined;

@@ -5,6 +5,7 @@ import { listFieldRecords } from "../audit/field-records.js";
 import { BatonError } from "../errors.js";
 import type { Model } from "../models/choose.js";
 import type { Values } from "../serialization/copy.js";
+import type { TokenListener } from "../steps/speech.js";
 import type { Transition } from "../storage/run-store.js";
 import { type TracedRun, traceRun } from "../tracing/trace-run.js";
 import { parseContexts, type WorkflowDefinition } from "../workflow/definition.js";
@@ -19,6 +20,8 @@ export interface CallOptions {
   /** Stops the steps. The call then gives a `queued` run, which `resume` or a worker finishes. */
   signal?: AbortSignal;
   onEvent?: Listener;
+  /** Hears what a conversation's agent says to the user, as it is written. */
+  onToken?: TokenListener;
   /** With `false`, the call gives a `queued` run at once, and a worker takes it. */
   wait?: boolean;
 }
@@ -83,10 +86,10 @@ async function executeOwned(
 
 /** `fresh` is the parsed input, if `take` creates the run. */
 export async function ownRun(setup: RunSetup, call: WorkerCall, take: Take, fresh?: Values): Promise<RunRecord> {
-  const { signal, onEvent, wait = true, drain } = call;
+  const { signal, onEvent, onToken, wait = true, drain } = call;
   if (!wait) return take({ status: "queued", owner: null });
   const contexts = await parseContexts(setup.definition, setup.context);
-  const options = { model: setup.model, ...contexts, drain, onEvent };
+  const options = { model: setup.model, ...contexts, drain, onEvent, onToken };
   return setup.records.connection.leases.hold(async (owner) => {
     let record = await take({ status: "running", owner });
     // The owner keeps a run that would have paused, if an answer, an event or a time has come meanwhile.
