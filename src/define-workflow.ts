@@ -11,7 +11,7 @@ import { DEFINITION, type Step } from "./steps/step.js";
 import { didYouMean } from "./text/wording.js";
 import { buildShape, type WorkflowSource } from "./workflow/build-shape.js";
 import { checkFlow } from "./workflow/check-flow.js";
-import type { WorkflowDefinition } from "./workflow/definition.js";
+import type { AnyWorkflow, WorkflowDefinition } from "./workflow/definition.js";
 import { findStampedFields, listDefinitions, WORKFLOW } from "./workflow/definition.js";
 import type { Flow, NamedElement } from "./workflow/elements.js";
 import { computeLifetimes } from "./workflow/lifetimes.js";
@@ -34,6 +34,8 @@ export interface WorkflowOptions<F extends Fields, Context, I, R> {
   flow: Flow;
   /** The input that `baton run` uses when it is given none. */
   sample?: Supplied<F, NoInfer<I>>;
+  /** Older versions, newest first. A run that cannot go on under this flow goes on under the first that fits. */
+  previous?: readonly AnyWorkflow[];
 }
 
 const OPTIONS: Rules<WorkflowOptions<Fields, unknown, never, never>> = {
@@ -43,6 +45,7 @@ const OPTIONS: Rules<WorkflowOptions<Fields, unknown, never, never>> = {
   result: ANY,
   flow: ANY,
   sample: ANY,
+  previous: ANY,
 };
 
 /** What `state.call` needs to know of a workflow. */
@@ -99,6 +102,7 @@ function define(source: WorkflowSource, state: StateDefinition, sample: unknown,
     lifetimes: computeLifetimes(built.shape),
     stamped: findStampedFields(built.shape),
     contextSchema: state.context,
+    previous: source.previous,
     origin: import.meta.url,
   };
   const defined: Workflow = {
@@ -122,6 +126,16 @@ function define(source: WorkflowSource, state: StateDefinition, sample: unknown,
   return defined;
 }
 
+/** Those that an older version lists count too. */
+function listPrevious(name: string, previous: readonly AnyWorkflow[], problems: Problem[]): WorkflowDefinition[] {
+  const given = Array.isArray(previous) ? previous.map((older: AnyWorkflow) => older?.[WORKFLOW]) : [undefined];
+  if (given.every((older) => older?.shape.name === name))
+    return [...new Set((given as WorkflowDefinition[]).flatMap((older) => [older, ...older.previous]))];
+  const fix = `Give a list of older workflows, newest first, each named "${name}". A run knows its workflow by name.`;
+  problems.push({ code: "invalid_option", message: `Its "previous" is not a list of workflows of its name.`, fix });
+  return [];
+}
+
 /** Checks a flow against its state, and throws a `DefinitionError` that lists every problem. */
 export function workflow<
   F extends Fields,
@@ -142,8 +156,9 @@ export function workflow<
   if (typeof name !== "string" || !/^\P{Cc}+$/u.test(name))
     problems.push({ code: "invalid_option", message: "It has no name.", fix: "Give it one." });
   if (problems.length > 0) throw new DefinitionError("The workflow", [...misspelt, ...problems]);
+  const previous = listPrevious(name, options.previous ?? [], misspelt);
   return define(
-    { name, fields: state.fields, input, result, flow, replaced: new Map() },
+    { name, fields: state.fields, input, result, flow, previous, replaced: new Map() },
     state,
     sample,
     misspelt,

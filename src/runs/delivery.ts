@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { BatonError } from "../errors.js";
 import type { StepDefinition } from "../steps/contract.js";
+import { hasSubject } from "../steps/event.js";
 import { listAnsweredWrites, signOutcome } from "../steps/waiting-step.js";
 import type { Work } from "../storage/driver.js";
 import type { RunStore } from "../storage/run-store.js";
@@ -12,6 +13,7 @@ import { counted, didYouMean, quoted } from "../text/wording.js";
 import { parseAnswer } from "../waits/questions.js";
 import type { SentEvent } from "../waits/wait.js";
 import { findStep, getAnswerRules, type WorkflowDefinition } from "../workflow/definition.js";
+import { listWritesNow } from "./deploy/changed-waits.js";
 import type { RunRecord, RunState } from "./run.js";
 import { hasEnded } from "./run.js";
 
@@ -64,7 +66,12 @@ export async function prepareAnswer(
   by: unknown,
 ): Promise<Delivery> {
   const step = findStep(definition, wait.step);
-  const outcome = await parseAnswer(getAnswerRules(definition, wait.step), wait, value, by);
+  const outcome = await parseAnswer(
+    getAnswerRules(definition, wait.step),
+    { ...wait, writes: listWritesNow(step, wait.kind, wait.writes) },
+    value,
+    by,
+  );
   if (step && wait.kind === "human") await signOutcome(step, outcome);
   return () => answerWait(wait, outcome, store.now());
 }
@@ -87,7 +94,7 @@ async function parseEvent(
 ): Promise<SentEvent> {
   const step = findEventStep(definition, name);
   // No wait could ever take it.
-  if (!!(step.options as { subject?: unknown }).subject !== (subject !== undefined)) {
+  if (hasSubject(step) !== (subject !== undefined)) {
     const fault =
       subject === undefined
         ? "is taken by its subject. Send it with { subject }"

@@ -45,7 +45,7 @@ export class RunWaits {
     };
   }
 
-  #open({ due, ...wait }: WaitRequest): undefined {
+  #open({ due, given: _, ...wait }: WaitRequest): undefined {
     const { thread, state } = this.#writer.record;
     const id = createHash("sha256")
       .update(JSON.stringify([state.seed, thread, wait.step, wait.part]))

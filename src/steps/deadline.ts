@@ -9,6 +9,9 @@ export interface Deadline<In, Output> {
   otherwise?: (inputs: In) => Output | Promise<Output>;
 }
 
+/** What a step's `by` field gets when its deadline passes. */
+export const BY_DEADLINE = "deadline";
+
 export const DEADLINE = z.strictObject({ after: DURATION.nonoptional(), otherwise: FUNCTION.optional() });
 
 export function dueAfter(duration: Duration | undefined): Pick<WaitRequest, "due"> {

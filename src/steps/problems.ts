@@ -9,6 +9,7 @@ import { slotNames } from "../state/slots.js";
 import { describeType, didYouMean } from "../text/wording.js";
 import type { StepDefinition } from "./contract.js";
 import { conversationProblems } from "./conversation.js";
+import { BY_DEADLINE } from "./deadline.js";
 
 export function invalidOption(step: string, fault: string, fix: string): Problem {
   return { code: "invalid_option", step, message: `Step "${step}" ${fault}.`, fix };
@@ -90,10 +91,23 @@ export function assertValidStep(step: StepDefinition): void {
   if (problems.length > 0) throw new DefinitionError(`Step "${step.name}"`, problems);
 }
 
-export function waitingStepProblems({ name, kind, options }: StepDefinition): Problem[] {
+function signerProblems({ name, by, wait, state }: StepDefinition): Problem[] {
+  if (!by || !wait?.otherwise) return [];
+  try {
+    if (findField(state.fields, by)?.schema.safeParse(BY_DEADLINE).success) return [];
+  } catch {
+    // A schema that is async is checked when the deadline passes.
+    return [];
+  }
+  const fault = `would write "${BY_DEADLINE}" to "${by}" when its deadline passes, and that field refuses it`;
+  return [invalidOption(name, fault, `Allow it in the schema, as with .or(z.literal("${BY_DEADLINE}")).`)];
+}
+
+export function waitingStepProblems(step: StepDefinition): Problem[] {
+  const { name, kind, options } = step;
   if (options.limit !== undefined)
     return [invalidOption(name, "sends no request and runs no code, so its limit would never act", "Remove it.")];
-  if (options.timeoutMs === undefined) return [];
+  if (options.timeoutMs === undefined) return signerProblems(step);
   const fault = `${kind === "human" ? "waits for a person" : "waits"}, so timeoutMs would never act`;
   return [
     invalidOption(

@@ -28,6 +28,8 @@ export interface StepEntry {
   resolves?: string[];
   confidence?: number;
   executor: Executor;
+  /** Who sent the event that it took. */
+  by?: string;
   attempts: number;
   startedAt: string;
   durationMs: number;

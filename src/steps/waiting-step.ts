@@ -1,13 +1,14 @@
 // What a person's step, an event or a sleep does in place of a body.
-import { StepError } from "../errors.js";
-import type { Values } from "../serialization/copy.js";
+import { errorMessage, StepError } from "../errors.js";
 import { invalidValueError, parseSlots, type Slot } from "../state/slots.js";
 import { DUE, type Outcome, type WaitKind, type WaitRequest, waitFor } from "../waits/wait.js";
 import { type AttemptsResult, describeInputs, type StepInputs } from "./attempts.js";
 import type { StepDefinition, StepWait } from "./contract.js";
 import { addTurns, describeSupplied } from "./conversation.js";
+import { BY_DEADLINE } from "./deadline.js";
 import { bareHandoff, checkHandoff, type Handoff } from "./handoff.js";
 import { copyInputs } from "./inputs.js";
+import type { StepEntry } from "./recorder.js";
 import { maskFields } from "./review.js";
 import { type Execution, type NodeExecution, recordError } from "./runtime.js";
 import { callUserFunction } from "./user-function.js";
@@ -38,6 +39,7 @@ export async function describeWait(
     question: String(question),
     shown: maskFields(describeInputs(given), execution.sensitive, step.options.allowSensitive),
     writes: listAnsweredWrites(step),
+    given: { ...given.values, ...given.refs },
     role: step.options.role,
     ...rest,
   };
@@ -56,13 +58,18 @@ export async function signOutcome({ by, state, name }: StepDefinition, outcome: 
   return bareHandoff({ ...outcome.output, ...value });
 }
 
-async function passDeadline(step: StepDefinition, execution: Execution, given: StepInputs): Promise<Handoff> {
+async function passDeadline(step: StepDefinition, execution: NodeExecution, given: StepInputs): Promise<Handoff> {
   const { path, runtime } = execution;
   const fail = (code: StepError["code"], fault: string): StepError =>
     recordError(runtime, new StepError(code, path, `Step "${path}" failed: ${fault}`));
   const otherwise = step.wait?.otherwise;
   if (!otherwise) {
     const what = step.kind === "event" ? "no event came" : "nobody answered";
+    if (step.options.onError === "continue") {
+      const reason = `${what} before its deadline.`;
+      return { ...bareHandoff({}), status: "failed", reason, openIssues: [fail("timeout", reason).message] };
+    }
+    await execution.task.waits.restart?.();
     throw fail(
       "timeout",
       `${what} before its deadline. Resume the run to wait again, or give the deadline an "otherwise".`,
@@ -77,7 +84,9 @@ async function passDeadline(step: StepDefinition, execution: Execution, given: S
   );
   if (faults) throw fail("contract_violation", `what "otherwise" gave does not fit its contract. ${faults.join(" ")}`);
   if (value.status !== "completed") throw fail("timeout", value.reason ?? "its deadline passed.");
-  const output: Values = step.by ? { ...value.output, [step.by]: "deadline" } : value.output;
+  const { output } = await signOutcome(step, { by: BY_DEADLINE, output: value.output }).catch((error) => {
+    throw fail("contract_violation", errorMessage(error));
+  });
   return { ...value, output };
 }
 
@@ -85,15 +94,16 @@ export async function runWaitingStep(
   step: StepDefinition,
   execution: NodeExecution,
   given: StepInputs,
-): Promise<AttemptsResult> {
+): Promise<AttemptsResult & { metadata: Partial<StepEntry> }> {
   const outcome = await waitFor(execution.task.waits, await describeWait(step, execution, given));
   const handoff = outcome === DUE ? await passDeadline(step, execution, given) : await signOutcome(step, outcome);
   const executor = outcome === DUE ? "timer" : (step.kind as "human" | "event");
+  const { by, reused, reusedFrom }: Partial<Outcome> = outcome === DUE ? {} : outcome;
   return {
     handoff: {
       ...(execution.contested.length > 0 && { confidence: 1 }),
       ...(await addTurns(step, execution, handoff)),
     },
-    metadata: { executor, attempts: 1 },
+    metadata: { executor, attempts: 1, ...(executor === "event" && { by }), ...(reused && { reused, reusedFrom }) },
   };
 }

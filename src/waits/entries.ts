@@ -31,8 +31,13 @@ export function toEventEntry(event: SentEvent): EventEntry {
 }
 
 /** With no outcome, the wait has fallen due. */
-export function toOutcomeEntries(wait: Wait, outcome: Outcome | undefined): (AnswerEntry | DeadlineEntry)[] {
-  const { id, kind, step, question, shown, dueAt } = wait;
+export function toOutcomeEntries(
+  wait: Wait,
+  outcome: Outcome | undefined,
+): (AnswerEntry | DeadlineEntry | EventEntry)[] {
+  const { id, kind, step, question, shown, dueAt, event } = wait;
+  // Any other event was put in the audit when it was accepted.
+  if (event && outcome?.reused) return [toEventEntry({ ...event, ...outcome })];
   if (kind === "sleep" || (kind === "event" && outcome)) return [];
   const about = { step, questionId: id, questionKind: kind, question };
   if (outcome) return [{ kind: "answer", ...about, input: shown, ...outcome }];

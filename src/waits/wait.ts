@@ -33,6 +33,8 @@ export interface WaitDescription {
 export interface WaitRequest extends WaitDescription {
   /** When it falls due, given the time at which it began. Asked once. */
   due?: (askedAt: number) => number;
+  /** The values behind `shown`, where that masks some or only refers to them. They are not stored. */
+  given?: Values;
 }
 
 /** A durable run's wait. Times are in milliseconds. */
@@ -52,6 +54,9 @@ export interface Outcome {
   action?: "accept" | "edit" | "reject";
   reason?: string;
   output: Values;
+  /** A rerun took it from the entry with this `seq` in the earlier run. */
+  reused?: boolean;
+  reusedFrom?: number;
 }
 
 export interface SentEvent extends EventAddress, Outcome {
@@ -66,6 +71,8 @@ export interface Waits {
   check(request: WaitRequest): Promise<Outcome | typeof DUE | undefined>;
   /** Whether the step's wait has an outcome. */
   isAnswered(): boolean;
+  /** The step fails at its deadline, and must wait afresh when it next runs. A durable run sees to that as it fails. */
+  restart?(): Promise<void>;
 }
 
 /** Unwinds a step that has open waits. With a `cause`, an answer was refused; either way the step has not failed. */

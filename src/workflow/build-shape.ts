@@ -34,6 +34,7 @@ export interface WorkflowSource {
   input: readonly string[];
   result: readonly string[];
   flow: Flow;
+  previous: WorkflowDefinition[];
   /** Steps whose bodies were swapped, and calls to workflows in which one was, by name. */
   replaced: ReadonlyMap<string, NamedElement>;
 }

@@ -27,6 +27,8 @@ export interface WorkflowDefinition {
   /** Fields whose writer must be remembered: those that merge, and those that a round may clear. */
   stamped: ReadonlySet<string>;
   contextSchema: z.ZodType | undefined;
+  /** Older code, newest first, for the runs that cannot go on under this. */
+  previous: WorkflowDefinition[];
   /** The URL of the copy of the library that defined it, which is the only copy that can run it. */
   origin: string;
 }

@@ -13,7 +13,7 @@ import { listAnsweredWrites } from "../../steps/waiting-step.js";
 import type { StoredWait } from "../../storage/waits/wait-rows.js";
 import { buildAnswerSchema } from "../../waits/questions.js";
 import type { SentEvent, WaitKind } from "../../waits/wait.js";
-import { findDefinition, findStep, type WorkflowDefinition } from "../../workflow/definition.js";
+import { findDefinition, findStep, getAnswerRules, type WorkflowDefinition } from "../../workflow/definition.js";
 import { findShape } from "../../workflow/paths.js";
 import { listNodes, nameInPath, type Shape } from "../../workflow/shape.js";
 import { findMisfit, findValueFault } from "./stored-values.js";
@@ -35,7 +35,13 @@ const NOUNS: Partial<Record<WaitKind, string>> = { event: "wait for an event", s
 
 function findPlace({ definition, old }: Deploy, path: string): Place {
   const step = findStep(definition, path);
-  return { path, step, definition: findDefinition(definition, path) ?? definition, old: findShape(old, path) ?? old };
+  const { fields } = getAnswerRules(definition, path);
+  return {
+    path,
+    step,
+    definition: { ...(findDefinition(definition, path) ?? definition), fields },
+    old: findShape(old, path) ?? old,
+  };
 }
 
 /** The fields that an open wait's outcome may set. A deploy may have added some since it began. */
