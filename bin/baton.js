@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 // A checkout runs its source as it is now. The package ships no source, and runs its build.
 if (existsSync(new URL("../src/cli/main.ts", import.meta.url))) {
   // Only for speed: LangGraph's many files load in a third of the time before TypeScript's hooks are in place.
-  const runsWorkflows = process.argv.some((word) => /^(run|answer|resume|rerun|check|worker)$/.test(word));
+  const runsWorkflows = process.argv.some((word) => /^(run|answer|resume|rerun|check|worker|serve)$/.test(word));
   if (runsWorkflows) await import("@langchain/langgraph");
   const { register } = await import("tsx/esm/api");
   register();

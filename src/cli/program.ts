@@ -11,6 +11,11 @@ function count(text: string): number {
   return Number(text);
 }
 
+function port(text: string): number {
+  if (!/^\d{1,5}$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("Give a port, from 0 to 65535.");
+  return Number(text);
+}
+
 /** Keeps `--db --json` from creating a database named "--json". */
 function named(text: string): string {
   if (text.trim() === "" || text.startsWith("--")) throw new InvalidArgumentError("Its value is missing.");
@@ -85,6 +90,12 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option("--failed", "erase failed runs too");
   command("rekey", "bring every run under the first key in BATON_KEYS", () => import("./commands/rekey.js"));
   command("erase <run>", "remove all that a run stored", () => import("./commands/erase.js"));
+  command("serve", "serve the console and the API, with a worker", () => import("./commands/serve.js"))
+    .option("--port <n>", "0 takes any free one (default: 4100)", port)
+    .option("--host <address>", "any but loopback needs --auth (default: 127.0.0.1)", named)
+    .option("--auth <file>", "a JSON file of tokens, or a module that exports authenticate", named)
+    .option("--base-path <path>", "serve under this path, such as /baton", named)
+    .option("--concurrency <n>", "how many runs the worker takes at once", count);
   command("worker", "take up queued and abandoned runs until stopped", () => import("./commands/worker.js")).option(
     "--concurrency <n>",
     "how many runs at once",

@@ -4,8 +4,9 @@ import { LOOKUP } from "../agents/lookup-tool.js";
 import { type AuditEntry, listShapes } from "../audit/entries.js";
 import { BatonError } from "../errors.js";
 import { MASK } from "../redaction/secrets.js";
-import type { Run } from "../runs/run.js";
+import type { Question, Run } from "../runs/run.js";
 import { isPlainObject, mapValues, type Values } from "../serialization/copy.js";
+import { listWorkflows } from "../workflow/shape.js";
 import { Redactor } from "./redactor.js";
 import { isRef } from "./signals/measure.js";
 
@@ -72,14 +73,18 @@ function redactEntry(redactor: Redactor, entry: AuditEntry): AuditEntry {
   };
 }
 
+/** Whether any code that these entries name has a sensitive field. They need not hold their values. */
+export function hasSecrets(entries: AuditEntry[]): boolean {
+  const shapes = listShapes(entries).flatMap(listWorkflows);
+  return shapes.some(([, { fields }]) => Object.values(fields).some(({ sensitive }) => sensitive));
+}
+
 function createRedactor(call: string, audit: readonly AuditEntry[]): Redactor | undefined {
   if (!Array.isArray(audit) || audit[0]?.kind !== "start") {
     const why = "since that says which fields are sensitive and what they held";
     throw new BatonError("invalid_input", `${call}() needs the run's whole audit, ${why}. Pass what audit(id) gives.`);
   }
-  const shapes = listShapes(audit);
-  const hasSecrets = shapes.some(({ fields }) => Object.values(fields).some(({ sensitive }) => sensitive));
-  return hasSecrets ? new Redactor(shapes, audit) : undefined;
+  return hasSecrets(audit) ? new Redactor(listShapes(audit), audit) : undefined;
 }
 
 /** A run's audit with `"[sensitive]"` in place of every sensitive field, and of every copy of its value. */
@@ -95,4 +100,20 @@ export function redactRun(run: Run<unknown>, audit: AuditEntry[]): Run {
   redactor.learn(run.result);
   for (const { kind, shown } of run.waiting) if (kind !== "conflict") redactor.learn(shown);
   return redactRecord(redactor, run as Run);
+}
+
+/** Masks a run's questions for those who answer them, who may see the `allowed` fields and copies of those. */
+export function createQuestionRedactor(
+  audit: AuditEntry[],
+): <Q extends Question>(question: Q, allowed: readonly string[]) => Q {
+  const redactors = new Map<string, Redactor>();
+  return (given, allowed) => {
+    const key = JSON.stringify(allowed);
+    const redactor = redactors.get(key) ?? new Redactor(listShapes(audit), audit, allowed);
+    redactors.set(key, redactor);
+    const { kind, step, question, shown } = given;
+    const masked = redactRecord(redactor, { kind, step, question, shown });
+    if (kind === "tool") masked.shown = { ...shown, args: redactor.call(step, shown.args) };
+    return { ...given, ...masked };
+  };
 }

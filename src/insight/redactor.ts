@@ -64,9 +64,11 @@ export class Redactor {
   /** Thousands of entries can share one large value, which is masked once for each place that it has. */
   readonly #redacted = new Map<unknown, Map<string, unknown>>();
 
-  constructor(shapes: Shape[], entries: readonly AuditEntry[]) {
+  /** The `allowed` fields count as ordinary ones. */
+  constructor(shapes: Shape[], entries: readonly AuditEntry[], allowed: readonly string[] = []) {
     for (const [name, field] of shapes.flatMap(({ fields }) => Object.entries(fields)))
-      if (field.sensitive) this.sensitive.set(name, field.keyNames ?? this.sensitive.get(name));
+      if (field.sensitive && !allowed.includes(name))
+        this.sensitive.set(name, field.keyNames ?? this.sensitive.get(name));
     const isSensitive = (name: string): boolean => this.sensitive.has(name);
     for (const node of shapes.flatMap(({ flow }) => listNodes(flow))) {
       if (node.type !== "step") continue;

@@ -47,9 +47,8 @@ async function hookTypeScript(): Promise<void> {
   else nodeModule.register(`./module-hooks${extname(import.meta.url)}`, import.meta.url);
 }
 
-async function importGraph({ file, exported }: GraphEntry): Promise<unknown> {
-  if (!existsSync(file))
-    throw invalidInput("There is no such file. Mend its path in langgraph.json, or remove the entry.");
+/** One export of the user's own TypeScript or JavaScript. */
+export async function importExport(file: string, exported: string): Promise<unknown> {
   hooked ??= hookTypeScript();
   await hooked;
   const module: Values = await import(pathToFileURL(file).href);
@@ -57,11 +56,18 @@ async function importGraph({ file, exported }: GraphEntry): Promise<unknown> {
   const inner = module.default as Values | undefined;
   const exports = inner?.__esModule ? inner : module;
   const value = exports[exported] ?? inner?.[exported];
-  if (value !== undefined) return typeof value === "function" ? value({ configurable: {} }) : value;
+  if (value !== undefined) return value;
   const names = Object.keys(exports);
   throw invalidInput(
     `It has no export "${exported}".${didYouMean(exported, names) || ` It exports ${quoted(names)}.`}`,
   );
+}
+
+async function importGraph({ file, exported }: GraphEntry): Promise<unknown> {
+  if (!existsSync(file))
+    throw invalidInput("There is no such file. Mend its path in langgraph.json, or remove the entry.");
+  const value = await importExport(file, exported);
+  return typeof value === "function" ? value({ configurable: {} }) : value;
 }
 
 /** The line of the user's own code that threw. */

@@ -25,6 +25,10 @@ interface Change {
   keepStatus?: boolean;
 }
 
+export function createRunId(workflow: string): string {
+  return `${workflow.replace(/\W+/g, "-").replace(/^-/, "").slice(0, 40)}-${randomBytes(8).toString("hex")}`;
+}
+
 export class Runner {
   readonly #setup: RunSetup;
   readonly #records: RunRepository;
@@ -56,10 +60,7 @@ export class Runner {
   #create({ input, state, entry }: NewRun, options: CallOptions & { id?: string }): Promise<RunRecord> {
     const { tenant, connection } = this.#records;
     const workflow = this.#definition.shape.name;
-    const id =
-      options.id === undefined
-        ? `${workflow.replace(/\W+/g, "-").replace(/^-/, "").slice(0, 40)}-${randomBytes(8).toString("hex")}`
-        : checkName("run id", options.id);
+    const id = options.id === undefined ? createRunId(workflow) : checkName("run id", options.id);
     const take: Take = async (claim) => {
       for (;;) {
         const created = await connection.store.create({ tenant, id, workflow }, { ...claim, state, entries: [entry] });

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { fieldUses, warningsOf } from "../../src/cli/check/fields.js";
 import { mermaidOf } from "../../src/cli/check/mermaid.js";
 import { defineState, fact, output, parallel, workflow } from "../../src/index.js";
 import { WORKFLOW } from "../../src/workflow/definition.js";
+import { fieldUses, warningsOf } from "../../src/workflow/field-uses.js";
 
 const text = () => output(z.string());
 const state = defineState({

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { buildTrace } from "../../src/audit/trace.js";
-import { fieldUses, warningsOf } from "../../src/cli/check/fields.js";
 import { defineState, fact, output, parallel, workflow } from "../../src/index.js";
 import { WORKFLOW } from "../../src/workflow/definition.js";
+import { fieldUses, warningsOf } from "../../src/workflow/field-uses.js";
 import { open, runsOf, thrownBy } from "../support/runs.js";
 
 const state = defineState({

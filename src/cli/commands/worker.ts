@@ -1,80 +1,15 @@
-import { once } from "node:events";
-import type { Database } from "../../database.js";
-import { invalidInput } from "../../errors.js";
-import { importOpenDatabase } from "../../project/library.js";
-import { chooseWorkflow, type LoadedWorkflow, loadWorkflows } from "../../project/workflows.js";
-import type { RunEvent } from "../../runs/run.js";
 import { quoted } from "../../text/wording.js";
-import type { Worker } from "../../worker/worker.js";
 import { type Call, removePassword } from "../call.js";
-import { interruption } from "../interrupt.js";
-import { oneLine } from "../layout.js";
 import type { Outcome } from "../outcome.js";
-import { formatEvent } from "../progress.js";
 import { note } from "../terminal.js";
-
-async function loadServed(call: Call): Promise<LoadedWorkflow[]> {
-  const loaded = await loadWorkflows(call.project);
-  for (const entry of loaded) if (entry.kind === "broken") note(`Warning: ${entry.message}`);
-  const names = new Set(loaded.flatMap((entry) => (entry.kind === "workflow" ? entry.workflow.name : [])));
-  if (names.size === 0) throw invalidInput("There is no workflow to serve. See why with: npx baton check");
-  return [...names].map((name) => chooseWorkflow(loaded, name, note) as LoadedWorkflow);
-}
-
-/** Workflows can share a pool when they share a copy of the library, a model and a context. */
-async function groupIntoPools(
-  workflows: LoadedWorkflow[],
-): Promise<{ key: unknown[]; members: [LoadedWorkflow, ...LoadedWorkflow[]] }[]> {
-  const pools: Awaited<ReturnType<typeof groupIntoPools>> = [];
-  for (const found of workflows) {
-    const key = [await importOpenDatabase(found.workflow), found.settings.model, found.settings.context];
-    const pool = pools.find((each) => each.key.every((part, at) => part === key[at]));
-    if (pool) pool.members.push(found);
-    else pools.push({ key, members: [found] });
-  }
-  return pools;
-}
-
-function onEvent(event: RunEvent): void {
-  note(`${oneLine(event.runId)}  ${formatEvent(event)}`);
-}
+import { runWorkers } from "../workers.js";
 
 export default async function worker(call: Call, { concurrency }: { concurrency?: number }): Promise<Outcome> {
-  if (call.address === ":memory:") throw invalidInput("Nothing can queue a run in :memory:. Give --db a file.");
   if (call.flags.tenant) note("Warning: a worker serves every tenant, so --tenant has no effect.");
-  const databases = new Map<unknown, Database>();
-  const closeAll = () => Promise.allSettled([...databases.values()].map((db) => db.close()));
-  const signal = interruption(closeAll);
-  const interrupted = once(signal, "abort").then(() => undefined);
-  const workflows = await loadServed(call);
-  const names = workflows.map(({ workflow }) => workflow.name);
-  const workers: Worker[] = [];
-  try {
-    for (const { members } of signal.aborted ? [] : await groupIntoPools(workflows)) {
-      const { workflow, settings } = members[0];
-      const open = await importOpenDatabase(workflow);
-      const db = databases.get(open) ?? (await open(call.address));
-      databases.set(open, db);
-      const options = {
-        model: settings.model,
-        context: () => settings.context,
-        onError: ({ message }: Error) => note(message),
-      };
-      workers.push(
-        await db.work(
-          members.map((each) => each.workflow),
-          { ...options, concurrency, onEvent },
-        ),
-      );
-    }
-    if (!signal.aborted)
-      note(`Worker ready: serving ${quoted(names)} for every tenant of ${removePassword(call.address)}`);
-    const fault = await Promise.race([interrupted, ...workers.map(({ stopped }) => stopped)]);
-    if (fault) throw fault;
-    note("Stopping once the current steps end. Send the signal again to abort them.");
-  } finally {
-    await Promise.all(workers.map((each) => each.stop()));
-    await closeAll();
-  }
+  const names = await runWorkers(call, concurrency, async (served) => {
+    const listed = quoted(served.map(({ workflow }) => workflow.name));
+    note(`Worker ready: serving ${listed} for every tenant of ${removePassword(call.address)}`);
+    return undefined;
+  });
   return { data: { stopped: true, workflows: names }, text: () => "The worker has stopped, and handed its runs back." };
 }

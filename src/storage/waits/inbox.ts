@@ -52,3 +52,8 @@ export function loadInbox(driver: Driver, filter: InboxFilter): Promise<InboxRow
     return rows;
   });
 }
+
+/** A run's wait with this id, whether it is still open or not. */
+export async function findWait(driver: Driver, thread: number, id: string): Promise<StoredWait | undefined> {
+  return (await driver.read(() => selectWaits(driver, "thread = ? AND id = ?", thread, escapeName(id))))[0];
+}

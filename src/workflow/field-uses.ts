@@ -1,8 +1,8 @@
 // Who writes and reads each field of a workflow, and when it leaves the state.
 
-import { slotNames } from "../../state/slots.js";
-import type { WorkflowDefinition } from "../../workflow/definition.js";
-import { droppedFields, isKept, type Live, PREVIOUS_OUTPUTS } from "../../workflow/lifetimes.js";
+import { slotNames } from "../state/slots.js";
+import type { WorkflowDefinition } from "./definition.js";
+import { droppedFields, isKept, type Live, PREVIOUS_OUTPUTS } from "./lifetimes.js";
 import {
   childFlows,
   type FieldShape,
@@ -11,8 +11,8 @@ import {
   listNodes,
   mergedFields,
   type NodeShape,
-} from "../../workflow/shape.js";
-import { findStaleReads, type StaleRead } from "../../workflow/stale-reads.js";
+} from "./shape.js";
+import { findStaleReads, type StaleRead } from "./stale-reads.js";
 
 const INPUT = "(input)";
 const RESULT = "(result)";

@@ -1,0 +1,136 @@
+// The table of the API's routes.
+import { z } from "zod";
+import { errorMessage } from "../../errors.js";
+import { redactAudit } from "../../insight/redact.js";
+import type { Run } from "../../runs/run.js";
+import type { Values } from "../../serialization/copy.js";
+import { toJson } from "../../serialization/json.js";
+import { describeIssues } from "../../serialization/parse.js";
+import { readBody } from "../guards.js";
+import { answerQuestion, loadUserInbox } from "../questions.js";
+import { Refusal } from "../refusal.js";
+import { type Call, getParam, type Route } from "../route.js";
+import { findWorkflow, listRuns, maskRun, openRunsOf } from "../runs.js";
+import { isOperator } from "../users.js";
+import { buildOpenApi, type Operation } from "./openapi.js";
+import { streamAudit } from "./stream.js";
+
+export type ApiRoute = Route & Operation;
+type Heading = Omit<Operation, "body"> & { who: "user" | "operator" };
+
+const send = ({ http }: Call, value: unknown): Response => http.json(toJson(value) as object);
+
+function get(path: string, heading: Heading, read: (call: Call, id: string) => unknown): ApiRoute {
+  const handle = async (call: Call): Promise<Response> => {
+    const found = await read(call, getParam(call, "id"));
+    return found instanceof Response ? found : send(call, found);
+  };
+  return { method: "GET", path: `/api${path}`, ...heading, handle };
+}
+
+async function readJson<Body>(call: Call, schema: z.ZodType<Body>): Promise<Body> {
+  const bytes = await readBody(call);
+  let json: unknown;
+  try {
+    json = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes).trim() || "{}");
+  } catch (error) {
+    // The parser's words quote the body, which may be sensitive.
+    const place = /at position \d+/.exec(errorMessage(error))?.[0];
+    throw new Refusal("bad_request", `The body is not JSON in UTF-8${place ? ` ${place}` : ""}. Send a JSON object.`);
+  }
+  const { data, error } = schema.safeParse(json);
+  if (!error) return data;
+  throw new Refusal(
+    "bad_request",
+    `The body is not what this route takes. ${describeIssues("", error.issues).join(" ")}`,
+  );
+}
+
+const WAIT = z
+  .boolean()
+  .optional()
+  .describe("With false, the run is queued for a worker and the call returns at once.");
+const TEXT = z.string().optional();
+const VALUE = z.unknown().optional();
+
+function post<Shape extends z.ZodRawShape>(
+  path: string,
+  heading: Heading,
+  shape: Shape,
+  act: (call: Call, id: string, body: z.output<z.ZodObject<Shape>> & { wait?: boolean }) => Promise<Run | undefined>,
+): ApiRoute {
+  const body = z.strictObject({ ...shape, wait: WAIT });
+  const handle = async (call: Call): Promise<Response> => {
+    const run = await act(call, getParam(call, "id"), (await readJson(call, body)) as never);
+    return send(call, run ? await maskRun(call, run) : { ok: true });
+  };
+  return { method: "POST", path: `/api${path}`, ...heading, body, handle };
+}
+
+const forOperators = (summary: string, gives: Heading["gives"] = "Run"): Heading => ({
+  who: "operator",
+  summary,
+  gives,
+});
+
+export const API_ROUTES: readonly ApiRoute[] = [
+  get(
+    "/inbox",
+    { who: "user", summary: "List the questions that wait for you", gives: "Inbox", query: ["limit", "cursor"] },
+    loadUserInbox,
+  ),
+  post(
+    "/runs/:id/answer",
+    { who: "user", summary: "Answer a question that you can see", gives: "Answered" },
+    { question: z.string().describe("A question's id."), value: VALUE },
+    async (call, runId, { question, value, wait }) => {
+      await answerQuestion(call, { runId, id: question }, value, { wait });
+      return isOperator(call.user) ? call.records.get(runId) : undefined;
+    },
+  ),
+  post(
+    "/runs",
+    forOperators("Start a run"),
+    { workflow: z.string(), input: VALUE, id: TEXT },
+    async (call, _, { workflow, input = {}, ...options }) =>
+      (await findWorkflow(call, workflow).open(call.user.tenant)).start(input as Values, options),
+  ),
+  get(
+    "/runs",
+    {
+      ...forOperators("List runs, newest first", "RunList"),
+      query: ["workflow", "status", "search", "limit", "cursor"],
+    },
+    async (call) => {
+      const page = await listRuns(call);
+      const runs: Run[] = [];
+      for (const run of page.runs) runs.push(await maskRun(call, run));
+      return { ...page, runs };
+    },
+  ),
+  get("/runs/:id", forOperators("Get a run"), async (call, id) => maskRun(call, await call.records.get(id))),
+  get("/runs/:id/audit", forOperators("Get a run's audit", "Audit"), async ({ records }, id) =>
+    redactAudit(await records.audit(id)),
+  ),
+  get("/runs/:id/stream", forOperators("Follow a run's audit, after Last-Event-ID", "Stream"), streamAudit),
+  post(
+    "/runs/:id/events/:name{.+}",
+    forOperators("Send an event"),
+    { value: VALUE, key: TEXT, subject: TEXT },
+    async (call, id, { value, ...options }) =>
+      (await openRunsOf(call, id)).send(id, getParam(call, "name"), value, { ...options, by: call.user.name }),
+  ),
+  post("/runs/:id/resume", forOperators("Go on after a crash or a failure"), {}, async (call, id, options) =>
+    (await openRunsOf(call, id)).resume(id, options),
+  ),
+  post(
+    "/runs/:id/rerun",
+    forOperators("Start a new run that reuses the unchanged steps"),
+    { id: TEXT, input: z.record(z.string(), z.unknown()).optional(), from: TEXT },
+    async (call, id, options) => (await openRunsOf(call, id)).rerun(id, options),
+  ),
+  post("/runs/:id/cancel", forOperators("Stop a run for good"), {}, ({ records }, id) => records.cancel(id)),
+  get("/openapi.json", { who: "user", summary: "Get this document", gives: "Document" }, ({ server }) =>
+    buildOpenApi(server, API_ROUTES),
+  ),
+];

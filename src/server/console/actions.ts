@@ -1,0 +1,173 @@
+// The forms that start or change a run. Each carries its run's id or its event's key, so sending one twice does no harm.
+import { randomBytes } from "node:crypto";
+import type { EntryOf } from "../../audit/entries.js";
+import { redactAudit } from "../../insight/redact.js";
+import { type Content, type Html, html } from "../../insight/report/html.js";
+import type { CallOptions } from "../../runs/own-run.js";
+import { createRunId } from "../../runs/runner.js";
+import type { Values } from "../../serialization/copy.js";
+import { toJsonSchema } from "../../serialization/json.js";
+import type { Fields } from "../../state/field.js";
+import { buildObjectSchema, type Slot } from "../../state/slots.js";
+import { listAnsweredWrites } from "../../steps/waiting-step.js";
+import { quoted } from "../../text/wording.js";
+import { getDefinition } from "../../workflow/definition.js";
+import { Refusal, toRefusal } from "../refusal.js";
+import { type Call, getParam, linkTo } from "../route.js";
+import { findWorkflow, findWorkflowOf, listSteps, maskRun, openRunsOf } from "../runs.js";
+import { receiveDraft } from "./form/draft.js";
+import { Form } from "./form/form.js";
+import { renderForm } from "./form/render.js";
+import { begin, redirectToRun, renderButtonLink, renderMain, showPage } from "./page.js";
+
+/** A line of a form that is no part of its value. With `choices`, it suggests them. */
+interface Setting {
+  label: string;
+  hint: string;
+  initial?: string | undefined;
+  choices?: string[];
+}
+
+interface FormPage {
+  title: string;
+  about: string;
+  button: string;
+  up: [text: string, address: string];
+  form: Form;
+  read: "all" | "changes";
+  settings: Record<string, Setting>;
+  /** Gives the id of the run to show next. */
+  findRun(settings: Record<string, string | undefined>): string;
+  act(value: Values, settings: Record<string, string | undefined>, options: CallOptions): Promise<unknown>;
+}
+
+function renderSetting(name: string, { label, hint, choices = [] }: Setting, text: string | undefined): Html {
+  const suggestions = html`<datalist id="${name}-choices">${choices.map((choice) => html`<option value="${choice}"></option>`)}</datalist>`;
+  return html`<div class="field"><label for="${name}">${label}</label><p class="hint" id="${name}-hint">${hint}</p>
+    <input id="${name}" name="${name}" value="${text}" aria-describedby="${name}-hint"${choices.length > 0 && html` list="${name}-choices"`}>
+    ${choices.length > 0 && suggestions}</div>`;
+}
+
+async function showFormPage(call: Call, page: FormPage): Promise<Response> {
+  const { title, about, button, up, form } = page;
+  const draft = call.http.req.method === "POST" ? await receiveDraft(call) : undefined;
+  const settings = Object.entries(page.settings);
+  const typed = Object.fromEntries(
+    settings.map(([name, { initial }]) => [name, draft ? draft.get(name)?.trim() || undefined : initial]),
+  );
+  const act = (value: Values): Promise<unknown> => begin((options) => page.act(value, typed, options));
+  if (draft && (await form.submit(draft, page.read, act))) return redirectToRun(call, page.findRun(typed));
+  const more = html`<div class="settings">${settings.map(([name, setting]) => renderSetting(name, setting, typed[name]))}</div>`;
+  const markup = renderForm(form, { action: "send", button, more, back: up[1] });
+  const body = renderMain({ title, about, up, narrow: true }, html`<section>${markup}</section>`);
+  return showPage(call, { title, section: "runs", body, status: form.status });
+}
+
+function buildForm({ fields }: { fields: Fields }, slots: Slot[], initial?: unknown): Form {
+  return new Form(toJsonSchema(buildObjectSchema(fields, slots)), initial);
+}
+
+function describeNewId(workflow: string): Setting {
+  return { label: "Run ID", hint: "Keep this one, or give your own.", initial: createRunId(workflow) };
+}
+
+export function showStart(call: Call): Promise<Response> {
+  const { workflow, open } = findWorkflow(call, getParam(call, "name"));
+  const definition = getDefinition(workflow);
+  return showFormPage(call, {
+    title: `Start ${workflow.name}`,
+    about: workflow.sample ? "The form is filled from the workflow's sample." : "The run starts with this input.",
+    button: "Start run",
+    up: [workflow.name, linkTo(call, "workflows", workflow.name)],
+    form: buildForm(definition, definition.shape.input, workflow.sample),
+    read: "all",
+    settings: { id: describeNewId(workflow.name) },
+    findRun: ({ id = "" }) => id,
+    act: async (input, { id = "" }, options) => (await open(call.user.tenant)).start(input, { ...options, id }),
+  });
+}
+
+export async function showRerun(call: Call): Promise<Response> {
+  const record = await call.records.load(getParam(call, "id"));
+  const { workflow, open } = findWorkflowOf(call, record);
+  const definition = getDefinition(workflow);
+  const { input, given } = redactAudit(await call.records.audit(record.id))[0] as EntryOf<"start">;
+  const steps = [...listSteps(definition).keys()];
+  return showFormPage(call, {
+    title: `Rerun ${record.id}`,
+    about: "A new run, which reuses every step whose code and inputs are unchanged.",
+    button: "Rerun",
+    up: [record.id, linkTo(call, "runs", record.id)],
+    form: buildForm(definition, definition.shape.input, { ...input, ...given }),
+    read: "changes",
+    settings: {
+      from: { label: "From step", hint: "Optional. This step runs again even if nothing has changed.", choices: steps },
+      id: describeNewId(workflow.name),
+    },
+    findRun: ({ id = "" }) => id,
+    act: async (changes, { id = "", from }, options) =>
+      (await open(call.user.tenant)).rerun(record.id, { ...options, id, from, input: changes }),
+  });
+}
+
+export async function showSend(call: Call): Promise<Response> {
+  const [id, name] = [getParam(call, "id"), getParam(call, "name")];
+  const record = await call.records.load(id);
+  const { workflow, open } = findWorkflowOf(call, record);
+  const step = listSteps(getDefinition(workflow), "event").get(name);
+  if (!step) throw new Refusal("not_found", `The workflow "${workflow.name}" has no event ${quoted([name])}.`);
+  const { waiting } = await maskRun(call, await call.records.view(record));
+  const choices = waiting.flatMap(({ subject }) => subject ?? []);
+  const subject = {
+    label: "Subject",
+    hint: "What the event is about.",
+    choices,
+    initial: choices.length === 1 ? choices[0] : "",
+  };
+  return showFormPage(call, {
+    title: `Send ${name}`,
+    about: "If the run is not waiting for this event yet, it keeps it until it is.",
+    button: "Send event",
+    up: [id, linkTo(call, "runs", id)],
+    form: buildForm(step.state, listAnsweredWrites(step)),
+    read: "all",
+    settings: {
+      ...("subject" in step.options && { subject }),
+      key: { label: "Key", hint: "The same key again changes nothing.", initial: randomBytes(8).toString("hex") },
+    },
+    findRun: () => id,
+    act: async (value, settings, options) =>
+      (await open(call.user.tenant)).send(id, name, value, { ...options, ...settings, by: call.user.name }),
+  });
+}
+
+/** A run that is busy has been set going by the first of two clicks, and its page shows that. */
+async function goOn(call: Call, action: "resume"): Promise<Response> {
+  const id = getParam(call, "id");
+  const runs = await openRunsOf(call, id);
+  await begin((options) => runs[action](id, options)).catch((error: unknown) => {
+    if (toRefusal(error).code !== "busy") throw error;
+  });
+  return redirectToRun(call, id);
+}
+
+export const resumeRun = (call: Call): Promise<Response> => goOn(call, "resume");
+
+export async function cancelRun(call: Call): Promise<Response> {
+  return redirectToRun(call, (await call.records.cancel(getParam(call, "id"))).id);
+}
+
+async function askFirst(call: Call, verb: string, effect: Content): Promise<Response> {
+  const { id } = await call.records.load(getParam(call, "id"));
+  const [title, back] = [`${verb} ${id}?`, linkTo(call, "runs", id)];
+  const form = html`<section><p class="prose">${effect}</p><form method="post" class="row">
+    <button class="danger">${verb} this run</button>${renderButtonLink("Leave it as it is", back)}</form></section>`;
+  return showPage(call, { title, section: "runs", body: renderMain({ title, up: [id, back], narrow: true }, form) });
+}
+
+export const askToCancel = (call: Call): Promise<Response> =>
+  askFirst(
+    call,
+    "Cancel",
+    "The run stops for good, and its open questions are withdrawn. What its steps have done is not undone.",
+  );

@@ -1,0 +1,100 @@
+// One form: its controls, what has been typed into them, and what is wrong with that.
+import { MASK } from "../../../redaction/secrets.js";
+import type { Values } from "../../../serialization/copy.js";
+import { type JsonSchema, toJson } from "../../../serialization/json.js";
+import { toRefusal } from "../../refusal.js";
+import { buildControl, type Control, mayBeBlank } from "./control.js";
+import { type Draft, fillDraft, isUnchanged, listItems, listTexts, nameMember, reshapeDraft } from "./draft.js";
+import { Mistake, parseInput } from "./parse.js";
+
+/** The name of the control that holds all the others. */
+export const ROOT = "value";
+
+export class Form {
+  readonly control: Control;
+  draft: Draft;
+  /** By the name of the control at fault. `ROOT` has those of the form as a whole. */
+  readonly faults = new Map<string, string>();
+  /** The control that takes the focus, after a list has grown or shrunk. */
+  focus: string | undefined;
+  status: 200 | 409 | 422 = 200;
+  readonly #initial: Draft;
+  /** Each control's name, by its place as the library's errors spell it, such as `vendors[0].name`. */
+  readonly #names = new Map<string, string>();
+
+  constructor(schema: JsonSchema, initial?: unknown, root = schema) {
+    this.control = buildControl(schema, root);
+    this.#initial = fillDraft(new Map(), this.control, ROOT, toJson(initial));
+    this.draft = this.#initial;
+  }
+
+  #read(control: Control, name: string, place: string): unknown {
+    const { draft } = this;
+    this.#names.set(place, name);
+    if (mayBeBlank(control) && listTexts(draft, control, name).every((text) => text === ""))
+      return control.optional ? undefined : null;
+    if (control.kind === "object") return this.#readMembers(control.members, name, place);
+    if (control.kind === "list")
+      return listItems(draft, name).map((item, at) => this.#read(control.item, item, `${place}[${at}]`));
+    try {
+      if (draft.get(name)?.includes(MASK) && this.#initial.get(name)?.includes(MASK))
+        throw new Mistake(`Part of this is masked. Type the real value in place of ${MASK}.`);
+      return parseInput(control, draft, name);
+    } catch (error) {
+      if (!(error instanceof Mistake)) throw error;
+      return void this.faults.set(name, error.message);
+    }
+  }
+
+  #readMembers(members: [string, Control][], name: string, place: string): Values {
+    const entries = members.map(([key, member]) => [
+      key,
+      this.#read(member, nameMember(name, key), place ? `${place}.${key}` : key),
+    ]);
+    return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+  }
+
+  /** Only the members that were changed, so that a masked value is never written over the real one. */
+  #readChanges(): unknown {
+    if (this.control.kind !== "object") return this.#read(this.control, ROOT, "");
+    const changed = this.control.members.filter(
+      ([key, member]) => !isUnchanged(this.#initial, this.draft, member, nameMember(ROOT, key)),
+    );
+    // Leaving one out would keep its old value, so one that was emptied is read as if it were needed.
+    const needed = changed.map(([key, member]): [string, Control] => [key, { ...member, optional: false }]);
+    return this.#readMembers(needed, ROOT, "");
+  }
+
+  /** The library gives a line for each fault, which starts with its place in quotes. */
+  #markFaults(message: string): void {
+    const [first, ...lines] = message.split("\n  ");
+    for (const line of lines.length > 0 ? lines : [first ?? ""]) {
+      const [, quoted = "", words = ""] = /^"(.*?)":? (.*)$/s.exec(line) ?? [];
+      let place = quoted;
+      while (place && !this.#names.has(place)) place = place.slice(0, Math.max(0, place.search(/[.[][^.[]*$/)));
+      const name = (place && this.#names.get(place)) || ROOT;
+      const said = place && place === quoted ? words.charAt(0).toUpperCase() + words.slice(1) : line;
+      this.faults.set(name, [this.faults.get(name) ?? [], said].flat().join(" "));
+    }
+  }
+
+  /** Takes what was typed, and hands its value to `act`. Gives false if the form must be shown again. */
+  async submit(draft: Draft, read: "all" | "changes", act: (value: Values) => Promise<unknown>): Promise<boolean> {
+    this.draft = draft;
+    this.focus = reshapeDraft(draft);
+    if (this.focus) return false;
+    this.status = 422;
+    const value = read === "all" ? this.#read(this.control, ROOT, "") : this.#readChanges();
+    if (this.faults.size > 0) return false;
+    try {
+      await act(value as Values);
+      return true;
+    } catch (error) {
+      const refusal = toRefusal(error);
+      if (refusal.status !== 422 && refusal.code !== "id_taken") throw refusal;
+      if (refusal.code === "id_taken") this.status = 409;
+      this.#markFaults(refusal.message);
+      return false;
+    }
+  }
+}

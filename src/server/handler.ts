@@ -1,0 +1,119 @@
+// The console and the API as one function from a request to a response.
+import { Hono } from "hono";
+import { z } from "zod";
+import type { Database, Runs } from "../database.js";
+import { MODEL, type Model } from "../models/choose.js";
+import { ANY, COUNT, checkOptions, FUNCTION, type Rules } from "../options/check-options.js";
+import { REPOSITORY, type RunRepository } from "../runs/repository.js";
+import { shorten } from "../text/wording.js";
+import { indexByName } from "../worker/options.js";
+import type { AnyWorkflow } from "../workflow/definition.js";
+import { API_ROUTES } from "./api/routes.js";
+import { CONSOLE_ROUTES } from "./console/routes.js";
+import { showRefusal } from "./console/sign-in.js";
+import { addSafetyHeaders, refuseCrossSite } from "./guards.js";
+import { Refusal, toRefusal } from "./refusal.js";
+import type { Route, ServedWorkflow, Server, Visit } from "./route.js";
+import { type Authenticate, identify, isOperator } from "./users.js";
+
+export type Handler = (request: Request) => Promise<Response>;
+
+export interface HandlerOptions {
+  db: Database;
+  workflows: readonly AnyWorkflow[];
+  authenticate: Authenticate;
+  model?: Model;
+  /** A function, which may be async, is called with the user's tenant each time a run goes on. */
+  context?: ((tenant: string) => unknown) | NonNullable<unknown>;
+  /** Where the handler is mounted, such as `"/baton"`. Requests must still carry it. */
+  basePath?: string;
+  /** 25 MB by default. */
+  maxBodyBytes?: number;
+  /** How many event streams a tenant may have open. 100 by default. */
+  maxStreams?: number;
+}
+
+const OPTIONS: Rules<HandlerOptions> = {
+  db: z
+    .custom((db) => typeof (db as Database | null)?.tenant === "function")
+    .describe("what openDatabase() gave, once awaited")
+    .nonoptional(),
+  workflows: z.array(ANY).min(1).describe("a list of at least one workflow").nonoptional(),
+  authenticate: FUNCTION.describe("a function from a request to its user, such as authenticateTokens(…)").nonoptional(),
+  model: MODEL,
+  context: ANY,
+  basePath: z
+    .string()
+    .regex(/^[^?#;\\]*$/)
+    .describe('a path, such as "/baton"'),
+  maxBodyBytes: COUNT,
+  maxStreams: COUNT,
+};
+
+export const ROUTES: readonly Route[] = [...API_ROUTES, ...CONSOLE_ROUTES];
+
+async function admit(route: Route, visit: Visit): Promise<Response> {
+  const { server, http } = visit;
+  if (route.method !== "GET") refuseCrossSite(http.req.raw);
+  if (route.who === "public") return route.handle(visit);
+  const user = await identify(server.authenticate, http.req.raw);
+  if (!user) throw new Refusal("unauthorized", "This server does not know who you are. Sign in, or send your token.");
+  visit.user = user;
+  if (route.who === "operator" && !isOperator(user))
+    throw new Refusal("forbidden", 'This needs the role "operator". Your own questions are in the inbox.');
+  const tenant = server.db.tenant(user.tenant) as unknown as { [REPOSITORY]: RunRepository };
+  return route.handle({ server, http, user, records: tenant[REPOSITORY] });
+}
+
+function refuse(visit: Visit, refusal: Refusal): Response {
+  const { code, message, status } = refusal;
+  if (code === "unauthorized") visit.http.header("www-authenticate", "Bearer");
+  const isApi = /^\/api(\/|$)/.test(visit.http.req.path);
+  return isApi ? visit.http.json({ code, message }, status) : showRefusal(visit, refusal);
+}
+
+/** For a caller whose workflows each have settings of their own. */
+export function serveWorkflows(
+  workflows: ServedWorkflow[],
+  options: Omit<HandlerOptions, "workflows" | "model" | "context">,
+): Handler {
+  const { db, authenticate, maxBodyBytes = 25_000_000, maxStreams = 100 } = options;
+  const segments = (options.basePath ?? "").split("/").filter(Boolean);
+  const basePath = new URL(`http://host/${segments.join("/")}`).pathname.replace(/\/$/, "");
+  const server: Server = {
+    ...{ db, authenticate, basePath, maxBodyBytes, maxStreams, streams: new Map() },
+    workflows: new Map(workflows.map((served) => [served.workflow.name, served])),
+  };
+  // The base path is cut off as text, so that no character in it is taken for a pattern.
+  const getPath = ({ url }: Request): string => {
+    const path = new URL(url).pathname.replace(/\/$/, "");
+    return `${path}/`.startsWith(`${basePath}/`) ? path.slice(basePath.length) || "/" : "/outside";
+  };
+  const app = new Hono({ getPath }).use(addSafetyHeaders);
+  for (const route of ROUTES)
+    app.on(route.method, route.path, (http) => {
+      const visit = { server, http };
+      return admit(route, visit).catch((error: unknown) => refuse(visit, toRefusal(error)));
+    });
+  app.notFound((http) => {
+    const asked = `${http.req.method} ${shorten(new URL(http.req.url).pathname)}`;
+    const where = `The console is at ${basePath}/ and ${basePath}/api/openapi.json lists the API.`;
+    return refuse({ server, http }, new Refusal("no_route", `There is nothing at ${asked}. ${where}`));
+  });
+  return async (request) => app.fetch(request);
+}
+
+/** Serves the console, and the API under `/api`. It starts no worker: sleeps, deadlines and queued runs need `db.work`. */
+export function createHandler(options: HandlerOptions): Handler {
+  checkOptions("createHandler", options, OPTIONS);
+  const { db, workflows, model, context } = options;
+  indexByName(workflows);
+  const served = workflows.map((workflow) => ({
+    workflow,
+    open: async (tenant: string): Promise<Runs> => {
+      const settings = { model, context: typeof context === "function" ? await context(tenant) : context };
+      return db.tenant(tenant).runs(workflow as never, settings);
+    },
+  }));
+  return serveWorkflows(served, options);
+}

@@ -1,0 +1,115 @@
+// Finding and answering questions. Of a run, a user who is no operator learns only what its question shows.
+import { filterEntries, loadAudit } from "../audit/entries.js";
+import { createQuestionRedactor } from "../insight/redact.js";
+import { MASK } from "../redaction/secrets.js";
+import { type Inbox, type InboxQuestion, listInbox, maySee } from "../runs/inbox.js";
+import type { CallOptions } from "../runs/own-run.js";
+import { type RunRecord, toQuestion } from "../runs/run.js";
+import type { Claim } from "../state/field.js";
+import { findWait } from "../storage/waits/inbox.js";
+import type { StoredWait } from "../storage/waits/wait-rows.js";
+import { formatTime } from "../text/time.js";
+import { quoted } from "../text/wording.js";
+import { findStep, getDefinition } from "../workflow/definition.js";
+import { Refusal, toRefusal } from "./refusal.js";
+import type { Call } from "./route.js";
+import { findWorkflowOf, loadSecretAudit, readPaging } from "./runs.js";
+import { isOperator } from "./users.js";
+
+/** The sensitive fields that a question may show. */
+function listAllowed({ server }: Call, { kind, shown, step, workflow }: InboxQuestion): readonly string[] {
+  if (kind === "conflict")
+    return (shown.claims as Claim[]).some(({ value }) => value !== MASK) ? [String(shown.field)] : [];
+  const served = server.workflows.get(workflow);
+  return (served && findStep(getDefinition(served.workflow), step)?.options.allowSensitive) ?? [];
+}
+
+/** An ordinary field or a tool's argument can hold a copy of a secret. */
+export async function maskQuestions(call: Call, questions: InboxQuestion[]): Promise<InboxQuestion[]> {
+  const masked = new Map<InboxQuestion, InboxQuestion>();
+  for (const id of new Set(questions.map(({ runId }) => runId))) {
+    const audit = await loadSecretAudit(call, id);
+    if (!audit) continue;
+    const redact = createQuestionRedactor(audit);
+    for (const question of questions.filter(({ runId }) => runId === id))
+      masked.set(question, redact(question, listAllowed(call, question)));
+  }
+  return questions.map((question) => masked.get(question) ?? question);
+}
+
+export async function loadUserInbox(call: Call): Promise<Inbox> {
+  const inbox = await listInbox(call.records, { roles: call.user.roles, ...readPaging(call) });
+  return { ...inbox, questions: await maskQuestions(call, inbox.questions) };
+}
+
+function explainAnswered({ user }: Call, by: string): Refusal {
+  if (by === user.name)
+    return new Refusal("not_waiting", "You have answered this question already. That answer stands.");
+  const who = isOperator(user) ? `: ${quoted([by])}` : "";
+  return new Refusal("not_waiting", `Someone else answered this question first${who}. That answer stands.`);
+}
+
+function explainLate(dueAt: number | string): Refusal {
+  const time = formatTime(new Date(dueAt).toISOString());
+  return new Refusal("not_waiting", `The deadline for this question passed at ${time}, so it takes no answer now.`);
+}
+
+/** The same words for a run that does not exist, so that nobody can probe for runs by their ids. */
+function explainUnknown(): Refusal {
+  return new Refusal(
+    "not_found",
+    "There is no such question. It may have been withdrawn. See the inbox for open ones.",
+  );
+}
+
+/** A question's id cannot be guessed, so whoever holds one may learn what became of it. */
+async function explainGone(call: Call, { thread, id, status }: RunRecord, questionId: string): Promise<Refusal> {
+  const audit = await loadAudit(call.records.connection.store.driver, thread, false);
+  const last = filterEntries(audit, "answer", "deadline").findLast((entry) => entry.questionId === questionId);
+  if (last) return last.kind === "answer" ? explainAnswered(call, last.by) : explainLate(last.dueAt);
+  if (!isOperator(call.user)) return explainUnknown();
+  const fault = `is ${status}, and has no open question with the id ${quoted([questionId])}`;
+  return new Refusal("not_waiting", `The run "${id}" ${fault}. Give the "id" of a question in the inbox.`);
+}
+
+async function findOpen(call: Call, runId: string, questionId: string): Promise<[RunRecord, StoredWait]> {
+  const { records, user } = call;
+  const { store } = records.connection;
+  const record = isOperator(user) ? await records.load(runId) : await store.get(user.tenant, runId);
+  if (!record) throw explainUnknown();
+  const wait = await findWait(store.driver, record.thread, questionId);
+  if (!wait || wait.kind === "sleep" || wait.kind === "event") throw await explainGone(call, record, questionId);
+  if (!maySee(user.roles, wait)) throw new Refusal("forbidden", "This question is for a role that you do not hold.");
+  if (wait.outcome) throw explainAnswered(call, wait.outcome.by);
+  if (wait.dueAt !== undefined && (wait.dueAt <= store.now() || !wait.open)) throw explainLate(wait.dueAt);
+  if (record.status === "failed")
+    throw new Refusal("not_waiting", "This question is on hold. It opens again when an operator resumes its run.");
+  return [record, wait];
+}
+
+/** An open question that the user may see, unmasked. Otherwise it throws why not. */
+export async function findQuestion(call: Call, runId: string, questionId: string): Promise<InboxQuestion> {
+  const [{ workflow }, wait] = await findOpen(call, runId, questionId);
+  return { ...toQuestion(wait), runId, workflow };
+}
+
+export async function answerQuestion(
+  call: Call,
+  { runId, id }: Pick<InboxQuestion, "runId" | "id">,
+  value: unknown,
+  options: CallOptions,
+): Promise<void> {
+  const { user } = call;
+  const [record] = await findOpen(call, runId, id);
+  try {
+    const runs = await findWorkflowOf(call, record).open(user.tenant);
+    await runs.answer(runId, id, value, { ...options, by: user.name, brief: true });
+  } catch (error) {
+    const refusal = toRefusal(error);
+    // Another answer or the deadline came between the check and the write.
+    if (refusal.code === "not_waiting") await findOpen(call, runId, id);
+    if (isOperator(user) || ["invalid_answer", "server_error"].includes(refusal.code)) throw refusal;
+    // The library's words name the run's other steps and questions.
+    throw new Refusal(refusal.code, "The run cannot go on from this answer now. Ask an operator to look at it.");
+  }
+}
