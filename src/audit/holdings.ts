@@ -13,13 +13,18 @@ export interface Held {
 
 export class Holdings {
   readonly outer: Holdings | undefined;
-  /** The node whose branch or item this is. */
+  /** The node whose branch, item or called workflow this is. */
   readonly node: NodeShape | undefined;
   readonly #versions = new Map<string, Held[]>();
 
   constructor(outer?: Holdings, node?: NodeShape) {
     this.outer = outer;
     this.node = node;
+  }
+
+  /** What reads fall through to. A called workflow sees nothing of its caller. */
+  get around(): Holdings | undefined {
+    return this.node?.type === "call" ? undefined : this.outer;
   }
 
   set(field: string, held: Held): void {
@@ -47,7 +52,7 @@ export class Holdings {
 
   /** An output that was dropped still counts, since a read would have kept it. */
   get(field: string, visit: number): Held | undefined {
-    return this.#find(field, visit) ? this.own(field, visit) : this.outer?.get(field, visit);
+    return this.#find(field, visit) ? this.own(field, visit) : this.around?.get(field, visit);
   }
 
   latest(): [string, Held][] {
@@ -56,6 +61,6 @@ export class Holdings {
 
   /** Whether this is within an item of a `forEach` over `field`. */
   isItemOf(field: string): boolean {
-    return (this.node?.type === "forEach" && this.node.over.name === field) || !!this.outer?.isItemOf(field);
+    return (this.node?.type === "forEach" && this.node.over.name === field) || !!this.around?.isItemOf(field);
   }
 }

@@ -3,15 +3,17 @@
 import type { Values } from "../serialization/copy.js";
 import { reviseTurns } from "../state/conversation.js";
 import type { Message } from "../state/messages.js";
-import type { NodeShape, Shape } from "../workflow/shape.js";
+import type { CallShape, NodeShape, Shape } from "../workflow/shape.js";
 import { type AuditEntry, type EntryOf, filterEntries, listShapes } from "./entries.js";
 import { History } from "./history.js";
 import { Holdings } from "./holdings.js";
 import { type Pass, type Stretch, Walk } from "./walk.js";
 
-/** A node's own work: a step, a branch's choice, the gate after a round, or a join. */
+/** A node's own work: a step, a branch's choice, the gate after a round, a join, or the end of a call. */
 export interface Visit extends Pick<Pass, "path" | "node" | "entries" | "choice"> {
   index: number;
+  /** The workflow that the node and its fields belong to: the run's, or one that it calls. */
+  shape: Shape;
   holdings: Holdings;
   /** The nearest steps that led to it, latest first. */
   earlier: Visit[];
@@ -29,7 +31,7 @@ export interface Trace {
   visits: Visit[];
 }
 
-type Place = Pick<Visit, "holdings" | "earlier"> & Pick<Shape, "fields">;
+type Place = Pick<Visit, "shape" | "holdings" | "earlier">;
 
 const REMEMBERED = 8;
 const NO_SHAPE: Shape = { name: "", fields: {}, input: [], result: [], flow: [] };
@@ -39,11 +41,7 @@ function addVisit(visits: Visit[], { node, path, entries, choice }: Pass, place:
   const result = filterEntries(entries, "step").at(-1);
   const input = (result ?? filterEntries(entries, "route").at(-1) ?? filterEntries(entries, "error").at(-1))?.input;
   const output = Object.fromEntries(listWriting(entries).flatMap((entry) => Object.entries(entry.output ?? {})));
-  const { holdings, earlier } = place;
-  const visit = {
-    holdings,
-    earlier,
-    index: visits.length,
+  const visit = { ...place,    index: visits.length,
     path,
     node,
     entries,
@@ -55,7 +53,7 @@ function addVisit(visits: Visit[], { node, path, entries, choice }: Pass, place:
   const since = visits.push(visit);
   for (const [field, written] of Object.entries(output)) {
     let value = written;
-    if (node.type === "step" && place.fields[field]?.layer === "conversation") {
+    if (node.type === "step" && place.shape.fields[field]?.layer === "conversation") {
       const draft = (result?.output[field] ?? []) as Message[];
       if (written !== draft) output[field] = reviseTurns(draft, written as Message[], path, node.kind === "agent");
       value = [place.holdings.get(field, since)?.value ?? [], output[field]].flat();
@@ -77,6 +75,14 @@ function listItems(node: NodeShape, holdings: Holdings, visit: number): unknown[
   return Array.isArray(list) || list instanceof Set ? [...list] : [];
 }
 
+/** A called workflow starts with its input alone. */
+function enterCall({ path, entries }: Pass, node: CallShape, place: Place, since: number): Place {
+  const holdings = new Holdings(place.holdings, node);
+  for (const [field, value] of Object.entries(filterEntries(entries, "call")[0]?.input ?? {}))
+    holdings.set(field, { value, writer: path, since });
+  return { ...place, shape: node.workflow, holdings };
+}
+
 function addVisits(visits: Visit[], { passes }: Stretch, place: Place): void {
   for (const pass of passes) {
     const { node, path, parts, arrived } = pass;
@@ -86,13 +92,15 @@ function addVisits(visits: Visit[], { passes }: Stretch, place: Place): void {
     for (const part of parts) {
       if (part.kind === "case") addVisit(visits, pass, place);
       const isApart = part.kind === "branch" || part.kind === "item";
-      const inside = isApart ? { ...place, holdings: new Holdings(place.holdings, node) } : place;
+      let inside = isApart ? { ...place, holdings: new Holdings(place.holdings, node) } : place;
+      if (node.type === "call") inside = enterCall(pass, node, place, visits.length);
       if (part.kind === "branch") branches.push(inside);
       if (part.kind === "item" && "as" in node)
         inside.holdings.set(node.as, { value: items[part.key], writer: path, since: visits.length });
       for (const field of part.cleared ?? [])
         inside.holdings.set(field, { value: undefined, cleared: true, since: visits.length });
       addVisits(visits, part, inside);
+      if (part.kind === "call") place.earlier = inside.earlier;
     }
     if (!arrived || parts[0]?.kind === "case") continue;
     for (const [field, held] of branches.flatMap(({ holdings }) => holdings.latest()))
@@ -112,6 +120,6 @@ export function buildTrace(entries: AuditEntry[], active: string[] = []): Trace 
   for (const [field, value] of Object.entries(input)) holdings.set(field, { value, since: 0 });
   const visits: Visit[] = [];
   const walk = new Walk(new History(entries).positions, entries, active);
-  addVisits(visits, walk.follow(shape.flow), { holdings, earlier: [], fields: shape.fields });
+  addVisits(visits, walk.follow(shape.flow), { shape, holdings, earlier: [] });
   return { shape, input, visits };
 }

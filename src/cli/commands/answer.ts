@@ -3,7 +3,7 @@ import { parseJson } from "../../project/parse-json.js";
 import type { Question, Run } from "../../runs/run.js";
 import { isPlainObject } from "../../serialization/copy.js";
 import type { Fields } from "../../state/field.js";
-import { WORKFLOW } from "../../workflow/definition.js";
+import { getAnswerRules, WORKFLOW } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
 import { type DriveFlags, drive, findRun, suggestRerun } from "../drive.js";
 import { fitInput } from "../input/fit.js";
@@ -53,10 +53,12 @@ async function valueFrom({ value, set = [] }: Flags, { kind, schema }: Question,
 export default async function answer(call: Call, flags: Flags, id: string): Promise<Outcome> {
   const { run, found } = await findRun(call, id, flags);
   const question = questionOf(call, run, flags.question);
-  const value = await valueFrom(flags, question, found.workflow[WORKFLOW].fields).catch((error: Error) => {
-    const form = `Answer with ${describeSchema(question.schema)}, for example:\n  ${buildAnswerCommand(call, run, question)}`;
-    throw error instanceof BatonError ? new BatonError("invalid_answer", `${error.message}\n${form}`) : error;
-  });
+  const value = await valueFrom(flags, question, getAnswerRules(found.workflow[WORKFLOW], question.step).fields).catch(
+    (error: Error) => {
+      const form = `Answer with ${describeSchema(question.schema)}, for example:\n  ${buildAnswerCommand(call, run, question)}`;
+      throw error instanceof BatonError ? new BatonError("invalid_answer", `${error.message}\n${form}`) : error;
+    },
+  );
   return drive(call, found, flags, (runs, options) =>
     runs.answer(id, question.id, value, { ...options, by: flags.by }).catch(suggestRerun(call, id)),
   );

@@ -26,6 +26,8 @@ function detailOf(entry: AuditEntry): string {
       return `called ${entry.tool}`;
     case "merge":
       return `merged ${counted(entry.claims.length, "claim")} to ${entry.field} by ${entry.strategy}`;
+    case "call":
+      return `calls ${entry.workflow}`;
     case "route":
       return `took ${entry.choice}`;
     case "answer":

@@ -3,7 +3,6 @@
 import type { Holdings } from "../../audit/holdings.js";
 import type { Visit } from "../../audit/trace.js";
 import { isDroppable, isKept, type Lifetimes, type Live } from "../../workflow/lifetimes.js";
-import type { Shape } from "../../workflow/shape.js";
 
 export type Mark = "read" | "reference" | "written" | "withheld" | "dropped";
 
@@ -20,8 +19,8 @@ export function listReads({ node, input, result, choice, holdings, index }: Visi
   return node.reads.flatMap(({ name }) => (Object.hasOwn(input, name) || holdings.get(name, index) ? [name] : []));
 }
 
-export function findMarks(visit: Visit, shape: Shape, lifetimes: Lifetimes): (field: string) => Mark[] {
-  const { node, holdings, index, output, result, choice } = visit;
+export function findMarks(visit: Visit, lifetimes: Lifetimes): (field: string) => Mark[] {
+  const { node, shape, holdings, index, output, result, choice } = visit;
   const [before, after] = findLiveAround(visit, lifetimes);
   const reads = new Set(listReads(visit));
   const hasEnded = !!result || choice !== undefined || node.type === "parallel";
@@ -30,7 +29,7 @@ export function findMarks(visit: Visit, shape: Shape, lifetimes: Lifetimes): (fi
   function isInState(field: string, within: Holdings | undefined, live: Live): boolean {
     if (!within) return false;
     if (within.own(field, index)) return !isDroppable(shape, field) || isKept(live, field);
-    return !!within.node && isInState(field, within.outer, lifetimes.of(within.node).before);
+    return !!within.node && !!within.around && isInState(field, within.around, lifetimes.of(within.node).before);
   }
 
   return (field) => {

@@ -4,6 +4,8 @@ import type { Visit } from "../../audit/trace.js";
 import { BUILT_IN_READS } from "../../state/field.js";
 import { counted } from "../../text/wording.js";
 import { computeLifetimes, isDroppable, type Lifetimes } from "../../workflow/lifetimes.js";
+import { findCallPrefix } from "../../workflow/paths.js";
+import { listWorkflows, nameInPath, type Shape } from "../../workflow/shape.js";
 import { findMarks, listReads, type Mark } from "./cells.js";
 import { number } from "./format.js";
 import { type Html, html, renderScroller, renderSection } from "./html.js";
@@ -41,23 +43,44 @@ function renderHead(visit: Visit, { link }: View): Html {
   return html`<th scope="col" class="control"><div>${visit.node.type === "parallel" ? "join" : visit.path}</div></th>`;
 }
 
-function renderTable(view: View, visits: Visit[], lifetimes: Lifetimes, isFirst: boolean, most: number): Html {
+/** A row is a field's qualified name, and a column marks only the fields of its own workflow. */
+function markRows(prefix: string, markField: (field: string) => Mark[]): (row: string) => Mark[] {
+  return (row) => (row.startsWith(prefix) ? markField(row.slice(prefix.length)) : []);
+}
+
+function renderTable(
+  view: View,
+  visits: Visit[],
+  lifetimes: Map<Shape, Lifetimes>,
+  isFirst: boolean,
+  most: number,
+): Html {
   const { shape, input } = view.trace;
-  const columns = visits.map((visit) => findMarks(visit, shape, lifetimes));
+  const columns = visits.map((visit) =>
+    markRows(findCallPrefix(visit.path), findMarks(visit, lifetimes.get(visit.shape) as Lifetimes)),
+  );
   const atStart = (field: string): Mark[] => {
     if (!Object.hasOwn(input, field)) return [];
-    return isDroppable(shape, field) && !lifetimes.start.has(field) ? ["written", "dropped"] : ["written"];
+    return isDroppable(shape, field) && !lifetimes.get(shape)?.start.has(field) ? ["written", "dropped"] : ["written"];
   };
   if (isFirst) columns.unshift(atStart);
-  const declared = Object.keys(shape.fields);
-  const touched = visits.flatMap((visit) => [...listReads(visit), ...Object.keys(visit.output)]);
+  const shapes = new Map(
+    listWorkflows(shape).flatMap(([prefix, { fields }]) =>
+      Object.entries(fields).map(([name, field]) => [prefix + name, field]),
+    ),
+  );
+  const declared = [...shapes.keys()];
+  const touched = visits.flatMap((visit) =>
+    [...listReads(visit), ...Object.keys(visit.output)].map((field) => findCallPrefix(visit.path) + field),
+  );
   const fields = [
     ...new Set([...Object.keys(isFirst ? input : {}), ...touched, ...(declared.length <= FEW_FIELDS ? declared : [])]),
   ];
   const rows = fields.slice(0, most).map((field) => {
-    const { layer, sensitive } = BUILT_IN_READS.includes(field)
-      ? { layer: "built in", sensitive: false }
-      : (shape.fields[field] ?? {});
+    const { layer, sensitive } = shapes.get(field) ?? {
+      layer: BUILT_IN_READS.includes(nameInPath(field)) && "built in",
+      sensitive: false,
+    };
     const cells = renderCells(columns.map((markField) => markField(field)));
     return html`<tr><th scope="row">${field} <small>${layer}${sensitive && ", sensitive"}</small></th>${cells}</tr>`;
   });
@@ -70,7 +93,7 @@ function renderTable(view: View, visits: Visit[], lifetimes: Lifetimes, isFirst:
 
 export function renderGrid(view: View): Html {
   const { visits, trace } = view;
-  const lifetimes = computeLifetimes(trace.shape);
+  const lifetimes = new Map(listWorkflows(trace.shape).map(([, shape]) => [shape, computeLifetimes(shape)]));
   const count = Math.max(1, Math.ceil(visits.length / COLUMNS));
   const size = Math.ceil(visits.length / count);
   const most = Math.max(2 * COLUMNS, Math.floor(ROWS / count));

@@ -7,6 +7,7 @@ import type { Values } from "../../serialization/copy.js";
 import { BUILT_IN_READS } from "../../state/field.js";
 import type { PreviousOutput } from "../../state/notes.js";
 import { PREVIOUS_OUTPUTS } from "../../workflow/lifetimes.js";
+import { findCallPrefix, qualifyName } from "../../workflow/paths.js";
 import type { StepShape } from "../../workflow/shape.js";
 import type { Measure } from "./measure.js";
 
@@ -21,6 +22,8 @@ export interface Passed {
 export interface Crossing {
   visit: Visit;
   node: StepShape;
+  /** The step's qualified name, which is the same in every round and item. */
+  name: string;
   passed: Passed[];
   passedTokens: number;
   /** All that the audit held when the step ended, but for the step's own output. */
@@ -49,7 +52,7 @@ function listPassed({ input, result, entries }: Visit, measure: Measure): Passed
 }
 
 /** The steps that were given their input, in the order in which they ended. */
-export function listCrossings({ input, shape, visits }: Trace, measure: Measure): Crossing[] {
+export function listCrossings({ input, visits }: Trace, measure: Measure): Crossing[] {
   const sumTokens = (values: Values | unknown[]): number =>
     sum(Object.values(values).map((v) => measure.countTokens(v)));
   const added = ({ node, output, entries }: Visit): number => {
@@ -66,16 +69,25 @@ export function listCrossings({ input, shape, visits }: Trace, measure: Measure)
   const defaults = new Set<string>();
   let stored = start;
   for (const visit of visits.toSorted((a, b) => findEnd(a) - findEnd(b))) {
-    const { node, result, entries, holdings, index } = visit;
+    const { node, result, entries, holdings, index, shape, path } = visit;
     if (node.type === "step" && (result || entries.some(({ kind }) => kind === "error"))) {
       const passed = listPassed(visit, measure);
       for (const { field, tokens } of passed) {
-        if (!shape.fields[field]?.hasDefault || holdings.get(field, index) || defaults.has(field)) continue;
-        defaults.add(field);
+        const name = findCallPrefix(path) + field;
+        if (!shape.fields[field]?.hasDefault || holdings.get(field, index) || defaults.has(name)) continue;
+        defaults.add(name);
         stored += tokens;
       }
       const passedTokens = sum(passed.map(({ tokens }) => tokens));
-      crossings.push({ visit, node, passed, passedTokens, storedTokens: stored, storedOnPath: onPath[index] ?? 0 });
+      crossings.push({
+        visit,
+        node,
+        name: qualifyName(path),
+        passed,
+        passedTokens,
+        storedTokens: stored,
+        storedOnPath: onPath[index] ?? 0,
+      });
     }
     stored += added(visit);
   }

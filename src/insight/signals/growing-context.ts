@@ -75,7 +75,7 @@ function isPlain(field: string, series: Series): boolean {
 function findGrowingFields(crossings: Crossing[], measure: Measure): Finding[] {
   const lastReads = new Map<Holdings, Map<string, { passed: Passed; series: Series }>>();
   const lastRead = (field: string, holdings?: Holdings): { passed: Passed; series: Series } | undefined =>
-    holdings && (lastReads.get(holdings)?.get(field) ?? lastRead(field, holdings.outer));
+    holdings && (lastReads.get(holdings)?.get(field) ?? lastRead(field, holdings.around));
   return crossings.flatMap((crossing) => {
     const { holdings } = crossing.visit;
     const reads = lastReads.get(holdings) ?? new Map();
@@ -129,7 +129,7 @@ function findGrowingInputs(crossings: Crossing[], measure: Measure, explained: S
     const series = piles ? carrying : rising;
     const fields = passed.toSorted((a, b) => b.tokens - a.tokens).map(({ field }) => field);
     const fix = `The last reads ${quoted(fields)}. Read only what each step needs, or put a state.summary between them.`;
-    return [describeGrowth(crossing, series, `from ${series.first.node.name}`, "What steps are passed", fix)];
+    return [describeGrowth(crossing, series, `from ${series.first.name}`, "What steps are passed", fix)];
   });
 }
 

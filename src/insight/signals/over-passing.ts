@@ -14,11 +14,11 @@ const MOST_NAMED = 8;
 function findUntouched(crossings: Crossing[]): Finding[] {
   const findings: Finding[] = [];
   const largestUsed = new Map<string, number>();
-  for (const { visit, node, passed } of crossings) {
+  for (const { visit, name, passed } of crossings) {
     if (!visit.result || visit.result.status === "failed") continue;
     const unused = new Set(visit.result.unused);
     for (const { field, tokens } of passed) {
-      const cause = `${node.name}/${field}`;
+      const cause = `${name}/${field}`;
       if (!unused.has(field)) {
         largestUsed.set(cause, Math.max(tokens, largestUsed.get(cause) ?? 0));
         continue;
@@ -32,7 +32,7 @@ function findUntouched(crossings: Crossing[]): Finding[] {
   return findings.filter(({ cause, weight }) => (largestUsed.get(cause) ?? 0) < weight * 0.9);
 }
 
-function findPassedMost({ visit, node, passed: all, storedOnPath }: Crossing): Finding[] {
+function findPassedMost({ visit, node, name, passed: all, storedOnPath }: Crossing): Finding[] {
   // A reference crosses only if the step asks for it.
   const passed = all.filter(({ field }) => !Object.hasOwn(visit.result?.refs ?? {}, field));
   const passedTokens = sum(passed.map(({ tokens }) => tokens));
@@ -45,7 +45,7 @@ function findPassedMost({ visit, node, passed: all, storedOnPath }: Crossing): F
   const share = Math.min(100, Math.round((100 * passedTokens) / storedOnPath));
   const fault = `Step "${visit.path}" is passed ${counted(passedTokens, "token")}, ${share}% of all that is stored before it, in ${fields}.`;
   const message = `${fault} Read narrower fields or a summary, or list the large ones in refs.`;
-  return [{ code: "over_passing", step: visit.path, message, cause: node.name, weight: passedTokens }];
+  return [{ code: "over_passing", step: visit.path, message, cause: name, weight: passedTokens }];
 }
 
 export function findOverPassing(crossings: Crossing[]): Finding[] {

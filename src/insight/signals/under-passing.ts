@@ -6,7 +6,8 @@ import type { Held } from "../../audit/holdings.js";
 import type { Trace } from "../../audit/trace.js";
 import { extractJson } from "../../models/final-answer.js";
 import { slotNames } from "../../state/slots.js";
-import { nameInPath } from "../../workflow/shape.js";
+import { qualifyName } from "../../workflow/paths.js";
+import { listWorkflows } from "../../workflow/shape.js";
 import type { Crossing } from "./crossings.js";
 import type { Measure } from "./measure.js";
 import { listWords, Mentions } from "./mentions.js";
@@ -31,7 +32,6 @@ function areAlike(one: string, other: string): boolean {
 }
 
 class Search {
-  readonly #trace: Trace;
   readonly #measure: Measure;
   readonly #mentions: Mentions;
   /** The fields that ever held a value, whole or as a part, by the value's id. */
@@ -41,10 +41,12 @@ class Search {
   readonly #calls = new Map<string, EntryOf<"tool">>();
 
   constructor(trace: Trace, measure: Measure) {
-    this.#trace = trace;
     this.#measure = measure;
-    this.#mentions = new Mentions(Object.keys(trace.shape.fields));
-    const written = [trace.input, ...trace.visits.map(({ output }) => output)];
+    this.#mentions = new Mentions([
+      ...new Set(listWorkflows(trace.shape).flatMap(([, { fields }]) => Object.keys(fields))),
+    ]);
+    const called = trace.visits.flatMap(({ entries }) => filterEntries(entries, "call"));
+    const written = [trace.input, ...called.map(({ input }) => input), ...trace.visits.map(({ output }) => output)];
     for (const [field, value] of written.flatMap((values) => Object.entries(values))) {
       if (typeof value === "string" && value.length >= TELLING_TEXT && this.#longTexts.size < TRIED)
         this.#longTexts.add(field);
@@ -85,12 +87,12 @@ class Search {
     return node.reads.some(({ name }) => name === field) ? undefined : visit.holdings.get(field, visit.index);
   }
 
-  #describe({ visit, node }: Crossing, field: string, fault: string): Finding {
+  #describe({ visit, node, name }: Crossing, field: string, fault: string): Finding {
     const { writer } = visit.holdings.get(field, visit.index) as Held;
     const source = writer === undefined ? "its input" : `"${writer}"`;
-    const allow = this.#trace.shape.fields[field]?.sensitive && node.kind !== "step" ? " and allowSensitive" : "";
+    const allow = visit.shape.fields[field]?.sensitive && node.kind !== "step" ? " and allowSensitive" : "";
     const message = `Step "${visit.path}" ${fault} "${field}", which the run already holds from ${source}. Add "${field}" to its reads${allow}.`;
-    return { code: "under_passing", step: visit.path, message, cause: `${node.name}/${field}`, weight: 0 };
+    return { code: "under_passing", step: visit.path, message, cause: `${name}/${field}`, weight: 0 };
   }
 
   /** The withheld field that `parts` repeat. A small value counts only when it goes by the field's name. */
@@ -106,7 +108,7 @@ class Search {
         const held = this.#findWithheld(crossing, field);
         if (!held || !this.#listContents(held.value).has(id)) continue;
         // A round that comes to the same output as the last has fetched nothing.
-        if (source === "" && nameInPath(held.writer ?? "") === crossing.node.name) continue;
+        if (source === "" && qualifyName(held.writer ?? "") === crossing.name) continue;
         const isNamed = this.#measure.identify(held.value) === id && (areAlike(field, key) || areAlike(field, source));
         const isSmallCopy = isNamed && listLeaves(value).join("").length >= (source === "" ? 3 : 1);
         if ((isSmallCopy && (source !== "" || field !== key)) || isTelling(value)) {
@@ -133,13 +135,11 @@ class Search {
 
     // A clock, or a loop that polls, gets a new answer and is right to ask again.
     const isSame = this.#measure.identify(first.output.result) === this.#measure.identify(result);
-    const isPoll = Object.keys(call.input).length === 0 || nameInPath(first.step) === crossing.node.name;
+    const isPoll = Object.keys(call.input).length === 0 || qualifyName(first.step) === crossing.name;
     if (first.step === call.step || (!isSame && isPoll) || (isTelling(result) && had(result))) return [];
     const fault = `Step "${call.step}" repeats the call to the tool "${call.tool}" that "${first.step}" made, with the same arguments.`;
     const message = `${fault} Have one earlier step write the result to a field, and add that field to its reads.`;
-    return [
-      { code: "under_passing", step: call.step, message, cause: `${crossing.node.name}(${call.tool})`, weight: 0 },
-    ];
+    return [{ code: "under_passing", step: call.step, message, cause: `${crossing.name}(${call.tool})`, weight: 0 }];
   }
 
   #searchIssues(crossing: Crossing, had: (value: unknown) => boolean): Finding[] {
