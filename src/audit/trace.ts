@@ -41,15 +41,7 @@ function addVisit(visits: Visit[], { node, path, entries, choice }: Pass, place:
   const result = filterEntries(entries, "step").at(-1);
   const input = (result ?? filterEntries(entries, "route").at(-1) ?? filterEntries(entries, "error").at(-1))?.input;
   const output = Object.fromEntries(listWriting(entries).flatMap((entry) => Object.entries(entry.output ?? {})));
-  const visit = { ...place,    index: visits.length,
-    path,
-    node,
-    entries,
-    result,
-    choice,
-    input: input ?? {},
-    output,
-  };
+  const visit = { ...place, index: visits.length, path, node, entries, result, choice, input: input ?? {}, output };
   const since = visits.push(visit);
   for (const [field, written] of Object.entries(output)) {
     let value = written;

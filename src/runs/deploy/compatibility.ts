@@ -10,7 +10,7 @@ import { loadWaits } from "../../storage/waits/wait-rows.js";
 import { listDefinitions, type WorkflowDefinition } from "../../workflow/definition.js";
 import type { RunRecord } from "../run.js";
 import { checkOutput, checkWait } from "./changed-waits.js";
-import { Replay } from "./replay.js";
+import { replayRun } from "./replay.js";
 import { findValueFault } from "./stored-values.js";
 import { Changed } from "./trail.js";
 
@@ -48,12 +48,12 @@ export async function findIncompatibility(
     return kind !== "tool" && status !== "completed" && choice !== "done";
   });
   try {
-    const { needed, shape } = new Replay(audit, walk, definition, started);
+    const { needed, shape } = replayRun(audit, walk, definition, started);
     const deploy = { definition, old: shape };
     for (const wait of pending) await checkWait(deploy, wait);
     for (const [path, draft] of drafts) await checkOutput(deploy, path, "review", draft);
-    for (const [{ value, since }, field] of needed) {
-      const fault = await findValueFault(definition, field, value, since[0]);
+    for (const [{ value, since }, [owner, field]] of needed) {
+      const fault = await findValueFault(owner, field, value, since[0]);
       if (fault) return fault;
     }
     return undefined;

@@ -11,6 +11,7 @@ import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { computeLifetimes, type Lifetimes, type Live, PREVIOUS_OUTPUTS, unmarked } from "../../workflow/lifetimes.js";
 import {
   alwaysWritten,
+  type CallShape,
   childFlows,
   type FlowShape,
   type ForEachShape,
@@ -48,19 +49,39 @@ function findNewFlow(now: NodeShape, { key }: Part): FlowShape {
   throw new Changed(`the run took the case "${key}" of "${now.name}", which is gone`);
 }
 
-export class Replay {
-  /** Stored values that the rest of the flow reads. */
-  readonly needed = new Map<Written, string>();
-  /** The shape under which the run last went on. */
+/** The shape that a run had from one entry on. */
+interface Era {
+  seq: number;
+  shape: Shape;
+}
+
+/** Stored values that the rest of the flow reads, each with its field and the workflow that declares it. */
+type Needed = Map<Written, [owner: WorkflowDefinition, field: string]>;
+
+/** Throws `Changed` if the paths part, or the state lacks something. `shape` is the one under which the run last went on. */
+export function replayRun(
+  audit: AuditEntry[],
+  walk: Walk,
+  definition: WorkflowDefinition,
+  started: boolean,
+): { needed: Needed; shape: Shape } {
+  const replay = new Replay(filterEntries(audit, "start", "deploy"), walk, definition, new Map());
+  replay.follow(filterEntries(audit, "start"), started ? walk.follow(replay.shape.flow) : undefined);
+  return replay;
+}
+
+/** One workflow's part of a run: the run's own, or one that it calls. */
+class Replay {
+  readonly needed: Needed;
   readonly shape: Shape;
   readonly #walk: Walk;
-  readonly #eras: { seq: number; shape: Shape; nodes: Map<string, NodeShape> }[];
+  readonly #eras: (Era & { nodes: Map<string, NodeShape> })[];
   readonly #was: Lifetimes;
   readonly #now: WorkflowDefinition;
 
-  /** Throws `Changed` if the paths part, or the state lacks something. */
-  constructor(audit: AuditEntry[], walk: Walk, definition: WorkflowDefinition, started: boolean) {
-    this.#eras = filterEntries(audit, "start", "deploy").map(({ seq, shape }) => ({
+  constructor(eras: Era[], walk: Walk, definition: WorkflowDefinition, needed: Needed) {
+    this.needed = needed;
+    this.#eras = eras.map(({ seq, shape }) => ({
       seq,
       shape,
       nodes: new Map(listNodes(shape.flow).map((node) => [node.name, node])),
@@ -69,14 +90,20 @@ export class Replay {
     this.#walk = walk;
     this.#was = computeLifetimes(this.shape);
     this.#now = definition;
+  }
+
+  /** `start` holds the workflow's input. Gives its trail if the run has come to its end. */
+  follow(start: AuditEntry[], stretch: Stretch | undefined): Trail | undefined {
+    const definition = this.#now;
     const trail = new Trail(definition.shape);
     const required = definition.shape.input.filter(
       ({ name, optional }) => !optional && !mayBeOmitted((definition.fields[name] as Field).schema),
     );
-    const input = this.#wrote(trail, filterEntries(audit, "start"), slotNames(required));
-    if (started) this.#flow(walk.follow(this.shape.flow), definition.shape.flow, trail);
+    const input = this.#wrote(trail, start, slotNames(required));
+    if (stretch) return this.#flow(stretch, definition.shape.flow, trail) ? trail : undefined;
     // It will start from its whole input, on whatever flow there is by then.
-    else this.#stop(trail, new Set(input), definition.lifetimes.start);
+    this.#stop(trail, new Set(input), definition.lifetimes.start);
+    return undefined;
   }
 
   /** The run stands here: all that the new code needs from here on must be stored. */
@@ -84,7 +111,7 @@ export class Replay {
     for (const name of now) {
       const field = unmarked(name);
       const written = trail.find(field, field !== name, was);
-      if (written && field !== PREVIOUS_OUTPUTS) this.needed.set(written, field);
+      if (written && field !== PREVIOUS_OUTPUTS) this.needed.set(written, [this.#now, field]);
     }
     return false;
   }
@@ -95,13 +122,16 @@ export class Replay {
     return entries.flatMap((entry) => {
       const eras = this.#eras.slice(this.#eras.findLastIndex(({ seq }) => seq <= entry.seq));
       const since = eras.map(({ shape }) => shape);
-      const node = entry.kind === "step" ? eras[0]?.nodes.get(nameInPath(entry.step)) : undefined;
-      const slots = entry.kind === "start" ? entry.shape.input : node?.type === "step" ? node.writes : [];
+      const isInput = entry.kind === "start" || entry.kind === "call";
+      const isResult = entry.kind === "step" || entry.kind === "route";
+      const node = isResult ? eras[0]?.nodes.get(nameInPath(entry.step)) : undefined;
+      const writes = node && "writes" in node ? node.writes : undefined;
+      const slots = (isInput ? since[0]?.input : writes) ?? [];
       const values = {
         // A required slot that is absent was written too: its schema allowed `undefined`.
         ...Object.fromEntries(slots.flatMap(({ name, optional }) => (optional ? [] : [[name, undefined]]))),
-        ...(entry.kind === "start" ? entry.input : entry.output),
-        ...((entry.kind === "step" || (entry.kind === "route" && entry.items)) && { [PREVIOUS_OUTPUTS]: [] }),
+        ...(isInput ? entry.input : entry.output),
+        ...((writes || (entry.kind === "route" && entry.items)) && { [PREVIOUS_OUTPUTS]: [] }),
       };
       for (const [field, value] of Object.entries(values)) trail.write(field, { value, since });
       return Object.keys(values);
@@ -133,11 +163,35 @@ export class Replay {
   #pass(pass: Pass, now: NodeShape, trail: Trail): boolean {
     if (now.type === "parallel") return !!this.#fanOut(pass, now, trail);
     if (now.type === "forEach") return this.#forEach(pass, now, trail);
+    if (now.type === "call") return this.#call(pass, now, trail);
     if (now.type === "repeat") this.#clear(pass, now, trail);
     if (!pass.parts.every((part) => this.#flow(part, findNewFlow(now, part), trail))) return false;
     const [was, is] = [this.#was.of(pass.node), this.#now.lifetimes.of(now)];
     if (!pass.ended) return this.#stop(trail, was.gate ?? was.before, is.gate ?? is.before);
     if (pass.parts.length === 0) this.#wrote(trail, listWriting(pass.entries), alwaysWritten([now]));
+    return true;
+  }
+
+  #call({ node, parts: [part], entries, ended }: Pass, now: CallShape, trail: Trail): boolean {
+    const was = node as CallShape;
+    const eras = this.#eras.flatMap(({ seq, nodes }) => {
+      const then = nodes.get(now.name);
+      return then?.type === "call" ? [{ seq, shape: then.workflow }] : [];
+    });
+    const child =
+      part && new Replay(eras, this.#walk, this.#now.children.get(now.name) as WorkflowDefinition, this.needed);
+    const end = child?.follow(filterEntries(entries, "call"), part);
+    if (!ended) {
+      const taken = slotNames(Object.values(now.result));
+      if (child && end) child.#stop(end, new Set(slotNames(was.workflow.result)), taken);
+      return this.#stop(trail, this.#was.of(node).before, this.#now.lifetimes.of(now).before);
+    }
+    this.#wrote(trail, listWriting(entries), alwaysWritten([now]));
+    for (const [to, from] of Object.entries(now.result)) {
+      const then = listNodes(trail.get(to)?.since[0]?.flow ?? []).find(({ name }) => name === now.name);
+      const same = then?.type === "call" && then.result[to]?.name === from.name;
+      if (!same && to in (entries.at(-1)?.output ?? {})) trail.write(to, undefined);
+    }
     return true;
   }
 
