@@ -3,8 +3,9 @@ import { createHash } from "node:crypto";
 import { hasOpenItem, type StoredWait } from "../storage/waits/wait-rows.js";
 import { buildAnswerSchema } from "../waits/questions.js";
 import { DUE, type Outcome, type WaitRequest, type Waits } from "../waits/wait.js";
-import { getAnswerRules, type WorkflowDefinition } from "../workflow/definition.js";
+import { findStep, getAnswerRules, type WorkflowDefinition } from "../workflow/definition.js";
 import { createRanker, listLoops, qualifyName } from "../workflow/paths.js";
+import type { KeptAnswers } from "./kept-answers.js";
 import type { RunWriter } from "./run-writer.js";
 
 export class RunWaits {
@@ -16,10 +17,12 @@ export class RunWaits {
   readonly #answeredItems = new Map<string, Set<number>>();
   readonly #definition: WorkflowDefinition;
   readonly #writer: RunWriter;
+  readonly #kept: KeptAnswers | undefined;
   #rank: ((path: string) => string) | undefined;
 
   /** `taken` are the waits that had an outcome when the owner began. Any later one is seen once the run is at rest. */
-  constructor(definition: WorkflowDefinition, writer: RunWriter, taken: StoredWait[]) {
+  constructor(definition: WorkflowDefinition, writer: RunWriter, taken: StoredWait[], kept?: KeptAnswers) {
+    this.#kept = kept;
     this.#definition = definition;
     this.#writer = writer;
     for (const { step, part, outcome } of taken) {
@@ -45,23 +48,34 @@ export class RunWaits {
     };
   }
 
-  #open({ due, given: _, ...wait }: WaitRequest): undefined {
+  /** The steps whose deadlines have passed with no `otherwise`. The first of them to run fails the run for them all. */
+  listExpired(): string[] {
+    const due = [...this.#outcomes].flatMap(([path, parts]) => (parts.get("") === DUE ? [path] : []));
+    return due.filter((path) => !findStep(this.#definition, path)?.wait?.otherwise);
+  }
+
+  async #open(request: WaitRequest): Promise<undefined> {
+    const { due, given: _, ...wait } = request;
+    const kept = this.#kept && (await this.#kept.take(this.#definition, request));
     const { thread, state } = this.#writer.record;
     const id = createHash("sha256")
       .update(JSON.stringify([state.seed, thread, wait.step, wait.part]))
       .digest("hex");
     const askedAt = this.#writer.store.now();
     this.#rank ??= createRanker(this.#definition.shape);
-    this.#writer.addWait({
-      ...wait,
-      // Two calls to one workflow each wait for events of their own.
-      ...(wait.event && { event: { ...wait.event, name: qualifyName(wait.step) } }),
-      id: id.slice(0, 32),
-      askedAt,
-      ...(due && { dueAt: due(askedAt) }),
-      schema: buildAnswerSchema(getAnswerRules(this.#definition, wait.step).fields, wait),
-      rank: this.#rank(wait.step),
-    });
+    this.#writer.addWait(
+      {
+        ...wait,
+        // Two calls to one workflow each wait for events of their own.
+        ...(wait.event && { event: { ...wait.event, name: qualifyName(wait.step) } }),
+        id: id.slice(0, 32),
+        askedAt,
+        ...(due && { dueAt: due(askedAt) }),
+        schema: buildAnswerSchema(getAnswerRules(this.#definition, wait.step).fields, wait),
+        rank: this.#rank(wait.step),
+      },
+      kept,
+    );
     this.#writer.flushSoon();
     this.#paused.add(wait.step);
   }

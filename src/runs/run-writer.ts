@@ -7,7 +7,7 @@ import { newEntry } from "../storage/audit-rows.js";
 import { emptyRows, type Rows } from "../storage/checkpointer/rows.js";
 import type { Commit, Release, RunStore } from "../storage/run-store.js";
 import { encodeWait } from "../storage/waits/wait-rows.js";
-import type { Wait } from "../waits/wait.js";
+import type { Outcome, Wait } from "../waits/wait.js";
 import type { RunRecord, RunState } from "./run.js";
 
 /** The run was taken over, cancelled or erased. */
@@ -73,8 +73,8 @@ export class RunWriter {
     this.#seq += 1;
   }
 
-  addWait(wait: Wait): void {
-    this.#batch.waits.set(wait.id, encodeWait(wait, this.#seq, this.#batch.parts));
+  addWait(wait: Wait, outcome?: Outcome): void {
+    this.#batch.waits.set(wait.id, encodeWait(wait, this.#seq, this.#batch.parts, outcome));
   }
 
   addProgress(step: string, record: unknown): void {

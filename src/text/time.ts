@@ -10,5 +10,6 @@ export function formatDuration(ms: number): string {
 
 /** `2026-01-31 09:30:00 UTC` */
 export function formatTime(iso: string): string {
-  return `${iso.slice(0, 10)} ${iso.slice(11, 19)} UTC`;
+  const [day, time = ""] = iso.split("T");
+  return `${day} ${time.slice(0, 8)} UTC`;
 }

@@ -31,7 +31,11 @@ function detailOf(entry: AuditEntry): string {
     case "route":
       return `took ${entry.choice}`;
     case "answer":
-      return `by ${entry.by}${entry.action ? `: ${entry.action}` : ""}${entry.reason ? ` (${entry.reason})` : ""}`;
+      return `by ${entry.by}${entry.action ? `: ${entry.action}` : ""}${entry.reason ? ` (${entry.reason})` : ""}${entry.reused ? " (reused)" : ""}`;
+    case "event":
+      return `${entry.name}${entry.subject === undefined ? "" : ` about ${entry.subject}`}, sent by ${entry.by}${entry.reused ? " (reused)" : ""}`;
+    case "deadline":
+      return `passed at ${formatTime(entry.dueAt)}`;
     case "error":
       return `${entry.code}: ${entry.message}`;
     case "end":
@@ -47,7 +51,7 @@ function entryText(entry: AuditEntry): string {
     Object.entries(fields).map(
       ([name, value]) => `${side} ${oneLine(name)}: ${oneLine(JSON.stringify(toJson(value)) ?? "", LONGEST_VALUE)}`,
     );
-  const heading = `${String(seq).padStart(3)}  ${formatTime(at)}  ${kind.padEnd(6)}  ${oneLine([step, detailOf(entry)].filter(Boolean).join(" "))}`;
+  const heading = `${String(seq).padStart(3)}  ${formatTime(at)}  ${kind.padEnd(8)}  ${oneLine([step, detailOf(entry)].filter(Boolean).join(" "))}`;
   return [
     heading,
     ...[...values("in ", input), ...values("out", output)].map((line) => indentText(line, "       ")),

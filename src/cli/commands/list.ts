@@ -2,6 +2,7 @@ import type { ListOptions, RunList } from "../../runs/repository.js";
 import type { Run } from "../../runs/run.js";
 import type { Values } from "../../serialization/copy.js";
 import { formatTime } from "../../text/time.js";
+import { describeWaiting } from "../../waits/wording.js";
 import type { Call } from "../call.js";
 import { formatTable, oneLine, paragraphs, section } from "../layout.js";
 import type { Outcome } from "../outcome.js";
@@ -16,10 +17,17 @@ function stepOf({ waiting, error, progress }: Run): string {
 
 function listText(call: Call, { status, limit }: ListOptions, { runs, cursor }: RunList<Values>): string {
   if (runs.length === 0) return `The tenant "${call.tenant}" has no ${status ? `${status} ` : ""}runs.`;
-  const rows = runs.map((run) => [run.id, run.workflow, run.status, formatTime(run.updatedAt), stepOf(run)]);
+  const rows = runs.map((run) => [
+    run.id,
+    run.workflow,
+    run.status,
+    formatTime(run.updatedAt),
+    stepOf(run),
+    describeWaiting(run.waiting),
+  ]);
   const same = [...(status ? ["--status", status] : []), ...(limit ? ["--limit", String(limit)] : [])];
   return paragraphs(
-    formatTable([["RUN", "WORKFLOW", "STATUS", "UPDATED", "AT"], ...rows]),
+    formatTable([["RUN", "WORKFLOW", "STATUS", "UPDATED", "AT", "WAITS FOR"], ...rows]),
     cursor && section("There are more:", call.next("list", undefined, ...same, "--cursor", cursor)),
   );
 }

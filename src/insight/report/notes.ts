@@ -23,8 +23,8 @@ export function renderDecision({ settled, because, rejected = [], constraints = 
     ${print.some(constraints, "constraint", (constraint) => line("constraint", constraint))}`;
 }
 
-export function renderAnswer({ by, action, reason, at, question }: EntryOf<"answer">, { print }: View): Html {
-  return html`<p><strong>${by}</strong> ${action ? VERBS[action] : "answered"} <small>${formatTime(at)}</small></p>
+export function renderAnswer({ by, action, reason, at, question, reused }: EntryOf<"answer">, { print }: View): Html {
+  return html`<p><strong>${by}</strong> ${action ? VERBS[action] : "answered"} <small>${reused ? "in the earlier run" : formatTime(at)}</small></p>
     <p class="why"><small>asked</small> ${print.words(question)}</p>${reason && html`<p class="why"><small>because</small> ${print.words(reason)}</p>`}`;
 }
 
@@ -47,6 +47,23 @@ export function renderIssues(view: View): Html {
     return html`<p>${link(step)} ${state}</p>${print.words(text)}`;
   });
   return renderSection("issues", "Open issues", false, list);
+}
+
+export function renderDeadline({ dueAt, questionKind }: EntryOf<"deadline">): Html {
+  const what = questionKind === "event" ? "No event came" : "Nobody answered";
+  return html`<p><strong>${what}</strong> before the deadline <small>${formatTime(dueAt)}</small></p>`;
+}
+
+/** Gives nothing for a run that was sent none. */
+export function renderEvents(view: View): Html | undefined {
+  const { entries, print } = view;
+  const events = filterEntries(entries, "event");
+  if (events.length === 0) return undefined;
+  const list = renderList(view, events, "event", ({ name, subject, by, at, output, seq, reused }) => {
+    const about = subject !== undefined && html`<p class="why"><small>subject</small> ${print.words(subject)}</p>`;
+    return html`<p><strong>${by}</strong> sent <code>${name}</code> <small>${reused ? "in the earlier run" : formatTime(at)}</small></p>${about}${print.fields(output, `the event ${name}`, seq)}`;
+  });
+  return renderSection("events", "Events", false, list);
 }
 
 export function renderApprovals(view: View): Html {

@@ -4,6 +4,7 @@ import { filterEntries } from "../../audit/entries.js";
 import type { Verdict } from "../../storage/audit-rows.js";
 import { formatDuration, formatTime } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
+import { describeWaiting, isQuestion } from "../../waits/wording.js";
 import { sum } from "../signals/crossings.js";
 import { number } from "./format.js";
 import { type Content, type Html, html, renderSection } from "./html.js";
@@ -55,8 +56,8 @@ export function renderNotices({ run, print, link }: View, verdict: Verdict): Con
   const questions = print.some(
     waiting,
     "question",
-    ({ id, step, question, shown }) =>
-      html`<div class="notice waiting">${renderBadge("waiting", "waiting for a person")} ${link(step)} <small>question <code>${id}</code></small>
+    ({ id, kind, step, question, shown, dueAt }) =>
+      html`<div class="notice waiting">${renderBadge("waiting", `waiting for ${describeWaiting([{ kind, dueAt }])}`)} ${link(step)} ${isQuestion({ kind }) && html`<small>question <code>${id}</code></small>`}
         <p>${print.words(question)}</p>${print.fields(shown, `the question of ${step}`)}</div>`,
     MOST_QUESTIONS,
   )[0];

@@ -6,7 +6,7 @@ import type { Verdict } from "../../storage/audit-rows.js";
 import { renderGrid } from "./grid.js";
 import { type Content, Html, html } from "./html.js";
 import { renderMerges } from "./merges.js";
-import { renderApprovals, renderDecisions, renderIssues } from "./notes.js";
+import { renderApprovals, renderDecisions, renderEvents, renderIssues } from "./notes.js";
 import { renderAudit, renderHeader, renderInputAndResult, renderNotices } from "./overview.js";
 import { renderPicture } from "./picture.js";
 import { renderSteps } from "./steps.js";
@@ -45,7 +45,7 @@ export function renderReportBody({ run, entries, verdict, reveal = false }: Repo
     <main id="main">${lead}${renderNotices(view, verdict)}
       <div class="pair">${renderPicture(view)}<div class="stack">${renderTimeline(view)}${renderTokens(view)}</div></div>
       ${renderGrid(view)}${renderInputAndResult(view)}
-      <div class="pair">${renderDecisions(view)}${renderIssues(view)}${renderApprovals(view)}${renderMerges(view)}</div>
+      <div class="pair">${renderDecisions(view)}${renderIssues(view)}${renderApprovals(view)}${renderEvents(view)}${renderMerges(view)}</div>
       ${renderSteps(view)}${renderAudit(view, verdict)}
     </main>`;
 }

@@ -8,7 +8,7 @@ import { formatDuration } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
 import { number } from "./format.js";
 import { type Content, type Html, html, renderSection } from "./html.js";
-import { renderAnswer, renderDecision } from "./notes.js";
+import { renderAnswer, renderDeadline, renderDecision } from "./notes.js";
 import { KINDS } from "./picture.js";
 import { renderBadge } from "./status.js";
 import { formatAnchor, type View } from "./view.js";
@@ -43,6 +43,7 @@ function renderEvent(entry: AuditEntry, view: View): Html {
     );
   }
   if (entry.kind === "answer") return html`<li>${renderAnswer(entry, view)}</li>`;
+  if (entry.kind === "deadline") return html`<li>${renderDeadline(entry)}</li>`;
   const { code, attempt, message } = entry as EntryOf<"error">;
   return event(renderBadge("failed", code), attempt ? `attempt ${attempt}` : "", html`<p>${print.words(message)}</p>`);
 }
@@ -50,7 +51,7 @@ function renderEvent(entry: AuditEntry, view: View): Html {
 function renderInput(visit: Visit, { print, run }: View): Html {
   const { path, result, entries, input } = visit;
   const source = result ?? filterEntries(entries, "error").at(-1);
-  const asked = run.waiting.find(({ step, kind }) => step === path && kind === "human");
+  const asked = run.waiting.find(({ step, kind }) => step === path && ["human", "event", "sleep"].includes(kind));
   if (!source && !asked) return html`<p class="none">Recorded when the step ends</p>`;
   const refs = result?.refs ?? {};
   const noteOn = (field: string): string | undefined => {
@@ -92,7 +93,7 @@ function renderStep(visit: Visit, view: View): Html {
   ]);
   const isOpen = view.steps.length <= FEW_STEPS || view.run.error?.step === path;
   const [input, handoff] = [renderInput(visit, view), renderHandoff(visit, view)];
-  const happened = entries.filter(({ kind }) => ["model", "tool", "error", "answer"].includes(kind));
+  const happened = entries.filter(({ kind }) => ["model", "tool", "error", "answer", "deadline"].includes(kind));
   const [events, rest] = view.print.some(happened, "call", (entry) => renderEvent(entry, view), 100);
   // A link to something inside a closed <details> opens it, with no script.
   return html`<details class="step"${isOpen && html` open`}><summary><span class="name">${path}</span> ${renderBadge(status)} <small>${facts}</small></summary>

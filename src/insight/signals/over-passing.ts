@@ -36,7 +36,7 @@ function findPassedMost({ visit, node, name, passed: all, storedOnPath }: Crossi
   // A reference crosses only if the step asks for it.
   const passed = all.filter(({ field }) => !Object.hasOwn(visit.result?.refs ?? {}, field));
   const passedTokens = sum(passed.map(({ tokens }) => tokens));
-  if (node.kind === "human" || passedTokens < storedOnPath * MOST) return [];
+  if (["human", "event", "sleep"].includes(node.kind) || passedTokens < storedOnPath * MOST) return [];
   const sizes = passed.flatMap((input) => input.sizes).sort((a, b) => b - a);
   const extra = sizes.slice(NEEDED_VALUES);
   if ((extra[0] ?? 0) < LARGE_TOKENS && sum(extra) < MANY_SMALL_TOKENS) return [];

@@ -90,7 +90,10 @@ class Search {
   #describe({ visit, node, name }: Crossing, field: string, fault: string): Finding {
     const { writer } = visit.holdings.get(field, visit.index) as Held;
     const source = writer === undefined ? "its input" : `"${writer}"`;
-    const allow = visit.shape.fields[field]?.sensitive && node.kind !== "step" ? " and allowSensitive" : "";
+    const allow =
+      visit.shape.fields[field]?.sensitive && !["step", "event", "sleep"].includes(node.kind)
+        ? " and allowSensitive"
+        : "";
     const message = `Step "${visit.path}" ${fault} "${field}", which the run already holds from ${source}. Add "${field}" to its reads${allow}.`;
     return { code: "under_passing", step: visit.path, message, cause: `${name}/${field}`, weight: 0 };
   }

@@ -6,10 +6,11 @@ import { Walk } from "../../audit/walk.js";
 import type { Values } from "../../serialization/copy.js";
 import { listNamespaces } from "../../storage/checkpointer/rows.js";
 import type { Driver } from "../../storage/driver.js";
+import { loadKeptEvents } from "../../storage/waits/event-rows.js";
 import { loadWaits } from "../../storage/waits/wait-rows.js";
 import { listDefinitions, type WorkflowDefinition } from "../../workflow/definition.js";
 import type { RunRecord } from "../run.js";
-import { checkOutput, checkWait } from "./changed-waits.js";
+import { checkKeptEvent, checkOutput, checkWait } from "./changed-waits.js";
 import { replayRun } from "./replay.js";
 import { findValueFault } from "./stored-values.js";
 import { Changed } from "./trail.js";
@@ -52,6 +53,7 @@ export async function findIncompatibility(
     const deploy = { definition, old: shape };
     for (const wait of pending) await checkWait(deploy, wait);
     for (const [path, draft] of drafts) await checkOutput(deploy, path, "review", draft);
+    for (const event of await loadKeptEvents(driver, thread)) await checkKeptEvent(deploy, event);
     for (const [{ value, since }, [owner, field]] of needed) {
       const fault = await findValueFault(owner, field, value, since[0]);
       if (fault) return fault;

@@ -1,6 +1,7 @@
 // How a worker finds the waiting runs whose time has come, and puts them in the queue.
 import { type Driver, encodeNames, escapeName, query, unescapeName } from "../driver.js";
 import { lockRun, nextUpdatedAt, parseRunRow, updateQueue } from "../run-rows.js";
+import { expireWaits } from "./wait-rows.js";
 
 const AT_ONCE = 100;
 
@@ -33,7 +34,8 @@ export async function queueDueRuns(
     await driver.write(function* () {
       for (const thread of threads) {
         const raw = yield* lockRun(driver, thread);
-        if (raw?.status !== "waiting") continue;
+        // Its due waits leave the index, so that a backlog is not read again while it stands in the queue.
+        if (raw?.status !== "waiting" || !(yield* expireWaits(thread, now))) continue;
         const run = parseRunRow(raw);
         const sql = "UPDATE baton_runs SET status = 'queued', epoch = epoch + 1, updated_at = ? WHERE thread = ?";
         yield* query(sql, nextUpdatedAt(run), thread);

@@ -60,15 +60,26 @@ export function* deliverEvents(thread: number): Work<void> {
   }
 }
 
-/** The events that are not yet in the audit. The caller puts them there, in this transaction. */
-export function* takeUnauditedEvents(driver: Driver, thread: number): Work<SentEvent[]> {
-  const rows = yield* query<{ position: number; body: string }>(
-    "UPDATE baton_events SET audited = 1 WHERE thread = ? AND audited = 0 RETURNING position, key, body",
+/** `sql` gives a thread's rows. */
+function* readEvents(driver: Driver, thread: number, sql: string): Work<SentEvent[]> {
+  const rows = yield* decryptRows(
     thread,
+    "baton_events",
+    yield* query<{ position: number; body: string }>(sql, thread),
   );
-  const bodies = (yield* decryptRows(thread, "baton_events", rows))
-    .sort((a, b) => a.position - b.position)
-    .map(({ body }) => body);
+  const bodies = rows.sort((a, b) => a.position - b.position).map(({ body }) => body);
   const parts = yield* loadParts(driver, thread, bodies);
   return bodies.map((body) => decode(body, { parts }) as SentEvent);
+}
+
+/** The events that no wait has taken. */
+export function loadKeptEvents(driver: Driver, thread: number): Promise<SentEvent[]> {
+  const sql = "SELECT position, key, body FROM baton_events WHERE thread = ? AND taken = 0";
+  return driver.read(() => readEvents(driver, thread, sql));
+}
+
+/** The events that are not yet in the audit. The caller puts them there, in this transaction. */
+export function takeUnauditedEvents(driver: Driver, thread: number): Work<SentEvent[]> {
+  const sql = "UPDATE baton_events SET audited = 1 WHERE thread = ? AND audited = 0 RETURNING position, key, body";
+  return readEvents(driver, thread, sql);
 }

@@ -5,7 +5,7 @@ import { toEventEntry, toOutcomeEntries } from "../../waits/entries.js";
 import { type Driver, query, type Work } from "../driver.js";
 import type { Status } from "../run-rows.js";
 import { deliverEvents, takeUnauditedEvents } from "./event-rows.js";
-import { selectWaits } from "./wait-rows.js";
+import { expireWaits, selectWaits } from "./wait-rows.js";
 
 export interface Settled {
   entries: (AnswerEntry | DeadlineEntry | EventEntry)[];
@@ -32,8 +32,7 @@ export function* settleWaits(driver: Driver, thread: number, status: Status, now
   if (goesOn) {
     yield* move(thread, "suspended", "open");
     if (found.events) yield* deliverEvents(thread);
-    const expire = "UPDATE baton_waits SET state = 'answered' WHERE thread = ? AND state = 'open' AND due_at <= ?";
-    yield* query(expire, thread, now);
+    yield* expireWaits(thread, now);
   }
   const answered = yield* selectWaits(driver, "thread = ? AND state = 'answered' ORDER BY position", thread);
   if (answered.length > 0) yield* move(thread, "answered", "taken");

@@ -14,8 +14,8 @@ import { loadParts, type Parts, saveParts } from "../parts.js";
 /** A wait with no outcome that is not open has fallen due. */
 export type StoredWait = Wait & { thread: number; open: boolean; outcome?: Outcome };
 
-/** `seq` is that of the audit's last entry when it was opened. */
-export type NewWait = Wait & { body: string; seq: number };
+/** `seq` is that of the audit's last entry when it was opened. It has an outcome from the start if a rerun kept one. */
+export type NewWait = Wait & { body: string; seq: number; outcome: string | null };
 
 interface WaitRow {
   thread: number;
@@ -27,9 +27,9 @@ interface WaitRow {
   outcome: string | null;
 }
 
-export function encodeWait(wait: Wait, seq: number, parts: Parts): NewWait {
+export function encodeWait(wait: Wait, seq: number, parts: Parts, outcome?: Outcome): NewWait {
   const { id: _, askedAt: __, dueAt: ___, ...body } = wait;
-  return { ...wait, seq, body: encode(body, { parts }) };
+  return { ...wait, seq, body: encode(body, { parts }), outcome: outcome ? encode(outcome, { parts }) : null };
 }
 
 /** Events and waits meet by topic. */
@@ -37,24 +37,26 @@ export function toTopic({ name, subject }: EventAddress): string {
   return hashText(JSON.stringify([name, subject ?? null]));
 }
 
-const COLUMNS = "thread, tenant, workflow, step, part, id, kind, role, topic, state, asked_at, due_at, seq, body".split(
-  ", ",
-);
+const COLUMNS =
+  "thread, tenant, workflow, step, part, id, kind, role, topic, state, asked_at, due_at, seq, body, outcome".split(
+    ", ",
+  );
 
 /** A step that runs again opens its waits again. They keep their ids and their times. */
 export function* saveWaits({ thread, tenant, workflow }: Job, waits: NewWait[]): Work<void> {
-  const rows = waits.map(({ id, step, part, kind, role, event, askedAt, dueAt, seq, body }): Argument[] => [
+  const rows = waits.map(({ id, step, part, kind, role, event, askedAt, dueAt, seq, body, outcome }): Argument[] => [
     thread,
     ...[tenant, workflow, step, part].map(escapeName),
     id,
     kind,
     escapeName(role ?? ""),
     event ? toTopic(event) : null,
-    "open",
+    outcome ? "answered" : "open",
     askedAt,
     dueAt ?? null,
     seq,
     body,
+    outcome,
   ]);
   const refresh = `ON CONFLICT (thread, step, part) DO UPDATE SET body = excluded.body, role = excluded.role,
     topic = excluded.topic WHERE baton_waits.state = 'open' AND baton_waits.body <> excluded.body`;
@@ -141,6 +143,13 @@ export function* dropTakenWaits(thread: number): Work<void> {
      )`,
     thread,
   );
+}
+
+/** Marks the open waits that are due by `now`, and says whether there were any. */
+export function* expireWaits(thread: number, now: number): Work<boolean> {
+  const sql =
+    "UPDATE baton_waits SET state = 'answered' WHERE thread = ? AND state = 'open' AND due_at <= ? RETURNING id";
+  return (yield* query(sql, thread, now)).length > 0;
 }
 
 /** Lets a step that failed at its deadline wait afresh when its run is resumed. */
