@@ -4,8 +4,10 @@ import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import {
   _markInvalidResume,
   type BaseCheckpointSaver,
+  type CheckpointTuple,
   type CompiledStateGraph,
   END,
+  type Interrupt,
   isCommand,
   isGraphInterrupt,
   type LangGraphRunnableConfig,
@@ -79,6 +81,10 @@ export function peekAnswerById(config: NodeConfig, id: string): unknown {
   return config.configurable?.__pregel_resume_map?.[id];
 }
 
+export function hasAnswersById(config: NodeConfig): boolean {
+  return config.configurable?.__pregel_resume_map !== undefined;
+}
+
 /** Whether an answer has been given, by id, to a question of this node's. */
 export function isAnswered(config: NodeConfig): boolean {
   return config.configurable?.__pregel_scratchpad.resume.length > 0;
@@ -110,6 +116,19 @@ export function nodesTriggeredBy(channels: string[]): string[] {
 /** The nodes that a checkpoint would run next. */
 export function pendingNodes(channelValues: Values): string[] {
   return nodesTriggeredBy(Object.keys(channelValues).filter((key) => channelValues[key] !== undefined));
+}
+
+export function finishedTasks({ pendingWrites = [] }: CheckpointTuple): Set<string> {
+  return new Set(pendingWrites.flatMap(([task, channel]) => (channel.startsWith("__") ? [] : [task])));
+}
+
+/** The ids of a checkpoint's open questions, or of one task's. */
+export function openQuestions(saved: CheckpointTuple, only?: string): string[] {
+  const finished = finishedTasks(saved);
+  const open = (saved.pendingWrites ?? []).filter(
+    ([task, channel]) => channel === "__interrupt__" && !finished.has(task) && (only ?? task) === task,
+  );
+  return open.flatMap(([, , value]) => [value as Interrupt | Interrupt[]].flat().map(({ id }) => id as string));
 }
 
 type Graph = CompiledStateGraph<Values, Values, string>;
@@ -178,7 +197,7 @@ export function checkpointConfig({ executionInfo }: NodeConfig): NodeConfig {
   };
 }
 
-/** Only the first superstep of a resumed run can have run before. */
+/** Only the first superstep of a resumed run can have run before, unless a hand-written graph retries the node. */
 export function mayHaveRun(config: NodeConfig): boolean {
-  return config.configurable?.__pregel_resuming === true;
+  return config.configurable?.__pregel_resuming === true || (config.executionInfo?.nodeAttempt ?? 1) > 1;
 }

@@ -1,7 +1,6 @@
 // What a node keeps for its next run, as writes of tasks that do not exist: the engine stores those, and never applies them.
 import { createHash } from "node:crypto";
 import { seal, unseal } from "../serialization/sealed.js";
-import type { ProgressStore } from "../steps/progress.js";
 import { checkpointConfig, getCheckpointer, getTaskId, mayHaveRun, type NodeConfig } from "./internals.js";
 
 const CHANNEL = "__baton_parked";
@@ -39,28 +38,8 @@ export class SideWrites {
   }
 
   /** Each name is set once. */
-  async set(name: string, value: unknown): Promise<void> {
+  async set(name: string, value: unknown, channel = CHANNEL): Promise<void> {
     const config = this.#config;
-    await getCheckpointer(config)?.putWrites(checkpointConfig(config), [[CHANNEL, seal(value)]], this.taskId(name));
+    await getCheckpointer(config)?.putWrites(checkpointConfig(config), [[channel, seal(value)]], this.taskId(name));
   }
-}
-
-export function keepProgressAside(saved: SideWrites): ProgressStore {
-  let stored = Promise.resolve();
-  return {
-    async load() {
-      const records: unknown[] = [];
-      for (;;) {
-        const record = await saved.get(`progress ${records.length}`);
-        if (record === undefined) return records;
-        records.push(record);
-      }
-    },
-    add(record, index) {
-      // In order, so that a crash leaves no gap.
-      stored = stored.then(() => saved.set(`progress ${index}`, record));
-      stored.catch(() => {});
-    },
-    flush: () => stored,
-  };
 }

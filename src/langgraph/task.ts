@@ -7,7 +7,8 @@ import type { Runtime } from "../steps/runtime.js";
 import type { AnswerRules } from "../waits/questions.js";
 import { Paused } from "../waits/wait.js";
 import { getTaskId, mayHaveRun, type NodeConfig, sparingSiblings } from "./internals.js";
-import { DRAFT, keepProgressAside, SideWrites } from "./side-writes.js";
+import { keepProgressAside } from "./kept-progress.js";
+import { DRAFT, SideWrites } from "./side-writes.js";
 import { GraphWaits } from "./waits.js";
 
 export interface TaskSetting extends Pick<Runtime, "recorder"> {
@@ -26,7 +27,7 @@ export async function runTask<T>(
   const task: Task = {
     checkpointId: config.executionInfo?.checkpointId ?? "",
     waits: recorder?.waitsAt(path) ?? graphWaits,
-    progress: new Progress(recorder?.progressAt(path) ?? keepProgressAside(saved)),
+    progress: new Progress(recorder?.progressAt(path) ?? keepProgressAside(path, config, saved)),
     stage: (entry) => recorder?.stage(getTaskId(config), entry),
     async saveDraft(draft, entry) {
       recorder?.stage(saved.taskId(DRAFT), entry);
@@ -43,7 +44,7 @@ export async function runTask<T>(
     if (!recorder) await task.progress.flush();
     const error = thrown instanceof Paused ? (thrown.cause ?? thrown) : thrown;
     // A durable run's waits are rows of its own, so the engine need only know that it stops.
-    if (error instanceof Paused) throw new GraphInterrupt(recorder ? [{ value: path }] : graphWaits.open);
+    if (error instanceof Paused) throw new GraphInterrupt(recorder ? [{ value: path }] : [...graphWaits.open.values()]);
     throw isGraphBubbleUp(error) ? error : sparingSiblings(error);
   }
 }

@@ -3,14 +3,18 @@ import { createHash } from "node:crypto";
 import { type Interrupt, interrupt, isGraphInterrupt } from "@langchain/langgraph";
 import { BatonError, StepError } from "../errors.js";
 import { toJson } from "../serialization/json.js";
+import { quoted } from "../text/wording.js";
 import { type AnswerRules, buildAnswerSchema, parseAnswer, takeName } from "../waits/questions.js";
 import { DUE, type Outcome, type WaitRequest, type Waits } from "../waits/wait.js";
 import {
+  checkpointConfig,
   getCheckpointer,
   getTaskId,
+  hasAnswersById,
   insideNode,
   isAnswered,
   type NodeConfig,
+  openQuestions,
   peekAnswer,
   peekAnswerById,
   servedUser,
@@ -22,11 +26,14 @@ interface Times {
   dueAt: number;
 }
 
+/** Marks a node that has met a bare answer. */
+const BARE = "bare answer";
+
 const toIso = (time: number): string => new Date(time).toISOString();
 
 export class GraphWaits implements Waits {
-  /** The waits that this run of the node has left open. */
-  readonly open: Interrupt[] = [];
+  /** The waits that this run of the node has left open, by id. A retry opens its own again. */
+  readonly open = new Map<string | undefined, Interrupt>();
   readonly #rules: AnswerRules;
   readonly #config: NodeConfig;
   readonly #saved: SideWrites;
@@ -60,7 +67,7 @@ export class GraphWaits implements Waits {
     const earlier = id ? await this.#saved.get<Outcome>(`outcome ${part}`) : undefined;
     if (earlier) return earlier;
 
-    const raw = id ? peekAnswerById(config, id) : peekAnswer(config);
+    const raw = id ? (peekAnswerById(config, id) ?? (await this.#peekBare(id))) : peekAnswer(config);
     const times = await this.#fixTimes(request);
     if (times && times.dueAt <= Date.now()) {
       if (raw === undefined || kind === "sleep") return DUE;
@@ -76,9 +83,27 @@ export class GraphWaits implements Waits {
     const [value, name] = takeName(this.#rules, raw);
     const outcome =
       raw === undefined ? undefined : await parseAnswer(this.#rules, request, value, servedUser(config).name ?? name);
+    if (id && peekAnswer(config) !== undefined) await this.#saved.set(BARE, true);
     if (id && outcome) await this.#saved.set(`outcome ${part}`, outcome);
     else this.#interrupt(request, times, id);
     return outcome;
+  }
+
+  /**
+   * In a hand-written graph nothing keys an answer by its question. The engine offers a bare one again on every later
+   * run of the node, so it can serve only once, and only a call that was the node's one open question.
+   */
+  async #peekBare(id: string): Promise<unknown> {
+    const config = this.#config;
+    const raw = peekAnswer(config);
+    if (raw === undefined || hasAnswersById(config)) return undefined;
+    const saved = await getCheckpointer(config)?.getTuple(checkpointConfig(config));
+    const open = saved ? openQuestions(saved, getTaskId(config)) : [];
+    if (!open.includes(id)) return undefined;
+    if (open.length === 1 && !(await this.#saved.get(BARE))) return raw;
+    await this.#saved.set(BARE, true);
+    const fix = `Resume with { [id]: answer }, where the id is ${quoted(open, "or")}.`;
+    throw new BatonError("invalid_answer", `This step has asked about more than one call. ${fix}`);
   }
 
   async #fixTimes({ part, due }: WaitRequest): Promise<Times | undefined> {
@@ -102,12 +127,12 @@ export class GraphWaits implements Waits {
       ...(event && { event }),
       ...(times && { askedAt: toIso(times.askedAt), dueAt: toIso(times.dueAt) }),
     };
-    if (id) return void this.open.push({ id, value, response_schema: schema });
+    if (id) return void this.open.set(id, { id, value, response_schema: schema });
     try {
       insideNode(this.#config, () => interrupt(value, { responseSchema: schema }));
     } catch (error) {
       if (!isGraphInterrupt(error)) throw error;
-      this.open.push(...error.interrupts);
+      for (const each of error.interrupts) this.open.set(each.id, each);
     }
   }
 }

@@ -15,8 +15,9 @@ export interface SavedLoop {
 
 export function* selectLoops(driver: Driver, thread: number): Work<SavedLoop[]> {
   return [...(yield* selectProgress(driver, thread))].flatMap(([step, records]) => {
-    const transcript = new Transcript(records);
-    return transcript.stepKey === undefined ? [] : [{ step, key: transcript.stepKey, records, transcript }];
+    // Steps of other kinds save progress too.
+    const own = (records as LoopRecord[]).findLast((record) => record.type === "calls");
+    return own ? [{ step, key: own.stepKey, records, transcript: new Transcript(records) }] : [];
   });
 }
 

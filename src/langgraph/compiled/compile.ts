@@ -23,6 +23,7 @@ import type { AnyGraph } from "../build-graph.js";
 import { getGraph } from "../build-graph.js";
 import { ENGINE, getCheckpointer, isNested, type NodeConfig, servedUser } from "../internals.js";
 import { engineOptions, readResult } from "../invoke.js";
+import { refuseEditOverProgress } from "../kept-progress.js";
 import { firstFailure } from "../nodes/parallel.js";
 import { checkEdits, freshStart, nextNodes, parseEdit } from "./edit-state.js";
 import { isServed, shownChunk, shownEvent, shownState, withResponse } from "./output.js";
@@ -48,6 +49,10 @@ function loadThread(graph: AnyGraph, config: NodeConfig): Promise<CheckpointTupl
   const { thread_id, checkpoint_id, checkpoint_ns } = config.configurable ?? {};
   if (typeof checkpointer !== "object" || isNested(config) || checkpoint_ns) return undefined;
   return checkpointer.getTuple({ configurable: { thread_id, checkpoint_ns: "", checkpoint_id } });
+}
+
+function rethrowWithResponse(error: unknown): never {
+  throw withResponse(error);
 }
 
 async function checkInput(
@@ -149,12 +154,14 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
           ...config.configurable,
         };
         const saved = await loadThread(this, { configurable });
-        const edits = await checkEdits({ definition, graph: this, saved }, updates).catch((error: unknown) => {
-          throw withResponse(error);
-        });
+        const edits = await checkEdits({ definition, graph: this, saved }, updates).catch(rethrowWithResponse);
         // Unless the edit stands in for a branch, all branches start again, and a finished one must not report twice.
         const standsIn = edits.some(({ asNode }) => asNode === END || nextNodes(saved).includes(asNode as string));
-        if (saved && !standsIn) configurable.checkpoint_id = saved.checkpoint.id;
+        if (saved && !standsIn) {
+          configurable.checkpoint_id = saved.checkpoint.id;
+          const checkpointer = (getCheckpointer({ configurable }) ?? this.checkpointer) as BaseCheckpointSaver;
+          await refuseEditOverProgress(checkpointer, saved).catch(rethrowWithResponse);
+        }
         config = await super.bulkUpdateState({ ...start, configurable }, [{ updates: edits }]);
       }
       return config;

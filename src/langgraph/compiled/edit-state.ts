@@ -11,10 +11,10 @@ import { optionalSlots, parseSupplied } from "../../state/slots.js";
 import { quoted } from "../../text/wording.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { type AnyGraph, notesSchema } from "../build-graph.js";
-import { pendingNodes } from "../internals.js";
+import { finishedTasks, pendingNodes } from "../internals.js";
 import { firstUpdate, parseInput } from "../invoke.js";
 import { HIDDEN } from "../scope.js";
-import { finishedTasks, nodesBefore } from "./resume.js";
+import { nodesBefore } from "./resume.js";
 
 export interface Edit {
   values?: unknown;

@@ -1,10 +1,10 @@
 // The engine does nothing, and says nothing, when it is asked to resume a thread that cannot go on. These checks speak up.
-import type { CheckpointTuple, Interrupt } from "@langchain/langgraph";
+import type { CheckpointTuple } from "@langchain/langgraph";
 import { BatonError } from "../../errors.js";
 import { isPlainObject, type Values } from "../../serialization/copy.js";
 import { quoted } from "../../text/wording.js";
 import type { AnyGraph } from "../build-graph.js";
-import { pendingNodes } from "../internals.js";
+import { openQuestions, pendingNodes } from "../internals.js";
 
 /** The nodes that can lead straight to `node`. */
 export function nodesBefore({ builder }: AnyGraph, node: string | undefined): string[] {
@@ -27,18 +27,6 @@ export function checkNodes(graph: AnyGraph, { checkpoint }: CheckpointTuple): vo
       `The thread stopped at "${node}", ${change}. Finish it with the old code, or start a new thread.`,
     );
   }
-}
-
-export function finishedTasks({ pendingWrites = [] }: CheckpointTuple): Set<string> {
-  return new Set(pendingWrites.flatMap(([task, channel]) => (channel.startsWith("__") ? [] : [task])));
-}
-
-function openQuestions(saved: CheckpointTuple): string[] {
-  const finished = finishedTasks(saved);
-  const open = (saved.pendingWrites ?? []).filter(
-    ([task, channel]) => channel === "__interrupt__" && !finished.has(task),
-  );
-  return open.flatMap(([, , value]) => [value as Interrupt | Interrupt[]].flat().map(({ id }) => id as string));
 }
 
 /** Keys an answer by its question: left bare, the engine would give it to every open question, and to later ones. */
