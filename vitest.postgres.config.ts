@@ -7,6 +7,8 @@ export default defineConfig({
     ...base.test,
     include: [
       "test/postgres/**/*.test.ts",
+      "test/agents/approval.test.ts",
+      "test/runs/effects.test.ts",
       "test/storage/migrations/*.test.ts",
       "test/storage/{address,checkpointer-validation,encryption,guarantees}.test.ts",
       "test/runs/{watch,budget,limits,max-failures}.test.ts",

@@ -2,8 +2,9 @@
 
 import type { AssistantTurn, ToolTurn, Turn } from "../models/turns.js";
 import { fingerprint } from "../serialization/codec.js";
+import type { Values } from "../serialization/copy.js";
 import { isPlainObject } from "../serialization/copy.js";
-import { toText } from "../serialization/json.js";
+import { toJson, toText } from "../serialization/json.js";
 import { Progress } from "../steps/progress.js";
 import type { TokenUse } from "../steps/recorder.js";
 import { addTokens } from "../steps/recorder.js";
@@ -68,6 +69,16 @@ function toResultTurn(toolCallId: string, { result, edited, args }: Call): ToolT
   return { role: "tool", toolCallId, content: edit + describeOutput(output), failed: "error" in output };
 }
 
+/** Offline rules' calls as a model would have made them, for a conversation and for a model that takes over. */
+function toReply(calls: PlannedCall[]): AssistantTurn {
+  const toolCalls = calls.map(({ key, tool, args }) => ({
+    id: key.slice(0, 9),
+    name: tool,
+    args: toJson(args) as Values,
+  }));
+  return { role: "assistant", content: "", toolCalls };
+}
+
 const identify = ({ tool, args }: PlannedCall): string => fingerprint([tool, args]);
 
 export class Transcript {
@@ -75,8 +86,6 @@ export class Transcript {
   readonly batches: Call[][] = [];
   /** Over the saved replies. */
   tokens: TokenUse | undefined;
-  /** The idempotency key of the step, from which the calls got theirs. */
-  stepKey: string | undefined;
   readonly #progress: Progress;
   readonly #calls = new Map<string, Call>();
   readonly #rejections = new Map<string, Call>();
@@ -107,8 +116,7 @@ export class Transcript {
       const calls = record.calls.map((call): Call => ({ ...call, batch: this.batches.length }));
       for (const call of calls) this.#calls.set(call.key, call);
       this.batches.push(calls);
-      this.stepKey = record.stepKey;
-      if (record.reply) this.#replies.push({ reply: record.reply, calls });
+      this.#replies.push({ reply: record.reply ?? toReply(calls), calls });
     } else if (record.type === "correction") {
       this.#replies.push({ reply: record.reply, calls: [], correction: record.text });
     } else {
@@ -127,12 +135,10 @@ export class Transcript {
     return rejected && rejected.batch < call.batch ? rejected.result : undefined;
   }
 
-  /** The calls that have a result, with that result. The rules' calls are given as a model's would be. */
+  /** The calls that have a result, with that result. */
   toCallTurns(): (AssistantTurn | ToolTurn)[] {
-    const replies = new Map(this.#replies.map(({ calls, reply }) => [calls, reply]));
-    return this.batches.flatMap((batch) => {
-      const { content = "", toolCalls: asked = [] } = replies.get(batch) ?? {};
-      const finished = batch.flatMap((call, at) => (call.result ? [{ call, id: asked[at]?.id ?? call.key }] : []));
+    return this.#replies.flatMap(({ reply: { content, toolCalls: asked = [] }, calls }) => {
+      const finished = calls.flatMap((call, at) => (call.result ? [{ call, id: asked[at]?.id as string }] : []));
       const toolCalls = finished.map(({ call: { tool, args }, id }) => ({
         id,
         name: tool,
