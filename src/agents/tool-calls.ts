@@ -1,4 +1,5 @@
 // Takes a tool call from the model's wish to its saved result: check, approval, start, result.
+
 import { ToolMessage } from "@langchain/core/messages";
 import { errorMessage } from "../errors.js";
 import type { ToolCall } from "../models/turns.js";
@@ -11,6 +12,7 @@ import type { Attempt } from "../steps/contract.js";
 import type { Engine } from "../steps/engine.js";
 import { redactCredentials } from "../steps/run-secrets.js";
 import { quoted } from "../text/wording.js";
+import { traceTool } from "../tracing/span-handler.js";
 import { Paused } from "../waits/wait.js";
 import type { Tool } from "./adapt-tool.js";
 import { type ApprovalOptions, askApproval, needsApproval } from "./approval.js";
@@ -138,12 +140,10 @@ export class ToolCalls {
     const { ctx, engine } = this.#attempt;
     ctx.signal.throwIfAborted();
     try {
-      return {
-        result: readResult(
-          await tool.run(copy(args), { signal: ctx.signal, configurable: { idempotencyKey } }),
-          engine,
-        ),
-      };
+      const config = { signal: ctx.signal, configurable: { idempotencyKey } };
+      return await traceTool(tool.name, idempotencyKey, async (traced) => ({
+        result: readResult(await tool.run(copy(args), { ...config, ...traced }), engine),
+      }));
     } catch (thrown) {
       if (engine.isInterrupt(thrown)) throw thrown;
       return { error: redactCredentials(errorMessage(thrown), ctx.context) };

@@ -1,5 +1,6 @@
 // Takes a run's lease, and runs it until it stops.
 
+import type { Callbacks } from "@langchain/core/callbacks/manager";
 import { loadAudit } from "../audit/entries.js";
 import { listFieldRecords } from "../audit/field-records.js";
 import { BatonError } from "../errors.js";
@@ -32,6 +33,8 @@ export type WorkerCall = CallOptions & { drain?: AbortSignal };
 export interface RunSettings<Context = unknown> {
   model?: Model;
   context?: Context;
+  /** LangChain handlers, which are told of each run, step, model call and tool call. */
+  callbacks?: Callbacks;
 }
 
 export type Claim = Pick<Transition<RunState>, "status" | "owner">;
@@ -43,10 +46,10 @@ export interface RunSetup extends RunSettings {
   definition: WorkflowDefinition;
 }
 
-function describeForTrace({ records, definition }: RunSetup, { id, tenant, thread }: RunRecord): TracedRun {
+function describeForTrace({ records, definition, callbacks }: RunSetup, { id, tenant, thread }: RunRecord): TracedRun {
   const { driver } = records.connection.store;
   const loadRecords = async (): Promise<Values[]> => (await loadAudit(driver, thread, true)).flatMap(listFieldRecords);
-  return { workflow: definition.shape.name, id, tenant, sensitive: definition.sensitive, loadRecords };
+  return { workflow: definition.shape.name, id, tenant, callbacks, sensitive: definition.sensitive, loadRecords };
 }
 
 async function executeOwned(

@@ -1,7 +1,9 @@
 // The place in a trace at which code is running. With nobody listening there is none.
+
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { CallbackManager } from "@langchain/core/callbacks/manager";
 import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
+import { type Context, context } from "@opentelemetry/api";
 import type { RunSecrets } from "../steps/run-secrets.js";
 
 /** What a durable run's steps need to join its trace. */
@@ -15,6 +17,8 @@ export interface RunTrace {
 export interface TraceScope {
   /** For the models, tools and chains that are called here. */
   callbacks?: CallbackManager | undefined;
+  /** The parent of the spans that start here. */
+  context?: Context | undefined;
   run?: RunTrace | undefined;
 }
 
@@ -25,7 +29,8 @@ export function getTraceScope(): TraceScope | undefined {
 }
 
 export function inTraceScope<T>(scope: TraceScope | undefined, work: () => T): T {
-  return scope === scopes.getStore() ? work() : scopes.run(scope, work);
+  if (scope === scopes.getStore()) return work();
+  return scopes.run(scope, () => (scope?.context ? context.with(scope.context, work) : work()));
 }
 
 /** Runs `work` where LangChain finds no config. */

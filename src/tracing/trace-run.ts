@@ -1,11 +1,14 @@
 // The root of a trace: one call's work on a run, until it ends, waits or fails.
+
 import { CallbackManager, type Callbacks } from "@langchain/core/callbacks/manager";
+import type { Context } from "@opentelemetry/api";
 import type { Values } from "../serialization/copy.js";
 import type { SensitiveFields } from "../state/sensitive.js";
 import { RunSecrets } from "../steps/run-secrets.js";
 import { startChain } from "./chain.js";
 import { maskCallbacks, muteCallbacks } from "./masked-handlers.js";
 import { getTraceScope, inTraceScope, type TraceScope, withoutConfig } from "./scope.js";
+import { classifyError, endSpan, startSpan } from "./spans.js";
 
 export interface TracedRun {
   workflow: string;
@@ -27,11 +30,15 @@ function toFailure({ code, step }: { code: string; step: string }): Error {
   return Object.assign(new Error(`The run failed at "${step}" with ${code}.`), { code });
 }
 
-export async function traceRun<T extends Outcome>(run: TracedRun, work: () => Promise<T>): Promise<T> {
+async function reportRun<T extends Outcome>(
+  run: TracedRun,
+  context: Context | undefined,
+  work: () => Promise<T>,
+): Promise<T> {
   const { workflow, id, tenant, sensitive } = run;
   // This adds the listeners that the environment asks for, such as LangSmith's.
   const listeners = withoutConfig(() => CallbackManager.configure(run.callbacks));
-  if (!listeners?.handlers.length) return inTraceScope(undefined, work);
+  if (!listeners?.handlers.length) return inTraceScope(context && { context }, work);
 
   const secrets = new RunSecrets();
   const hasSensitiveFields = sensitive.size > 0;
@@ -42,6 +49,7 @@ export async function traceRun<T extends Outcome>(run: TracedRun, work: () => Pr
   const scope: TraceScope = {
     // Code outside a step, such as a `choose`, may have read any field.
     callbacks: hasSensitiveFields ? withoutConfig(() => maskCallbacks(callbacks, secrets.all, true)) : callbacks,
+    context,
     run: { callbacks, secrets, hasSensitiveFields },
   };
   const outcome = await inTraceScope(scope, work).catch(async (error: unknown) => {
@@ -52,6 +60,20 @@ export async function traceRun<T extends Outcome>(run: TracedRun, work: () => Pr
   if (status === "failed" && state.error) await chain.handleChainError(toFailure(state.error));
   else await chain.handleChainEnd({ status });
   return outcome;
+}
+
+export async function traceRun<T extends Outcome>(run: TracedRun, work: () => Promise<T>): Promise<T> {
+  const attributes = { "baton.run.id": run.id, "baton.tenant": run.tenant };
+  const open = startSpan("invoke_workflow", run.workflow, attributes, getTraceScope()?.context);
+  try {
+    const outcome = await reportRun(run, open?.context, work);
+    const { status, state } = outcome;
+    endSpan(open, { "baton.status": status }, status === "failed" ? state.error?.code : undefined);
+    return outcome;
+  } catch (error) {
+    endSpan(open, {}, classifyError(error));
+    throw error;
+  }
 }
 
 /** The callbacks for a durable run's engine, which would tell a listener from the environment the whole state. */

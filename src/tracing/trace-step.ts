@@ -1,4 +1,5 @@
 // A step's place in a trace, under which its models and tools appear.
+import { CallbackManager, type Callbacks } from "@langchain/core/callbacks/manager";
 import { errorMessage } from "../errors.js";
 import { MASK } from "../redaction/secrets.js";
 import { mapValues, type Values } from "../serialization/copy.js";
@@ -10,12 +11,44 @@ import { Paused } from "../waits/wait.js";
 import { startChain } from "./chain.js";
 import { maskContent } from "./mask.js";
 import { maskCallbacks } from "./masked-handlers.js";
-import { getTraceScope, inTraceScope, type RunTrace, withoutConfig } from "./scope.js";
+import { getTraceScope, inTraceScope, type RunTrace, type TraceScope, withoutConfig } from "./scope.js";
+import { SpanHandler } from "./span-handler.js";
+import { classifyError, endSpan, type OpenSpan, startSpan } from "./spans.js";
 
 type Work = () => Promise<StepResult>;
 
+/** The handlers behind `streamMode: "messages"`, which shows what an agent says to the user and no raw reply. */
+const MESSAGE_STREAMS = ["StreamMessagesHandler", "StreamProtocolMessagesHandler"];
+
+/** A step that waits, or whose run was stopped, has not failed. */
+function describeStop(thrown: unknown): string | undefined {
+  if (thrown instanceof Paused) return "waiting";
+  return thrown instanceof RunAborted ? "interrupted" : undefined;
+}
+
+async function workInSpan(open: OpenSpan, scope: TraceScope, work: Work): Promise<StepResult> {
+  const handler = new SpanHandler(open.context);
+  const callbacks = (scope.callbacks ?? new CallbackManager()).copy([handler]);
+  try {
+    const result = await inTraceScope({ ...scope, callbacks, context: open.context }, work);
+    endSpan(open, { "baton.status": "completed" });
+    return result;
+  } catch (error) {
+    const status = describeStop(error);
+    endSpan(open, { "baton.status": status ?? "failed" }, status ? undefined : classifyError(error));
+    throw error;
+  } finally {
+    handler.close();
+  }
+}
+
 /** In a durable run the engine tells the listeners nothing, so the step is reported from here. */
-async function reportStep(step: StepDefinition, execution: Execution, run: RunTrace, work: Work): Promise<StepResult> {
+async function reportStep(
+  step: StepDefinition,
+  execution: Execution,
+  run: RunTrace,
+  enter: (callbacks: CallbackManager) => Promise<StepResult>,
+): Promise<StepResult> {
   const { sensitive, path, read } = execution;
   const { secrets } = run;
   const isMasked = run.hasSensitiveFields || sensitive.size > 0;
@@ -35,9 +68,9 @@ async function reportStep(step: StepDefinition, execution: Execution, run: RunTr
   const chain = await startChain(parent, step.name, showFields(inputs, writesSecret));
   const child = chain.getChild();
   const callbacks = isMasked ? withoutConfig(() => maskCallbacks(child, secrets.all, holdsSecret)) : child;
-  const result = await inTraceScope({ callbacks, run }, work).catch(async (error: unknown) => {
-    if (error instanceof Paused) await chain.handleChainEnd({ status: "waiting" });
-    else if (error instanceof RunAborted) await chain.handleChainEnd({ status: "interrupted" });
+  const result = await enter(callbacks).catch(async (error: unknown) => {
+    const status = describeStop(error);
+    if (status) await chain.handleChainEnd({ status });
     else await chain.handleChainError(mask(new Error(errorMessage(error)), holdsSecret));
     throw error;
   });
@@ -45,7 +78,32 @@ async function reportStep(step: StepDefinition, execution: Execution, run: RunTr
   return result;
 }
 
-export function traceStep(step: StepDefinition, execution: Execution, work: Work): Promise<StepResult> {
-  const run = execution.runtime.recorder && getTraceScope()?.run;
-  return run ? reportStep(step, execution, run, work) : work();
+/** The engine has reported the node. `given` are its config's callbacks. */
+function joinNode(given: Callbacks | undefined): CallbackManager | undefined {
+  const callbacks = given && withoutConfig(() => CallbackManager.configure(given));
+  if (!callbacks) return undefined;
+  for (const handler of callbacks.handlers)
+    if (handler instanceof SpanHandler || MESSAGE_STREAMS.includes(handler.name)) callbacks.removeHandler(handler);
+  // The LangGraph server also makes messages from the events of models that lack this tag.
+  callbacks.addTags(["nostream"]);
+  return callbacks.handlers.length > 0 ? callbacks : undefined;
+}
+
+export function traceStep(
+  step: StepDefinition,
+  execution: Execution,
+  { callbacks: given }: { callbacks?: Callbacks | undefined },
+  work: Work,
+): Promise<StepResult> {
+  const outer = getTraceScope();
+  const { path, runtime } = execution;
+  const operation = step.kind === "agent" || step.kind === "summary" ? "invoke_agent" : "step";
+  const attributes = { "baton.step.path": path, "baton.run.id": runtime.runId };
+  const open = startSpan(operation, step.name, attributes, outer?.context);
+  if (!outer && !open && !given) return work();
+
+  const enter = (callbacks: CallbackManager | undefined): Promise<StepResult> =>
+    open ? workInSpan(open, { ...outer, callbacks }, work) : inTraceScope({ ...outer, callbacks }, work);
+  if (!runtime.recorder) return enter(joinNode(given));
+  return outer?.run ? reportStep(step, execution, outer.run, enter) : enter(undefined);
 }

@@ -1,8 +1,10 @@
+import type { Callbacks } from "@langchain/core/callbacks/manager";
 import { BatonError } from "../errors.js";
 import { MODEL, type Model } from "../models/choose.js";
 import { ANY, COUNT, FUNCTION, type Rules } from "../options/check-options.js";
 import type { Listener } from "../runs/recorder.js";
 import { limitProblems } from "../steps/limit.js";
+import { CALLBACKS } from "../tracing/option.js";
 import type { AnyWorkflow, WorkflowDefinition } from "../workflow/definition.js";
 import { getDefinition } from "../workflow/definition.js";
 
@@ -13,6 +15,7 @@ export interface WorkOptions {
   /** A function, which may be async, is called with the tenant each time a run is taken up. */
   context?: ((tenant: string) => unknown) | NonNullable<unknown>;
   onEvent?: Listener;
+  callbacks?: Callbacks;
   /** Told why a run cannot be taken up, at most once a minute for each cause. By default, a process warning. */
   onError?: (error: Error) => unknown;
 }
@@ -22,6 +25,7 @@ export const WORK_OPTIONS: Rules<WorkOptions> = {
   model: MODEL,
   context: ANY,
   onEvent: FUNCTION,
+  callbacks: CALLBACKS,
   onError: FUNCTION,
 };
 

@@ -16,8 +16,9 @@ import { assertValidStep } from "../../steps/problems.js";
 import type { MergePoint } from "../../steps/resolve-merge.js";
 import { resolveMerge } from "../../steps/resolve-merge.js";
 import { runStep, stampOn } from "../../steps/run-step.js";
-import type { Runtime } from "../../steps/runtime.js";
+import type { NodeExecution, Runtime } from "../../steps/runtime.js";
 import { parseContext } from "../../steps/runtime.js";
+import { traceStep } from "../../tracing/trace-step.js";
 import { buildUpdate, Conflict } from "../annotation.js";
 import { ENGINE, getTaskId, type NodeConfig, servedUser } from "../internals.js";
 import { runTask } from "../task.js";
@@ -84,7 +85,7 @@ export function standaloneNode(step: StepDefinition): GraphNode {
     if (foreign) await checkReads(step, values);
     // Task ids come from the checkpoint's, so one is the same after a crash and differs between threads and rounds.
     const seed = getTaskId(config) || randomUUID();
-    const performed = await runStep(step, {
+    const execution: NodeExecution = {
       path,
       runtime,
       task,
@@ -92,7 +93,8 @@ export function standaloneNode(step: StepDefinition): GraphNode {
       sensitive,
       contested: [],
       seed,
-    });
+    };
+    const performed = await traceStep(step, execution, config, () => runStep(step, execution));
     if (foreign) {
       const notes = Object.entries({ decisions: performed.decisions, openIssues: performed.openIssues });
       return { ...performed.output, ...Object.fromEntries(notes.filter(([, items]) => items.length > 0)) };

@@ -16,7 +16,7 @@ export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeB
   return async (call) => {
     const { scope } = call;
     const execution = { ...createExecution(definition, node.name, call), contested };
-    const performed = await traceStep(step, execution, () => runStep(step, execution));
+    const performed = await traceStep(step, execution, call.config, () => runStep(step, execution));
     const stamps = stampOmitted(scope, node.writes);
     for (const name of writes) if (name in performed.output) stamps[name] = stampOn(name, step, performed);
     return update({ ...performed, values: performed.output, stamps });
