@@ -41,7 +41,7 @@ function readsOf(node: NodeShape): string[] {
 
 function writesOf(node: NodeShape): string[] {
   if (node.type === "forEach") return [node.as, ...Object.keys(node.collect)];
-  return node.type === "step" ? slotNames(node.writes) : [];
+  return "writes" in node ? slotNames(node.writes) : [];
 }
 
 function dropsIn({ shape, lifetimes }: WorkflowDefinition): [field: string, when: string][] {
@@ -54,7 +54,7 @@ function dropsIn({ shape, lifetimes }: WorkflowDefinition): [field: string, when
     };
     for (const node of flow) {
       const { before, after, gate = [] } = lifetimes.of(node);
-      if (node.type === "step") drop([...before, ...writesOf(node)], after, () => `after ${node.name}`);
+      if ("writes" in node) drop([...before, ...writesOf(node)], after, () => `after ${node.name}`);
       if (node.type === "repeat") {
         walk(node.flow, own);
         drop(gate, after, () => `after ${node.name}`);
@@ -97,7 +97,7 @@ function dropsIn({ shape, lifetimes }: WorkflowDefinition): [field: string, when
   return drops;
 }
 
-export function fieldUses(definition: WorkflowDefinition): FieldUse[] {
+function listOwnUses(definition: WorkflowDefinition): FieldUse[] {
   const { shape } = definition;
   const nodes = listNodes(shape.flow);
   const drops = dropsIn(definition);
@@ -127,7 +127,8 @@ function describeStaleRead({ step, field, loop, branch }: StaleRead): Warning {
   return { code: "stale_read", field, message: `${fault} ${fix}` };
 }
 
-export function warningsOf({ shape }: WorkflowDefinition, uses: FieldUse[]): Warning[] {
+function listOwnWarnings(definition: WorkflowDefinition): Warning[] {
+  const [{ shape }, uses] = [definition, listOwnUses(definition)];
   const nodes = listNodes(shape.flow);
   const lastHistorian = nodes.findLastIndex((node) => readsOf(node).includes(PREVIOUS_OUTPUTS));
   const inHistory = nodes.slice(0, Math.max(0, lastHistorian)).flatMap(writesOf);
@@ -141,4 +142,23 @@ export function warningsOf({ shape }: WorkflowDefinition, uses: FieldUse[]): War
       }),
     );
   return [...unread, ...findStaleReads(shape).map(describeStaleRead)];
+}
+
+/** The workflow's fields, and then those of each workflow that it calls, under names such as `kyc/personId`. */
+export function fieldUses(definition: WorkflowDefinition): FieldUse[] {
+  const called = [...definition.children].flatMap(([call, child]) =>
+    fieldUses(child).map((use) => ({ ...use, field: `${call}/${use.field}` })),
+  );
+  return [...listOwnUses(definition), ...called];
+}
+
+export function warningsOf(definition: WorkflowDefinition): Warning[] {
+  const called = [...definition.children].flatMap(([call, child]) =>
+    warningsOf(child).map(({ code, field, message }) => ({
+      code,
+      field: `${call}/${field}`,
+      message: `In the call "${call}": ${message}`,
+    })),
+  );
+  return [...listOwnWarnings(definition), ...called];
 }

@@ -49,7 +49,7 @@ test("says when each field is dropped, through loops and branches", () => {
 });
 
 test("does not warn of an output that a later step reads through previousOutputs", () => {
-  expect(warningsOf(definition, fieldUses(definition)).map(({ field }) => field)).toEqual(["spare"]);
+  expect(warningsOf(definition).map(({ field }) => field)).toEqual(["spare"]);
 });
 
 test("draws a loop's way back, and keeps a case's name as text", () => {

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { buildTrace } from "../../src/audit/trace.js";
 import { defineState, fact, output, parallel, workflow } from "../../src/index.js";
 import { WORKFLOW } from "../../src/workflow/definition.js";
-import { fieldUses, warningsOf } from "../../src/workflow/field-uses.js";
+import { warningsOf } from "../../src/workflow/field-uses.js";
 import { open, runsOf, thrownBy } from "../support/runs.js";
 
 const state = defineState({
@@ -97,7 +97,7 @@ describe("a repeat's clear", () => {
   });
 
   test("is suggested for a read that may get a skipped branch's earlier value, and for no other", () => {
-    const check = ({ [WORKFLOW]: definition }) => warningsOf(definition, fieldUses(definition));
+    const check = ({ [WORKFLOW]: definition }) => warningsOf(definition);
     expect(check(loop({ inner: beside }))).toMatchObject([
       { code: "stale_read", field: "edited", message: expect.stringMatching(/^Step "use".*"route".*"rounds" clear/) },
       { code: "stale_read", field: "edited", message: expect.stringMatching(/^The result has "edited\?"/) },

@@ -27,7 +27,7 @@ function checked(entry: LoadedWorkflow | BrokenWorkflow, mermaid: boolean): Chec
     return { id, error: entry.message, problems: entry.problems ?? [], warnings: [], fields: [] };
   const definition = entry.workflow[WORKFLOW];
   const fields = fieldUses(definition);
-  const found = { id, name: definition.shape.name, problems: [], warnings: warningsOf(definition, fields), fields };
+  const found = { id, name: definition.shape.name, problems: [], warnings: warningsOf(definition), fields };
   return mermaid ? { ...found, mermaid: mermaidOf(definition.shape) } : found;
 }
 
