@@ -49,7 +49,7 @@ export interface RunRecords<Result = Values> {
   cancel(id: string): Promise<Run<Result>>;
   /** Removes all that a run stored. */
   erase(id: string): Promise<void>;
-  /** Erases the completed and cancelled runs that last changed at least this long ago. */
+  /** Erases the completed, cancelled and rolled back runs that last changed at least this long ago. */
   prune(options: PruneOptions): Promise<{ pruned: number }>;
 }
 
@@ -75,6 +75,8 @@ export interface Runs<Input = Values, Result = Values> extends RunRecords<Result
   send(id: string, name: string, value?: unknown, options?: CallOptions & SendOptions): Promise<Run<Result>>;
   /** Goes on after a crash or a failure. Finished steps do not run again. */
   resume(id: string, options?: CallOptions): Promise<Run<Result>>;
+  /** Runs the undos of a run that is not running, last step first. After `undo_failed` it goes on from there. */
+  rollback(id: string, options?: CallOptions): Promise<Run<Result>>;
   /** A new run, which reuses every step whose version and inputs are unchanged. `from` forces one. */
   rerun(
     id: string,
@@ -116,6 +118,7 @@ const OPTIONS = {
   answer: { by: ANY, brief: FLAG, ...CALL },
   send: { key: SHORT_TEXT, subject: SHORT_TEXT, by: ANY, ...CALL },
   resume: CALL,
+  rollback: CALL,
   rerun: { input: ANY, from: TEXT, id: ANY, ...CALL },
   inbox: INBOX_OPTIONS,
   list: { status: ANY, search: TEXT, limit: COUNT, cursor: ANY },
@@ -171,6 +174,7 @@ function createTenant(connection: Connection, id: string): Tenant {
         send: (run, name, value, options) =>
           view(checked("send", options, () => runner.send(run, name, value, options))),
         resume: (run, options) => view(checked("resume", options, () => runner.resume(run, options))),
+        rollback: (run, options) => view(checked("rollback", options, () => runner.rollback(run, options))),
         rerun: (run, options) => view(checked("rerun", options, () => runner.rerun(run, options))),
       };
       return runs as never;

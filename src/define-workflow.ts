@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { DefinitionError, type Problem } from "./errors.js";
 import { type CompileOptions, compileWorkflow } from "./langgraph/compiled/compile.js";
 import type { WorkflowGraph } from "./langgraph/compiled/graph-type.js";
@@ -32,6 +33,8 @@ export interface WorkflowOptions<F extends Fields, Context, I, R> {
   input: readonly I[];
   result: readonly R[];
   flow: Flow;
+  /** A durable run that fails then runs its steps' undos by itself. */
+  onFailure?: "rollback";
   /** The input that `baton run` uses when it is given none. */
   sample?: Supplied<F, NoInfer<I>>;
   /** Older versions, newest first. A run that cannot go on under this flow goes on under the first that fits. */
@@ -44,6 +47,7 @@ const OPTIONS: Rules<WorkflowOptions<Fields, unknown, never, never>> = {
   input: ANY,
   result: ANY,
   flow: ANY,
+  onFailure: z.literal("rollback").describe('"rollback", or remove it'),
   sample: ANY,
   previous: ANY,
 };
@@ -101,6 +105,7 @@ function define(source: WorkflowSource, state: StateDefinition, sample: unknown,
     ...built,
     lifetimes: computeLifetimes(built.shape),
     stamped: findStampedFields(built.shape),
+    onFailure: source.onFailure,
     contextSchema: state.context,
     previous: source.previous,
     origin: import.meta.url,
@@ -143,7 +148,7 @@ export function workflow<
   const I extends SlotSpec<keyof F> = never,
   const R extends SlotSpec<keyof F> = never,
 >(options: WorkflowOptions<F, Context, I, R>): Workflow<Supplied<F, I>, Picked<OutputsOf<F>, R>, Context, F> {
-  const { name, input, result, flow, sample } = options;
+  const { name, input, result, flow, onFailure, sample } = options;
   const state = options.state?.[DEFINITION];
   const misspelt = definitionProblems("It", options, OPTIONS);
   const problems: Problem[] = [];
@@ -158,7 +163,7 @@ export function workflow<
   if (problems.length > 0) throw new DefinitionError("The workflow", [...misspelt, ...problems]);
   const previous = listPrevious(name, options.previous ?? [], misspelt);
   return define(
-    { name, fields: state.fields, input, result, flow, previous, replaced: new Map() },
+    { name, fields: state.fields, input, result, flow, onFailure, previous, replaced: new Map() },
     state,
     sample,
     misspelt,

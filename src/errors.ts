@@ -37,7 +37,8 @@ export type StepErrorCode =
   | "rejected"
   | "over_budget"
   | "model_refused"
-  | "model_failed";
+  | "model_failed"
+  | "undo_failed";
 
 /** A step's final failure. A compiled graph throws it; a durable run reports it as `run.error`. */
 export class StepError extends Error {

@@ -9,6 +9,7 @@ import type {
   StepEntry,
   ToolEntry,
 } from "../steps/recorder.js";
+import type { UndoEntry } from "../steps/undo.js";
 import { type AuditRange, readAudit } from "../storage/audit-rows.js";
 import type { Driver } from "../storage/driver.js";
 import type { AnswerEntry, DeadlineEntry, EventEntry } from "../waits/entries.js";
@@ -30,9 +31,14 @@ export interface DeployEntry {
   shape: Shape;
 }
 
+/** From here on the run only undoes. */
+export interface RollbackEntry {
+  kind: "rollback";
+}
+
 export interface EndEntry {
   kind: "end";
-  status: "completed" | "cancelled";
+  status: "completed" | "cancelled" | "rolled_back";
   output?: Values;
 }
 
@@ -49,6 +55,8 @@ export type Entry =
   | DeadlineEntry
   | EventEntry
   | ErrorEntry
+  | RollbackEntry
+  | UndoEntry
   | EndEntry;
 
 interface Common {

@@ -8,7 +8,7 @@ import { appendPath, type PackedPaths, unpackPaths } from "./packed-paths.js";
 import { type Position, Walk } from "./walk.js";
 
 /** Raise it with any change to `Fold` or to `add`. A fold of another version is made again from the audit. */
-const FOLD_VERSION = 1;
+const FOLD_VERSION = 2;
 
 /** A history as it is stored with its run. */
 export interface Fold {
@@ -21,6 +21,7 @@ export interface Fold {
   openIssues: IssueChange[];
   /** In the order in which they ended. */
   completed: PackedPaths;
+  undone: PackedPaths;
   remaining: string[];
   failures: Map<string, number>;
   /** What a failed step said stands only until the step ends again. */
@@ -31,6 +32,7 @@ export interface Fold {
 export interface Summary extends Pick<Fold, "seq" | "offline" | "decisions" | "remaining"> {
   openIssues: OpenIssue[];
   completed: string[];
+  undone?: string[];
   failures: Record<string, number>;
 }
 
@@ -40,7 +42,7 @@ export class History {
   constructor(entries: Entry[] = [], stored?: Fold) {
     this.#fold = structuredClone(stored) ?? {
       ...{ version: FOLD_VERSION, seq: 0, shapeSeq: 0, offline: false },
-      ...{ decisions: [], openIssues: [], completed: [], remaining: [] },
+      ...{ decisions: [], openIssues: [], completed: [], undone: [], remaining: [] },
       ...{ failures: new Map(), lastWords: new Map(), positions: new Map() },
     };
     for (const entry of entries) this.add(entry);
@@ -83,7 +85,11 @@ export class History {
           choices: (fold.positions.get(entry.step)?.choices ?? 0) + 1,
         });
         break;
+      case "undo":
+        appendPath(fold.undone, entry.step);
+        break;
       case "error": {
+        if (entry.code === "undo_failed") break;
         const { step, decisions = [], openIssues = [] } = entry;
         fold.failures.set(step, (fold.failures.get(step) ?? 0) + 1);
         fold.lastWords.set(step, { decisions, openIssues });
@@ -119,6 +125,7 @@ export function summariseFold(fold: Fold): Summary {
     decisions: notes.flatMap(({ decisions }) => decisions),
     openIssues: stillOpen(notes.flatMap(({ openIssues }) => openIssues)),
     completed: unpackPaths(fold.completed),
+    undone: unpackPaths(fold.undone),
     remaining: fold.remaining,
     failures: Object.fromEntries(fold.failures),
   };

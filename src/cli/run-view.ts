@@ -19,6 +19,7 @@ const STATES: Record<RunStatus, [words: string, status: number]> = {
   completed: ["has completed", EXIT.done],
   failed: ["has failed", EXIT.failed],
   cancelled: ["was cancelled", EXIT.failed],
+  rolled_back: ["was rolled back", EXIT.failed],
 };
 
 export async function masked(call: Call, records: Pick<RunRecords, "audit">, run: Run): Promise<Run> {

@@ -12,7 +12,18 @@ import { isRef } from "./signals/measure.js";
 
 /** The parts of a run, an entry, a question or a note that Baton makes itself, or takes from the workflow's code. */
 const STRUCTURE = new Set([
-  ...["id", "seq", "hash", "checkpointId", "questionId", "idempotencyKey", "version", "rerunOf", "reusedFrom"],
+  ...[
+    "id",
+    "seq",
+    "hash",
+    "checkpointId",
+    "questionId",
+    "idempotencyKey",
+    "undoes",
+    "version",
+    "rerunOf",
+    "reusedFrom",
+  ],
   ...["tenant", "workflow", "step", "field", "tool", "model", "loaded", "unused", "resolves", "shape", "schema"],
   ...["kind", "questionKind", "status", "code", "action", "choice", "strategy", "executor", "progress", "role"],
   ...["at", "createdAt", "updatedAt", "startedAt", "askedAt", "dueAt", "durationMs"],

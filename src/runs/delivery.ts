@@ -118,7 +118,7 @@ async function parseEvent(
 export async function prepareEvent(
   store: Store,
   definition: WorkflowDefinition,
-  { id, thread, status }: RunRecord,
+  { id, thread, status, state }: RunRecord,
   { name, value, ...options }: SendOptions & { name: string; value: unknown },
 ): Promise<Delivery | undefined> {
   const { driver } = store;
@@ -126,7 +126,10 @@ export async function prepareEvent(
   const key = JSON.stringify([name, options.key ?? randomUUID()]);
   if (options.key !== undefined && (await driver.read(() => hasEvent(thread, key)))) return undefined;
   const event = await parseEvent(definition, name, value, options);
-  if (hasEnded(status)) throw new BatonError("not_waiting", `The run "${id}" is ${status}, and takes no more events.`);
+  if (hasEnded(status) || state.rollback) {
+    const fault = `is ${hasEnded(status) ? status : "being rolled back"}, and takes no more events`;
+    throw new BatonError("not_waiting", `The run "${id}" ${fault}.`);
+  }
   if ((await driver.read(() => countRoom(thread, event))) <= 0) {
     const fault = `already keeps ${counted(MAX_KEPT_EVENTS, "event")} that no step has taken, which is the limit`;
     throw new BatonError("invalid_input", `The run "${id}" ${fault}. Send this one again once it has taken some.`);

@@ -4,6 +4,7 @@ import { loadAudit } from "../audit/entries.js";
 import { listFieldRecords } from "../audit/field-records.js";
 import { type Fold, loadHistory } from "../audit/history.js";
 import { errorMessage, StepError } from "../errors.js";
+import { ENGINE } from "../langgraph/internals.js";
 import { invokeGraph, readResult } from "../langgraph/invoke.js";
 import { RunCheckpointer } from "../langgraph/run-checkpointer.js";
 import { LONG } from "../redaction/secrets.js";
@@ -16,6 +17,7 @@ import { quoted } from "../text/wording.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import { type Listener, RunRecorder } from "./recorder.js";
 import { loadReuse } from "./reuse.js";
+import { rollBack } from "./rollback/rollback.js";
 import type { RunState, RunStatus } from "./run.js";
 import { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
@@ -55,6 +57,7 @@ export async function executeRun(
     const { error: _, takenUpAt: __, summary: ___, ...kept } = state;
     return writer.release({
       status,
+      ...(change.rollback && { dropWaits: true }),
       ...(change.error?.code === "timeout" && { expired: change.error.step }),
       state: { ...kept, ...change, history: { ...history.toFold(definition.shape), ...notes } },
     });
@@ -63,8 +66,10 @@ export async function executeRun(
   const started = !fresh && (await checkpointer.survey()).started;
   const input = started ? undefined : (fresh ?? (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {});
   const recall = async (): Promise<Values[]> => (await loadAudit(driver, thread, true)).flatMap(listFieldRecords);
-  const secrets = new RunSecrets(started && mayLoseSecrets(definition) ? recall : undefined);
+  const secrets = new RunSecrets(state.rollback || (started && mayLoseSecrets(definition)) ? recall : undefined);
   const runtime = { ...shared, tenant, runId: id, recorder, secrets, signal: writer.signal };
+  if (state.rollback)
+    return release(...(await rollBack(driver, writer.record, definition, { ...runtime, engine: ENGINE })));
   let result: Values | undefined;
   try {
     await invokeGraph(definition, runtime, checkpointer, input);
@@ -89,7 +94,10 @@ export async function executeRun(
     secrets.learn(definition.sensitive, [checkpointer.values]);
     const message = secrets.all.redact(words, LONG);
     if (!(error instanceof StepError)) recorder.note({ kind: "error", step, code, message });
-    return release("failed", { error: { code, step, message } });
+    if (definition.onFailure !== "rollback") return release("failed", { error: { code, step, message } });
+    // The failure and the start of the rollback are stored together, so no crash can come between them.
+    recorder.note({ kind: "rollback" });
+    return release("running", { rollback: { cause: { code, step, message } } });
   }
   if (!result) return release("waiting", { restedAt: writer.seq });
   recorder.note({ kind: "end", status: "completed", output: result });

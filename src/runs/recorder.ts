@@ -6,14 +6,17 @@ import { errorMessage, StepError } from "../errors.js";
 import { outsideGraph } from "../langgraph/internals.js";
 import { fingerprint } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
+import type { StepInputs } from "../steps/attempts.js";
 import type { Progress, ProgressStore } from "../steps/progress.js";
 import type { Recorder, StagedEntry } from "../steps/recorder.js";
 import { recordError } from "../steps/runtime.js";
+import type { UndoEntry } from "../steps/undo.js";
 import { loadProgress } from "../storage/progress-rows.js";
 import type { Waits } from "../waits/wait.js";
 import { qualifyName } from "../workflow/paths.js";
 import { describeRepeat } from "./effects.js";
 import { type Reuse, STEM_LENGTH } from "./reuse.js";
+import type { StepStart } from "./rollback/undoables.js";
 import type { RunEvent } from "./run.js";
 import type { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
@@ -50,6 +53,7 @@ export class RunRecorder implements Recorder {
   /** A listener is a bystander: its failure is not the run's. */
   #emit(event: RunEvent): void {
     if (!this.#listener) return;
+    if (this.#writer.record.state.rollback) event.undo = true;
     outsideGraph(async () => this.#listener?.(event)).catch((error) =>
       process.emitWarning(`onEvent threw: ${errorMessage(error)}`),
     );
@@ -101,6 +105,23 @@ export class RunRecorder implements Recorder {
         ...(reused && { reused }),
       });
     }
+  }
+
+  async saveStart(path: string, given: StepInputs, progress: Progress): Promise<void> {
+    const key = this.keyFor(path, given);
+    const earlier = (await progress.load()) as StepStart[];
+    if (earlier.some((start) => start.key === key)) return;
+    progress.add({ type: "undoable", key, given, seq: this.#writer.seq } satisfies StepStart);
+    await progress.flush();
+  }
+
+  /** Resolves once the undo is on disk. */
+  async undone(entry: UndoEntry): Promise<void> {
+    const { step, durationMs } = entry;
+    this.note(entry);
+    this.#writer.running.delete(step);
+    await this.#writer.flush();
+    this.#emit({ type: "step_end", runId: this.#writer.record.id, step, status: "completed", durationMs });
   }
 
   waitsAt(path: string): Waits {

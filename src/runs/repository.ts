@@ -9,7 +9,7 @@ import { loadWaits } from "../storage/waits/wait-rows.js";
 import { describeType, didYouMean, quoted } from "../text/wording.js";
 import { hasLiveOwner } from "./lease.js";
 import type { LeaseKeeper } from "./lease-keeper.js";
-import { hasEnded, type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
+import { ENDED, hasEnded, type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
 import { closeStartedCalls } from "./saved-loops.js";
 
 const LONGEST_NAME = 200;
@@ -170,7 +170,7 @@ export class RunRepository {
     const { store } = this.connection;
     const updatedBefore = new Date(Math.max(0, Date.now() - olderThanMs)).toISOString();
     let pruned = 0;
-    for (const status of ["completed", "cancelled", ...(failed ? ["failed"] : [])] as RunStatus[]) {
+    for (const status of [...ENDED, ...(failed ? ["failed"] : [])] as RunStatus[]) {
       for (let before: number | undefined, more = true; more; ) {
         const old = await store.rows({
           tenant: this.tenant,

@@ -11,11 +11,20 @@ import type { Wait, WaitKind } from "../waits/wait.js";
 import type { Effect } from "./effects.js";
 
 export type RunStatus = Status;
-export const STATUSES: readonly RunStatus[] = ["queued", "running", "waiting", "completed", "failed", "cancelled"];
+export const ENDED: readonly RunStatus[] = ["completed", "cancelled", "rolled_back"];
+export const STATUSES: readonly RunStatus[] = [
+  "queued",
+  "running",
+  "waiting",
+  "completed",
+  "failed",
+  "cancelled",
+  "rolled_back",
+];
 
-/** An ended run never goes on. A failed one can. */
+/** An ended run never goes forwards. A failed one can. */
 export function hasEnded(status: RunStatus): boolean {
-  return status === "completed" || status === "cancelled";
+  return ENDED.includes(status);
 }
 
 /** Something that a run waits for: a person, an event or a time. */
@@ -48,17 +57,23 @@ export interface Run<Result = Values> {
   result?: Result;
   decisions: Decision[];
   openIssues: OpenIssue[];
-  /** `failures` counts each step's failed attempts. */
-  progress: { completed: string[]; running: string[]; remaining: string[]; failures: Record<string, number> };
+  /** `failures` counts each step's failed attempts. `undone` is there once a rollback has begun. */
+  progress: {
+    completed: string[];
+    running: string[];
+    remaining: string[];
+    failures: Record<string, number>;
+    undone?: string[];
+  };
   waiting: Question[];
   error?: { code: StepErrorCode; step: string; message: string };
   /** The run that this one is a rerun of. */
   rerunOf?: string;
 }
 
-/** A step starting or ending. It carries no values. A step that ends with a result is on disk by then. */
+/** A step, or its undo, starting or ending. It carries no values. A step that ends with a result is on disk by then. */
 export type RunEvent =
-  | { type: "step_start"; runId: string; step: string }
+  | { type: "step_start"; runId: string; step: string; undo?: true }
   | {
       type: "step_end";
       runId: string;
@@ -66,6 +81,7 @@ export type RunEvent =
       status: "completed" | "needs_review" | "failed" | "waiting" | "interrupted";
       durationMs?: number;
       reused?: boolean;
+      undo?: true;
     };
 
 export interface RunState {
@@ -88,6 +104,8 @@ export interface RunState {
   summary?: Summary;
   result?: Values;
   error?: Run["error"];
+  /** Set for good once a rollback has begun. `cause` is the error that the run had then. */
+  rollback?: { cause?: Run["error"] };
 }
 
 export type RunRecord = StoredRun<RunState>;
@@ -105,14 +123,15 @@ export function toRun(record: RunRecord, summary: Summary, running: string[], wa
   const { id, workflow, tenant, createdAt, updatedAt, status, state } = record;
   const { offline, decisions, openIssues, completed, failures } = summary;
   const remaining = summary.remaining.filter((step) => !running.includes(step));
+  const error = status === "failed" ? state.error : state.rollback?.cause;
   return {
     ...{ id, workflow, tenant, createdAt, updatedAt, status, offline },
     ...(status === "completed" && { result: state.result }),
     decisions,
     openIssues,
-    progress: { completed, running, remaining, failures },
+    progress: { completed, running, remaining, failures, ...(state.rollback && { undone: summary.undone ?? [] }) },
     waiting: waits.toSorted((a, b) => Number(a.rank > b.rank) - Number(a.rank < b.rank)).map(toQuestion),
-    ...(status === "failed" && { error: state.error }),
+    ...(error && { error }),
     ...(state.rerun && { rerunOf: state.rerun.id }),
   };
 }

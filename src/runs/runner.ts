@@ -14,7 +14,9 @@ import { type NewRun, prepareRerun, prepareRun } from "./new-run.js";
 import type { CallOptions, Claim, RunSettings, RunSetup, Take, WorkerCall } from "./own-run.js";
 import { ownRun } from "./own-run.js";
 import { busy, checkName, type RunRepository } from "./repository.js";
+import { beginRollback, checkRollback } from "./rollback/rollback.js";
 import type { RunRecord, RunState } from "./run.js";
+import { closeStartedCalls } from "./saved-loops.js";
 
 /** What a call does to a run that exists. */
 interface Change {
@@ -50,6 +52,11 @@ export class Runner {
   ): Promise<RunRecord> {
     const earlier = await this.#records.load(id);
     if (hasLiveOwner(earlier)) throw busy(id, "Wait for it, or cancel it, before you rerun it.");
+    if (earlier.state.rollback && (earlier.status === "queued" || earlier.status === "running"))
+      throw new BatonError(
+        "busy",
+        `The run "${id}" is being rolled back. Finish that with rollback, and then rerun it.`,
+      );
     const { driver } = this.#records.connection.store;
     return this.#create(
       await prepareRerun(driver, this.#definition, earlier, options.input ?? {}, options.from),
@@ -96,11 +103,23 @@ export class Runner {
   resume(id: string, options: CallOptions = {}): Promise<RunRecord> {
     const { store } = this.#records.connection;
     return this.#continue(id, options, async (record) => {
-      if (record.status === "cancelled")
-        throw new BatonError("not_waiting", `The run "${id}" was cancelled. Use rerun to do its work again.`);
+      if (record.status === "cancelled" || record.status === "rolled_back")
+        throw new BatonError(
+          "not_waiting",
+          `The run "${id}" was ${record.status.replace("_", " ")}. Use rerun to do its work again.`,
+        );
       if (record.status === "completed") return undefined;
       await this.#checkFree(record);
       return record.status !== "waiting" || (await isDue(store.driver, record.thread, store.now())) ? {} : undefined;
+    });
+  }
+
+  rollback(id: string, options: CallOptions = {}): Promise<RunRecord> {
+    return this.#continue(id, options, async (record) => {
+      if (record.status === "rolled_back") return undefined;
+      if (hasLiveOwner(record)) throw busy(id, "Wait for it, or cancel it, before you roll it back.");
+      await checkRollback(this.#records.connection.store.driver, record, this.#definition);
+      return { state: beginRollback(record) };
     });
   }
 
@@ -136,6 +155,7 @@ export class Runner {
   }
 
   async #checkCompatible(record: RunRecord): Promise<void> {
+    if (record.state.rollback) return checkRollback(this.#records.connection.store.driver, record, this.#definition);
     const obstacle = await findIncompatibility(this.#records.connection.store.driver, record, this.#definition);
     if (!obstacle) return;
     const fix = "Finish it under the code that it started with, or use rerun to move it to the new code.";
@@ -155,6 +175,17 @@ export class Runner {
     if (delivery && hasLiveOwner(record)) return store.deliverToOwner(record, delivery);
     if (keepStatus)
       return store.transition(record, { status: record.status, owner: null, state, entries: [], delivery });
+    if (state.rollback) {
+      // The run keeps the shape that it ran under.
+      const entries = record.state.rollback ? [] : [{ kind: "rollback" }];
+      return store.transition(record, {
+        ...claim,
+        state,
+        entries,
+        dropWaits: true,
+        tidy: () => closeStartedCalls(store.driver, record.thread),
+      });
+    }
     const { text, hash } = storedShape(this.#definition.shape);
     const entries = state.shape === hash ? [] : [{ kind: "deploy", shape: text }];
     return store.transition(record, { ...claim, state: { ...state, shape: hash }, entries, delivery });

@@ -163,7 +163,11 @@ export async function runAttempts(
     };
     // An agent's limit counts its requests instead.
     const limit = step.kind === "step" || step.replaced ? step.options.limit : undefined;
-    const work = (): Promise<unknown> => runWithinLimit(limit, runtime, () => runWithTimeout(step, execution, run));
+    const work = (): Promise<unknown> =>
+      runWithinLimit(limit, runtime, async () => {
+        if (step.undo && number === 1) await runtime.recorder?.saveStart(path, given, progress);
+        return runWithTimeout(step, execution, run);
+      });
     const returned = await (runtime.limit?.(work) ?? work());
     const checked = await checkHandoff(step, returned);
     const faults = checked.faults ?? faultsInRun(checked.value, execution);
@@ -196,27 +200,24 @@ export async function runAttempts(
       step.options.retry ?? {};
     const reason = await redactError(execution, previous.message, given.values, given.refs);
     const tries = metadata.attempts > 1 ? ` after ${metadata.attempts} attempts` : "";
-    const message = `Step "${path}" failed${tries}: ${reason}`;
+    const message = `${execution.isUndo ? "The undo of" : "Step"} "${path}" failed${tries}: ${reason}`;
+    const code = execution.isUndo ? "undo_failed" : previous.code;
     const last = !previous.retry || metadata.attempts >= attempts;
     const notes = declined && !tolerated ? toNotes(path, declined) : {};
     const timing = { attempt: metadata.attempts, executor: metadata.executor, startedAt, durationMs: elapsedMs(began) };
     runtime.recorder?.note({
       kind: "error",
       step: path,
-      code: previous.code,
+      code,
       message,
       input: describeInputs(given),
+      ...(step.undo && step.refs.length > 0 && { refs: given.refs }),
       ...timing,
       ...notes,
     });
     if (last) {
       // The cause would show what the message masks.
-      const error = new StepError(
-        previous.code,
-        path,
-        message,
-        reason === previous.message ? { cause: previous.cause } : {},
-      );
+      const error = new StepError(code, path, message, reason === previous.message ? { cause: previous.cause } : {});
       const handoff: Handoff = { ...(declined ?? bareHandoff({})), status: "failed", reason, resolves: [] };
       if (tolerated && !declined) handoff.output = (await addTurns(step, execution, handoff, progress)).output;
       if (tolerated && !previous.failsRun)

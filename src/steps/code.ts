@@ -2,6 +2,7 @@ import type { Problem } from "../errors.js";
 import { FUNCTION } from "../options/check-options.js";
 import type { Values } from "../serialization/copy.js";
 import type { Fields } from "../state/field.js";
+import type { OutputsOf, Picked } from "../state/slots.js";
 import {
   type AnyContract,
   type ContractOptions,
@@ -14,22 +15,26 @@ import {
   type StepDefinition,
 } from "./contract.js";
 import { optionProblems } from "./problems.js";
+import type { Undo } from "./undo.js";
 
 export interface CodeOptions<F extends Fields, Context, R, W, Refs, Result> extends ContractOptions<F, R, W, Refs> {
   run: Run<Inputs<F, R, Refs>, Context, W, Result>;
+  /** Takes back what `run` did, when the run is rolled back. */
+  undo?: Undo<NoInfer<Inputs<F, R, Refs>>, NoInfer<Picked<OutputsOf<F>, W>>, Context>;
 }
 
 export type AnyRun = (inputs: Values, ctx: StepContext) => unknown;
 
-type AnyCode = AnyContract & { run: AnyRun };
+type AnyCode = AnyContract & { run: AnyRun; undo?: Undo };
 
-const OPTIONS: OwnRules<AnyCode> = { run: FUNCTION.nonoptional() };
+const OPTIONS: OwnRules<AnyCode> = { run: FUNCTION.nonoptional(), undo: FUNCTION };
 
 export function codeStep(state: StateDefinition, name: string, options: AnyCode): StepDefinition {
   return {
     kind: "step",
     ...parseContract(state, name, options, OPTIONS),
     body: ({ inputs, ctx }) => options.run(inputs, ctx),
+    undo: options.undo,
   };
 }
 

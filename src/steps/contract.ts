@@ -28,6 +28,7 @@ import { LIMIT, type Limit } from "./limit.js";
 import type { Progress } from "./progress.js";
 import type { ModelEntry, StepEntry, ToolEntry } from "./recorder.js";
 import type { Speech } from "./speech.js";
+import type { Undo } from "./undo.js";
 
 export interface StepContext<Context = unknown> {
   /** Fires when the step times out, or its run is aborted or cancelled. */
@@ -182,6 +183,7 @@ export interface StepDefinition {
   /** A step has a body, or else it waits. */
   body?: Body;
   wait?: StepWait;
+  undo?: Undo | undefined;
   checkArgs?: ArgsCheck;
   /** The conversation in which it takes a turn. Its field is among the reads and the writes. */
   conversation?: StepConversation;

@@ -5,6 +5,7 @@ import type { Values } from "../serialization/copy.js";
 import type { Claim } from "../state/field.js";
 import type { Decision, OpenIssue } from "../state/notes.js";
 import type { Waits } from "../waits/wait.js";
+import type { StepInputs } from "./attempts.js";
 import type { Handoff } from "./handoff.js";
 import type { Progress, ProgressStore } from "./progress.js";
 
@@ -121,6 +122,8 @@ export interface ErrorEntry {
   attempt?: number;
   executor?: Executor;
   input?: Values;
+  /** The values behind the references in `input`, for a step with an undo. */
+  refs?: Values;
   startedAt?: string;
   durationMs?: number;
   /** From a handoff whose status was `"failed"`. */
@@ -153,6 +156,8 @@ export interface Recorder {
   inherit(path: string, given: object, progress: Progress): Promise<void>;
   /** This execution's idempotency key. */
   keyFor(path: string, given: object): string;
+  /** Resolves once it is on disk that a step with an undo has begun, with these inputs and under which key. */
+  saveStart(path: string, given: StepInputs, progress: Progress): Promise<void>;
   /** A number higher than any given before in this run, whatever the clock does. */
   tick(): number;
 }

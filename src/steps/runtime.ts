@@ -53,6 +53,8 @@ export interface Execution {
   contested: readonly string[];
   /** Differs between runs; idempotency keys are made from it. */
   seed: string;
+  /** It is the step's undo that runs. */
+  isUndo?: boolean;
 }
 
 export type NodeExecution = Execution & { task: Task };

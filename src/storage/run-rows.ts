@@ -4,7 +4,7 @@ import type { Chain } from "./audit-rows.js";
 import { type Argument, type Driver, escapeName, query, type RunAddress, unescapeName, type Work } from "./driver.js";
 import { loadCipher } from "./encryption/cipher.js";
 
-export type Status = "queued" | "running" | "waiting" | "completed" | "failed" | "cancelled";
+export type Status = "queued" | "running" | "waiting" | "completed" | "failed" | "cancelled" | "rolled_back";
 
 export interface RunRow extends RunAddress, Chain {
   status: Status;

@@ -37,6 +37,8 @@ export interface Transition<State> {
   tidy?: () => Work<object[]>;
   /** Stores an answer or an event first. If it gives `false`, nothing changes. */
   delivery?: (() => Work<boolean>) | undefined;
+  /** The run will never wait again, though it has not ended. */
+  dropWaits?: boolean;
 }
 
 /** What an owner writes in one transaction. */
@@ -51,7 +53,8 @@ export interface Commit<State> extends Rows {
   release?: Release<State>;
 }
 
-export interface Release<State> {
+export interface Release<State> extends Pick<Transition<State>, "dropWaits"> {
+  /** With `"running"`, the owner keeps the run. */
   status: Status;
   state: State;
   /** The step that failed the run by running out of time. */
@@ -151,13 +154,16 @@ export class RunStore<State> {
       // An owner that has gone on since was not stalled after all. Only a cancel acts regardless.
       if (raw.seq !== seen.seq && transition.status !== "cancelled") return undefined;
       if (transition.delivery && !(yield* transition.delivery())) return undefined;
-      const { status } = transition;
-      const settled = yield* settleWaits(this.driver, seen.thread, status, this.now());
+      const { status, dropWaits } = transition;
+      const settled = yield* settleWaits(this.driver, seen.thread, dropWaits ? "rolled_back" : status, this.now());
       // Such as an event that came early: it is kept, and there is nothing to run.
-      const idle = seen.status === "waiting" && !settled.ready && (status === "running" || status === "queued");
+      const idle =
+        seen.status === "waiting" && !dropWaits && !settled.ready && (status === "running" || status === "queued");
       const next = idle ? { status: seen.status, owner: null, state: seen.state, entries: [] } : transition;
       const entries =
-        status === "cancelled" ? [...settled.entries, ...next.entries] : [...next.entries, ...settled.entries];
+        status === "cancelled" || dropWaits
+          ? [...settled.entries, ...next.entries]
+          : [...next.entries, ...settled.entries];
       const first = transition.tidy ? yield* transition.tidy() : [];
       return yield* this.#apply(parseRunRow(raw), { ...next, entries: [...first, ...entries] }, commit);
     });
@@ -253,20 +259,23 @@ export class RunStore<State> {
   *#release(
     held: StoredRun<State>,
     entries: NewEntry[],
-    { status, state, expired }: Release<State>,
+    { status, state, expired, dropWaits }: Release<State>,
     commit: string,
   ): Work<StoredRun<State>> {
     if (status === "waiting") yield* dropTakenWaits(held.thread);
     if (expired !== undefined) yield* dropExpiredWait(held.thread, expired);
-    const settled = yield* settleWaits(this.driver, held.thread, status, this.now());
+    const settled = yield* settleWaits(this.driver, held.thread, dropWaits ? "rolled_back" : status, this.now());
     const parts: Parts = new Map();
     const late = settled.entries.map((entry) => newEntry(entry, parts));
     yield* saveParts(held.thread, parts);
     // A run's end stays its last entry.
-    const [audit, chain] = extend(held, entries.toSpliced(status === "completed" ? -1 : entries.length, 0, ...late));
+    const ends = status === "completed" || status === "rolled_back";
+    const [audit, chain] = extend(held, entries.toSpliced(ends ? -1 : entries.length, 0, ...late));
     yield* saveAudit(held.thread, audit);
     const next =
-      status === "waiting" && settled.ready ? { status: held.status, owner: held.owner } : { status, owner: null };
+      status === "running" || (status === "waiting" && settled.ready)
+        ? { status: held.status, owner: held.owner }
+        : { status, owner: null };
     return yield* this.#apply({ ...held, ...chain }, { ...next, state, entries: [] }, commit);
   }
 

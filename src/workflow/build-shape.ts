@@ -34,6 +34,7 @@ export interface WorkflowSource {
   input: readonly string[];
   result: readonly string[];
   flow: Flow;
+  onFailure?: "rollback" | undefined;
   previous: WorkflowDefinition[];
   /** Steps whose bodies were swapped, and calls to workflows in which one was, by name. */
   replaced: ReadonlyMap<string, NamedElement>;
@@ -205,6 +206,7 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
             reads,
             writes,
             version: stepVersion(original as StepDefinition),
+            ...(element.undo && { undo: true as const }),
           },
         ];
       }

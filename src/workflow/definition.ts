@@ -26,6 +26,7 @@ export interface WorkflowDefinition {
   lifetimes: Lifetimes;
   /** Fields whose writer must be remembered: those that merge, and those that a round may clear. */
   stamped: ReadonlySet<string>;
+  onFailure: "rollback" | undefined;
   contextSchema: z.ZodType | undefined;
   /** Older code, newest first, for the runs that cannot go on under this. */
   previous: WorkflowDefinition[];

@@ -32,6 +32,7 @@ export interface StepShape extends Named {
   /** All optional under `onError: "continue"`. */
   writes: Slot[];
   version: string;
+  undo?: true;
 }
 
 export interface ParallelShape extends Named {

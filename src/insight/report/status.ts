@@ -13,6 +13,7 @@ export const STATUSES = {
   tolerated: { mark: "!", word: "failed, run went on" },
   stopped: { mark: "■", word: "stopped" },
   cancelled: { mark: "■", word: "cancelled" },
+  rolled_back: { mark: "↶", word: "rolled back" },
   completed: { mark: "✓", word: "completed" },
   reused: { mark: "↺", word: "reused" },
   queued: { mark: "○", word: "queued" },

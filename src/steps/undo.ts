@@ -1,0 +1,54 @@
+// A step's `undo`: what must be on disk for it before the step runs, and how it runs.
+
+import { fingerprint } from "../serialization/codec.js";
+import { copy, type Values } from "../serialization/copy.js";
+import type { Body, StepContext, StepDefinition } from "./contract.js";
+import { checkHandoff } from "./handoff.js";
+
+export interface UndoContext<Context = unknown> extends StepContext<Context> {
+  /** The `idempotencyKey` under which the step ran. The undo's own key derives from this alone. */
+  undoes: string;
+}
+
+/** `output` is undefined if the step failed or was cut short, and so may or may not have had its effect. */
+export type Undo<Inputs = Values, Output = Values, Context = unknown> = (
+  inputs: Inputs,
+  output: Output | undefined,
+  ctx: UndoContext<Context>,
+) => unknown;
+
+/** One finished undo. Its failed attempts are `error` entries with the code `undo_failed`. */
+export interface UndoEntry {
+  kind: "undo";
+  step: string;
+  undoes: string;
+  idempotencyKey: string;
+  /** The step's, as the undo was given them. */
+  input: Values;
+  output?: Values;
+  attempts: number;
+  startedAt: string;
+  durationMs: number;
+}
+
+export function deriveUndoKey(undoes: string): string {
+  return fingerprint(["undo", undoes]);
+}
+
+/** The undo as a step of its own, which writes nothing, and whose failure nothing excuses. */
+export function toUndoStep(
+  step: StepDefinition,
+  undoes: string,
+  output: Values | undefined,
+): StepDefinition & { body: Body } {
+  const { undo, options, ...rest } = step;
+  const { onError: _, maxInputTokens: __, ...kept } = options;
+  const body: Body = async ({ inputs, ctx: { signal, context, runId, step: path } }) => {
+    const ctx = { signal, context, runId, step: path, undoes, idempotencyKey: deriveUndoKey(undoes) };
+    const returned = await undo?.(inputs, copy(output), ctx);
+    // What an undo returns is dropped, unless it says that the undo failed.
+    const { value } = await checkHandoff({ ...step, writes: [] }, returned);
+    return value?.status === "failed" ? returned : undefined;
+  };
+  return { ...rest, writes: [], options: kept, body };
+}
