@@ -1,5 +1,6 @@
 // Helpers that reach into LangGraph. docs/langgraph.md lists each internal that this folder uses, with its test.
 
+import { getCallbackManagerForConfig } from "@langchain/core/runnables";
 import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import {
   _markInvalidResume,
@@ -16,6 +17,7 @@ import {
 import { errorMessage } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
 import type { Engine } from "../steps/engine.js";
+import { startChain } from "../tracing/chain.js";
 import { withListenersOnly, withoutConfig } from "../tracing/scope.js";
 import { ValueChannel } from "./channels.js";
 
@@ -154,25 +156,37 @@ class Trigger extends ValueChannel {
   }
 }
 
+/** Tells the callbacks of a node as the engine would, except that a pause is no error. */
+async function reportNode(name: string, run: NodeFunction, values: Values, config: NodeConfig): Promise<object> {
+  const callbacks = await getCallbackManagerForConfig(config);
+  const chain = callbacks && (await startChain(callbacks, name, values));
+  const returned = await run(values, { ...config, callbacks: chain?.getChild() }).catch(async (error: unknown) => {
+    await (isGraphInterrupt(error) ? chain?.handleChainEnd({}) : chain?.handleChainError(error));
+    throw error;
+  });
+  await chain?.handleChainEnd(returned);
+  return returned;
+}
+
 /**
- * Cuts what the engine spends around each node. It wraps a node and its writes in a chain of runnables, which
- * only a tracer or `streamEvents` can see; with no such listener, the node is called and its writes are sent directly.
+ * Cuts what the engine spends around each node. It would wrap a node and its writes in a chain of runnables.
+ * Here the node is called, and its writes are sent, directly.
  */
 export function streamline(graph: Graph, functions: Map<string, NodeFunction>): void {
   for (const [name, run] of functions) {
     const node = graph.nodes[name] as Graph["nodes"][string];
-    const chain = node.getNode();
     const edges = triggersOf(edgesFrom(graph, name));
-    const direct = async (values: Values, config: NodeConfig): Promise<void> => {
+    const direct = async (values: Values, config: NodeConfig): Promise<object> => {
       const returned = await run(values, config);
       const [update, next] = isCommand(returned)
         ? [returned.update, triggersOf(returned.goto as string[])]
         : [returned, edges];
       const writes = Object.entries(update ?? {}).filter(([channel]) => channel in graph.builder.channels);
       config.configurable?.__pregel_send([...writes, ...next]);
+      return returned;
     };
     const invoke = (values: Values, config: NodeConfig): unknown =>
-      config.callbacks ? chain?.invoke(values, config) : outsideGraph(() => direct(values, config));
+      outsideGraph(() => (config.callbacks ? reportNode(name, direct, values, config) : direct(values, config)));
     node.getNode = () => ({ invoke }) as never;
     graph.channels[TRIGGER + name] = new Trigger();
   }
