@@ -1,6 +1,6 @@
 // Every command and flag. A command's own file is loaded only when it is called.
 import { createRequire } from "node:module";
-import { Command, CommanderError, InvalidArgumentError } from "commander";
+import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { type Call, prepareCall } from "./call.js";
 import { EXIT, type Outcome } from "./outcome.js";
 
@@ -54,6 +54,12 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option("--by <name>", "who is answering", named)
     .option(...GRAPH)
     .option(...NO_WAIT);
+  command("chat <workflow>", "talk to a workflow that has a conversation", () => import("./commands/chat.js"))
+    .option("--input <file>", "a JSON file with the other inputs (default: those of the workflow's sample)")
+    .option(...SET)
+    .option(...ID)
+    .addOption(new Option("--run <id>", "go on with this run").argParser(named).conflicts(["id", "input", "set"]))
+    .option("--by <name>", "who is answering", named);
   command("resume <run>", "go on after a crash or a failure", () => import("./commands/resume.js"))
     .option(...GRAPH)
     .option(...NO_WAIT);
