@@ -5,8 +5,10 @@ import { mapValues, type Values } from "../serialization/copy.js";
 import { toJsonSchema } from "../serialization/json.js";
 import { hasTransform } from "../serialization/schema.js";
 import { Sealed, seal, unseal } from "../serialization/sealed.js";
+import { dropKnown } from "../state/conversation.js";
 import { type Field, type Fields, findField } from "../state/field.js";
 import { mergeClaims, type Stamp, type StampedClaim } from "../state/merge.js";
+import type { Message } from "../state/messages.js";
 import type { Decision, OpenIssue } from "../state/notes.js";
 import { type StepNotes, stillOpen } from "../state/notes.js";
 import type { InputsOf, OutputsOf } from "../state/slots.js";
@@ -35,7 +37,17 @@ function inDeclaredOrder(claims: (StampedClaim & { order: number })[]): StampedC
   return claims.sort((a, b) => a.order - b.order).map(({ order: _, ...claim }) => claim);
 }
 
+/** A step's node gives a conversation whole, and an input or any other node only what it adds. */
+function conversationChannel(): ValueChannel {
+  const fold = (current: unknown, writes: unknown[]): Message[] => {
+    const held = (current ?? []) as Message[];
+    return [...held, ...writes.flatMap((write) => dropKnown(held, (unseal(write).value ?? []) as Message[]))];
+  };
+  return new ValueChannel({ fold });
+}
+
 function fieldChannel(name: string, field: Field): ValueChannel {
+  if (field.layer === "conversation") return conversationChannel();
   const unsigned: OrderedStamp = { step: "a parallel node", finished: 0, order: Number.MAX_SAFE_INTEGER };
   return new ValueChannel({
     fold: (_, writes) => {

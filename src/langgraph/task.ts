@@ -8,6 +8,7 @@ import type { AnswerRules } from "../waits/questions.js";
 import { Paused } from "../waits/wait.js";
 import { getTaskId, mayHaveRun, type NodeConfig, sparingSiblings } from "./internals.js";
 import { keepProgressAside } from "./kept-progress.js";
+import { MessageStream } from "./message-stream.js";
 import { DRAFT, SideWrites } from "./side-writes.js";
 import { GraphWaits } from "./waits.js";
 
@@ -24,10 +25,12 @@ export async function runTask<T>(
 ): Promise<T> {
   const saved = new SideWrites(config);
   const graphWaits = new GraphWaits(rules, config, saved);
+  const messages = new MessageStream(config);
   const task: Task = {
     checkpointId: config.executionInfo?.checkpointId ?? "",
     waits: recorder?.waitsAt(path) ?? graphWaits,
     progress: new Progress(recorder?.progressAt(path) ?? keepProgressAside(path, config, saved)),
+    onToken: messages.isHeard ? (token) => messages.add(token) : undefined,
     stage: (entry) => recorder?.stage(getTaskId(config), entry),
     async saveDraft(draft, entry) {
       recorder?.stage(saved.taskId(DRAFT), entry);
@@ -46,5 +49,7 @@ export async function runTask<T>(
     // A durable run's waits are rows of its own, so the engine need only know that it stops.
     if (error instanceof Paused) throw new GraphInterrupt(recorder ? [{ value: path }] : [...graphWaits.open.values()]);
     throw isGraphBubbleUp(error) ? error : sparingSiblings(error);
+  } finally {
+    messages.end();
   }
 }

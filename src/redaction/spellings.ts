@@ -1,5 +1,5 @@
 // The ways in which a value can turn up in text.
-import { bytesOf, hasTooManyDigits, isPlainObject } from "../serialization/copy.js";
+import { bytesOf, hasTooManyDigits, isMessage, isPlainObject } from "../serialization/copy.js";
 
 /** A sentence of this length counts as a copy of the text that it comes from. */
 const SENTENCE = 24;
@@ -17,6 +17,11 @@ export function isName(key: string, names?: KeyNames): boolean {
 
 /** The parts of a value, one level down. A key that is not a name is data, as in a record of balances by account. */
 export function listParts(value: unknown, names: KeyNames): unknown[] {
+  if (isMessage(value)) {
+    // Who spoke is no secret, and "user" or a step's name would be masked everywhere.
+    const { role: _, step: __, ...said } = value;
+    return listParts(said, names);
+  }
   if (isPlainObject(value))
     return [...Object.keys(value).filter((key) => !isName(key, names)), ...Object.values(value)];
   if (Array.isArray(value)) return Object.values(value);

@@ -136,7 +136,7 @@ export function copy<T>(value: T): T {
 }
 
 /** Whether a value looks like a message of a conversation. */
-export function isMessage(value: unknown): value is Values {
+export function isMessage(value: unknown): value is Values & { role: string; content: string } {
   return (
     isPlainObject(value) &&
     typeof value.content === "string" &&

@@ -24,6 +24,8 @@ export function toText(value: unknown): string {
 function standIn(schema: Schema, io: "input" | "output"): JsonSchema | undefined {
   const def = zodDefinition(schema);
   const inner = (part: Schema): JsonSchema => toJsonSchema(part, io);
+  if (io === "input" && z.globalRegistry.get(schema)?.langgraph_type === "messages")
+    return { type: ["array", "string"] };
   if (def.type === "date") return { type: "string", format: "date-time" };
   if (def.type === "bigint") return { type: "string", pattern: "^-?\\d+$" };
   if (bytesClassOf(schema)) return { type: "string", contentEncoding: "base64" };

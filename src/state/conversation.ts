@@ -14,7 +14,8 @@ export type ConversationField = Field<z.ZodDefault<z.ZodType<Message[], Messages
 export type ConversationName<F extends Fields> = string &
   { [K in keyof F]: F[K] extends { layer: "conversation" } ? K : never }[keyof F];
 
-const SCHEMA = z._default(MESSAGES, () => []);
+// The mark is how Studio knows a chat.
+const SCHEMA = z._default(MESSAGES, () => []).meta({ langgraph_type: "messages" });
 
 /** What users, agents and their tools have said, oldest first. */
 export function conversation(options?: ConversationOptions): ConversationField {

@@ -17,12 +17,14 @@ import { BatonError } from "../../errors.js";
 import { MODEL, type Model } from "../../models/choose.js";
 import { ANY, checkOptions, type Rules } from "../../options/check-options.js";
 import { isPlainObject, type Values } from "../../serialization/copy.js";
+import { toJson } from "../../serialization/json.js";
 import type { Runtime } from "../../steps/runtime.js";
 import { parseContexts, type WorkflowDefinition } from "../../workflow/definition.js";
 import type { AnyGraph } from "../build-graph.js";
 import { getGraph } from "../build-graph.js";
+import { continueConversation, showConversations } from "../chat.js";
 import { ENGINE, getCheckpointer, isNested, type NodeConfig, servedUser } from "../internals.js";
-import { engineOptions, readResult } from "../invoke.js";
+import { engineOptions, parseInput, readResult } from "../invoke.js";
 import { refuseEditOverProgress } from "../kept-progress.js";
 import { firstFailure } from "../nodes/parallel.js";
 import { checkEdits, freshStart, nextNodes, parseEdit } from "./edit-state.js";
@@ -66,7 +68,8 @@ async function checkInput(
     const own = isNested(config)
       ? Object.fromEntries(definition.shape.input.map(({ name }) => [name, (input as Values)[name]]))
       : input;
-    return freshStart(definition, graph, own);
+    const continued = await continueConversation(definition, () => loadThread(graph, config), own);
+    return freshStart(definition, graph, continued ?? (await parseInput(definition, own)));
   }
   const command = isCommand(input) ? input : undefined;
   let resume: unknown = command?.resume;
@@ -86,6 +89,8 @@ async function checkInput(
 
 export function compileWorkflow(workflow: object, definition: WorkflowDefinition, options: CompileOptions): AnyGraph {
   checkOptions("compile", options, OPTIONS);
+
+  const serve = (value: unknown): unknown => showConversations(definition.fields, toJson(value));
 
   class WorkflowGraph extends CompiledStateGraph<Values, Values, string> {
     get [SOURCE](): { workflow: object; options: CompileOptions } {
@@ -116,7 +121,7 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
         });
         const served = isServed(config.configurable) && !isNested(config);
         for await (const chunk of chunks)
-          yield shownChunk(chunk, call.streamMode ?? this.streamMode[0], served) as never;
+          yield shownChunk(chunk, call.streamMode ?? this.streamMode[0], served ? serve : undefined) as never;
       } catch (error) {
         throw firstFailure(error);
       }
@@ -132,16 +137,16 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
       const events = super.streamEvents(input, call as never, more) as unknown as ReadableStream;
       if (call.version === "v3" || !isServed(call.configurable) || "encoding" in call) return events as never;
       // Each node's own events hold its values too.
-      const transform: Transformer["transform"] = (event, out) => out.enqueue(shownEvent(event));
+      const transform: Transformer["transform"] = (event, out) => out.enqueue(shownEvent(event, serve));
       return IterableReadableStream.fromReadableStream(events.pipeThrough(new TransformStream({ transform }))) as never;
     }
 
     override async getState(...call: Parameters<AnyGraph["getState"]>): Promise<StateSnapshot> {
-      return shownState(await super.getState(...call));
+      return shownState(await super.getState(...call), serve);
     }
 
     override async *getStateHistory(...call: Parameters<AnyGraph["getStateHistory"]>): AsyncGenerator<StateSnapshot> {
-      for await (const snapshot of super.getStateHistory(...call)) yield shownState(snapshot);
+      for await (const snapshot of super.getStateHistory(...call)) yield shownState(snapshot, serve);
     }
 
     override async bulkUpdateState(start: NodeConfig, supersteps: Updates): Promise<NodeConfig> {

@@ -34,10 +34,10 @@ const NOTES = {
 };
 
 /** A new input writes every channel, to clear what the thread held before. */
-export async function freshStart(definition: WorkflowDefinition, graph: AnyGraph, input: unknown): Promise<Values> {
+export function freshStart(definition: WorkflowDefinition, graph: AnyGraph, input: Values): Values {
   return {
     ...mapValues(graph.builder.channels, () => undefined),
-    ...firstUpdate(definition, await parseInput(definition, input)),
+    ...firstUpdate(definition, input),
   };
 }
 
@@ -90,7 +90,7 @@ async function placeEdit(target: Target, { values, asNode }: Edit): Promise<Edit
   const started = saved?.checkpoint.channel_values[HIDDEN.seed] !== undefined;
   if (isPlainObject(values) && (asNode === "__input__" || (asNode === START && !started))) {
     const given = Object.entries(values).filter(([name]) => name in definition.fields || !(name in graph.channels));
-    return { asNode, values: await freshStart(definition, graph, Object.fromEntries(given)) };
+    return { asNode, values: freshStart(definition, graph, await parseInput(definition, Object.fromEntries(given))) };
   }
 
   const next = nextNodes(saved);

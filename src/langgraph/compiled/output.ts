@@ -3,8 +3,10 @@
 import type { StateSnapshot } from "@langchain/langgraph";
 import { BatonError } from "../../errors.js";
 import { isPlainObject, mapValues, type Values } from "../../serialization/copy.js";
-import { toJson } from "../../serialization/json.js";
 import { Sealed, unseal } from "../../serialization/sealed.js";
+
+/** Gives a value as the server is to send it. */
+type Serve = (value: unknown) => unknown;
 
 /** The server names the graph and its assistant in a run's `configurable`. */
 export function isServed({ graph_id, assistant_id }: Values = {}): boolean {
@@ -27,29 +29,29 @@ function openedPayload(mode: unknown, payload: unknown): unknown {
 }
 
 /** A chunk is its payload, perhaps after a namespace and a mode. */
-export function shownChunk(chunk: unknown, streamMode: unknown, served: boolean): unknown {
+export function shownChunk(chunk: unknown, streamMode: unknown, serve: Serve | undefined): unknown {
   const parts = Array.isArray(chunk) && streamMode !== "values" ? chunk : undefined;
   const mode = typeof parts?.at(-2) === "string" ? parts.at(-2) : streamMode;
   const shown = parts ? parts.with(-1, openedPayload(mode, parts.at(-1))) : openedPayload(mode, chunk);
-  return served ? toJson(shown) : shown;
+  return serve ? serve(shown) : shown;
 }
 
 /** An event of `streamEvents`, which holds a node's input or its update. */
-export function shownEvent(event: { data?: Values }): unknown {
+export function shownEvent(event: { data?: Values }, serve: Serve): unknown {
   const open = (part: unknown): unknown =>
     part instanceof Sealed ? part.value : isPlainObject(part) ? mapValues(part, open) : part;
-  return { ...event, data: toJson(open(event.data)) };
+  return { ...event, data: serve(open(event.data)) };
 }
 
 /** A snapshot with each task's stored result opened, and on the server with every value in its JSON form. */
-export function shownState(snapshot: StateSnapshot): StateSnapshot {
+export function shownState(snapshot: StateSnapshot, serve: Serve): StateSnapshot {
   // The server's checkpointer puts the graph's name in every checkpoint's metadata.
   const served = snapshot.metadata !== undefined && "graph_id" in snapshot.metadata;
-  const show = served ? toJson : (value: unknown): unknown => value;
+  const show = served ? serve : (value: unknown): unknown => value;
   const tasks = snapshot.tasks.map((task) => ({
     ...task,
     ...(task.result !== undefined && { result: show(opened(task.result)) }),
-    ...(task.state && "values" in task.state && { state: shownState(task.state) }),
+    ...(task.state && "values" in task.state && { state: shownState(task.state, serve) }),
   }));
   return { ...snapshot, values: show(snapshot.values), tasks };
 }

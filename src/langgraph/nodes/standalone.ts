@@ -1,11 +1,14 @@
 // Baton's steps as nodes of a hand-written StateGraph.
 
 import { randomUUID } from "node:crypto";
+import { BaseMessage } from "@langchain/core/messages";
 import { StepError } from "../../errors.js";
-import type { Values } from "../../serialization/copy.js";
+import { mapValues, type Values } from "../../serialization/copy.js";
 import { admitValue } from "../../serialization/parse.js";
 import { hasTransform } from "../../serialization/schema.js";
+import { isConversation } from "../../state/conversation.js";
 import { findField } from "../../state/field.js";
+import type { Message } from "../../state/messages.js";
 import { joinNotes, type StepNotes } from "../../state/notes.js";
 import { findSensitiveFields, parseField } from "../../state/sensitive.js";
 import { slotNames } from "../../state/slots.js";
@@ -20,6 +23,7 @@ import type { NodeExecution, Runtime } from "../../steps/runtime.js";
 import { parseContext } from "../../steps/runtime.js";
 import { traceStep } from "../../tracing/trace-step.js";
 import { buildUpdate, Conflict } from "../annotation.js";
+import { toChatMessage } from "../chat.js";
 import { ENGINE, getTaskId, type NodeConfig, servedUser } from "../internals.js";
 import { runTask } from "../task.js";
 
@@ -44,20 +48,34 @@ async function settleAll(
   return [settled, joinNotes(allNotes)];
 }
 
-async function checkReads({ name: path, state, reads, refs }: StepDefinition, values: Values): Promise<void> {
-  for (const name of slotNames([...reads, ...refs])) {
+/** Checks what the step is given of another graph's state. A conversation there may be of LangChain's messages. */
+async function checkReads({ name: path, state, reads, refs, writes }: StepDefinition, values: Values): Promise<void> {
+  const extended = writes.filter(({ name }) => isConversation(state.fields, name));
+  for (const name of slotNames([...reads, ...refs, ...extended])) {
     const field = findField(state.fields, name);
     if (!field || values[name] === undefined) continue;
-    const { faults } = hasTransform(field.schema)
-      ? admitValue(name, values[name])
-      : await parseField(name, field, values[name]);
+    const isTalk = field.layer === "conversation";
+    const { value, faults } =
+      hasTransform(field.schema) && !isTalk
+        ? admitValue(name, values[name])
+        : await parseField(name, field, values[name]);
     if (faults)
       throw new StepError(
         "contract_violation",
         path,
         `Step "${path}" was given a value that does not fit its field. ${faults.join(" ")}`,
       );
+    if (isTalk) values[name] = value;
   }
+}
+
+/** LangChain's messages are held by a reducer that appends, so it is given only the new ones. */
+function toForeignOutput({ fields }: StateDefinition, values: Values, output: Values): Values {
+  return mapValues(output, (value, name) => {
+    const held = values[name];
+    const appends = isConversation(fields, name) && Array.isArray(held) && held.every(BaseMessage.isInstance);
+    return appends ? (value as Message[]).slice(held.length).map(toChatMessage) : value;
+  });
 }
 
 export function standaloneNode(step: StepDefinition): GraphNode {
@@ -82,7 +100,7 @@ export function standaloneNode(step: StepDefinition): GraphNode {
     const visible: Values = { decisions: [], openIssues: [], previousOutputs: [], ...values, ...settled, tenant };
     // Baton's own channels always hold this list. Any other graph's have checked nothing, and take plain values.
     const foreign = !Array.isArray(values.previousOutputs);
-    if (foreign) await checkReads(step, values);
+    if (foreign) await checkReads(step, visible);
     // Task ids come from the checkpoint's, so one is the same after a crash and differs between threads and rounds.
     const seed = getTaskId(config) || randomUUID();
     const execution: NodeExecution = {
@@ -97,7 +115,10 @@ export function standaloneNode(step: StepDefinition): GraphNode {
     const performed = await traceStep(step, execution, config, () => runStep(step, execution));
     if (foreign) {
       const notes = Object.entries({ decisions: performed.decisions, openIssues: performed.openIssues });
-      return { ...performed.output, ...Object.fromEntries(notes.filter(([, items]) => items.length > 0)) };
+      return {
+        ...toForeignOutput(state, values, performed.output),
+        ...Object.fromEntries(notes.filter(([, items]) => items.length > 0)),
+      };
     }
     const stepNotes = joinNotes([merges, performed]);
     if (!state.steps.some(({ reads }) => slotNames(reads).includes("previousOutputs"))) stepNotes.previousOutputs = [];

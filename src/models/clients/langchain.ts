@@ -50,6 +50,14 @@ function toWireIds(turn: Turn): Turn {
   return { ...turn, toolCalls: turn.toolCalls.map((call) => ({ ...call, id: toWireName(call.id) })) };
 }
 
+/** After a handoff one agent's turn follows another's. Anthropic would go on with the last, and Gemini would refuse. */
+function alternate(turns: Turn[]): Turn[] {
+  return turns.flatMap((turn, at): Turn[] => {
+    const isUnanswered = turn.role === "assistant" && (turns[at + 1]?.role ?? "assistant") === "assistant";
+    return isUnanswered ? [turn, { role: "user", content: "(The user has said nothing more. Go on.)" }] : [turn];
+  });
+}
+
 /** Signed thinking, and what the provider's own tools found. The calls are left out, since the turn holds them. */
 function readNative(message: AIMessage): Values | undefined {
   const all = listBlocks(message);
@@ -87,7 +95,8 @@ export function prepareLangChain(model: Client, request: Request, bound: CallOpt
   if (!client) {
     throw stampRetryable(new Error("It cannot call tools, which the step needs. Choose one that can."), false);
   }
-  const turns = dropForeign(provider === ANTHROPIC ? request.messages.map(toWireIds) : request.messages, provider);
+  const ordered = provider === ANTHROPIC || provider === GEMINI ? alternate(request.messages) : request.messages;
+  const turns = dropForeign(provider === ANTHROPIC ? ordered.map(toWireIds) : ordered, provider);
   return {
     provider,
     client,

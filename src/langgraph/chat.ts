@@ -1,0 +1,62 @@
+// A conversation as LangGraph's chat clients know one: messages with a type and an id, and a thread that each input adds to.
+import type { CheckpointTuple } from "@langchain/langgraph";
+import { fingerprint } from "../serialization/codec.js";
+import { isMessage, isPlainObject, mapValues, type Values } from "../serialization/copy.js";
+import { unseal } from "../serialization/sealed.js";
+import { dropKnown, isConversation } from "../state/conversation.js";
+import type { Fields } from "../state/field.js";
+import type { Message } from "../state/messages.js";
+import { slotNames } from "../state/slots.js";
+import type { WorkflowDefinition } from "../workflow/definition.js";
+import { parseInput } from "./invoke.js";
+
+const TYPES = { user: "human", assistant: "ai", tool: "tool" } as const;
+
+/** The keys of a LangChain message, beside Baton's own. */
+export function toChatMessage(message: Message): Values {
+  const { role, step, toolCalls, toolCallId } = message;
+  return {
+    ...message,
+    type: TYPES[role],
+    ...(step !== undefined && { response_metadata: { step } }),
+    ...(toolCalls && { tool_calls: toolCalls }),
+    ...(toolCallId !== undefined && { tool_call_id: toolCallId }),
+  };
+}
+
+/** JSON in which each conversation, at any depth, is as a chat client reads it. A message's place serves as its id. */
+export function showConversations(fields: Fields, json: unknown, key = ""): unknown {
+  if (isPlainObject(json)) return mapValues(json, (part, name) => showConversations(fields, part, name));
+  if (!Array.isArray(json)) return json;
+  if (!isConversation(fields, key) || !json.every(isMessage))
+    return json.map((part) => showConversations(fields, part));
+  return (json as unknown as Message[]).map((message, at) => ({ ...toChatMessage(message), id: `${key}-${at}` }));
+}
+
+/**
+ * A chat client sends only the new messages, as a new input. Gives the whole input: the thread's facts, and its
+ * conversation with those messages added. Gives nothing if a fact has changed, since the talk may be someone else's.
+ */
+export async function continueConversation(
+  definition: WorkflowDefinition,
+  loadThread: () => Promise<CheckpointTuple | undefined> | undefined,
+  raw: unknown,
+): Promise<Values | undefined> {
+  const { shape, fields } = definition;
+  if (!isPlainObject(raw)) return undefined;
+  const talks = Object.keys(raw).filter((name) => isConversation(fields, name));
+  const saved = talks.length > 0 ? await loadThread() : undefined;
+  if (!saved) return undefined;
+  const held = mapValues(saved.checkpoint.channel_values, (stored) => unseal(stored).value);
+  const facts = slotNames(shape.input).filter((name) => fields[name]?.layer === "fact");
+  const carried = facts.filter((name) => !Object.hasOwn(raw, name) && held[name] !== undefined);
+  const slots = shape.input.filter(({ name }) => !carried.includes(name));
+  const input = await parseInput({ ...definition, shape: { ...shape, input: slots } }, raw);
+  for (const name of carried) input[name] = held[name];
+  if (facts.some((name) => fingerprint(input[name]) !== fingerprint(held[name]))) return undefined;
+  for (const name of talks) {
+    const earlier = (held[name] ?? []) as Message[];
+    input[name] = [...earlier, ...dropKnown(earlier, (input[name] ?? []) as Message[])];
+  }
+  return input;
+}
