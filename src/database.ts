@@ -144,6 +144,13 @@ function recordCalls(records: RunRepository): RunRecords {
   };
 }
 
+/** A call that `close` stops still gives its run, so the database stays open until it has. */
+function keepOpenFor<T>({ calls }: Connection, call: () => Promise<T>): Promise<T> {
+  const ended = call().finally(() => calls?.delete(ended));
+  calls?.add(ended);
+  return ended;
+}
+
 function createTenant(connection: Connection, id: string): Tenant {
   const all = new RunRepository(connection, id);
   return {
@@ -157,7 +164,8 @@ function createTenant(connection: Connection, id: string): Tenant {
       checkOptions("runs", settings, OPTIONS.runs);
       const records = new RunRepository(connection, id, workflow.name);
       const runner = new Runner(records, definition, settings);
-      const view = async (running: Promise<RunRecord>): Promise<Run> => copy(await records.view(await running));
+      const view = (running: Promise<RunRecord>): Promise<Run> =>
+        keepOpenFor(connection, async () => copy(await records.view(await running)));
       const answer = async (
         id: string,
         question: string,
@@ -205,6 +213,7 @@ export async function openDatabase(address: string, options?: DatabaseOptions): 
     store: new RunStore(driver, now && (() => readClock(now))),
     leases: new LeaseKeeper(driver),
     closing: false,
+    calls: new Set(),
   };
   const workers = new Set<Worker>();
   let closed: Promise<void> | undefined;
@@ -213,7 +222,11 @@ export async function openDatabase(address: string, options?: DatabaseOptions): 
     connection.closing = true;
     const active = [...connection.leases.active.values()];
     for (const { writer } of active) writer.halt();
-    await Promise.allSettled([...active.map(({ ended }) => ended), ...Array.from(workers, (each) => each.stop())]);
+    await Promise.allSettled([
+      ...(connection.calls ?? []),
+      ...active.map(({ ended }) => ended),
+      ...Array.from(workers, (each) => each.stop()),
+    ]);
     await driver.close();
   }
 

@@ -23,6 +23,8 @@ export interface Connection {
   store: RunStore<RunState>;
   leases: LeaseKeeper;
   closing: boolean;
+  /** The calls that `close` must wait for. */
+  calls?: Set<Promise<unknown>>;
 }
 
 export interface ListOptions {

@@ -83,7 +83,10 @@ export class RunWriter {
 
   /** Removes the progress and open waits of a step that has ended. */
   clearStep(path: string): void {
-    this.#batch.cleared.push(path);
+    const batch = this.#batch;
+    batch.cleared.push(path);
+    batch.progress = batch.progress.filter(({ step }) => step !== path);
+    for (const [id, { step }] of batch.waits) if (step === path) batch.waits.delete(id);
   }
 
   /** Resolves once all that was added is on disk. It waits a turn, for the checkpoint that follows a step's writes. */

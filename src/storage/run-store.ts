@@ -47,7 +47,7 @@ export interface Commit<State> extends Rows {
   running: string[];
   waits: Map<string, NewWait>;
   progress: ProgressRow[];
-  /** The steps whose progress and open waits go. */
+  /** The steps whose progress and open waits go, before any of these are added. */
   cleared: string[];
   /** Ends the ownership. */
   release?: Release<State>;
@@ -244,12 +244,12 @@ export class RunStore<State> {
         return raw?.lastCommit === commit ? yield* this.#withState(raw) : undefined;
       }
       yield* saveRows(held.thread, rows);
-      yield* saveWaits(held, [...rows.waits.values()]);
-      yield* saveProgress(held.thread, rows.progress);
       if (rows.cleared.length > 0) {
         yield* deleteProgress(this.driver, held.thread, rows.cleared);
         yield* closeWaits(this.driver, held.thread, rows.cleared);
       }
+      yield* saveWaits(held, [...rows.waits.values()]);
+      yield* saveProgress(held.thread, rows.progress);
       if (release) return yield* this.#release(held, entries, release, commit);
       yield* saveAudit(held.thread, audit);
       return next;

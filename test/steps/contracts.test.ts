@@ -32,7 +32,10 @@ describe("what a step receives", () => {
       },
     });
     await runOf([scorer(() => ({ score: 1 })), look]);
-    expect(seen).toStrictEqual([{ id: "A-1", rank: 3, tenant: "acme" }, ["signal", "idempotencyKey", "context"]]);
+    expect(seen).toStrictEqual([
+      { id: "A-1", rank: 3, tenant: "acme" },
+      ["signal", "idempotencyKey", "context", "runId", "step"],
+    ]);
   });
 
   test("gives no way to the graph's state", async () => {
