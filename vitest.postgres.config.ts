@@ -7,6 +7,7 @@ export default defineConfig({
     ...base.test,
     include: [
       "test/postgres/**/*.test.ts",
+      "test/server/api.test.ts",
       "test/agents/approval.test.ts",
       "test/runs/effects.test.ts",
       "test/storage/migrations/*.test.ts",

@@ -1,17 +1,9 @@
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
-import { chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
 import { fact, handoff, output, parallel } from "../../src/index.js";
 import { renderReport } from "../../src/insight/report/report.js";
+import { lacksBrowser, launchBrowser } from "../support/browser.js";
 import { prose, range, scripted, started, stateOf, toolOf } from "./workflows.js";
-
-const NAMES = ["chromium", "chromium-browser", "google-chrome"];
-const onPath = (process.env.PATH ?? "").split(delimiter).flatMap((dir) => NAMES.map((name) => join(dir, name)));
-const executablePath = process.env.CHROMIUM_PATH ?? onPath.find(existsSync);
-const skipped = !executablePath && !process.env.CI;
-if (skipped) console.warn("Skipping the report's browser tests: install Chromium, or set CHROMIUM_PATH.");
 
 const SSN = "078-05-1120";
 
@@ -71,12 +63,10 @@ it("shows a huge value once, cut, with the command that prints it whole", async 
   expect(page).toContain("of 30,000,006 characters. <code>baton audit R-1 --tenant acme --json</code>");
 });
 
-describe.skipIf(skipped)("in a browser", () => {
-  let browser: Awaited<ReturnType<typeof chromium.launch>>;
+describe.skipIf(lacksBrowser)("in a browser", () => {
+  let browser: Awaited<ReturnType<typeof launchBrowser>>;
   beforeAll(async () => {
-    if (!executablePath) throw new Error("These tests need Chromium: install it, or set CHROMIUM_PATH.");
-    const args = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
-    browser = await chromium.launch({ executablePath, args });
+    browser = await launchBrowser();
   });
   afterAll(() => browser?.close());
 

@@ -130,6 +130,9 @@ export const API_ROUTES: readonly ApiRoute[] = [
     async (call, id, options) => (await openRunsOf(call, id)).rerun(id, options),
   ),
   post("/runs/:id/cancel", forOperators("Stop a run for good"), {}, ({ records }, id) => records.cancel(id)),
+  post("/runs/:id/rollback", forOperators("Undo a run's steps, the latest first"), {}, async (call, id, options) =>
+    (await openRunsOf(call, id)).rollback(id, options),
+  ),
   get("/openapi.json", { who: "user", summary: "Get this document", gives: "Document" }, ({ server }) =>
     buildOpenApi(server, API_ROUTES),
   ),

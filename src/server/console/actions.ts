@@ -142,7 +142,7 @@ export async function showSend(call: Call): Promise<Response> {
 }
 
 /** A run that is busy has been set going by the first of two clicks, and its page shows that. */
-async function goOn(call: Call, action: "resume"): Promise<Response> {
+async function goOn(call: Call, action: "resume" | "rollback"): Promise<Response> {
   const id = getParam(call, "id");
   const runs = await openRunsOf(call, id);
   await begin((options) => runs[action](id, options)).catch((error: unknown) => {
@@ -152,6 +152,7 @@ async function goOn(call: Call, action: "resume"): Promise<Response> {
 }
 
 export const resumeRun = (call: Call): Promise<Response> => goOn(call, "resume");
+export const rollBackRun = (call: Call): Promise<Response> => goOn(call, "rollback");
 
 export async function cancelRun(call: Call): Promise<Response> {
   return redirectToRun(call, (await call.records.cancel(getParam(call, "id"))).id);
@@ -170,4 +171,10 @@ export const askToCancel = (call: Call): Promise<Response> =>
     call,
     "Cancel",
     "The run stops for good, and its open questions are withdrawn. What its steps have done is not undone.",
+  );
+export const askToRollBack = (call: Call): Promise<Response> =>
+  askFirst(
+    call,
+    "Roll back",
+    "Each step that has an undo is undone, the latest first. The run then ends, and cannot be resumed.",
   );

@@ -1,6 +1,15 @@
 // The table of the console's routes. A page with a form takes that form's post at its own address.
 import type { Call, Route } from "../route.js";
-import { askToCancel, cancelRun, resumeRun, showRerun, showSend, showStart } from "./actions.js";
+import {
+  askToCancel,
+  askToRollBack,
+  cancelRun,
+  resumeRun,
+  rollBackRun,
+  showRerun,
+  showSend,
+  showStart,
+} from "./actions.js";
 import { sendAsset } from "./assets.js";
 import { showInbox } from "./inbox.js";
 import { sendShownFile, showQuestion } from "./question.js";
@@ -29,6 +38,7 @@ export const CONSOLE_ROUTES: readonly Route[] = [
   ...page("/runs/:id/rerun", "operator", showRerun, showRerun),
   ...page("/runs/:id/events/:name", "operator", showSend, showSend),
   ...page("/runs/:id/cancel", "operator", askToCancel, cancelRun),
+  ...page("/runs/:id/rollback", "operator", askToRollBack, rollBackRun),
   ...page("/workflows", "operator", showWorkflows),
   ...page("/workflows/:name", "operator", showWorkflow),
   ...page("/workflows/:name/start", "operator", showStart, showStart),

@@ -80,6 +80,7 @@ function renderActions(call: Call, { id, workflow, status, waiting }: Run, isOwn
     events.map((name) => link(`Send ${name}`, "", "events", name)),
     !isOwned && link("Rerun", "", "rerun"),
     cancel,
+    !isOwned && status !== "rolled_back" && link("Roll back", "danger", "rollback"),
   ];
 }
 
