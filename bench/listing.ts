@@ -2,9 +2,9 @@
 import { copyFileSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import Sqlite from "better-sqlite3";
 import { z } from "zod";
 import { defineState, fact, openDatabase, workflow } from "../src/index.js";
+import { multiplyRuns } from "./multiply.js";
 import { check, upTo } from "./workloads.js";
 
 const RUNS = 1000;
@@ -21,29 +21,6 @@ const route = state.branch("route", {
   },
 });
 const approval = workflow({ name: "approval", state, input: ["amount"], result: ["ok"], flow: [route] });
-
-/** Copies every row of every run under new numbers and ids, which is far quicker than running them all. */
-function multiply(file: string): void {
-  const db = new Sqlite(file);
-  db.transaction(() => {
-    for (const table of ["threads", "runs", "values", "checkpoints", "writes", "audit"].map(
-      (name) => `baton_${name}`,
-    )) {
-      const columns = (db.pragma(`table_info(${table})`) as { name: string }[])
-        .map(({ name }) => name)
-        .filter((name) => name !== "position");
-      const id = { baton_threads: "name", baton_runs: "id" }[table];
-      const values = columns.map((name) =>
-        name === "thread" ? `thread + @copy * ${RUNS}` : name === id ? `${name} || '-' || @copy` : name,
-      );
-      const copy = db.prepare(
-        `INSERT INTO ${table} (${columns}) SELECT ${values} FROM ${table} WHERE thread <= ${RUNS}`,
-      );
-      for (const at of upTo(COPIES)) copy.run({ copy: at + 1 });
-    }
-  })();
-  db.close();
-}
 
 async function timed<T>(times: number[], call: () => Promise<T>): Promise<T> {
   const began = performance.now();
@@ -66,7 +43,7 @@ export async function measureListing(): Promise<Timings[]> {
     for (const amount of upTo(RUNS)) await first.tenant("bench").runs(approval).start({ amount });
     await first.close();
     copyFileSync(few, many);
-    multiply(many);
+    await multiplyRuns(many, COPIES);
 
     const sides = await Promise.all(
       [few, many].map(async (file) => ({ db: await openDatabase(file), list: [], answer: [] })),

@@ -10,7 +10,7 @@ function run(/** @type {string} */ command, /** @type {string[]} */ args, /** @t
 }
 
 const wanted = process.argv.slice(2);
-const local = wanted.filter((name) => name !== "postgres");
+const local = wanted.filter((name) => name !== "postgres" && name !== "timers");
 
 run(process.execPath, ["scripts/setup.mjs"]);
 if (wanted.length === 0 || local.length > 0) {
@@ -18,4 +18,5 @@ if (wanted.length === 0 || local.length > 0) {
     run("npm ci --ignore-scripts", [], { cwd: "bench", shell: true, stdio: ["ignore", 2, 2] });
   run(process.execPath, ["--import=./test/support/loopback-only.mjs", "--import=tsx", "bench/compare.ts", ...local]);
 }
+if (wanted.length === 0 || wanted.includes("timers")) run(process.execPath, ["--import=tsx", "bench/timers.ts"]);
 if (wanted.length === 0 || wanted.includes("postgres")) run(process.execPath, ["scripts/bench-postgres.mjs"]);

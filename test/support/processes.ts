@@ -8,16 +8,16 @@ import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { root } from "./files.js";
 
 /**
- * Starts real processes that serve test/runs/fixtures/process.ts. It is bundled once for the calling test file,
+ * Starts real processes that serve `entry`, a file named process.ts. It is bundled once for the calling test file,
  * since loading it module by module takes several times as long.
  */
-export function processes() {
+export function processes(entry = "test/runs/fixtures/process.ts") {
   const dir = mkdtempSync(join(tmpdir(), "baton-process-"));
   const program = join(dir, "bundle", "process.mjs");
   beforeAll(async () => {
     symlinkSync(join(root, "node_modules"), join(dir, "node_modules"), "junction");
     await build({
-      entryPoints: [join(root, "test/runs/fixtures/process.ts")],
+      entryPoints: [join(root, entry)],
       outdir: dirname(program),
       outExtension: { ".js": ".mjs" },
       splitting: true,
