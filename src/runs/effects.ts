@@ -1,6 +1,6 @@
 // Work that a rerun must not do again unasked. It may reuse such work or go on with it, and start it afresh only by `from`.
 import type { AuditEntry } from "../audit/entries.js";
-import { BatonError } from "../errors.js";
+import { BatonError, StepError } from "../errors.js";
 import { slotNames } from "../state/slots.js";
 import { findWriters, listNodes, nameInPath, type Shape, type StepShape } from "../workflow/shape.js";
 import type { SavedLoop } from "./saved-loops.js";
@@ -34,6 +34,9 @@ export function listEffects(runId: string, audit: AuditEntry[], loops: SavedLoop
 export function isForced({ step }: { step: string }, forced: string[]): boolean {
   return forced.includes(step) || forced.includes(nameInPath(step));
 }
+
+/** Stops a rerun short of a repeat. It is a refusal, so it never rolls back the work that the rerun shares. */
+export class RepeatRefused extends StepError {}
 
 export function describeRepeat({ runId, step, tool }: Effect): string {
   const done = tool === undefined ? "had an effect that was not undone" : `ran an approved call of ${tool}`;

@@ -15,6 +15,7 @@ import type { Driver } from "../storage/driver.js";
 import { loadWaits } from "../storage/waits/wait-rows.js";
 import { quoted } from "../text/wording.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
+import { RepeatRefused } from "./effects.js";
 import { type Listener, RunRecorder } from "./recorder.js";
 import { loadReuse } from "./reuse.js";
 import { rollBack } from "./rollback/rollback.js";
@@ -94,7 +95,8 @@ export async function executeRun(
     secrets.learn(definition.sensitive, [checkpointer.values]);
     const message = secrets.all.redact(words, LONG);
     if (!(error instanceof StepError)) recorder.note({ kind: "error", step, code, message });
-    if (definition.onFailure !== "rollback") return release("failed", { error: { code, step, message } });
+    if (definition.onFailure !== "rollback" || error instanceof RepeatRefused)
+      return release("failed", { error: { code, step, message } });
     // The failure and the start of the rollback are stored together, so no crash can come between them.
     recorder.note({ kind: "rollback" });
     return release("running", { rollback: { cause: { code, step, message } } });

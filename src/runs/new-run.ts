@@ -14,6 +14,7 @@ import { describeType, didYouMean } from "../text/wording.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import { listNodes, nameInPath, type Shape, type StepShape } from "../workflow/shape.js";
 import { isForced, listEffects, refuseKnownRepeat } from "./effects.js";
+import { loadStanding } from "./rollback/reruns.js";
 import type { RunRecord, RunState } from "./run.js";
 import { selectLoops } from "./saved-loops.js";
 
@@ -118,9 +119,8 @@ export async function prepareRerun(
   );
   const changed = listSteps(shape.flow).filter(({ name, version }) => versions.get(name) !== version);
   const loops = await driver.read(() => selectLoops(driver, earlier.thread));
-  const effects = listEffects(earlier.id, entries, loops, earlier.state.effects).filter(
-    (each) => !isForced(each, forced),
-  );
+  const { undone, ...standing } = await loadStanding(driver, earlier, entries, earlier.state, definition);
+  const effects = listEffects(earlier.id, entries, loops, standing.effects).filter((each) => !isForced(each, forced));
   const differs = (name: string): boolean => fingerprint(start.input[name]) !== fingerprint(beginning.input[name]);
   if (effects.length > 0) refuseKnownRepeat(effects, shape, changed, slotNames(shape.input).filter(differs));
   const salt = randomUUID();
@@ -131,7 +131,7 @@ export async function prepareRerun(
   const rerun = { id: earlier.id, thread: earlier.thread, forced };
   return {
     ...beginning,
-    state: { ...beginning.state, seed: earlier.state.seed, salts: [...salts], rerun, effects },
+    state: { ...beginning.state, seed: earlier.state.seed, salts: [...salts], rerun, effects, undone },
     entry: { ...beginning.entry, rerunOf: earlier.id },
   };
 }

@@ -2,7 +2,7 @@
 
 import type { Entry } from "../audit/entries.js";
 import type { History } from "../audit/history.js";
-import { errorMessage, StepError } from "../errors.js";
+import { errorMessage } from "../errors.js";
 import { outsideGraph } from "../langgraph/internals.js";
 import { fingerprint } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
@@ -14,7 +14,7 @@ import type { UndoEntry } from "../steps/undo.js";
 import { loadProgress } from "../storage/progress-rows.js";
 import type { Waits } from "../waits/wait.js";
 import { qualifyName } from "../workflow/paths.js";
-import { describeRepeat } from "./effects.js";
+import { describeRepeat, RepeatRefused } from "./effects.js";
 import { type Reuse, STEM_LENGTH } from "./reuse.js";
 import type { StepStart } from "./rollback/undoables.js";
 import type { RunEvent } from "./run.js";
@@ -160,7 +160,8 @@ export class RunRecorder implements Recorder {
     const records = this.#reuse.findProgress(key);
     for (const record of records ?? []) progress.add(record);
     const repeated = !records && this.#reuse.findRepeat(path, key);
-    if (repeated) throw recordError({ recorder: this }, new StepError("step_failed", path, describeRepeat(repeated)));
+    if (repeated)
+      throw recordError({ recorder: this }, new RepeatRefused("step_failed", path, describeRepeat(repeated)));
   }
 
   keyFor(path: string, given: object): string {

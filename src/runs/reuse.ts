@@ -7,6 +7,7 @@ import type { StepEntry } from "../steps/recorder.js";
 import type { Driver } from "../storage/driver.js";
 import { qualifyName } from "../workflow/paths.js";
 import { type Effect, isForced, listEffects } from "./effects.js";
+import { dropUndone, loadStanding } from "./rollback/reruns.js";
 import type { RunRecord } from "./run.js";
 import { type SavedLoop, selectLoops } from "./saved-loops.js";
 
@@ -38,7 +39,7 @@ export class Reuse {
   readonly #unfinished: Shelves<string> = new Map();
   /** Those of work that did, which serve only a step whose body has been swapped since. */
   readonly #finished: Shelves<string> = new Map();
-  readonly #spent = new Set<string>();
+  readonly #spent: Set<string>;
   /** This run's keys, by stem and path. */
   readonly #kept = new Map<string, string>();
   readonly #missed = new Set<string>();
@@ -51,7 +52,15 @@ export class Reuse {
   readonly #names = new Set<string>();
 
   /** `own` is the rerun's audit so far, which says what it has taken already. */
-  constructor(earlier: AuditEntry[], own: AuditEntry[], forced: string[], loops: SavedLoop[], effects: Effect[]) {
+  constructor(
+    earlier: AuditEntry[],
+    own: AuditEntry[],
+    forced: string[],
+    loops: SavedLoop[],
+    effects: Effect[],
+    undone: string[],
+  ) {
+    this.#spent = new Set(undone);
     this.#forced = forced;
     const taken = new Set<unknown>(own.map((entry) => entry.kind === "step" && entry.reusedFrom));
     for (const entry of own) {
@@ -79,6 +88,11 @@ export class Reuse {
     for (const effect of effects.filter((each) => !isForced(each, forced))) {
       this.#names.add(qualifyName(effect.step));
       this.#effects.set(effect.step, effect).set(effect.key ?? effect.step, effect);
+      // The audit lacks the key of a step that was cut short, or that only a run before the earlier one reached.
+      const { key, step, tool } = effect;
+      if (!key || tool !== undefined || this.#spent.has(key)) continue;
+      this.#spent.add(key);
+      if (!taken.has(key)) shelve(this.#unfinished, key.slice(0, STEM_LENGTH), step, key);
     }
   }
 
@@ -122,14 +136,20 @@ export class Reuse {
 }
 
 /** Gives nothing unless the run is a rerun. */
-export async function loadReuse(
-  driver: Driver,
-  { thread, seq, state: { rerun, effects } }: RunRecord,
-): Promise<Reuse | undefined> {
+export async function loadReuse(driver: Driver, { thread, seq, state }: RunRecord): Promise<Reuse | undefined> {
+  const { rerun } = state;
   if (!rerun) return undefined;
   const own = seq > 1 ? await loadAudit(driver, thread, false) : [];
   // Progress goes as its step ends, so the audit is read after it.
   const loops = await driver.read(() => selectLoops(driver, rerun.thread));
   const earlier = await loadAudit(driver, rerun.thread, true);
-  return new Reuse(earlier, own, rerun.forced, loops, listEffects(rerun.id, earlier, loops, effects));
+  const { audit, effects, undone } = await loadStanding(driver, rerun, earlier, state);
+  return new Reuse(
+    audit,
+    dropUndone(own, undone),
+    rerun.forced,
+    loops,
+    listEffects(rerun.id, earlier, loops, effects),
+    undone,
+  );
 }

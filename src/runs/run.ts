@@ -104,6 +104,8 @@ export interface RunState {
   summary?: Summary;
   result?: Values;
   error?: Run["error"];
+  /** The keys that the runs before this one have undone. They stay spent when those runs are erased. */
+  undone?: string[];
   /** Set for good once a rollback has begun. `cause` is the error that the run had then. */
   rollback?: { cause?: Run["error"] };
 }

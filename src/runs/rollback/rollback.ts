@@ -6,6 +6,7 @@ import type { StepDefinition } from "../../steps/contract.js";
 import { RunAborted, type Runtime, recordError } from "../../steps/runtime.js";
 import { deriveUndoKey, toUndoStep } from "../../steps/undo.js";
 import type { Driver } from "../../storage/driver.js";
+import { saveUndoneKey } from "../../storage/undone-keys.js";
 import { findDefinition, findStep, type WorkflowDefinition } from "../../workflow/definition.js";
 import type { RunRecorder } from "../recorder.js";
 import type { RunRecord, RunState, RunStatus } from "../run.js";
@@ -27,7 +28,12 @@ export async function checkRollback(driver: Driver, record: RunRecord, definitio
   throw new BatonError("workflow_changed", `The run "${record.id}" ${fault}: ${obstacle.message}`);
 }
 
-async function runUndo(undoable: Undoable, definition: WorkflowDefinition, runtime: RollbackRuntime): Promise<void> {
+async function runUndo(
+  undoable: Undoable,
+  definition: WorkflowDefinition,
+  runtime: RollbackRuntime,
+  saveKey: (key: string) => Promise<void>,
+): Promise<void> {
   const { path, given, output } = undoable;
   const { recorder } = runtime;
   const step = findStep(definition, path) as StepDefinition;
@@ -42,6 +48,7 @@ async function runUndo(undoable: Undoable, definition: WorkflowDefinition, runti
   try {
     const { error, metadata } = await runAttempts(undo, undo.body, execution, given);
     if (error) throw error;
+    await saveKey(undoes);
     await recorder.undone({
       ...{ kind: "undo", step: path, undoes, idempotencyKey: deriveUndoKey(undoes), input: describeInputs(given) },
       ...(output && { output }),
@@ -60,12 +67,13 @@ export async function rollBack(
   definition: WorkflowDefinition,
   runtime: RollbackRuntime,
 ): Promise<[RunStatus, Partial<RunState>]> {
+  const saveKey = (key: string): Promise<void> => saveUndoneKey(driver, record.thread, record.state.seed, key);
   try {
     const undoables = await loadUndoables(driver, record, definition);
     // A rollback that a failure began has had no call to refuse.
     const obstacle = await findUndoObstacle(undoables, definition);
     if (obstacle) throw recordError(runtime, new StepError("undo_failed", obstacle.step, `Step ${obstacle.message}`));
-    for (const undoable of undoables) await runUndo(undoable, definition, runtime);
+    for (const undoable of undoables) await runUndo(undoable, definition, runtime, saveKey);
   } catch (error) {
     if (error instanceof RunAborted) return ["queued", {}];
     if (!(error instanceof StepError)) throw error;

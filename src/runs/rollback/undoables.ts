@@ -7,8 +7,8 @@ import type { ErrorEntry, StepEntry } from "../../steps/recorder.js";
 import type { Driver } from "../../storage/driver.js";
 import { selectProgress } from "../../storage/progress-rows.js";
 import { findStep, type WorkflowDefinition } from "../../workflow/definition.js";
-import { findNode } from "../../workflow/paths.js";
-import type { Shape, StepShape } from "../../workflow/shape.js";
+import { qualifyName } from "../../workflow/paths.js";
+import { listQualifiedSteps, type Shape, type StepShape } from "../../workflow/shape.js";
 import type { RunRecord } from "../run.js";
 
 /** The saved progress of a step with an undo. It is on disk before the step's body runs. */
@@ -32,13 +32,13 @@ export interface Undoable {
   shape: Shape;
 }
 
-export function isStepStart(record: unknown): record is StepStart {
-  return (record as StepStart).type === "undoable";
-}
+type Starts = [path: string, start: StepStart][];
+
+const stepsByName = new WeakMap<Shape, Map<string, StepShape>>();
 
 export function findStepShape(shape: Shape, path: string): StepShape | undefined {
-  const node = findNode(shape, path);
-  return node?.type === "step" ? node : undefined;
+  if (!stepsByName.has(shape)) stepsByName.set(shape, new Map(listQualifiedSteps(shape.flow)));
+  return stepsByName.get(shape)?.get(qualifyName(path));
 }
 
 function readGiven({ input = {}, refs = {} }: StepEntry | ErrorEntry): StepInputs {
@@ -50,8 +50,8 @@ function readGiven({ input = {}, refs = {} }: StepEntry | ErrorEntry): StepInput
 const hasBegun = ({ attempt, code }: ErrorEntry): boolean =>
   attempt !== undefined && code !== "over_budget" && code !== "undo_failed";
 
-/** In the order in which they ended. `starts` are by path. */
-function foldUndoables(audit: AuditEntry[], starts: [string, StepStart][]): Undoable[] {
+/** In the order in which they ended. */
+function foldUndoables(audit: AuditEntry[], starts: Starts): Undoable[] {
   // A step that is tried again under its key is the same work. Under another key, after a deploy, it is more work.
   const undoables = new Map<string, Undoable>();
   const add = (undoable: Undoable): void => {
@@ -76,18 +76,26 @@ function foldUndoables(audit: AuditEntry[], starts: [string, StepStart][]): Undo
   return [...undoables.values()];
 }
 
+export async function loadStarts(driver: Driver, thread: number): Promise<Starts> {
+  const progress = (await driver.read(() => selectProgress(driver, thread))) as Map<string, StepStart[]>;
+  return [...progress].flatMap(([path, records]) =>
+    records.filter(({ type }) => type === "undoable").map((start): Starts[number] => [path, start]),
+  );
+}
+
 /** In the order in which to undo them. A step counts if it had an undo when it ran, or has one now. */
+export function listUndoables(audit: AuditEntry[], starts: Starts, definition?: WorkflowDefinition): Undoable[] {
+  const undoables = foldUndoables(audit, starts)
+    .filter(({ path, shape }) => findStepShape(shape, path)?.undo || (definition && findStep(definition, path)?.undo))
+    .reverse();
+  return [...undoables.filter(({ output }) => !output), ...undoables.filter(({ output }) => output)];
+}
+
 export async function loadUndoables(
   driver: Driver,
   { thread }: RunRecord,
   definition: WorkflowDefinition,
 ): Promise<Undoable[]> {
-  const progress = await driver.read(() => selectProgress(driver, thread));
-  const starts = [...progress].flatMap(([path, records]) =>
-    records.filter(isStepStart).map((start): [string, StepStart] => [path, start]),
-  );
-  const undoables = foldUndoables(await loadAudit(driver, thread, true), starts)
-    .filter(({ path, shape }) => findStepShape(shape, path)?.undo || findStep(definition, path)?.undo)
-    .reverse();
-  return [...undoables.filter(({ output }) => !output), ...undoables.filter(({ output }) => output)];
+  const starts = await loadStarts(driver, thread);
+  return listUndoables(await loadAudit(driver, thread, true), starts, definition);
 }
