@@ -30,6 +30,7 @@ import { TenantCheckpointer } from "./storage/checkpointer/tenant-checkpointer.j
 import type { Rekeyed } from "./storage/encryption/rekey.js";
 import { openDriver, rekeyDatabase } from "./storage/open.js";
 import { RunStore } from "./storage/run-store.js";
+import { CALLBACKS } from "./tracing/option.js";
 import type { WorkOptions } from "./worker/options.js";
 import { startWorker, type Worker } from "./worker/worker.js";
 import type { AnyWorkflow } from "./workflow/definition.js";
@@ -113,7 +114,7 @@ const OPTIONS = {
     now: FUNCTION,
     keys: z.array(z.string()).min(1).describe("a list of one or more keys, the current one first"),
   },
-  runs: { model: MODEL, context: ANY },
+  runs: { model: MODEL, context: ANY, callbacks: CALLBACKS },
   start: { id: ANY, ...CALL },
   answer: { by: ANY, brief: FLAG, ...CALL },
   send: { key: SHORT_TEXT, subject: SHORT_TEXT, by: ANY, ...CALL },

@@ -6,10 +6,11 @@ import { listFieldRecords } from "../audit/field-records.js";
 import { BatonError } from "../errors.js";
 import type { Model } from "../models/choose.js";
 import type { Values } from "../serialization/copy.js";
+import type { SensitiveFields } from "../state/sensitive.js";
 import type { TokenListener } from "../steps/speech.js";
 import type { Transition } from "../storage/run-store.js";
 import { type TracedRun, traceRun } from "../tracing/trace-run.js";
-import { parseContexts, type WorkflowDefinition } from "../workflow/definition.js";
+import { listDefinitions, parseContexts, type WorkflowDefinition } from "../workflow/definition.js";
 import type { ExecuteOptions } from "./execute-run.js";
 import { executeRun } from "./execute-run.js";
 import type { Listener } from "./recorder.js";
@@ -49,7 +50,9 @@ export interface RunSetup extends RunSettings {
 function describeForTrace({ records, definition, callbacks }: RunSetup, { id, tenant, thread }: RunRecord): TracedRun {
   const { driver } = records.connection.store;
   const loadRecords = async (): Promise<Values[]> => (await loadAudit(driver, thread, true)).flatMap(listFieldRecords);
-  return { workflow: definition.shape.name, id, tenant, callbacks, sensitive: definition.sensitive, loadRecords };
+  const listSensitive = (): SensitiveFields =>
+    new Map(listDefinitions(definition).flatMap(({ sensitive }) => [...sensitive]));
+  return { workflow: definition.shape.name, id, tenant, callbacks, listSensitive, loadRecords };
 }
 
 async function executeOwned(

@@ -42,6 +42,6 @@ export function withoutConfig<T>(work: () => T): T {
 export function withListenersOnly<T>(work: () => T): T {
   const callbacks = getTraceScope()?.callbacks;
   return withoutConfig(() =>
-    callbacks ? AsyncLocalStorageProviderSingleton.runWithConfig({ callbacks }, work, true) : work(),
+    callbacks ? AsyncLocalStorageProviderSingleton.runWithConfig({ callbacks }, work) : work(),
   );
 }

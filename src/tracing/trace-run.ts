@@ -15,7 +15,8 @@ export interface TracedRun {
   id: string;
   tenant: string;
   callbacks?: Callbacks | undefined;
-  sensitive: SensitiveFields;
+  /** Those of the workflows that it calls too. */
+  listSensitive(): SensitiveFields;
   /** The records of fields that the run has stored so far. */
   loadRecords(): Promise<Values[]>;
 }
@@ -35,12 +36,13 @@ async function reportRun<T extends Outcome>(
   context: Context | undefined,
   work: () => Promise<T>,
 ): Promise<T> {
-  const { workflow, id, tenant, sensitive } = run;
+  const { workflow, id, tenant } = run;
   // This adds the listeners that the environment asks for, such as LangSmith's.
   const listeners = withoutConfig(() => CallbackManager.configure(run.callbacks));
   if (!listeners?.handlers.length) return inTraceScope(context && { context }, work);
 
   const secrets = new RunSecrets();
+  const sensitive = run.listSensitive();
   const hasSensitiveFields = sensitive.size > 0;
   if (hasSensitiveFields) secrets.learn(sensitive, await run.loadRecords());
   listeners.addMetadata({ thread_id: id, tenant });

@@ -50,8 +50,7 @@ async function reportStep(
   enter: (callbacks: CallbackManager) => Promise<StepResult>,
 ): Promise<StepResult> {
   const { sensitive, path, read } = execution;
-  const { secrets } = run;
-  const isMasked = run.hasSensitiveFields || sensitive.size > 0;
+  const { secrets, hasSensitiveFields: isMasked } = run;
   const touches = (slots: Slot[]): boolean => slotNames(slots).some((name) => sensitive.has(name));
   // A value that is yet to be written cannot be looked for, and one that is read can be reworded.
   const writesSecret = touches(step.writes);

@@ -9,6 +9,7 @@ import {
   CompiledStateGraph,
   END,
   isCommand,
+  isGraphInterrupt,
   isInterrupted,
   type StateSnapshot,
 } from "@langchain/langgraph";
@@ -19,6 +20,7 @@ import { ANY, checkOptions, type Rules } from "../../options/check-options.js";
 import { isPlainObject, type Values } from "../../serialization/copy.js";
 import { toJson } from "../../serialization/json.js";
 import type { Runtime } from "../../steps/runtime.js";
+import { traceGraph } from "../../tracing/trace-graph.js";
 import { parseContexts, type WorkflowDefinition } from "../../workflow/definition.js";
 import type { AnyGraph } from "../build-graph.js";
 import { getGraph } from "../build-graph.js";
@@ -120,7 +122,8 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
           ...engineOptions(runtime, call.configurable),
         });
         const served = isServed(config.configurable) && !isNested(config);
-        for await (const chunk of chunks)
+        const run = { workflow: definition.shape.name, id: runtime.runId, tenant: runtime.tenant };
+        for await (const chunk of traceGraph(run, chunks, isGraphInterrupt))
           yield shownChunk(chunk, call.streamMode ?? this.streamMode[0], served ? serve : undefined) as never;
       } catch (error) {
         throw firstFailure(error);
