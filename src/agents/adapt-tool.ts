@@ -6,6 +6,7 @@ import { toJsonSchema as convertSchema } from "@langchain/core/utils/json_schema
 import { type InteropZodType, interopSafeParseAsync, isZodSchemaV3 } from "@langchain/core/utils/types";
 import { z } from "zod";
 import type { Problem } from "../errors.js";
+import { withSettings } from "../models/clients/exchange.js";
 import type { ToolSpec } from "../models/request.js";
 import { checkArguments, fitsStrictMode, flattenRoot } from "../models/strict/json-schema.js";
 import { toStrictSchema } from "../models/strict/translate.js";
@@ -17,6 +18,7 @@ import { anywhere, type Schema, zodDefinition } from "../serialization/schema.js
 import { invalidOption } from "../steps/problems.js";
 import { describeType } from "../text/wording.js";
 import { unsupportedIn } from "./envelope.js";
+import { addResources } from "./tool-files.js";
 
 export interface Tool extends ToolSpec {
   /** The ordinary JSON Schema of its arguments, as a person who edits them sees it. */
@@ -77,13 +79,20 @@ function adaptSchema({ schema }: StructuredToolInterface): Offer & Pick<Tool, "a
   return { ...offer, argsSchema: json, check: (args) => checkWithZod(schema, args), transforms: true };
 }
 
+async function invokeTool(tool: StructuredToolInterface, args: unknown, config: RunnableConfig): Promise<unknown> {
+  if (!("func" in tool) || Reflect.get(tool, "responseFormat") !== "content_and_artifact")
+    return tool.invoke(args, config);
+  // In this format it gives its artifact too, which it would drop.
+  return addResources(await withSettings(tool, { responseFormat: "content" }).invoke(args, config));
+}
+
 export function adaptTool(tool: StructuredToolInterface): Tool {
   const { rules, ...offer } = adaptSchema(tool);
   return {
     ...offer,
     name: tool.name,
     description: rules ? `${tool.description}\n\n${rules}` : tool.description,
-    run: (args, config) => tool.invoke(args, config),
+    run: (args, config) => invokeTool(tool, args, config),
   };
 }
 

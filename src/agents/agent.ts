@@ -23,11 +23,13 @@ import {
   type StepDefinition,
 } from "../steps/contract.js";
 import { CONVERSATION, type ConversationOption, describeSupplied, withConversation } from "../steps/conversation.js";
+import { peekRef } from "../steps/inputs.js";
 import { invalidOption } from "../steps/problems.js";
 import { describeType } from "../text/wording.js";
 import { adaptTool, type Tool, toolProblems } from "./adapt-tool.js";
 import type { ApprovalOptions } from "./approval.js";
 import { APPROVAL_OPTIONS, approvalProblems } from "./approval.js";
+import { checkFiles } from "./check-files.js";
 import { buildReplyFormat, listFinishedCalls, toRequestTurns } from "./conversation.js";
 import { asHandoff, buildAnswerFormat, writeProblems } from "./envelope.js";
 import { LOOKUP, lookupTool } from "./lookup-tool.js";
@@ -129,6 +131,7 @@ async function buildAgentPrompt(
     return { key: (value as Ref).key, bytes: (value as Ref).bytes, readWith: LOOKUP };
   });
   if (step.conversation) delete shown[step.conversation.field];
+  checkFiles(mapValues(inputs, (value, name) => (refs.includes(name) ? peekRef(value as Ref) : value)));
   const text: unknown = typeof instructions === "function" ? await instructions(inputs) : instructions;
   if (isText(text)) return buildPrompt(text, shown, howToAnswer);
   throw new AttemptError(

@@ -2,8 +2,9 @@
 
 import MarkdownIt from "markdown-it";
 import { type Budget, fits, startOf, tokensWithin } from "../models/tokens.js";
+import { describeBytes } from "../serialization/bytes.js";
 import { isPlainObject } from "../serialization/copy.js";
-import { toJson } from "../serialization/json.js";
+import { toJsonWith } from "../serialization/json.js";
 import { splitSentences, splitWords } from "../text/segment.js";
 
 interface Sentence {
@@ -63,7 +64,9 @@ function findTerms(sentence: string): string[] {
 function findSentences(value: unknown): Sentence[] {
   const distinct = new Set<string>();
   let sentence = "";
-  for (const { text } of splitSentences(`${toLines(toJson(value), "").map(unwrapLines).join("\n")}\n`)) {
+  for (const { text } of splitSentences(
+    `${toLines(toJsonWith(value, describeBytes), "").map(unwrapLines).join("\n")}\n`,
+  )) {
     sentence += text;
     if (ABBREVIATION.test(text)) continue;
     distinct.add(sentence.trim());

@@ -1,4 +1,6 @@
+import { tool } from "@langchain/core/tools";
 import { z } from "zod";
+import { listFiles } from "../models/attachments.js";
 import { toStrictSchema } from "../models/strict/translate.js";
 import { startOf } from "../models/tokens.js";
 import { toJsonSchema, toText } from "../serialization/json.js";
@@ -27,6 +29,15 @@ export function lookupTool(refs: Ref[]): Tool {
   const page = z.int().min(1).optional().describe("For a value of several pages.");
   const schema = z.object({ key: z.enum(keys), page });
   const strict = toStrictSchema(schema, "arguments");
+  async function lookUp({ key, page = 1 }: { key?: unknown; page?: unknown }): Promise<unknown> {
+    const ref = refs.find((candidate) => candidate.key === key);
+    if (!ref) throw new Error(`There is no reference ${JSON.stringify(key)}. You may look up ${quoted(keys)}.`);
+    const value = await ref.load();
+    const [text, files] = [toText(value), listFiles(value)];
+    if (files.length === 0) return pageOf(text, page);
+    // Files go with the first page.
+    return text.length <= PAGE ? value : { text: pageOf(text, page), ...(page === 1 && { files }) };
+  }
   return {
     name: LOOKUP,
     description: "Gives the value of an input that was passed as a reference, by its key.",
@@ -37,11 +48,7 @@ export function lookupTool(refs: Ref[]): Tool {
     // `run` refuses a wrong key or page, in words that say which ones exist.
     check: async (args) => ({ value: args }),
     transforms: false,
-    run: async (args) => {
-      const { key, page = 1 } = args as { key?: unknown; page?: unknown };
-      const ref = refs.find((candidate) => candidate.key === key);
-      if (!ref) throw new Error(`There is no reference ${JSON.stringify(key)}. You may look up ${quoted(keys)}.`);
-      return pageOf(toText(await ref.load()), page);
-    },
+    // As a LangChain tool, it shows in traces.
+    run: (args, config) => tool(lookUp, { name: LOOKUP, schema: z.any() }).invoke(args, config),
   };
 }

@@ -1,4 +1,5 @@
 import type { Problem } from "../errors.js";
+import { listFiles } from "../models/attachments.js";
 import { MODEL, type Model } from "../models/choose.js";
 import { dropReasoning, tryJson } from "../models/final-answer.js";
 import { buildPrompt } from "../models/prompt.js";
@@ -8,6 +9,7 @@ import type { Values } from "../serialization/copy.js";
 import { type JsonSchema, toJsonSchema, toText } from "../serialization/json.js";
 import type { Field, Fields } from "../state/field.js";
 import { parseSlot, type SlotSpec } from "../state/slots.js";
+import { AttemptError } from "../steps/attempt-error.js";
 import {
   type Attempt,
   type OwnRules,
@@ -17,6 +19,7 @@ import {
   type StepDefinition,
 } from "../steps/contract.js";
 import { invalidOption } from "../steps/problems.js";
+import { checkFiles } from "./check-files.js";
 import { asHandoff, buildAnswerFormat, writeProblems, wrongShape } from "./envelope.js";
 import { extractSummary } from "./extractive-summary.js";
 import { resolveModel } from "./model-turn.js";
@@ -85,9 +88,16 @@ async function summarise(step: StepDefinition, options: AnySummary, attempt: Att
   const taken = (text: string): unknown =>
     asHandoff({ output: { [to]: text }, ...(needsConfidence && { confidence: 1 }) });
   const whole = toText(source);
-  if (fits(whole, budget)) return taken(whole);
+  const hasFiles = listFiles(source).length > 0;
+  if (!hasFiles && fits(whole, budget)) return taken(whole);
   const model = await resolveModel(attempt, options.model, true);
+  if (!model && hasFiles)
+    throw new AttemptError(
+      "model_failed",
+      "its source holds a file, which only a model can read. Give the run a model.",
+    );
   if (!model) return taken(extractSummary(source, budget));
+  checkFiles(inputs);
 
   const { schema, read } = buildAnswerFormat(step, { issues: [], needsConfidence });
   const prompt = buildPrompt(instructionsFor(maxTokens), inputs);

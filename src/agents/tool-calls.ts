@@ -3,9 +3,10 @@
 import { ToolMessage } from "@langchain/core/messages";
 import { errorMessage } from "../errors.js";
 import type { ToolCall } from "../models/turns.js";
+import { describeBytes } from "../serialization/bytes.js";
 import { fingerprint } from "../serialization/codec.js";
-import { copy, type Values } from "../serialization/copy.js";
-import { toText } from "../serialization/json.js";
+import { bytesOf, copy, type Values } from "../serialization/copy.js";
+import { toJsonWith } from "../serialization/json.js";
 import { admitValue, type Parsed } from "../serialization/parse.js";
 import { elapsedMs } from "../steps/attempts.js";
 import type { Attempt } from "../steps/contract.js";
@@ -17,14 +18,26 @@ import { Paused } from "../waits/wait.js";
 import type { Tool } from "./adapt-tool.js";
 import { type ApprovalOptions, askApproval, needsApproval } from "./approval.js";
 import { buildToolEntry, CUT_SHORT } from "./tool-entry.js";
+import { readFileBlocks } from "./tool-files.js";
 import type { Call, CallOutput, CallResult, CallStart, PlannedCall, Transcript } from "./transcript.js";
+
+/** A class's instance becomes JSON, in which bytes would be a list of numbers. */
+function describeUnstorable(value: unknown): string {
+  function replace(this: Values, key: string, part: unknown): unknown {
+    const bytes = bytesOf(this[key]);
+    return bytes ? describeBytes(bytes) : part;
+  }
+  return JSON.stringify(toJsonWith(value, describeBytes), replace) ?? "";
+}
 
 function readResult(returned: unknown, engine: Engine): unknown {
   if (engine.isCommand(returned))
     throw new Error("The tool returned a Command, which cannot act here. It should return data.");
   if (ToolMessage.isInstance(returned) && returned.status === "error") throw new Error(returned.text);
   const value = ToolMessage.isInstance(returned) ? returned.content : returned;
-  return admitValue("result", value).value ?? (value === undefined ? "Done." : toText(value));
+  return (
+    readFileBlocks(admitValue("result", value).value) ?? (value === undefined ? "Done." : describeUnstorable(value))
+  );
 }
 
 /** `args` is what the tool is called with, and `received` what its function then gets. */

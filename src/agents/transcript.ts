@@ -1,6 +1,8 @@
 // An agent's loop so far, folded from the records in its saved progress.
 
+import { attachFiles } from "../models/attachments.js";
 import type { AssistantTurn, ToolTurn, Turn } from "../models/turns.js";
+import type { FileValue } from "../serialization/bytes.js";
 import { fingerprint } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
 import { isPlainObject } from "../serialization/copy.js";
@@ -56,9 +58,10 @@ export interface Call extends PlannedCall, CallStart {
   result?: CallResult;
 }
 
-export function describeOutput(output: CallOutput): string {
+/** The files in the output are added to `files`. */
+export function describeOutput(output: CallOutput, files: FileValue[] = []): string {
   if ("error" in output) return `Error: ${output.error}`;
-  return toText(output.result);
+  return attachFiles(output.result, files);
 }
 
 function toResultTurn(toolCallId: string, { result, edited, args }: Call): ToolTurn {
@@ -66,7 +69,9 @@ function toResultTurn(toolCallId: string, { result, edited, args }: Call): ToolT
   const edit = edited
     ? `A person changed this call before it ran. It ran with ${toText(args)} instead, as they intend: do not repeat the original.\n`
     : "";
-  return { role: "tool", toolCallId, content: edit + describeOutput(output), failed: "error" in output };
+  const files: FileValue[] = [];
+  const content = edit + describeOutput(output, files);
+  return { role: "tool", toolCallId, content, failed: "error" in output, ...(files.length > 0 && { files }) };
 }
 
 /** Offline rules' calls as a model would have made them, for a conversation and for a model that takes over. */

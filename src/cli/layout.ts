@@ -1,7 +1,7 @@
 // Laying values out for a person to read.
 
 import type { Values } from "../serialization/copy.js";
-import { toJson } from "../serialization/json.js";
+import { toShownJson } from "../serialization/json.js";
 import { escapeControls } from "../text/escape.js";
 import { counted } from "../text/wording.js";
 
@@ -36,7 +36,7 @@ export function formatTable(rows: string[][]): string {
 }
 
 function formatValue(value: unknown): string {
-  const json = toJson(value);
+  const json = toShownJson(value);
   if (typeof json === "string" && json !== "") return json.trimEnd();
   const compact = JSON.stringify(json) ?? "";
   return compact.length <= 80 ? compact : JSON.stringify(json, null, 2);

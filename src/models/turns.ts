@@ -1,13 +1,17 @@
 // A conversation as plain data, so that one process can store it and another can send it.
+
 import {
   AIMessage,
   type AIMessageFields,
   type BaseMessage,
+  type ContentBlock,
   HumanMessage,
   SystemMessage,
   ToolMessage,
 } from "@langchain/core/messages";
+import type { FileValue } from "../serialization/bytes.js";
 import type { Values } from "../serialization/copy.js";
+import { toFileBlocks } from "./file-blocks.js";
 
 export interface ToolCall {
   id: string;
@@ -20,6 +24,7 @@ export interface ToolCall {
 export interface UserTurn {
   role: "user";
   content: string;
+  files?: FileValue[];
 }
 
 export interface AssistantTurn {
@@ -35,6 +40,7 @@ export interface ToolTurn {
   toolCallId: string;
   content: string;
   failed?: boolean;
+  files?: FileValue[];
 }
 
 export type Turn = UserTurn | AssistantTurn | ToolTurn;
@@ -48,18 +54,30 @@ export function dropForeign(turns: Turn[], provider: string): Turn[] {
   });
 }
 
-/** `restore` gives the fields of a message that come from its turn's `native`. */
+function toContent({ content, files = [] }: UserTurn | ToolTurn, family: string): string | ContentBlock[] {
+  return files.length > 0 ? [{ type: "text", text: content }, ...toFileBlocks(files, family)] : content;
+}
+
+/** `restore` gives the fields of a message that come from its turn's `native`. `family` is the kind of client. */
 export function toMessages(
   system: string,
   turns: Turn[],
   restore: (turn: AssistantTurn) => Partial<AIMessageFields>,
+  family = "openai",
 ): BaseMessage[] {
-  const messages = turns.map((turn): BaseMessage => {
+  // Only Anthropic takes a file in a tool's result. For the others, files follow the last result of a reply.
+  const following: ContentBlock[] = [];
+  const toResult = (turn: ToolTurn, isLast: boolean): BaseMessage[] => {
+    const { toolCallId, files = [], failed } = turn;
+    const content = family === "anthropic" ? toContent(turn, family) : turn.content;
+    if (family !== "anthropic") following.push(...toFileBlocks(files, family, ` of the result of ${toolCallId}`));
+    const result = new ToolMessage({ content, tool_call_id: toolCallId, status: failed ? "error" : "success" });
+    return isLast && following.length > 0 ? [result, new HumanMessage({ content: following.splice(0) })] : [result];
+  };
+  const messages = turns.flatMap((turn, at): BaseMessage | BaseMessage[] => {
     const { content } = turn;
-    if (turn.role === "user") return new HumanMessage(content);
-    if (turn.role === "tool") {
-      return new ToolMessage({ content, tool_call_id: turn.toolCallId, status: turn.failed ? "error" : "success" });
-    }
+    if (turn.role === "user") return new HumanMessage({ content: toContent(turn, family) });
+    if (turn.role === "tool") return toResult(turn, turns[at + 1]?.role !== "tool");
     const calls = (turn.toolCalls ?? []).map(({ id, name, args }) => ({ id, name, args }));
     // Some providers refuse blank text, and a turn with nothing in it.
     const blank = calls.length > 0 ? "" : "(nothing)";

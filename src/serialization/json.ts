@@ -1,24 +1,45 @@
 // How values and schemas look as JSON: a date is ISO text, a BigInt is digits and bytes are base64.
+
 import { z } from "zod";
+import { describeBytes, isFile } from "./bytes.js";
 import { fingerprint } from "./codec.js";
 import { bytesOf, isPlainObject, mapValues } from "./copy.js";
 import { anywhere, bytesClassOf, isEndless, mayBeOmitted, type Schema, zodDefinition } from "./schema.js";
 
 export type JsonSchema = Record<string, unknown>;
 
-export function toJson(value: unknown): unknown {
+/** `holder` is the object of which the bytes are a property. */
+type ShowBytes = (bytes: Buffer, holder: unknown) => unknown;
+
+/** Bare bytes up to this length may be a hash or a key, which a person wants to see. */
+const LONGEST_SHOWN = 256;
+
+export function toJsonWith(value: unknown, showBytes: ShowBytes, holder?: unknown): unknown {
   if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value))) return String(value);
   if (typeof value !== "object" || value === null) return value;
-  if (isPlainObject(value)) return mapValues(value, toJson);
-  if (Array.isArray(value) || value instanceof Set || value instanceof Map) return Array.from(value, toJson);
+  if (isPlainObject(value)) return mapValues(value, (part) => toJsonWith(part, showBytes, value));
+  if (Array.isArray(value) || value instanceof Set || value instanceof Map)
+    return Array.from(value as Iterable<unknown>, (item) => toJsonWith(item, showBytes));
   if (value instanceof Date) return value.toJSON();
   if (value instanceof RegExp || value instanceof URL) return String(value);
-  return bytesOf(value)?.toString("base64") ?? value;
+  const bytes = bytesOf(value);
+  return bytes ? showBytes(bytes, holder) : value;
 }
 
-/** A value as a model or a person reads it: text as it is, anything else as JSON. */
-export function toText(value: unknown): string {
-  return typeof value === "string" ? value : (JSON.stringify(toJson(value)) ?? "");
+export function toJson(value: unknown): unknown {
+  return toJsonWith(value, (bytes) => bytes.toString("base64"));
+}
+
+/** JSON for a person to read, with the size of a file in place of its bytes. */
+export function toShownJson(value: unknown): unknown {
+  return toJsonWith(value, (bytes, holder) =>
+    isFile(holder) || bytes.length > LONGEST_SHOWN ? describeBytes(bytes) : bytes.toString("base64"),
+  );
+}
+
+/** A value as a model reads it: text as it is, and anything else as JSON, which only describes its bytes. */
+export function toText(value: unknown, showBytes: ShowBytes = describeBytes): string {
+  return typeof value === "string" ? value : (JSON.stringify(toJsonWith(value, showBytes)) ?? "");
 }
 
 function standIn(schema: Schema, io: "input" | "output"): JsonSchema | undefined {

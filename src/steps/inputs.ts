@@ -38,9 +38,25 @@ export async function readFields(
   return values;
 }
 
+function measureBytes(value: unknown): number {
+  let binary = 0;
+  const text = toText(value, ({ length }) => {
+    binary += length;
+    return "";
+  });
+  return Buffer.byteLength(text) + binary;
+}
+
+const referenced = new WeakMap<object, unknown>();
+
+/** A reference's value for Baton's own checks, which do not count as loading it. */
+export function peekRef(ref: Ref): unknown {
+  return referenced.get(ref);
+}
+
 /** How references appear in a prompt and in the audit. */
 export function describeRefs(refs: Values): Record<string, Omit<Ref, "load">> {
-  return mapValues(refs, (value, key) => ({ key, bytes: Buffer.byteLength(toText(value)) }));
+  return mapValues(refs, (value, key) => ({ key, bytes: measureBytes(value) }));
 }
 
 /** Inputs at least this large are watched, so that `baton signals` can tell when they go unused. */
@@ -78,6 +94,7 @@ export function copyInputs(values: Values, refs: Values): InputCopy {
       return copy(refs[name]);
     };
     inputs[name] = { ...ref, load };
+    referenced.set(inputs[name] as Ref, refs[name]);
   }
   return { inputs, unused, loaded };
 }

@@ -84,6 +84,20 @@ test("the model is told each wrong argument of a JSON Schema tool, and why", asy
   expect(told.match(/Property "\w+"/g)).toEqual(['Property "pet"']);
 });
 
+test("an MCP server's image and embedded PDF reach the model as blocks", async () => {
+  const mock = await mockOpenAI(calls(["book", { id: "7" }]), good);
+  const content = [
+    { type: "image", mimeType: "image/png", data: "AQID" },
+    { type: "resource", resource: { uri: "file:///ticket.pdf", mimeType: "application/pdf", blob: "BAUG" } },
+  ];
+  await agentWriting(undefined, { tools: (await serve({ book: byId }, { content })).tools }).ask();
+  expect(resultsIn(mock.requests[1])[0]).not.toMatch(/AQID|BAUG/);
+  expect(mock.requests[1].messages.at(-1).content.filter(({ type }) => type !== "text")).toMatchObject([
+    { image_url: { url: "data:image/png;base64,AQID" } },
+    { file: { file_data: "data:application/pdf;base64,BAUG" } },
+  ]);
+});
+
 test("an MCP server's error reaches the model as a failed call", async () => {
   const mock = await mockOpenAI(calls(["book", { id: "7" }]), good);
   const { tools } = await serve({ book: byId }, { isError: true, content: [{ type: "text", text: "Sold out." }] });

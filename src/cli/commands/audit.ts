@@ -1,6 +1,6 @@
 import type { AuditEntry } from "../../audit/entries.js";
 import { redactAudit } from "../../insight/redact.js";
-import { toJson } from "../../serialization/json.js";
+import { toShownJson } from "../../serialization/json.js";
 import type { Verdict } from "../../storage/audit-rows.js";
 import { formatDuration, formatTime } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
@@ -49,7 +49,8 @@ function entryText(entry: AuditEntry): string {
   const { seq, at, kind, step, input = {}, output = {} } = entry;
   const values = (side: string, fields: object): string[] =>
     Object.entries(fields).map(
-      ([name, value]) => `${side} ${oneLine(name)}: ${oneLine(JSON.stringify(toJson(value)) ?? "", LONGEST_VALUE)}`,
+      ([name, value]) =>
+        `${side} ${oneLine(name)}: ${oneLine(JSON.stringify(toShownJson(value)) ?? "", LONGEST_VALUE)}`,
     );
   const heading = `${String(seq).padStart(3)}  ${formatTime(at)}  ${kind.padEnd(8)}  ${oneLine([step, detailOf(entry)].filter(Boolean).join(" "))}`;
   return [
@@ -72,6 +73,6 @@ export default function audit(call: Call, flags: { verify?: boolean; head?: stri
     }
     const stored = await records.audit(id);
     const entries = call.flags.reveal ? stored : redactAudit(stored);
-    return { data: entries, text: () => entries.map(entryText).join("\n") };
+    return { data: toShownJson(entries), text: () => entries.map(entryText).join("\n") };
   });
 }

@@ -1,5 +1,7 @@
 // `--set a.b=value`. The field's schema says whether the value is text or JSON, so "007" stays as it was typed.
 
+import { basename } from "node:path";
+import { lookup } from "mime-types";
 import { invalidInput } from "../../errors.js";
 import { parseJson } from "../../project/parse-json.js";
 import { isPlainObject, MAX_DEPTH, mapValues, setKey, TOO_DEEP } from "../../serialization/copy.js";
@@ -54,6 +56,8 @@ function parseValue(text: string, options: JsonSchema[], subject: string): unkno
   try {
     return parseJson(json, subject);
   } catch (error) {
+    if (options.some(({ format }) => format === "file"))
+      throw invalidInput(`${subject} must be a file. Put @ before its path.`);
     if (allows("object", "array")) throw error;
     // The field's own schema refuses it, and says what it expected.
     return text;
@@ -63,6 +67,11 @@ function parseValue(text: string, options: JsonSchema[], subject: string): unkno
 async function readValue(given: string, options: JsonSchema[], name: string): Promise<unknown> {
   if (!/^@[^@]/.test(given)) return parseValue(given.replace(/^@@/, "@"), options, `The value of --set ${name}`);
   const { bytes, subject } = await readSource(given.slice(1));
+  if (options.some(({ format }) => format === "file")) {
+    const name = basename(given.slice(1));
+    const mimeType = lookup(name) || "application/octet-stream";
+    return { mimeType, data: bytes.toString("base64"), ...(name !== "-" && { name }) };
+  }
   if (options.some(({ contentEncoding }) => contentEncoding === "base64")) return bytes.toString("base64");
   return parseValue(decodeText(bytes, subject), options, subject);
 }

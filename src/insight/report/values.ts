@@ -4,7 +4,7 @@ import { startOf } from "../../models/tokens.js";
 import { MASK } from "../../redaction/secrets.js";
 import type { Run } from "../../runs/run.js";
 import type { Values } from "../../serialization/copy.js";
-import { toJson } from "../../serialization/json.js";
+import { toShownJson } from "../../serialization/json.js";
 import { quoteForShell } from "../../text/escape.js";
 import { counted } from "../../text/wording.js";
 import { Measure } from "../signals/measure.js";
@@ -20,7 +20,7 @@ const ROWS = 12_000;
 
 function formatValue(value: unknown): string {
   if (typeof value === "string") return value === "" ? '""' : value;
-  const json = toJson(value);
+  const json = toShownJson(value);
   const compact = JSON.stringify(json) ?? "undefined";
   return compact.length <= 60 || compact.length > LONGEST ? compact : JSON.stringify(json, null, 2);
 }

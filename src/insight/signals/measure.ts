@@ -2,7 +2,7 @@
 import { countTokens } from "../../models/tokens.js";
 import { hashText } from "../../serialization/codec.js";
 import { isPlainObject } from "../../serialization/copy.js";
-import { toText } from "../../serialization/json.js";
+import { toJson, toText } from "../../serialization/json.js";
 
 const PIECE = 2048;
 /** Past this, `countTokens` samples, which is quicker than any cache. */
@@ -43,7 +43,7 @@ export class Measure {
   #buildKey(value: object): string {
     if (Array.isArray(value) || value instanceof Set || value instanceof Map)
       return `[${Array.from(value as Iterable<unknown>, (item) => this.identify(item))}]`;
-    if (!isPlainObject(value)) return `<${toText(value)}>`;
+    if (!isPlainObject(value)) return `<${toJson(value)}>`;
     const keys = Object.keys(value).sort();
     return `{${keys.map((key) => `${this.identify(key)}:${this.identify(value[key])}`)}}`;
   }

@@ -4,7 +4,7 @@ import { type CheckpointTuple, Command, isCommand, START } from "@langchain/lang
 import { z } from "zod";
 import { BatonError } from "../../errors.js";
 import { isPlainObject, mapValues, type Values } from "../../serialization/copy.js";
-import { toText } from "../../serialization/json.js";
+import { toJson, toText } from "../../serialization/json.js";
 import { seal, unseal } from "../../serialization/sealed.js";
 import { fact } from "../../state/field.js";
 import { optionalSlots, parseSupplied } from "../../state/slots.js";
@@ -58,14 +58,14 @@ export async function parseEdit({ definition, graph, saved }: Target, edit: unkn
 
   const isOwn = ([name]: [string, unknown]): boolean => !(name in fields) && name in graph.channels;
   const repeats = ([name, value]: [string, unknown]): boolean =>
-    held(name) !== undefined && toText([value]) === toText([held(name)]);
+    held(name) !== undefined && toText(toJson([value])) === toText(toJson([held(name)]));
   const changed = Object.entries(values).filter((entry) => !repeats(entry));
   const given = Object.fromEntries(changed.filter((entry) => !isOwn(entry)));
   // Fields that the edit leaves out must not get their defaults; they are listed only to correct a misspelt name.
   const known = Object.keys(given).every((name) => name in fields);
   const parsed = await parse(given, known ? slots.filter(({ name }) => name in given) : slots);
   if (parsed.decisions) {
-    const made = new Set(((held("decisions") ?? []) as unknown[]).map(toText));
+    const made = new Set(((held("decisions") ?? []) as unknown[]).map((decision) => toText(decision)));
     parsed.decisions = (given.decisions as unknown[]).filter((decision) => !made.has(toText(decision)));
   }
   return { ...Object.fromEntries(changed), ...mapValues(parsed, seal) };

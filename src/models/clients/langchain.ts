@@ -100,7 +100,12 @@ export function prepareLangChain(model: Client, request: Request, bound: CallOpt
   return {
     provider,
     client,
-    messages: toMessages(tellSchema(request), turns, ({ native }) => ({ ...(native?.fields as AIMessageFields) })),
+    messages: toMessages(
+      tellSchema(request),
+      turns,
+      ({ native }) => ({ ...(native?.fields as AIMessageFields) }),
+      provider,
+    ),
     options: hasTools ? options : bound,
     streams: streams && typeof client.stream === "function",
     hidesBlock: provider === GEMINI,
