@@ -22,6 +22,7 @@ import {
 } from "./runs/repository.js";
 import type { Run, RunRecord } from "./runs/run.js";
 import { Runner } from "./runs/runner.js";
+import { BUDGET } from "./runs/spending.js";
 import { type WatchOptions, watchRun } from "./runs/watch.js";
 import type { Values } from "./serialization/copy.js";
 import { copy } from "./serialization/copy.js";
@@ -107,7 +108,7 @@ export interface Database {
   close(): Promise<void>;
 }
 
-const CALL: Rules<CallOptions> = { signal: SIGNAL, onEvent: FUNCTION, onToken: FUNCTION, wait: FLAG };
+const CALL: Rules<CallOptions> = { signal: SIGNAL, onEvent: FUNCTION, onToken: FUNCTION, wait: FLAG, budget: BUDGET };
 const SHORT_TEXT = z.string().max(1000).describe("text of at most 1,000 characters");
 const OPTIONS = {
   openDatabase: {

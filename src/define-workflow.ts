@@ -91,13 +91,10 @@ function define(source: WorkflowSource, state: StateDefinition, sample: unknown,
   const subject = `Workflow "${source.name}"`;
   const { problems, ...built } = buildShape(source);
   const all = new Map(
-    [
-      ...earlier,
-      ...problems,
-      ...checkFlow(built.shape),
-      ...limitProblems(built.elements.values()),
-      ...callLimitProblems(built.shape),
-    ].map((problem) => [problem.message, problem]),
+    [...earlier, ...problems, ...checkFlow(built.shape), ...callLimitProblems(built.shape)].map((problem) => [
+      problem.message,
+      problem,
+    ]),
   );
   if (all.size > 0) throw new DefinitionError(subject, [...all.values()]);
 
@@ -110,6 +107,8 @@ function define(source: WorkflowSource, state: StateDefinition, sample: unknown,
     previous: source.previous,
     origin: import.meta.url,
   };
+  const conflicts = limitProblems(listDefinitions(definition));
+  if (conflicts.length > 0) throw new DefinitionError(subject, conflicts);
   const defined: Workflow = {
     name: source.name,
     sample,

@@ -1,14 +1,18 @@
 // A run's audit, folded entry by entry. The graph's state cannot serve: it lacks what a paused or failed branch has done.
 
 import { type Decision, type IssueChange, type OpenIssue, stillOpen } from "../state/notes.js";
+import { addTokens, type TokenUse } from "../steps/recorder.js";
 import type { Driver } from "../storage/driver.js";
+import { listLoops } from "../workflow/paths.js";
 import type { Shape } from "../workflow/shape.js";
 import { type Entry, listShapes, loadAudit } from "./entries.js";
 import { appendPath, type PackedPaths, unpackPaths } from "./packed-paths.js";
 import { type Position, Walk } from "./walk.js";
 
 /** Raise it with any change to `Fold` or to `add`. A fold of another version is made again from the audit. */
-const FOLD_VERSION = 2;
+const FOLD_VERSION = 3;
+
+type LastWords = { decisions: Decision[]; openIssues: OpenIssue[] };
 
 /** A history as it is stored with its run. */
 export interface Fold {
@@ -17,6 +21,7 @@ export interface Fold {
   seq: number;
   shapeSeq: number;
   offline: boolean;
+  usage: TokenUse;
   decisions: Decision[];
   openIssues: IssueChange[];
   /** In the order in which they ended. */
@@ -25,11 +30,11 @@ export interface Fold {
   remaining: string[];
   failures: Map<string, number>;
   /** What a failed step said stands only until the step ends again. */
-  lastWords: Map<string, { decisions: Decision[]; openIssues: OpenIssue[] }>;
+  lastWords: Map<string, LastWords>;
   positions: Map<string, Position>;
 }
 
-export interface Summary extends Pick<Fold, "seq" | "offline" | "decisions" | "remaining"> {
+export interface Summary extends Pick<Fold, "seq" | "offline" | "usage" | "decisions" | "remaining"> {
   openIssues: OpenIssue[];
   completed: string[];
   undone?: string[];
@@ -41,7 +46,7 @@ export class History {
 
   constructor(entries: Entry[] = [], stored?: Fold) {
     this.#fold = structuredClone(stored) ?? {
-      ...{ version: FOLD_VERSION, seq: 0, shapeSeq: 0, offline: false },
+      ...{ version: FOLD_VERSION, seq: 0, shapeSeq: 0, offline: false, usage: { input: 0, output: 0 } },
       ...{ decisions: [], openIssues: [], completed: [], undone: [], remaining: [] },
       ...{ failures: new Map(), lastWords: new Map(), positions: new Map() },
     };
@@ -50,6 +55,10 @@ export class History {
 
   get positions(): ReadonlyMap<string, Position> {
     return this.#fold.positions;
+  }
+
+  get usage(): TokenUse {
+    return this.#fold.usage;
   }
 
   get shapeSeq(): number {
@@ -73,6 +82,9 @@ export class History {
       case "answer":
         if (entry.action !== "reject" && fold.positions.get(entry.step)?.status === "draft") this.#complete(entry.step);
         break;
+      case "model":
+        fold.usage = addTokens(fold.usage, entry.tokens);
+        break;
       case "merge":
         this.#addNotes(entry);
         break;
@@ -92,9 +104,28 @@ export class History {
         if (entry.code === "undo_failed") break;
         const { step, decisions = [], openIssues = [] } = entry;
         fold.failures.set(step, (fold.failures.get(step) ?? 0) + 1);
-        fold.lastWords.set(step, { decisions, openIssues });
+        fold.lastWords.set(step, { decisions: [...decisions], openIssues: [...openIssues] });
+        if (entry.restarted) this.#restartItems(step, new Set(entry.restarted));
       }
     }
+  }
+
+  /** Forgets how far these items got. What their steps said stands until each ends again. */
+  #restartItems(loop: string, items: Set<number>): void {
+    const fold = this.#fold;
+    const isKept = (path: string): boolean => !listLoops(path).some(([at, index]) => at === loop && items.has(index));
+    const { decisions, openIssues, completed } = fold;
+    const getWords = (step: string): LastWords => {
+      const words = fold.lastWords.get(step) ?? { decisions: [], openIssues: [] };
+      fold.lastWords.set(step, words);
+      return words;
+    };
+    Object.assign(fold, { decisions: [], openIssues: [], completed: [] });
+    for (const decision of decisions) (isKept(decision.step) ? fold : getWords(decision.step)).decisions.push(decision);
+    for (const issue of stillOpen(openIssues))
+      (isKept(issue.step) ? fold : getWords(issue.step)).openIssues.push(issue);
+    for (const path of unpackPaths(completed).filter(isKept)) appendPath(fold.completed, path);
+    fold.positions = new Map([...fold.positions].filter(([path]) => isKept(path)));
   }
 
   #complete(path: string): void {
@@ -122,6 +153,7 @@ export function summariseFold(fold: Fold): Summary {
   return {
     seq: fold.seq,
     offline: fold.offline,
+    usage: fold.usage,
     decisions: notes.flatMap(({ decisions }) => decisions),
     openIssues: stillOpen(notes.flatMap(({ openIssues }) => openIssues)),
     completed: unpackPaths(fold.completed),

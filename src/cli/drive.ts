@@ -17,6 +17,7 @@ import { note } from "./terminal.js";
 export interface DriveFlags {
   wait: boolean;
   graph?: string;
+  budget?: number;
 }
 
 export async function findRun(
@@ -35,7 +36,7 @@ export async function findRun(
 export async function drive(
   call: Call,
   { id, workflow, settings }: LoadedWorkflow,
-  { wait, graph }: DriveFlags,
+  { wait, graph, budget: tokens }: DriveFlags,
   act: (runs: Runs, options: CallOptions) => Promise<Run>,
 ): Promise<Outcome> {
   if (!wait && call.address === ":memory:")
@@ -53,7 +54,8 @@ export async function drive(
       if (runId) note(`Go on with:\n  ${call.next("resume", runId, ...sameGraph)}`);
     };
     process.on("exit", lastWords);
-    const run = await act(runs, { wait, signal, onEvent: progress.onEvent }).finally(progress.stop);
+    const budget = tokens === undefined ? undefined : { tokens };
+    const run = await act(runs, { wait, signal, budget, onEvent: progress.onEvent }).finally(progress.stop);
     process.off("exit", lastWords);
     if (progress.runId() && !call.flags.json && process.stderr.isTTY) process.stderr.write("\n");
     const outcome = await runOutcome(call, runs, run, sameGraph);

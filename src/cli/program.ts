@@ -31,6 +31,7 @@ const SET = [
 ] as const;
 const ID = ["--id <id>", "the new run's id", named] as const;
 const GRAPH = ["--graph <id>", "which entry of langgraph.json to use, when several name the run's workflow"] as const;
+const BUDGET = ["--budget <tokens>", "start no request to a model once the run has used this many", count] as const;
 const NO_WAIT = ["--no-wait", "queue the run for a worker"] as const;
 
 function define(program: Command, done: (outcome: Outcome) => void): void {
@@ -46,6 +47,7 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option("--input <file>", "a JSON file, or - for standard input (default: the workflow's sample)")
     .option(...SET)
     .option(...ID)
+    .option(...BUDGET)
     .option(...NO_WAIT);
   command("answer <run>", "answer a run's question, and go on", () => import("./commands/answer.js"))
     .option("--value <json>", "the answer as JSON, @file, or - for standard input")
@@ -53,6 +55,7 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option("--question <id>", "which question, by its id or its step; needed when several are open")
     .option("--by <name>", "who is answering", named)
     .option(...GRAPH)
+    .option(...BUDGET)
     .option(...NO_WAIT);
   command("chat <workflow>", "talk to a workflow that has a conversation", () => import("./commands/chat.js"))
     .option("--input <file>", "a JSON file with the other inputs (default: those of the workflow's sample)")
@@ -62,6 +65,7 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option("--by <name>", "who is answering", named);
   command("resume <run>", "go on after a crash or a failure", () => import("./commands/resume.js"))
     .option(...GRAPH)
+    .option(...BUDGET)
     .option(...NO_WAIT);
   command("rerun <run>", "start a new run that reuses the unchanged steps", () => import("./commands/rerun.js"))
     .option("--input <file>", "JSON to lay over the earlier input, or - for standard input")
@@ -69,6 +73,7 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option("--from <step>", "run this step again even if nothing has changed")
     .option(...ID)
     .option(...GRAPH)
+    .option(...BUDGET)
     .option(...NO_WAIT);
   command("show <run>", "show a run's status, result and questions", () => import("./commands/show.js"));
   command("cancel <run>", "stop a run for good", () => import("./commands/cancel.js"));
@@ -77,6 +82,7 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option("--limit <n>", "how many to list (default: 50)", count)
     .option("--cursor <cursor>", "go on from an earlier page");
   command("audit <run>", "show all that a run recorded", () => import("./commands/audit.js"))
+    .option("--follow", "print each entry as it is stored, until the run has ended or failed")
     .option("--verify", "check the hash chain instead")
     .option("--head <hash>", "check too that the chain still holds this earlier head", named);
   command("signals <run>", "show tokens passed and stored, with warnings", () => import("./commands/signals.js"));

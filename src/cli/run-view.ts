@@ -59,18 +59,24 @@ function nextStep(call: Call, run: Run, flags: string[]): string {
     return section("If its process has died, go on with:", resume);
   if (run.status === "cancelled" || run.error?.code === "rejected")
     return section("Start it over with:", call.next("rerun", run.id, ...flags));
+  if (run.error?.code === "over_budget" && run.error.message.endsWith("larger budget.")) {
+    const larger = String(2 * (run.usage.input + run.usage.output));
+    return section("Go on with a larger budget, such as:", call.next("resume", run.id, ...flags, "--budget", larger));
+  }
   return run.status === "failed" ? section("Once the cause is mended, go on with:", resume) : "";
 }
 
 const bullets = (items: string[]): string => items.map((item) => `- ${indentText(item).trimStart()}`).join("\n");
 
 function runText(call: Call, run: Run, flags: string[]): string {
-  const { id, workflow, status, error, progress, waiting } = run;
+  const { id, workflow, status, error, progress, waiting, usage } = run;
   const heading = [
     `Run ${oneLine(id)} of ${oneLine(workflow)} ${STATES[status][0]}, with ${counted(progress.completed.length, "step")} done.`,
     run.rerunOf !== undefined && `It is a rerun of ${oneLine(run.rerunOf)}.`,
     progress.running.length > 0 && `Running now: ${oneLine(progress.running.join(", "), 200)}`,
     run.offline && "Its agents ran their offline rules, not a model.",
+    usage.input + usage.output > 0 &&
+      `Its models have used ${counted(usage.input, "token")} of input and ${counted(usage.output, "token")} of output.`,
   ];
   const unshown = waiting.length - MOST_QUESTIONS;
   return paragraphs(

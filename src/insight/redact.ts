@@ -27,7 +27,7 @@ const STRUCTURE = new Set([
   ...["tenant", "workflow", "step", "field", "tool", "model", "loaded", "unused", "resolves", "shape", "schema"],
   ...["kind", "questionKind", "status", "code", "action", "choice", "strategy", "executor", "progress", "role"],
   ...["at", "createdAt", "updatedAt", "startedAt", "askedAt", "dueAt", "durationMs"],
-  ...["attempt", "attempts", "items", "tokens", "usage", "confidence", "offline", "reused"],
+  ...["attempt", "attempts", "items", "restarted", "tokens", "usage", "confidence", "offline", "reused"],
 ]);
 /** The parts whose keys are the names of fields. */
 const FIELDS = new Set(["input", "given", "output", "refs", "result", "shown"]);

@@ -22,6 +22,7 @@ import { rollBack } from "./rollback/rollback.js";
 import type { RunState, RunStatus } from "./run.js";
 import { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
+import { createSpending } from "./spending.js";
 
 export interface ExecuteOptions extends Pick<Runtime, "model" | "context" | "contexts" | "drain" | "onToken"> {
   onEvent?: Listener | undefined;
@@ -58,6 +59,7 @@ export async function executeRun(
     const { error: _, takenUpAt: __, summary: ___, ...kept } = state;
     return writer.release({
       status,
+      restarted: recorder.restarted,
       ...(change.rollback && { dropWaits: true }),
       ...(change.error?.code === "timeout" && { expired: change.error.step }),
       state: { ...kept, ...change, history: { ...history.toFold(definition.shape), ...notes } },
@@ -68,7 +70,8 @@ export async function executeRun(
   const input = started ? undefined : (fresh ?? (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {});
   const recall = async (): Promise<Values[]> => (await loadAudit(driver, thread, true)).flatMap(listFieldRecords);
   const secrets = new RunSecrets(state.rollback || (started && mayLoseSecrets(definition)) ? recall : undefined);
-  const runtime = { ...shared, tenant, runId: id, recorder, secrets, signal: writer.signal };
+  const spending = createSpending(writer, history);
+  const runtime = { ...shared, tenant, runId: id, recorder, secrets, spending, signal: writer.signal };
   if (state.rollback)
     return release(...(await rollBack(driver, writer.record, definition, { ...runtime, engine: ENGINE })));
   let result: Values | undefined;
@@ -96,7 +99,10 @@ export async function executeRun(
     const message = secrets.all.redact(words, LONG);
     if (!(error instanceof StepError)) recorder.note({ kind: "error", step, code, message });
     if (definition.onFailure !== "rollback" || error instanceof RepeatRefused)
-      return release("failed", { error: { code, step, message } });
+      return release("failed", {
+        error: { code, step, message },
+        ...(recorder.restarted.length > 0 && { restedAt: undefined }),
+      });
     // The failure and the start of the rollback are stored together, so no crash can come between them.
     recorder.note({ kind: "rollback" });
     return release("running", { rollback: { cause: { code, step, message } } });

@@ -17,6 +17,7 @@ import type { Listener } from "./recorder.js";
 import type { RunRepository } from "./repository.js";
 import type { RunRecord, RunState } from "./run.js";
 import { LeaseLost, RunWriter } from "./run-writer.js";
+import type { Budget } from "./spending.js";
 
 export interface CallOptions {
   /** Stops the steps. The call then gives a `queued` run, which `resume` or a worker finishes. */
@@ -26,6 +27,8 @@ export interface CallOptions {
   onToken?: TokenListener;
   /** With `false`, the call gives a `queued` run at once, and a worker takes it. */
   wait?: boolean;
+  /** No request starts once the run's usage has reached it. It holds until a call replaces it. */
+  budget?: Budget;
 }
 
 /** A worker also has `drain`, to hand a run back once its current steps end. */
@@ -38,7 +41,7 @@ export interface RunSettings<Context = unknown> {
   callbacks?: Callbacks;
 }
 
-export type Claim = Pick<Transition<RunState>, "status" | "owner">;
+export type Claim = Pick<Transition<RunState>, "status" | "owner" | "budget">;
 /** Takes the run, or gives one that there is no need to take. */
 export type Take = (claim: Claim) => Promise<RunRecord>;
 
@@ -93,11 +96,12 @@ async function executeOwned(
 /** `fresh` is the parsed input, if `take` creates the run. */
 export async function ownRun(setup: RunSetup, call: WorkerCall, take: Take, fresh?: Values): Promise<RunRecord> {
   const { signal, onEvent, onToken, wait = true, drain } = call;
-  if (!wait) return take({ status: "queued", owner: null });
+  const budget = call.budget?.tokens;
+  if (!wait) return take({ status: "queued", owner: null, budget });
   const contexts = await parseContexts(setup.definition, setup.context);
   const options = { model: setup.model, ...contexts, drain, onEvent, onToken };
   return setup.records.connection.leases.hold(async (owner) => {
-    let record = await take({ status: "running", owner });
+    let record = await take({ status: "running", owner, budget });
     // The owner keeps a run that would have paused, if an answer, an event or a time has come meanwhile.
     for (let first = true; record.owner === owner; first = false)
       record = await executeOwned(setup, record, { ...options, ...(first && { fresh }) }, signal);

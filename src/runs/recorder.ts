@@ -1,6 +1,6 @@
 // Puts what steps report into the writer, and tells the caller as they start and end.
 
-import type { Entry } from "../audit/entries.js";
+import { type Entry, type EntryOf, filterEntries, loadAudit } from "../audit/entries.js";
 import type { History } from "../audit/history.js";
 import { errorMessage } from "../errors.js";
 import { outsideGraph } from "../langgraph/internals.js";
@@ -13,7 +13,7 @@ import { recordError } from "../steps/runtime.js";
 import type { UndoEntry } from "../steps/undo.js";
 import { loadProgress } from "../storage/progress-rows.js";
 import type { Waits } from "../waits/wait.js";
-import { qualifyName } from "../workflow/paths.js";
+import { formatPrefix, qualifyName } from "../workflow/paths.js";
 import { describeRepeat, RepeatRefused } from "./effects.js";
 import { type Reuse, STEM_LENGTH } from "./reuse.js";
 import type { StepStart } from "./rollback/undoables.js";
@@ -24,6 +24,9 @@ import type { RunWriter } from "./run-writer.js";
 export type Listener = (event: RunEvent) => unknown;
 
 export class RunRecorder implements Recorder {
+  /** The prefixes of the items that will start again. */
+  readonly restarted: string[] = [];
+  #ownResults: Promise<Map<string, EntryOf<"step">>> | undefined;
   /** The path whose progress and open waits go with each task's writes. */
   readonly #cleared = new Map<string, string>();
   readonly #waits: RunWaits;
@@ -77,6 +80,8 @@ export class RunRecorder implements Recorder {
     const idempotencyKey = (entry.kind === "step" || entry.kind === "error") && this.#keys.get(entry.step);
     this.#writer.addEntry(idempotencyKey ? ({ ...entry, idempotencyKey } as Entry) : entry);
     this.#history.add(entry);
+    if (entry.kind === "error")
+      for (const index of entry.restarted ?? []) this.restarted.push(formatPrefix(entry.step, index));
   }
 
   stage(taskId: string, entry: StagedEntry): void {
@@ -152,6 +157,17 @@ export class RunRecorder implements Recorder {
     const result = this.#reuse?.take(qualifyName(path), path, version, inputs);
     if (result?.idempotencyKey) this.#keys.set(path, result.idempotencyKey);
     return result;
+  }
+
+  async findOwnResult(path: string, inputs: Values): ReturnType<Recorder["findOwnResult"]> {
+    this.#ownResults ??= loadAudit(this.#writer.store.driver, this.#writer.record.thread, true).then(
+      (entries) => new Map(filterEntries(entries, "step").map((entry) => [entry.step, entry])),
+    );
+    const own = (await this.#ownResults).get(path);
+    if (!own || own.status === "failed" || fingerprint({ ...own.input, ...own.refs }) !== fingerprint(inputs))
+      return undefined;
+    if (own.idempotencyKey) this.#keys.set(path, own.idempotencyKey);
+    return own;
   }
 
   async inherit(path: string, given: object, progress: Progress): Promise<void> {

@@ -91,12 +91,9 @@ export class RunRepository {
   }
 
   async view(record: RunRecord): Promise<Run> {
-    let { summary } = record.state;
-    if (summary?.seq !== record.seq) {
-      const fold = await loadFold(this.connection.store.driver, record);
-      if (!fold) throw await this.#notFound(record.id);
-      summary = summariseFold(fold);
-    }
+    const fold = await loadFold(this.connection.store.driver, record);
+    if (!fold) throw await this.#notFound(record.id);
+    const summary = summariseFold(fold);
     const here = this.connection.leases.active.get(record.thread)?.writer.running;
     const mayWait = !hasEnded(record.status) && record.status !== "failed";
     const waits = mayWait ? await loadWaits(this.connection.store.driver, record.thread, "open") : [];

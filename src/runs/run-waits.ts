@@ -57,9 +57,10 @@ export class RunWaits {
   async #open(request: WaitRequest): Promise<undefined> {
     const { due, given: _, ...wait } = request;
     const kept = this.#kept && (await this.#kept.take(this.#definition, request));
-    const { thread, state } = this.#writer.record;
+    const { thread, epoch, state } = this.#writer.record;
+    // A stored wait keeps its id. One that was dropped gets a new one, which a late answer cannot hit.
     const id = createHash("sha256")
-      .update(JSON.stringify([state.seed, thread, wait.step, wait.part]))
+      .update(JSON.stringify([state.seed, thread, epoch, wait.step, wait.part]))
       .digest("hex");
     const askedAt = this.#writer.store.now();
     this.#rank ??= createRanker(this.#definition.shape);

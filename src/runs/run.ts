@@ -54,6 +54,8 @@ export interface Run<Result = Values> {
   status: RunStatus;
   /** Some agent ran its rules, not a model. */
   offline: boolean;
+  /** Tokens, over all the run's replies. */
+  usage: { input: number; output: number };
   result?: Result;
   decisions: Decision[];
   openIssues: OpenIssue[];
@@ -100,8 +102,8 @@ export interface RunState {
   /** The audit's `seq` each time a worker has taken the run up, since it was last given up in good order. */
   takenUpAt?: number[];
   history?: Fold;
-  /** What format 1 stored in place of `history`. It serves until the run goes on. */
-  summary?: Summary;
+  /** What format 1 stored in place of `history`. It is dropped when the run goes on. */
+  summary?: unknown;
   result?: Values;
   error?: Run["error"];
   /** The keys that the runs before this one have undone. They stay spent when those runs are erased. */
@@ -123,11 +125,11 @@ export function toQuestion({ id, kind, step, question, shown, schema, askedAt, d
 
 export function toRun(record: RunRecord, summary: Summary, running: string[], waits: Wait[]): Run {
   const { id, workflow, tenant, createdAt, updatedAt, status, state } = record;
-  const { offline, decisions, openIssues, completed, failures } = summary;
+  const { offline, usage, decisions, openIssues, completed, failures } = summary;
   const remaining = summary.remaining.filter((step) => !running.includes(step));
   const error = status === "failed" ? state.error : state.rollback?.cause;
   return {
-    ...{ id, workflow, tenant, createdAt, updatedAt, status, offline },
+    ...{ id, workflow, tenant, createdAt, updatedAt, status, offline, usage },
     ...(status === "completed" && { result: state.result }),
     decisions,
     openIssues,

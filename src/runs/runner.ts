@@ -4,6 +4,7 @@ import { randomBytes } from "node:crypto";
 import { storedShape } from "../audit/entries.js";
 import { BatonError } from "../errors.js";
 import { fingerprint } from "../serialization/codec.js";
+import { loadBudget } from "../storage/budget-rows.js";
 import { isDue } from "../storage/waits/due.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import type { Delivery, SendOptions } from "./delivery.js";
@@ -58,10 +59,9 @@ export class Runner {
         `The run "${id}" is being rolled back. Finish that with rollback, and then rerun it.`,
       );
     const { driver } = this.#records.connection.store;
-    return this.#create(
-      await prepareRerun(driver, this.#definition, earlier, options.input ?? {}, options.from),
-      options,
-    );
+    const tokens = options.budget?.tokens ?? (await loadBudget(driver, earlier.thread));
+    const run = await prepareRerun(driver, this.#definition, earlier, options.input ?? {}, options.from);
+    return this.#create(run, { ...options, ...(tokens && { budget: { tokens } }) });
   }
 
   #create({ input, state, entry }: NewRun, options: CallOptions & { id?: string }): Promise<RunRecord> {
@@ -110,7 +110,8 @@ export class Runner {
         );
       if (record.status === "completed") return undefined;
       await this.#checkFree(record);
-      return record.status !== "waiting" || (await isDue(store.driver, record.thread, store.now())) ? {} : undefined;
+      if (record.status !== "waiting" || (await isDue(store.driver, record.thread, store.now()))) return {};
+      return options.budget && { keepStatus: true };
     });
   }
 
@@ -172,9 +173,16 @@ export class Runner {
     claim: Claim,
   ): Promise<RunRecord | undefined> {
     const { store } = this.#records.connection;
-    if (delivery && hasLiveOwner(record)) return store.deliverToOwner(record, delivery);
+    if (delivery && hasLiveOwner(record)) return store.deliverToOwner(record, delivery, claim.budget);
     if (keepStatus)
-      return store.transition(record, { status: record.status, owner: null, state, entries: [], delivery });
+      return store.transition(record, {
+        status: record.status,
+        owner: null,
+        state,
+        entries: [],
+        delivery,
+        budget: claim.budget,
+      });
     if (state.rollback) {
       // The run keeps the shape that it ran under.
       const entries = record.state.rollback ? [] : [{ kind: "rollback" }];

@@ -114,14 +114,14 @@ export function joinInProcess(limit: Limit, runtime: Runtime): Promise<() => voi
 }
 
 /** Steps that share a name must agree on its settings. */
-export function limitProblems(elements: Iterable<{ name: string; options: object }>): Problem[] {
+export function limitProblems(workflows: { elements: Map<string, { name: string; options: object }> }[]): Problem[] {
   const first = new Map<string, { step: string; settings: string }>();
-  return [...elements].flatMap(({ name: step, options }): Problem[] => {
-    const given = (options as { limit?: unknown }).limit;
-    const limit = given === undefined ? undefined : LIMIT.safeParse(given).data;
+  const all = workflows.flatMap(({ elements }) => [...elements.values()]);
+  return all.flatMap(({ name: step, options }): Problem[] => {
+    const { limit } = options as { limit?: Limit };
     if (!limit) return [];
-    const { name, ...rest } = limit;
-    const settings = JSON.stringify(rest);
+    const { name, perMinute, concurrency } = limit;
+    const settings = JSON.stringify({ perMinute, concurrency });
     const other = first.get(name) ?? { step, settings };
     first.set(name, other);
     if (other.settings === settings) return [];

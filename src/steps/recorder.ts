@@ -129,6 +129,8 @@ export interface ErrorEntry {
   /** From a handoff whose status was `"failed"`. */
   decisions?: Decision[];
   openIssues?: OpenIssue[];
+  /** The items that a `forEach` past its `maxFailures` will start again. */
+  restarted?: number[];
   /** The claims of a merge that failed. */
   field?: string;
   claims?: Claim[];
@@ -154,6 +156,8 @@ export interface Recorder {
   reusable(path: string, version: string, inputs: Values): (StepEntry & { seq: number }) | undefined;
   /** Before a rerun's step runs: gives it the progress of the same work, or throws if it would repeat an effect. */
   inherit(path: string, given: object, progress: Progress): Promise<void>;
+  /** For an item that has started again: what this step gave before, if it finished on the same inputs. */
+  findOwnResult(path: string, inputs: Values): Promise<(StepEntry & { seq: number }) | undefined>;
   /** This execution's idempotency key. */
   keyFor(path: string, given: object): string;
   /** Resolves once it is on disk that a step with an undo has begun, with these inputs and under which key. */

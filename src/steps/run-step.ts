@@ -59,7 +59,12 @@ function reuseResult(step: StepDefinition, entry: StepEntry & { seq: number }, e
 }
 
 async function getHandoff(step: StepDefinition, execution: NodeExecution, given: StepInputs): Promise<Outcome> {
-  const { recorder } = execution.runtime;
+  const { recorder, item } = execution.runtime;
+  const own = item?.isRestarted && (await recorder?.findOwnResult(execution.path, { ...given.values, ...given.refs }));
+  if (own) {
+    const { handoff, metadata } = reuseResult(step, own, execution);
+    return { handoff, metadata: { ...metadata, version: own.version, reusedFrom: own.reusedFrom } };
+  }
   if (!step.body) return runWaitingStep(step, execution, given);
   const version = given.variant === undefined ? stepVersion(step) : fingerprint([stepVersion(step), given.variant]);
   const earlier = step.replaced
@@ -103,6 +108,7 @@ async function runAndRecord(step: StepDefinition, execution: NodeExecution): Pro
       durationMs: elapsedMs(began),
       checkpointId: task.checkpointId,
     };
+    if (status === "failed") await runtime.item?.countFailure();
     if (status === "needs_review") await task.saveDraft(handoff, entry);
     else task.stage(entry);
     return handoff;

@@ -36,6 +36,8 @@ export interface Runtime {
   secrets?: RunSecrets;
   onToken?: TokenListener | undefined;
   spending?: Spending;
+  /** Within an item of a `forEach` that has `maxFailures`. */
+  item?: { isRestarted: boolean; countFailure(): Promise<void> };
   /** Holds a body back until there is room for it. */
   limit?: <T>(body: () => Promise<T>) => Promise<T>;
 }

@@ -53,6 +53,8 @@ export interface Driver {
   dialect: {
     /** Milliseconds on a clock that every process using the database shares. */
     now: string;
+    /** The same, exact to the millisecond, though it can step back. */
+    wallClock: string;
     /** For a row of the run table: how long ago its owner last wrote to it, or sent a heartbeat. */
     silence: string;
     /** Follows a column, and takes one argument: a JSON list of strings. */

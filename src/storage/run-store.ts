@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { decode, encode } from "../serialization/codec.js";
 import { extend, type NewEntry, newEntry, saveAudit, type Verdict, verifyAudit } from "./audit-rows.js";
+import { saveBudget } from "./budget-rows.js";
 import { type Rows, saveRows } from "./checkpointer/rows.js";
 import { type Driver, escapeName, query, type RunAddress, type Work } from "./driver.js";
 import { CLEAR, loadCipher, MARK } from "./encryption/cipher.js";
@@ -24,7 +25,7 @@ import {
 import { createThread, deleteThread } from "./threads.js";
 import { settleWaits } from "./waits/settle.js";
 import type { NewWait } from "./waits/wait-rows.js";
-import { closeWaits, dropExpiredWait, dropTakenWaits, saveWaits } from "./waits/wait-rows.js";
+import { closeWaits, dropExpiredWait, dropItemWaits, dropTakenWaits, saveWaits } from "./waits/wait-rows.js";
 
 export type StoredRun<State> = RunRow & { state: State };
 
@@ -33,6 +34,8 @@ export interface Transition<State> {
   owner: string | null;
   state: State;
   entries: object[];
+  /** Replaces the run's budget of tokens. */
+  budget?: number | undefined;
   /** Runs under the run's lock, and gives entries that come before the others. */
   tidy?: () => Work<object[]>;
   /** Stores an answer or an event first. If it gives `false`, nothing changes. */
@@ -59,6 +62,8 @@ export interface Release<State> extends Pick<Transition<State>, "dropWaits"> {
   state: State;
   /** The step that failed the run by running out of time. */
   expired?: string;
+  /** The prefixes of the items that will start again. */
+  restarted?: string[];
 }
 
 export class RunStore<State> {
@@ -125,6 +130,7 @@ export class RunStore<State> {
         now,
         now,
       );
+      yield* saveBudget(thread, transition.budget);
       const { status, owner } = transition;
       const row = {
         ...address,
@@ -154,6 +160,7 @@ export class RunStore<State> {
       // An owner that has gone on since was not stalled after all. Only a cancel acts regardless.
       if (raw.seq !== seen.seq && transition.status !== "cancelled") return undefined;
       if (transition.delivery && !(yield* transition.delivery())) return undefined;
+      yield* saveBudget(seen.thread, transition.budget);
       const { status, dropWaits } = transition;
       const settled = yield* settleWaits(this.driver, seen.thread, dropWaits ? "rolled_back" : status, this.now());
       // Such as an event that came early: it is kept, and there is nothing to run.
@@ -170,10 +177,16 @@ export class RunStore<State> {
   }
 
   /** Stores an answer or an event for the run's owner to find. Gives nothing if that owner has given the run up. */
-  deliverToOwner(seen: StoredRun<State>, delivery: () => Work<boolean>): Promise<StoredRun<State> | undefined> {
+  deliverToOwner(
+    seen: StoredRun<State>,
+    delivery: () => Work<boolean>,
+    budget: number | undefined,
+  ): Promise<StoredRun<State> | undefined> {
     return this.#write(function* () {
       const raw = yield* lockRun(this.driver, seen.thread);
-      return raw?.status === "running" && (yield* delivery()) ? yield* this.#withState(raw) : undefined;
+      if (raw?.status !== "running" || !(yield* delivery())) return undefined;
+      yield* saveBudget(seen.thread, budget);
+      return yield* this.#withState(raw);
     });
   }
 
@@ -259,12 +272,13 @@ export class RunStore<State> {
   *#release(
     held: StoredRun<State>,
     entries: NewEntry[],
-    { status, state, expired, dropWaits }: Release<State>,
+    { status, state, expired, dropWaits, restarted = [] }: Release<State>,
     commit: string,
   ): Work<StoredRun<State>> {
     if (status === "waiting") yield* dropTakenWaits(held.thread);
     if (expired !== undefined) yield* dropExpiredWait(held.thread, expired);
     const settled = yield* settleWaits(this.driver, held.thread, dropWaits ? "rolled_back" : status, this.now());
+    for (const prefix of restarted) yield* dropItemWaits(held.thread, prefix);
     const parts: Parts = new Map();
     const late = settled.entries.map((entry) => newEntry(entry, parts));
     yield* saveParts(held.thread, parts);

@@ -6,7 +6,7 @@ import type { Listener } from "../runs/recorder.js";
 import { limitProblems } from "../steps/limit.js";
 import { CALLBACKS } from "../tracing/option.js";
 import type { AnyWorkflow, WorkflowDefinition } from "../workflow/definition.js";
-import { getDefinition } from "../workflow/definition.js";
+import { getDefinition, listDefinitions } from "../workflow/definition.js";
 
 export interface WorkOptions {
   /** How many runs at once. 10 by default. */
@@ -43,7 +43,7 @@ export function indexByName(workflows: readonly AnyWorkflow[]): Map<string, Work
       );
     definitions.set(workflow.name, definition);
   }
-  const [conflict] = limitProblems([...definitions.values()].flatMap(({ elements }) => [...elements.values()]));
+  const [conflict] = limitProblems([...definitions.values()].flatMap(listDefinitions));
   if (conflict) throw invalid(`${conflict.message} ${conflict.fix}`);
   return definitions;
 }

@@ -68,6 +68,8 @@ export interface ForEachOptions<F extends Fields> {
   collect?: { [K in ListFields<F>]?: SlotSpec<keyof F> };
   /** How many items are in flight at once; 8 by default. */
   concurrency?: number;
+  /** Fails the run once more items than this have gone on under `onError: "continue"`. */
+  maxFailures?: number;
 }
 
 export const FOR_EACH_OPTIONS: Rules<ForEachOptions<Fields>> = {
@@ -78,6 +80,7 @@ export const FOR_EACH_OPTIONS: Rules<ForEachOptions<Fields>> = {
   concurrency: z
     .union([COUNT, z.literal(Number.POSITIVE_INFINITY)])
     .describe("a whole number, at least 1, or Infinity"),
+  maxFailures: z.int().min(0).describe("a whole number, at least 0"),
 };
 
 interface Routing {
@@ -103,7 +106,14 @@ export type RepeatElement = {
 export type ForEachElement = {
   kind: "forEach";
   name: string;
-  options: { over: string; as: string; flow: Flow | FlowItem; collect?: Record<string, string>; concurrency?: number };
+  options: {
+    over: string;
+    as: string;
+    flow: Flow | FlowItem;
+    collect?: Record<string, string>;
+    concurrency?: number;
+    maxFailures?: number;
+  };
 };
 export type NamedElement = StepDefinition | BranchElement | RepeatElement | ForEachElement | CallElement;
 export type Element = NamedElement | { kind: "parallel"; branches: Flow };

@@ -5,7 +5,6 @@ import type { Verdict } from "../../storage/audit-rows.js";
 import { formatDuration, formatTime } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
 import { describeWaiting, isQuestion } from "../../waits/wording.js";
-import { sum } from "../signals/crossings.js";
 import { number } from "./format.js";
 import { type Content, type Html, html, renderSection } from "./html.js";
 import { renderBadge } from "./status.js";
@@ -15,7 +14,7 @@ const MOST_QUESTIONS = 20;
 
 function renderFigures({ run, entries, signals }: View): Html {
   const replies = filterEntries(entries, "model");
-  const modelTokens = sum(replies.map(({ tokens }) => tokens.input + tokens.output));
+  const modelTokens = run.usage.input + run.usage.output;
   const reused = filterEntries(entries, "step").filter((entry) => entry.reused).length;
   const elapsed = Date.parse(entries.at(-1)?.at ?? run.updatedAt) - Date.parse(run.createdAt);
   const figure = (anchor: string, label: string, value: Content, isAlert = false): Html =>
@@ -38,6 +37,7 @@ export function renderHeader(view: View, verdict: Verdict, reveal: boolean): Htm
     html`Tenant <code>${run.tenant}</code>`,
     `Started ${formatTime(run.createdAt)}`,
     run.rerunOf !== undefined && html`Rerun of <code>${run.rerunOf}</code>`,
+    run.usage.input > 0 && `Tokens used: ${number(run.usage.input)} in, ${number(run.usage.output)} out`,
     run.offline && "Agents ran offline rules, not a model",
     hasSecrets && !reveal && "Sensitive values are masked",
     ...deploys,

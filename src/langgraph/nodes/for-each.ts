@@ -7,27 +7,33 @@ import type { Field } from "../../state/field.js";
 import { parseField } from "../../state/sensitive.js";
 import { readFields } from "../../steps/inputs.js";
 import { type Execution, recordError, tick } from "../../steps/runtime.js";
-import { describeType } from "../../text/wording.js";
+import { counted, describeType, shorten } from "../../text/wording.js";
 import { Paused } from "../../waits/wait.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import type { ForEachElement } from "../../workflow/elements.js";
 import { MAX_ITEMS } from "../../workflow/limits.js";
 import { type ForEachShape, findWriters, mergedFields } from "../../workflow/shape.js";
-import type { NodeConfig } from "../internals.js";
+import { getTaskId, type NodeConfig } from "../internals.js";
 import { HIDDEN, innerScope, type Scope } from "../scope.js";
+import { FailedItems } from "./failed-items.js";
 import { type BranchResult, firstFailure, join, runSubgraph, type Subgraph, toBranchResult } from "./parallel.js";
 import { createExecution, createUpdater, type NodeBody } from "./update.js";
 
 const CONCURRENCY = 8;
 
 /** Runs `work` for each index. A pause holds up only its own item; after a failure no further item starts. */
-async function runItems<T>(count: number, concurrency: number, work: (index: number) => Promise<T>): Promise<T[]> {
+async function runItems<T>(
+  count: number,
+  concurrency: number,
+  work: (index: number) => Promise<T>,
+  mustStop: () => boolean,
+): Promise<T[]> {
   const results: T[] = [];
   const pauses: Interrupt[][] = [];
   const failures: unknown[] = [];
   let [next, failed] = [0, false];
   const worker = async (): Promise<void> => {
-    while (next < count && !failed) {
+    while (next < count && !failed && !mustStop()) {
       const index = next++;
       try {
         results[index] = await work(index);
@@ -45,6 +51,13 @@ async function runItems<T>(count: number, concurrency: number, work: (index: num
 
 function violation(execution: Execution, fault: string, code: StepError["code"] = "contract_violation"): StepError {
   return recordError(execution.runtime, new StepError(code, execution.path, `"${execution.path}" ${fault}`));
+}
+
+function failForItems({ path, runtime }: Execution, failed: FailedItems, max: number | undefined): StepError {
+  const restarted = failed.restart();
+  const fault = `has ${counted(restarted.length, "failed item")} (${shorten(restarted.join(", "))}), and maxFailures is ${max}`;
+  const message = `"${path}" ${fault}. Mend the cause, and resume to try them again.`;
+  return recordError(runtime, new StepError("step_failed", path, message), { restarted });
 }
 
 /** Checks a value that moves from one field to another, unless a transform has already made it what it is. */
@@ -88,7 +101,7 @@ async function readItems(
 }
 
 export function forEachNode(definition: WorkflowDefinition, node: ForEachShape, graph: Subgraph): NodeBody {
-  const { concurrency = CONCURRENCY } = (definition.elements.get(node.name) as ForEachElement).options;
+  const { concurrency = CONCURRENCY, maxFailures } = (definition.elements.get(node.name) as ForEachElement).options;
   const { before, after } = definition.lifetimes.of(node);
   const update = createUpdater(definition, [...before, ...findWriters(definition.shape, [node]).keys()], after);
   const merged = mergedFields(definition.shape, node);
@@ -98,13 +111,14 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachShape, 
     config: NodeConfig,
     item: unknown,
     index: number,
+    failed: FailedItems,
   ): Promise<BranchResult & { collected: Values }> {
     const prefix = `${scope.prefix}${node.name}[${index}]/`;
     const inside = innerScope(
-      { ...scope, prefix },
+      { ...scope, prefix, runtime: failed.enter(scope.runtime, index) },
       { [node.as]: item, [HIDDEN.stamps]: { [node.as]: { step: prefix, finished: 0 } } },
     );
-    const end = await runSubgraph(graph, inside, config, index);
+    const end = await runSubgraph(graph, inside, config, failed.numberSubgraph(index));
     const collected = await readFields(definition.fields, Object.values(node.collect), {
       path: prefix.slice(0, -1),
       read: innerScope(inside, end).read,
@@ -116,15 +130,20 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachShape, 
     const { scope, config, task } = call;
     const execution = createExecution(definition, node.name, call);
     const items = await readItems(definition, node, execution);
-    const run = (index: number): ReturnType<typeof runItem> => runItem(scope, config, items[index], index);
+    const failed = new FailedItems(task.progress, getTaskId(config), maxFailures);
+    await failed.load();
+    const run = (index: number): ReturnType<typeof runItem> => runItem(scope, config, items[index], index, failed);
     // Visiting every item for each answer would cost the square of their number.
     const answered = await scope.runtime.recorder?.findAnsweredItems(execution.path);
-    const reports = await runItems(answered?.length ?? items.length, concurrency, (at) =>
-      run(answered?.[at] ?? at),
-    ).catch((error) => {
+    const visited = answered && [...new Set([...answered, ...failed.restarts.keys()])];
+    const work = (at: number): ReturnType<typeof run> => run(visited?.[at] ?? at);
+    const mustStop = (): boolean => failed.areTooMany;
+    const reports = await runItems(visited?.length ?? items.length, concurrency, work, mustStop).catch((error) => {
+      if (mustStop() && (isGraphInterrupt(error) || error instanceof StepError)) return [];
       // A durable run keeps its waits itself, so one interrupt can stand for all of the items'.
       throw scope.runtime.recorder && isGraphInterrupt(error) ? new Paused() : error;
     });
+    if (mustStop()) throw failForItems(execution, failed, maxFailures);
     if (answered) throw new Paused();
     const output: Values = {};
     for (const [to, from] of Object.entries(node.collect)) {

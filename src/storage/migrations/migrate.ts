@@ -9,10 +9,11 @@ import { blanking } from "./004-blanking.js";
 import { waits } from "./005-waits.js";
 import { dataKeys } from "./006-data-keys.js";
 import { undoneKeys } from "./007-undone-keys.js";
+import { spending } from "./008-spending.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
-export const MIGRATIONS: Migration[] = [tables, fence, heartbeats, blanking, waits, dataKeys, undoneKeys];
+export const MIGRATIONS: Migration[] = [tables, fence, heartbeats, blanking, waits, dataKeys, undoneKeys, spending];
 
 export const FORMAT_VERSION = MIGRATIONS.length;
 

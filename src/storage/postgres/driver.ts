@@ -60,6 +60,7 @@ export async function openPostgres(text: string): Promise<Driver> {
   const driver: Driver = {
     dialect: {
       now: NOW,
+      wallClock: NOW,
       silence: SILENCE,
       inNumbers: "= ANY(ARRAY(SELECT json_array_elements_text(?::json)::bigint))",
       inList: "= ANY(ARRAY(SELECT json_array_elements_text(?::json)))",

@@ -109,7 +109,15 @@ export async function openSqlite(path: string): Promise<Driver> {
   }
 
   return {
-    dialect: { now: "baton_now()", silence: SILENCE, inList: IN_LIST, inNumbers: IN_LIST, lock: "", deleteRows },
+    dialect: {
+      now: "baton_now()",
+      wallClock: "round(unixepoch('subsec') * 1000)",
+      silence: SILENCE,
+      inList: IN_LIST,
+      inNumbers: IN_LIST,
+      lock: "",
+      deleteRows,
+    },
     startHeartbeat: (id) => heartbeats?.start(id),
     read,
     write,

@@ -158,3 +158,11 @@ export function* dropExpiredWait(thread: number, path: string): Work<void> {
     "DELETE FROM baton_waits WHERE thread = ? AND step = ? AND part = '' AND outcome IS NULL AND state = 'taken'";
   yield* query(sql, thread, escapeName(path));
 }
+
+/** An item that starts again may show other values, so it asks afresh. A tool's approval and a taken event still hold. */
+export function* dropItemWaits(thread: number, prefix: string): Work<void> {
+  // "0" is the character after "/".
+  const sql = `DELETE FROM baton_waits WHERE thread = ? AND step > ? AND step < ?
+    AND kind <> 'tool' AND (kind <> 'event' OR outcome IS NULL)`;
+  yield* query(sql, thread, escapeName(prefix), escapeName(`${prefix.slice(0, -1)}0`));
+}
