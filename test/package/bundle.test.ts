@@ -9,12 +9,15 @@ import { tempDir } from "../support/files.js";
 const APP = `
 import { defineState, fact, openDatabase, output, workflow } from "./src/index.ts";
 import { z } from "zod";
+import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
+const exporter = new InMemorySpanExporter();
+new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
 const state = defineState({ notes: fact(z.string()), brief: output(z.string()) });
 const shorten = state.summary("shorten", { from: "notes", to: "brief", maxTokens: 8 });
 const flow = workflow({ name: "notes", state, input: ["notes"], result: ["brief"], flow: [shorten] });
 openDatabase("runs.db").then(async (db) => {
   const run = await db.tenant("acme").runs(flow, { model: "offline" }).start({ notes: "The bridge is closed. ".repeat(9) });
-  console.log(JSON.stringify(run.result ?? run.error));
+  console.log(JSON.stringify({ ...(run.result ?? run.error), spans: exporter.getFinishedSpans().map(({ name }) => name) }));
   await db.close();
 });
 `;
@@ -38,5 +41,6 @@ test.each([
     logLevel: "error",
   });
   const { stdout, stderr } = await promisify(execFile)(process.execPath, [name], { cwd: dir, env: {} });
-  expect([JSON.parse(stdout), stderr]).toEqual([{ brief: "The bridge is closed." }, ""]);
+  const spans = ["invoke_agent shorten", "invoke_workflow notes"];
+  expect([JSON.parse(stdout), stderr]).toEqual([{ brief: "The bridge is closed.", spans }, ""]);
 });
