@@ -3,6 +3,7 @@ import { awaitAllCallbacks } from "@langchain/core/callbacks/promises";
 import { RunnableLambda } from "@langchain/core/runnables";
 import { tool } from "@langchain/core/tools";
 import { ChatOpenAI } from "@langchain/openai";
+import { traceable } from "langsmith/traceable";
 import { afterAll, beforeAll, beforeEach, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { defineState, fact, output, parallel, workflow } from "../../src/index.js";
@@ -76,6 +77,7 @@ test("no prompt, tool call, error or call of a step's own uploads one, before or
       const model = new ChatOpenAI({ model: "gpt-4o" });
       await RunnableLambda.from((text) => model.invoke(text)).invoke(`In a chain: ${note}`);
       for await (const _ of await model.stream(`Streamed: ${note}`, { callbacks: [{}] }));
+      await traceable(async (text) => text, { name: "own" })(`Traceable: ${note}`);
       throw new Error(`Gave up on ${note}`);
     },
   });
@@ -83,7 +85,7 @@ test("no prompt, tool call, error or call of a step's own uploads one, before or
   const { id } = await runs.start(input);
   expect((await runs.answer(id, "confirm", {})).status).toBe("failed");
   const text = await uploaded();
-  for (const words of ["In a chain:", "Streamed:", "Gave up on"])
+  for (const words of ["In a chain:", "Streamed:", "Traceable:", "Gave up on"])
     expect(text).toContain(`${words} [sensitive] has [sensitive]`);
   expect(text).toContain('"name":"bank"');
   expect(text).toContain('"input_tokens":11');
