@@ -52,6 +52,12 @@ const OPTIONS: Rules<WorkflowOptions<Fields, unknown, never, never>> = {
   previous: ANY,
 };
 
+/** Any value. As a constraint it keeps `"yes"` from widening to a string while the step's fields are still unknown. */
+type Literal =
+  "" | 0 | true | [] | Literal[] | { [key: string]: Literal } | NonNullable<unknown> | ReturnType<() => void>;
+/** Until the compiler has read a body, it takes that constraint for its result, whose keys are no mistake. */
+type Uninferred<Output> = Output extends unknown ? (string extends keyof Output ? string : never) : never;
+
 /** What `state.call` needs to know of a workflow. */
 export interface WorkflowTypes<Input, Result, F extends Fields> {
   /** Carries the types; it is never set. */
@@ -65,9 +71,9 @@ export interface Workflow<Input = unknown, Result = unknown, Context = unknown, 
   /** The workflow as a LangGraph graph. */
   compile(options?: CompileOptions<Context>): WorkflowGraph<Input, Result, OutputsOf<F>>;
   /** A workflow in which this step has another body, under the same contract. It may be a step of a called workflow. */
-  replace<In, StepContext, W, StepFields extends Fields, Output extends Returned<StepFields, W>>(
+  replace<In, StepContext, W, StepFields extends Fields, Output extends Returned<StepFields, W> & Literal>(
     step: Step<string, never, unknown, never, { inputs: In; context: StepContext; writes: W; fields: StepFields }>,
-    run: Run<NoInfer<In>, NoInfer<StepContext>, NoInfer<W>, Output>,
+    run: Run<NoInfer<In>, NoInfer<StepContext>, NoInfer<W | Uninferred<Output>>, Output>,
   ): Workflow<Input, Result, Context, F>;
   readonly [WORKFLOW]: WorkflowDefinition;
 }

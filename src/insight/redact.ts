@@ -2,6 +2,7 @@
 
 import { LOOKUP } from "../agents/lookup-tool.js";
 import { type AuditEntry, listShapes } from "../audit/entries.js";
+import { findFieldPrefix } from "../audit/field-records.js";
 import { BatonError } from "../errors.js";
 import { MASK } from "../redaction/secrets.js";
 import type { Question, Run } from "../runs/run.js";
@@ -35,23 +36,29 @@ const FIELDS = new Set(["input", "given", "output", "refs", "result", "shown"]);
 const RECORDS = new Set(["waiting", "error", "rejected", "decisions", "openIssues", "previousOutputs"]);
 const NOTES = new Set(["decisions", "openIssues", "previousOutputs"]);
 
-function redactField(redactor: Redactor, name: string, value: unknown): unknown {
-  if (redactor.sensitive.has(name)) return MASK;
+function redactField(redactor: Redactor, prefix: string, name: string, value: unknown): unknown {
+  if (redactor.sensitive.has(prefix + name)) return MASK;
   if (name === "tenant" || isRef(name, value)) return value;
-  return NOTES.has(name) ? redactRecord(redactor, value) : redactor.value(value, name);
+  return NOTES.has(name) ? redactRecord(redactor, value, prefix) : redactor.value(value, name);
 }
 
-function redactRecord<T>(redactor: Redactor, record: T): T {
-  if (Array.isArray(record)) return record.map((item) => redactRecord(redactor, item)) as T;
+/** `outer` says whose fields it holds, unless it names a step itself. */
+function redactRecord<T>(redactor: Redactor, record: T, outer = ""): T {
+  if (Array.isArray(record)) return record.map((item) => redactRecord(redactor, item, outer)) as T;
   if (!isPlainObject(record)) return redactor.value(record) as T;
+  const prefix = findFieldPrefix(record, outer);
   const isConflict = [record.kind, record.questionKind].includes("conflict");
   return mapValues(record, (part, key) => {
     if (STRUCTURE.has(key)) return part;
-    if (RECORDS.has(key) || (isConflict && (key === "input" || key === "shown"))) return redactRecord(redactor, part);
+    if (RECORDS.has(key) || (isConflict && (key === "input" || key === "shown")))
+      return redactRecord(redactor, part, prefix);
     if (FIELDS.has(key) && isPlainObject(part))
-      return mapValues(part, (value, name) => redactField(redactor, name, value));
+      return mapValues(part, (value, name) => redactField(redactor, prefix, name, value));
     if (key === "claims" && Array.isArray(part))
-      return part.map((claim) => ({ ...claim, value: redactField(redactor, String(record.field), claim.value) }));
+      return part.map((claim) => ({
+        ...claim,
+        value: redactField(redactor, prefix, String(record.field), claim.value),
+      }));
     return redactor.value(part, "", "unknown");
   }) as T;
 }
@@ -74,7 +81,7 @@ function redactEntry(redactor: Redactor, entry: AuditEntry): AuditEntry {
       output: redactReply(redactor, entry.step, entry.output),
     };
   if (entry.kind !== "tool") return redactRecord(redactor, entry);
-  const hidden = entry.tool === LOOKUP && redactor.sensitive.has(String(entry.input.key));
+  const hidden = entry.tool === LOOKUP && redactor.sensitive.has(findFieldPrefix(entry) + String(entry.input.key));
   return {
     ...redactRecord(redactor, { ...entry, input: {}, output: {} }),
     input: redactor.call(entry.step, entry.input) as Values,
@@ -109,7 +116,7 @@ export function redactRun(run: Run<unknown>, audit: AuditEntry[]): Run {
   const redactor = createRedactor("redactRun", audit);
   if (!redactor) return run as Run;
   redactor.learn(run.result);
-  for (const { kind, shown } of run.waiting) if (kind !== "conflict") redactor.learn(shown);
+  for (const wait of run.waiting) if (wait.kind !== "conflict") redactor.learn(wait.shown, findFieldPrefix(wait));
   return redactRecord(redactor, run as Run);
 }
 
@@ -118,7 +125,8 @@ export function createQuestionRedactor(
   audit: AuditEntry[],
 ): <Q extends Question>(question: Q, allowed: readonly string[]) => Q {
   const redactors = new Map<string, Redactor>();
-  return (given, allowed) => {
+  return (given, fields) => {
+    const allowed = fields.map((name) => findFieldPrefix(given) + name);
     const key = JSON.stringify(allowed);
     const redactor = redactors.get(key) ?? new Redactor(listShapes(audit), audit, allowed);
     redactors.set(key, redactor);

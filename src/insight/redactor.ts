@@ -1,14 +1,15 @@
 // Learns what a run's sensitive fields held, then masks the copies of their values in any other value.
 
 import type { AuditEntry } from "../audit/entries.js";
-import { listFieldRecords } from "../audit/field-records.js";
+import { findFieldPrefix, listFieldRecords } from "../audit/field-records.js";
 import { MASK, Secrets } from "../redaction/secrets.js";
 import type { KeyNames } from "../redaction/spellings.js";
 import { bytesOf, isPlainObject } from "../serialization/copy.js";
 import { toJson } from "../serialization/json.js";
 import { admitValue } from "../serialization/parse.js";
 import { slotNames } from "../state/slots.js";
-import { listNodes, nameInPath, type Shape } from "../workflow/shape.js";
+import { qualifyName } from "../workflow/paths.js";
+import { listNodes, listWorkflows, type Shape } from "../workflow/shape.js";
 import { isRef } from "./signals/measure.js";
 
 /** A number or a key this long that equals a secret is no coincidence. */
@@ -51,8 +52,10 @@ function visitLeaves(
 const label = (key: string, leaf: unknown): string => `${key.replace(/[\s_-]/g, "").toLowerCase()}=${leaf}`;
 
 export class Redactor {
-  /** The fields that were sensitive under any code that the run has used. */
+  /** The fields that were sensitive under any code that the run has used, by their qualified names. */
   readonly sensitive = new Map<string, KeyNames>();
+  /** Their own names, for where it is not known whose field a key is. */
+  readonly #sensitiveNames = new Set<string>();
   readonly #secrets = new Secrets();
   readonly #learned = new Set<unknown>();
   /** Numbers and booleans with their keys: `age: 41` is a copy wherever it stands, and `count: 41` is not. */
@@ -64,36 +67,42 @@ export class Redactor {
   /** Thousands of entries can share one large value, which is masked once for each place that it has. */
   readonly #redacted = new Map<unknown, Map<string, unknown>>();
 
-  /** The `allowed` fields count as ordinary ones. */
+  /** The `allowed` fields, by their qualified names, count as ordinary ones. */
   constructor(shapes: Shape[], entries: readonly AuditEntry[], allowed: readonly string[] = []) {
-    for (const [name, field] of shapes.flatMap(({ fields }) => Object.entries(fields)))
-      if (field.sensitive && !allowed.includes(name))
-        this.sensitive.set(name, field.keyNames ?? this.sensitive.get(name));
-    const isSensitive = (name: string): boolean => this.sensitive.has(name);
-    for (const node of shapes.flatMap(({ flow }) => listNodes(flow))) {
-      if (node.type !== "step") continue;
-      if (slotNames(node.writes).some(isSensitive)) this.#writers.add(node.name);
-      if (slotNames([...node.reads, ...node.writes]).some(isSensitive)) this.#holders.add(node.name);
+    const workflows = shapes.flatMap(listWorkflows);
+    for (const [prefix, { fields }] of workflows) {
+      for (const [name, { keyNames }] of Object.entries(fields).filter(([, field]) => field.sensitive)) {
+        if (allowed.includes(prefix + name)) continue;
+        this.sensitive.set(prefix + name, keyNames ?? this.sensitive.get(prefix + name));
+        this.#sensitiveNames.add(name);
+      }
+    }
+    for (const [prefix, { flow }] of workflows) {
+      const isSensitive = (name: string): boolean => this.sensitive.has(prefix + name);
+      for (const node of listNodes(flow).filter((each) => "writes" in each)) {
+        if (slotNames(node.writes).some(isSensitive)) this.#writers.add(prefix + node.name);
+        if (slotNames([...node.reads, ...node.writes]).some(isSensitive)) this.#holders.add(prefix + node.name);
+      }
     }
     const seen = new Set<unknown>();
     for (const entry of entries) {
-      const step = nameInPath(entry.step ?? "");
+      const [step, prefix] = [qualifyName(entry.step ?? ""), findFieldPrefix(entry)];
       if (this.#holders.has(step)) {
         const said = [entry.output, "question" in entry && entry.question, entry.kind === "tool" && entry.input];
         visitLeaves(said, "", seen, (leaf) => this.#exposed.add(leaf));
       }
-      for (const values of listFieldRecords(entry)) this.learn(values);
+      for (const values of listFieldRecords(entry)) this.learn(values, prefix);
       // A reply that was refused holds values that no field ever stored.
       const reply = entry.kind === "model" && this.#writers.has(step) && parseJson(String(entry.output.text));
-      if (isPlainObject(reply)) for (const values of [reply, reply.output]) this.learn(values);
+      if (isPlainObject(reply)) for (const values of [reply, reply.output]) this.learn(values, prefix);
     }
   }
 
-  learn(values: unknown): void {
+  learn(values: unknown, prefix = ""): void {
     if (!isPlainObject(values)) return;
     for (const [name, value] of Object.entries(values)) {
-      if (!this.sensitive.has(name) || isRef(name, value)) continue;
-      this.#secrets.add(value, this.sensitive.get(name));
+      if (!this.sensitive.has(prefix + name) || isRef(name, value)) continue;
+      this.#secrets.add(value, this.sensitive.get(prefix + name));
       visitLeaves(value, name, this.#learned, (leaf, key) => {
         if (typeof leaf !== "string" && typeof leaf !== "object") this.#labelled.add(label(key, leaf));
       });
@@ -102,7 +111,7 @@ export class Redactor {
 
   /** Any value, standing under `key`. */
   value(value: unknown, key = "", origin: Origin = "field"): unknown {
-    if (origin === "unknown" && this.sensitive.has(key)) return MASK;
+    if (origin === "unknown" && this.#sensitiveNames.has(key)) return MASK;
     if (typeof value === "boolean") return this.#labelled.has(label(key, value)) ? MASK : value;
     if (typeof value === "number" || typeof value === "bigint") {
       if (!this.#secrets.hasNumber(value)) return value;
@@ -143,12 +152,12 @@ export class Redactor {
 
   /** A tool call's arguments or result. */
   call(step: string, value: unknown): unknown {
-    return this.value(value, "", this.#holders.has(nameInPath(step)) ? "held" : "field");
+    return this.value(value, "", this.#holders.has(qualifyName(step)) ? "held" : "field");
   }
 
   /** A model's words. Where it was to write a sensitive field and broke the form, any of them may be the value. */
   reply(step: string, text: string): unknown {
-    if (!this.#writers.has(nameInPath(step)) || text === "") return this.value(text);
+    if (!this.#writers.has(qualifyName(step)) || text === "") return this.value(text);
     const reply = parseJson(text);
     if (!isPlainObject(reply) || admitValue("reply", reply).faults) return MASK;
     return JSON.stringify(this.value(reply, "", "unknown"));

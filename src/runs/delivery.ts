@@ -13,6 +13,8 @@ import { counted, didYouMean, quoted } from "../text/wording.js";
 import { parseAnswer } from "../waits/questions.js";
 import type { SentEvent } from "../waits/wait.js";
 import { findStep, getAnswerRules, type WorkflowDefinition } from "../workflow/definition.js";
+import { resolveName } from "../workflow/paths.js";
+import { listQualifiedSteps } from "../workflow/shape.js";
 import { listWritesNow } from "./deploy/changed-waits.js";
 import type { RunRecord, RunState } from "./run.js";
 import { hasEnded } from "./run.js";
@@ -76,10 +78,14 @@ export async function prepareAnswer(
   return () => answerWait(wait, outcome, store.now());
 }
 
-function findEventStep({ elements, shape }: WorkflowDefinition, name: string): StepDefinition {
-  const step = elements.get(name);
-  if (step?.kind === "event") return step;
-  const known = [...elements.values()].flatMap((element) => (element.kind === "event" ? [element.name] : []));
+function listEvents({ shape }: WorkflowDefinition): string[] {
+  return [...new Set(listQualifiedSteps(shape.flow).flatMap(([name, { kind }]) => (kind === "event" ? [name] : [])))];
+}
+
+function findEventStep(definition: WorkflowDefinition, name: string): StepDefinition {
+  const { shape } = definition;
+  const known = listEvents(definition);
+  if (known.includes(name)) return findStep(definition, name) as StepDefinition;
   const shown = String(name).slice(0, 200);
   const hint =
     didYouMean(shown, known) || (known.length > 0 ? ` It takes ${quoted(known)}.` : " Add a state.event step.");
@@ -109,7 +115,7 @@ async function parseEvent(
     shown: {},
     writes: listAnsweredWrites(step),
   };
-  const outcome = await parseAnswer({ fields: definition.fields }, wait, value === undefined ? {} : value, by);
+  const outcome = await parseAnswer(getAnswerRules(definition, name), wait, value === undefined ? {} : value, by);
   await signOutcome(step, outcome);
   return { name, ...(subject !== undefined && { subject }), ...(key !== undefined && { key }), ...outcome };
 }
@@ -119,9 +125,10 @@ export async function prepareEvent(
   store: Store,
   definition: WorkflowDefinition,
   { id, thread, status, state }: RunRecord,
-  { name, value, ...options }: SendOptions & { name: string; value: unknown },
+  { name: given, value, ...options }: SendOptions & { name: string; value: unknown },
 ): Promise<Delivery | undefined> {
   const { driver } = store;
+  const name = resolveName(listEvents(definition), given) ?? given;
   // A key of its own keeps it from being stored twice when its transaction is tried again.
   const key = JSON.stringify([name, options.key ?? randomUUID()]);
   if (options.key !== undefined && (await driver.read(() => hasEvent(thread, key)))) return undefined;

@@ -1,8 +1,10 @@
 // Work that a rerun must not do again unasked. It may reuse such work or go on with it, and start it afresh only by `from`.
+
 import type { AuditEntry } from "../audit/entries.js";
 import { BatonError, StepError } from "../errors.js";
 import { slotNames } from "../state/slots.js";
-import { findWriters, listNodes, nameInPath, type Shape, type StepShape } from "../workflow/shape.js";
+import { qualifyName } from "../workflow/paths.js";
+import { findWriters, listNodes, type Shape, type StepShape } from "../workflow/shape.js";
 import type { SavedLoop } from "./saved-loops.js";
 
 export interface Effect {
@@ -32,7 +34,7 @@ export function listEffects(runId: string, audit: AuditEntry[], loops: SavedLoop
 }
 
 export function isForced({ step }: { step: string }, forced: string[]): boolean {
-  return forced.includes(step) || forced.includes(nameInPath(step));
+  return forced.includes(step) || forced.includes(qualifyName(step));
 }
 
 /** Stops a rerun short of a repeat. It is a refusal, so it never rolls back the work that the rerun shares. */
@@ -48,7 +50,7 @@ export function describeRepeat({ runId, step, tool }: Effect): string {
  * Refuses a rerun that is sure to start such a step afresh. What depends on a result or a route is known only once
  * the rerun gets there.
  */
-export function refuseKnownRepeat(effects: Effect[], shape: Shape, changed: StepShape[], inputs: string[]): void {
+export function refuseKnownRepeat(effects: Effect[], shape: Shape, changed: string[], inputs: string[]): void {
   const written = findWriters(shape, shape.flow);
   const nodes = listNodes(shape.flow);
   const routed = listNodes(nodes.filter(({ type }) => type === "branch"));
@@ -56,9 +58,9 @@ export function refuseKnownRepeat(effects: Effect[], shape: Shape, changed: Step
   const readsNewInput = (step: StepShape): boolean =>
     !iterated.includes(step) && slotNames(step.reads).some((name) => inputs.includes(name) && !written.has(name));
   const afresh = nodes
-    .filter((node) => node.type === "step" && (changed.includes(node) || readsNewInput(node)))
+    .filter((node) => node.type === "step" && (changed.includes(node.name) || readsNewInput(node)))
     .filter((node) => inputs.length === 0 || !routed.includes(node))
     .map(({ name }) => name);
-  const repeated = effects.find(({ step }) => afresh.includes(nameInPath(step)));
+  const repeated = effects.find(({ step }) => afresh.includes(qualifyName(step)));
   if (repeated) throw new BatonError("invalid_input", describeRepeat(repeated));
 }

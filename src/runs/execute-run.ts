@@ -1,7 +1,7 @@
 // Runs a run that this process owns, until it ends, waits, fails or is stopped.
 
 import { loadAudit } from "../audit/entries.js";
-import { listFieldRecords } from "../audit/field-records.js";
+import { listSecretRecords } from "../audit/field-records.js";
 import { type Fold, loadHistory } from "../audit/history.js";
 import { errorMessage, StepError } from "../errors.js";
 import { ENGINE } from "../langgraph/internals.js";
@@ -9,12 +9,12 @@ import { invokeGraph, readResult } from "../langgraph/invoke.js";
 import { RunCheckpointer } from "../langgraph/run-checkpointer.js";
 import { LONG } from "../redaction/secrets.js";
 import type { Values } from "../serialization/copy.js";
-import { RunSecrets } from "../steps/run-secrets.js";
+import { RunSecrets, type SecretRecords } from "../steps/run-secrets.js";
 import { RunAborted, type Runtime } from "../steps/runtime.js";
 import type { Driver } from "../storage/driver.js";
 import { loadWaits } from "../storage/waits/wait-rows.js";
 import { quoted } from "../text/wording.js";
-import type { WorkflowDefinition } from "../workflow/definition.js";
+import { hasSensitiveFields, type WorkflowDefinition } from "../workflow/definition.js";
 import { RepeatRefused } from "./effects.js";
 import { type Listener, RunRecorder } from "./recorder.js";
 import { loadReuse } from "./reuse.js";
@@ -31,7 +31,10 @@ export interface ExecuteOptions extends Pick<Runtime, "model" | "context" | "con
 }
 
 /** A fact from the input is in every step's sight to the end. Any other field's value may be left only in the audit. */
-function mayLoseSecrets({ shape, sensitive }: WorkflowDefinition): boolean {
+function mayLoseSecrets(definition: WorkflowDefinition): boolean {
+  const { shape, sensitive, children } = definition;
+  // No step sees across a call.
+  if (children.size > 0) return hasSensitiveFields(definition);
   const isKept = (name: string): boolean =>
     shape.fields[name]?.layer === "fact" && shape.input.some((slot) => slot.name === name);
   return ![...sensitive.keys()].every(isKept);
@@ -68,7 +71,8 @@ export async function executeRun(
 
   const started = !fresh && (await checkpointer.survey()).started;
   const input = started ? undefined : (fresh ?? (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {});
-  const recall = async (): Promise<Values[]> => (await loadAudit(driver, thread, true)).flatMap(listFieldRecords);
+  const recall = async (): Promise<SecretRecords[]> =>
+    listSecretRecords(definition, await loadAudit(driver, thread, true));
   const secrets = new RunSecrets(state.rollback || (started && mayLoseSecrets(definition)) ? recall : undefined);
   const spending = createSpending(writer, history);
   const runtime = { ...shared, tenant, runId: id, recorder, secrets, spending, signal: writer.signal };
@@ -94,7 +98,7 @@ export async function executeRun(
       message: words,
     } = error instanceof StepError ? error : new StepError("step_failed", "", `The run failed: ${errorMessage(error)}`);
     // A step's own failure is masked already. A merge's claims and a person's reason can quote a sensitive value too.
-    await secrets.recall(definition.sensitive);
+    await secrets.recall();
     secrets.learn(definition.sensitive, [checkpointer.values]);
     const message = secrets.all.redact(words, LONG);
     if (!(error instanceof StepError)) recorder.note({ kind: "error", step, code, message });

@@ -12,7 +12,8 @@ import { invalidValueError, slotNames } from "../state/slots.js";
 import type { Driver } from "../storage/driver.js";
 import { describeType, didYouMean } from "../text/wording.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
-import { listNodes, nameInPath, type Shape, type StepShape } from "../workflow/shape.js";
+import { findCallPrefix, listLoops, qualifyName, resolveName } from "../workflow/paths.js";
+import { listQualifiedNodes, listQualifiedSteps, type Shape } from "../workflow/shape.js";
 import { isForced, listEffects, refuseKnownRepeat } from "./effects.js";
 import { loadStanding } from "./rollback/reruns.js";
 import type { RunRecord, RunState } from "./run.js";
@@ -62,18 +63,15 @@ function pick(values: Values | undefined, wanted: (name: string) => boolean): Va
   return Object.fromEntries(Object.entries(values ?? {}).filter(([name]) => wanted(name)));
 }
 
-const listSteps = (flow: Shape["flow"]): StepShape[] => listNodes(flow).filter((node) => node.type === "step");
-
-/** `from` is a step's name or path; a branch or a loop stands for all the steps in it. */
+/** `from` is a step's name or path; a branch, a loop or a call stands for all the steps in it. */
 function listForcedSteps({ flow, name }: Shape, from: string | undefined): string[] {
   if (from === undefined) return [];
-  const nodes = listNodes(flow).filter(({ type }) => type !== "parallel");
-  const node = nodes.find((each) => each.name === nameInPath(from));
-  if (node) return node.type === "step" ? [from] : listNames(listSteps([node]));
-  const hint = didYouMean(
-    from,
-    nodes.map((each) => each.name),
-  );
+  const nodes = new Map(listQualifiedNodes(flow).filter(([, { type }]) => type !== "parallel"));
+  const meant = resolveName([...nodes.keys()], qualifyName(from)) ?? "";
+  const node = nodes.get(meant);
+  if (node?.type === "step") return [listLoops(from).length > 0 ? from : meant];
+  if (node) return listQualifiedSteps([node], findCallPrefix(meant)).map(([step]) => step);
+  const hint = didYouMean(from, nodes.keys());
   throw new BatonError("invalid_input", `The workflow "${name}" has no step "${from}" to rerun from.${hint}`);
 }
 
@@ -93,7 +91,7 @@ export async function prepareRerun(
   const entries = await loadAudit(driver, earlier.thread, true);
   const start = entries[0] as StartEntry | undefined;
   if (!start) throw new BatonError("not_found", `The run "${earlier.id}" has just been erased.`);
-  if (from?.includes("/") && !entries.some(({ step }) => step === from)) {
+  if (from && listLoops(from).length > 0 && !entries.some(({ step }) => step === from)) {
     const hint = didYouMean(
       from,
       entries.flatMap(({ step }) => step ?? []),
@@ -115,9 +113,11 @@ export async function prepareRerun(
   });
 
   const versions = new Map(
-    listSteps((listShapes(entries).at(-1) as Shape).flow).map(({ name, version }) => [name, version]),
+    listQualifiedSteps((listShapes(entries).at(-1) as Shape).flow).map(([name, { version }]) => [name, version]),
   );
-  const changed = listSteps(shape.flow).filter(({ name, version }) => versions.get(name) !== version);
+  const changed = listQualifiedSteps(shape.flow).flatMap(([name, { version }]) =>
+    versions.get(name) === version ? [] : [name],
+  );
   const loops = await driver.read(() => selectLoops(driver, earlier.thread));
   const { undone, ...standing } = await loadStanding(driver, earlier, entries, earlier.state, definition);
   const effects = listEffects(earlier.id, entries, loops, standing.effects).filter((each) => !isForced(each, forced));
@@ -126,7 +126,7 @@ export async function prepareRerun(
   const salt = randomUUID();
   const salts = new Map([
     ...earlier.state.salts,
-    ...[...forced, ...listNames(changed)].map((step): [string, string] => [step, salt]),
+    ...[...forced, ...changed].map((step): [string, string] => [step, salt]),
   ]);
   const rerun = { id: earlier.id, thread: earlier.thread, forced };
   return {
@@ -135,5 +135,3 @@ export async function prepareRerun(
     entry: { ...beginning.entry, rerunOf: earlier.id },
   };
 }
-
-const listNames = (steps: StepShape[]): string[] => steps.map(({ name }) => name);

@@ -2,15 +2,15 @@
 
 import type { Callbacks } from "@langchain/core/callbacks/manager";
 import { loadAudit } from "../audit/entries.js";
-import { listFieldRecords } from "../audit/field-records.js";
+import { listSecretRecords } from "../audit/field-records.js";
 import { BatonError } from "../errors.js";
 import type { Model } from "../models/choose.js";
 import type { Values } from "../serialization/copy.js";
-import type { SensitiveFields } from "../state/sensitive.js";
+import type { SecretRecords } from "../steps/run-secrets.js";
 import type { TokenListener } from "../steps/speech.js";
 import type { Transition } from "../storage/run-store.js";
 import { type TracedRun, traceRun } from "../tracing/trace-run.js";
-import { listDefinitions, parseContexts, type WorkflowDefinition } from "../workflow/definition.js";
+import { hasSensitiveFields, parseContexts, type WorkflowDefinition } from "../workflow/definition.js";
 import type { ExecuteOptions } from "./execute-run.js";
 import { executeRun } from "./execute-run.js";
 import type { Listener } from "./recorder.js";
@@ -52,10 +52,10 @@ export interface RunSetup extends RunSettings {
 
 function describeForTrace({ records, definition, callbacks }: RunSetup, { id, tenant, thread }: RunRecord): TracedRun {
   const { driver } = records.connection.store;
-  const loadRecords = async (): Promise<Values[]> => (await loadAudit(driver, thread, true)).flatMap(listFieldRecords);
-  const listSensitive = (): SensitiveFields =>
-    new Map(listDefinitions(definition).flatMap(({ sensitive }) => [...sensitive]));
-  return { workflow: definition.shape.name, id, tenant, callbacks, listSensitive, loadRecords };
+  const loadRecords = async (): Promise<SecretRecords[]> =>
+    listSecretRecords(definition, await loadAudit(driver, thread, true));
+  const workflow = definition.shape.name;
+  return { workflow, id, tenant, callbacks, hasSensitiveFields: hasSensitiveFields(definition), loadRecords };
 }
 
 async function executeOwned(

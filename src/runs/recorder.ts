@@ -170,6 +170,10 @@ export class RunRecorder implements Recorder {
     return own;
   }
 
+  findDefaults(path: string, supplied: Values, defaulted: Values): Values | undefined {
+    return this.#reuse?.takeDefaults(path, supplied, defaulted);
+  }
+
   async inherit(path: string, given: object, progress: Progress): Promise<void> {
     if (!this.#reuse?.concerns(qualifyName(path)) || (await progress.load()).length > 0) return;
     const key = this.keyFor(path, given);

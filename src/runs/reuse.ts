@@ -2,8 +2,8 @@
 
 import { type AuditEntry, loadAudit } from "../audit/entries.js";
 import { fingerprint } from "../serialization/codec.js";
-import type { Values } from "../serialization/copy.js";
-import type { StepEntry } from "../steps/recorder.js";
+import { pick, type Values } from "../serialization/copy.js";
+import type { CallEntry, StepEntry } from "../steps/recorder.js";
 import type { Driver } from "../storage/driver.js";
 import { qualifyName } from "../workflow/paths.js";
 import { type Effect, isForced, listEffects } from "./effects.js";
@@ -39,6 +39,8 @@ export class Reuse {
   readonly #unfinished: Shelves<string> = new Map();
   /** Those of work that did, which serve only a step whose body has been swapped since. */
   readonly #finished: Shelves<string> = new Map();
+  /** The defaults that called workflows took. */
+  readonly #defaults: Shelves<Values> = new Map();
   readonly #spent: Set<string>;
   /** This run's keys, by stem and path. */
   readonly #kept = new Map<string, string>();
@@ -71,6 +73,7 @@ export class Reuse {
     for (const entry of earlier) {
       const [key, path] = [findKey(entry), entry.step as string];
       if (key) this.#spent.add(key);
+      if (entry.kind === "call") this.#shelveDefaults(entry);
       if (forced.includes(path)) continue;
       const version = entry.kind === "step" ? entry.version : undefined;
       if (entry.kind === "step" && version && !taken.has(entry.seq))
@@ -94,6 +97,23 @@ export class Reuse {
       this.#spent.add(key);
       if (!taken.has(key)) shelve(this.#unfinished, key.slice(0, STEM_LENGTH), step, key);
     }
+  }
+
+  #shelveDefaults({ step, input, defaulted }: CallEntry): void {
+    const supplied = pick(
+      input,
+      Object.keys(input).filter((name) => !(name in defaulted)),
+    );
+    shelve(
+      this.#defaults,
+      fingerprint([qualifyName(step), supplied, defaulted]),
+      step,
+      pick(input, Object.keys(defaulted)),
+    );
+  }
+
+  takeDefaults(path: string, supplied: Values, defaulted: Values): Values | undefined {
+    return takeFrom(this.#defaults.get(fingerprint([qualifyName(path), supplied, defaulted])), path);
   }
 
   /** Whether a step of this name may have progress to inherit, or an effect to repeat. */

@@ -99,6 +99,8 @@ export interface CallEntry {
   workflow: string;
   /** By the called workflow's own fields, as it parsed them. */
   input: Values;
+  /** The inputs that took their defaults, each with its schema's fingerprint. */
+  defaulted: Values;
 }
 
 /** The way a `branch`, a `repeat`, a `forEach` or a call went. */
@@ -158,6 +160,8 @@ export interface Recorder {
   inherit(path: string, given: object, progress: Progress): Promise<void>;
   /** For an item that has started again: what this step gave before, if it finished on the same inputs. */
   findOwnResult(path: string, inputs: Values): Promise<(StepEntry & { seq: number }) | undefined>;
+  /** The defaults that an earlier run gave a call with the same input. */
+  findDefaults(path: string, supplied: Values, defaulted: Values): Values | undefined;
   /** This execution's idempotency key. */
   keyFor(path: string, given: object): string;
   /** Resolves once it is on disk that a step with an undo has begun, with these inputs and under which key. */

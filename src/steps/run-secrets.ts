@@ -9,6 +9,9 @@ import type { Execution } from "./runtime.js";
 /** A context also holds harmless short settings, which would mask ordinary words. */
 const SHORTEST_CREDENTIAL = 12;
 
+/** Records of one workflow's fields, and which of those fields are sensitive. */
+export type SecretRecords = [sensitive: SensitiveFields, records: Values[]];
+
 /**
  * The sensitive values that one call has met. A step can learn one at second hand, from a field that it was copied to,
  * and after the state has dropped it.
@@ -17,11 +20,11 @@ export class RunSecrets {
   readonly all = new Secrets();
   /** Each value by itself, for the steps that handled it. */
   readonly #each = new Map<unknown, Secrets>();
-  readonly #loadStored: (() => Promise<Values[]>) | undefined;
+  readonly #loadStored: (() => Promise<SecretRecords[]>) | undefined;
   #recalled: Promise<unknown> | undefined;
 
   /** `loadStored` gives the records of fields from before this call. */
-  constructor(loadStored?: () => Promise<Values[]>) {
+  constructor(loadStored?: () => Promise<SecretRecords[]>) {
     this.#loadStored = loadStored;
   }
 
@@ -40,8 +43,8 @@ export class RunSecrets {
   }
 
   /** This reads the whole audit, so it is done once, and only when a step has words to mask. */
-  async recall(sensitive: SensitiveFields): Promise<void> {
-    this.#recalled ??= this.#loadStored?.().then((records) => this.learn(sensitive, records));
+  async recall(): Promise<void> {
+    this.#recalled ??= this.#loadStored?.().then((stored) => stored.map((some) => this.learn(...some)));
     await this.#recalled;
   }
 }
@@ -57,7 +60,7 @@ async function createRedaction(
   shortest: number,
 ): Promise<(text: string) => string> {
   const { secrets = new RunSecrets(), context } = runtime;
-  await secrets.recall(sensitive);
+  await secrets.recall();
   secrets.learn(sensitive, [Object.fromEntries(Array.from(sensitive.keys(), (name) => [name, read(name)]))]);
   const handled = secrets.learn(sensitive, own);
   // The credentials go first, since masking a number inside one would hide it from its own search.

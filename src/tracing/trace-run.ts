@@ -2,9 +2,7 @@
 
 import { CallbackManager, type Callbacks } from "@langchain/core/callbacks/manager";
 import type { Context } from "@opentelemetry/api";
-import type { Values } from "../serialization/copy.js";
-import type { SensitiveFields } from "../state/sensitive.js";
-import { RunSecrets } from "../steps/run-secrets.js";
+import { RunSecrets, type SecretRecords } from "../steps/run-secrets.js";
 import { startChain } from "./chain.js";
 import { maskCallbacks, muteCallbacks } from "./masked-handlers.js";
 import { getTraceScope, inTraceScope, type TraceScope, withoutConfig } from "./scope.js";
@@ -15,10 +13,10 @@ export interface TracedRun {
   id: string;
   tenant: string;
   callbacks?: Callbacks | undefined;
-  /** Those of the workflows that it calls too. */
-  listSensitive(): SensitiveFields;
+  /** Those of the workflows that it calls count too. */
+  hasSensitiveFields: boolean;
   /** The records of fields that the run has stored so far. */
-  loadRecords(): Promise<Values[]>;
+  loadRecords(): Promise<SecretRecords[]>;
 }
 
 interface Outcome {
@@ -36,15 +34,13 @@ async function reportRun<T extends Outcome>(
   context: Context | undefined,
   work: () => Promise<T>,
 ): Promise<T> {
-  const { workflow, id, tenant } = run;
+  const { workflow, id, tenant, hasSensitiveFields } = run;
   // This adds the listeners that the environment asks for, such as LangSmith's.
   const listeners = withoutConfig(() => CallbackManager.configure(run.callbacks));
   if (!listeners?.handlers.length) return inTraceScope(context && { context }, work);
 
-  const secrets = new RunSecrets();
-  const sensitive = run.listSensitive();
-  const hasSensitiveFields = sensitive.size > 0;
-  if (hasSensitiveFields) secrets.learn(sensitive, await run.loadRecords());
+  const secrets = new RunSecrets(run.loadRecords);
+  if (hasSensitiveFields) await secrets.recall();
   listeners.addMetadata({ thread_id: id, tenant });
   const chain = await startChain(listeners, workflow, { id });
   const callbacks = chain.getChild();

@@ -187,7 +187,7 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
       }
       case "call":
         children.set(name, element.options.workflow?.[WORKFLOW]);
-        return [buildCallShape(element, named.node)];
+        return [buildCallShape(element, named.node, fields)];
       default: {
         const tolerant = element.options.onError === "continue";
         const writes = (original as StepDefinition).writes.map(({ name, optional }) => ({

@@ -4,6 +4,7 @@ import type { Problem } from "../errors.js";
 import { isPlainObject, mapValues } from "../serialization/copy.js";
 import { toJsonSchema } from "../serialization/json.js";
 import { anywhere, hasDefault, mayBeOmitted, zodDefinition } from "../serialization/schema.js";
+import { isConversation } from "../state/conversation.js";
 import { type Field, type Fields, findField } from "../state/field.js";
 import { parseSlot, type Slot, slotNames } from "../state/slots.js";
 import { parseSlotList } from "../steps/contract.js";
@@ -22,13 +23,16 @@ function parseWiring(map: unknown): Record<string, Slot> {
   return isPlainObject(map) ? mapValues(map, (from) => parseSlot(String(from))) : {};
 }
 
-export function buildCallShape({ name, options }: CallElement, node: string): CallShape {
+export function buildCallShape({ name, options }: CallElement, node: string, fields: Fields): CallShape {
   const workflow = options.workflow?.[WORKFLOW]?.shape ?? NO_WORKFLOW;
   const [input, result] = [parseWiring(options.input), parseWiring(options.result)];
   const mayLack = ({ name }: Slot): boolean =>
     workflow.result.some((slot) => slot.name === name && slot.optional) && !workflow.fields[name]?.hasDefault;
   const writes = Object.entries(result).map(([to, from]) => ({ name: to, optional: from.optional || mayLack(from) }));
-  const reads = parseSlotList(Object.values(input).map(({ name, optional }) => (optional ? `${name}?` : name)));
+  // A write adds to a conversation, and so depends on what it held.
+  const extended = slotNames(writes).filter((field) => isConversation(fields, field));
+  const sources = Object.values(input).map(({ name, optional }) => (optional ? `${name}?` : name));
+  const reads = parseSlotList([...sources, ...extended]);
   return { type: "call", name, node, reads, writes, input, result, workflow };
 }
 
@@ -103,7 +107,7 @@ function missingInputProblems({ name: step, input }: CallShape, fields: Fields, 
 export function callProblems(element: CallElement, parent: Side): Problem[] {
   const { name, options } = element;
   const child = options.workflow?.[WORKFLOW];
-  const node = buildCallShape(element, name);
+  const node = buildCallShape(element, name, parent.fields);
   const own = [
     ...nameProblems(name),
     ...optionProblems(name, options, CALL_OPTIONS),

@@ -72,6 +72,10 @@ export function listDefinitions(root: WorkflowDefinition): WorkflowDefinition[] 
   return [...found];
 }
 
+export function hasSensitiveFields(root: WorkflowDefinition): boolean {
+  return listDefinitions(root).some(({ sensitive }) => sensitive.size > 0);
+}
+
 /** The step at a path, unless that is a join's or a loop's. */
 export function findStep(root: WorkflowDefinition, path: string): StepDefinition | undefined {
   const element = findDefinition(root, path)?.elements.get(nameInPath(path));

@@ -1,4 +1,6 @@
 // A path names one execution of a node, such as `perVendor[3]/extract`. Only this file takes paths apart.
+import { invalidInput } from "../errors.js";
+import { quoted } from "../text/wording.js";
 import { listNodes, listQualifiedNodes, type NodeShape, nameInPath, type Shape } from "./shape.js";
 
 export interface Segment {
@@ -54,9 +56,12 @@ export function findNode(root: Shape, path: string): NodeShape | undefined {
   return listNodes(findShape(root, path)?.flow ?? []).find(({ name }) => name === nameInPath(path));
 }
 
-/** The qualified names that a caller may mean: the one given in full, or else all that end with it. */
-export function matchNames(names: string[], wanted: string): string[] {
-  return names.includes(wanted) ? [wanted] : [...new Set(names.filter((name) => name.endsWith(`/${wanted}`)))];
+/** The qualified name that a caller means: the one that they gave in full, or else the only one that ends with it. */
+export function resolveName(names: string[], wanted: string): string | undefined {
+  if (names.includes(wanted)) return wanted;
+  const meant = [...new Set(names.filter((name) => name.endsWith(`/${wanted}`)))];
+  if (meant.length <= 1) return meant[0];
+  throw invalidInput(`More than one called workflow has a step "${wanted}". Give its path: ${quoted(meant, "or")}.`);
 }
 
 /** Gives a text for each path that sorts in the order of the flow, and then of the rounds or items. */

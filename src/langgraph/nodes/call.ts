@@ -1,9 +1,11 @@
 // A call runs its workflow as a subgraph with a state of its own, whose reads never fall through to the caller's.
 
 import { StepError } from "../../errors.js";
-import type { Values } from "../../serialization/copy.js";
+import { mapValues, type Values } from "../../serialization/copy.js";
 import { hasDefault, hasTransform } from "../../serialization/schema.js";
+import { dropKnown, isConversation } from "../../state/conversation.js";
 import type { Field } from "../../state/field.js";
+import type { Message } from "../../state/messages.js";
 import { joinNotes, stillOpen } from "../../state/notes.js";
 import { parseField } from "../../state/sensitive.js";
 import { optionalSlots, slotNames } from "../../state/slots.js";
@@ -47,23 +49,31 @@ async function receive(
   throw recordError(runtime, new StepError("contract_violation", path, message));
 }
 
-/** The input is parsed in a node and stored, so that a computed default stays the same after a pause. */
+/** The input is parsed in a node and stored, so that a computed default stays the same after a pause and in a rerun. */
 export function callInputNode(parent: WorkflowDefinition, node: CallShape, child: WorkflowDefinition): NodeBody {
   const update = createUpdater(child, slotNames(child.shape.input), child.lifetimes.start);
   return async ({ scope, task }) => {
     const { runtime } = scope;
     const [path, given] = [scope.prefix.slice(0, -1), scope.read(CALL_INPUT) as Values];
-    const input: Values = {};
+    const [supplied, defaults]: [Values, Values] = [{}, {}];
     for (const { name, optional } of child.shape.input) {
       const from = node.input[name]?.name ?? "";
       if (given[from] === undefined && optional && !hasDefault((child.fields[name] as Field).schema)) continue;
       const value = await receive({ path, runtime }, given[from], parent.fields[from], child, name);
-      if (value !== undefined) input[name] = value;
+      if (value !== undefined) (given[from] === undefined ? defaults : supplied)[name] = value;
     }
+    const defaulted = mapValues(defaults, (_, name) => child.shape.fields[name]?.schema);
+    const input = { ...supplied, ...(runtime.recorder?.findDefaults(path, supplied, defaulted) ?? defaults) };
     runtime.secrets?.learn(child.sensitive, [input]);
-    task.stage({ kind: "call", step: path, workflow: child.shape.name, input });
+    task.stage({ kind: "call", step: path, workflow: child.shape.name, input, defaulted });
     return update({ values: input });
   };
+}
+
+/** A workflow that was given the conversation gives it back whole. */
+function extendConversation({ input }: CallShape, field: string, held: unknown, written: unknown): Message[] {
+  const [known, turns] = [held, written] as [Message[], Message[]];
+  return [...known, ...(slotNames(Object.values(input)).includes(field) ? dropKnown(known, turns) : turns)];
 }
 
 function childScope({ runtime, seed }: Scope, path: string, child: WorkflowDefinition, given: Values): Scope {
@@ -93,6 +103,7 @@ export function callNode(
     for (const [to, { name: from }] of Object.entries(node.result)) {
       if (result[from] === undefined) continue;
       output[to] = await receive(execution, result[from], child.fields[from], definition, to);
+      if (isConversation(definition.fields, to)) output[to] = extendConversation(node, to, input[to], output[to]);
       const { showable: _, ...stamp } = (end[HIDDEN.stamps] as Stamps | undefined)?.[from] ?? { step: path };
       stamps[to] = { ...stamp, finished: tick(runtime) };
     }
