@@ -1,0 +1,63 @@
+import { openDatabase } from "langgraph-baton";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { order } from "./graph.js";
+import sample from "./sample.json" with { type: "json" };
+import { madeUp } from "./services.js";
+
+async function shop() {
+  let now = Date.parse("2030-01-01");
+  const db = await openDatabase(":memory:", { now: () => new Date(now) });
+  onTestFinished(() => db.close());
+  const services = vi.mockObject(madeUp, { spy: true });
+  onTestFinished(() => void vi.resetAllMocks());
+  const orders = db.tenant("shop").runs(order, { context: { services } });
+  const skipDays = (id, days) => {
+    now += days * 86_400_000;
+    return orders.resume(id);
+  };
+  return { orders, services, skipDays };
+}
+
+test("the sample waits for the carrier, sleeps for three days, and follows up", async () => {
+  const { orders, services, skipDays } = await shop();
+  const { id, waiting } = await orders.start(sample);
+  expect(waiting).toMatchObject([{ step: "shipped", dueAt: "2030-01-15T00:00:00.000Z" }]);
+  await orders.send(id, "shipped", { tracking: "Z9" }, { key: "webhook-1" });
+  expect((await skipDays(id, 2)).waiting).toMatchObject([{ step: "inTransit" }]);
+
+  expect((await skipDays(id, 1)).result).toEqual({ chargeId: expect.stringMatching(/^ch_/), tracking: "Z9" });
+  expect(services.mail.mock.calls).toEqual([["noor@example.com", "Has your parcel Z9 arrived?", expect.any(String)]]);
+  expect(services.refund).not.toHaveBeenCalled();
+});
+
+test("an order that is not shipped in two weeks is refunded, and its stock released", async () => {
+  const { orders, services, skipDays } = await shop();
+  const run = await skipDays((await orders.start(sample)).id, 14);
+  expect(run).toMatchObject({ status: "rolled_back", error: { code: "timeout", step: "shipped" } });
+  expect(run.progress.undone).toEqual(["charge", "reserve"]);
+  expect(services.refund.mock.calls).toEqual([[services.charge.mock.calls[0][2], expect.any(String)]]);
+  expect(services.release.mock.calls).toEqual([[services.reserve.mock.calls[0][1], expect.any(String)]]);
+});
+
+test("a charge that fails is refunded too, since it may have gone through", async () => {
+  const run = await (await shop()).orders.start({ ...sample, customerId: "C-2" });
+  expect(run).toMatchObject({ status: "rolled_back", progress: { undone: ["charge", "reserve"] } });
+  expect(run.error.message).toContain("The card was declined.");
+});
+
+test("an order above the customer's limit waits for a person before anything is reserved", async () => {
+  const { orders, services } = await shop();
+  const { id, waiting } = await orders.start({ ...sample, cents: 90_000 });
+  expect(waiting).toMatchObject([{ step: "checkCustomer/checkLimit", kind: "review" }]);
+  const run = await orders.answer(id, waiting[0].id, { action: "reject", reason: "Too much." });
+  expect(run).toMatchObject({ status: "rolled_back", error: { code: "rejected" } });
+  expect(services.reserve).not.toHaveBeenCalled();
+});
+
+test("a follow-up that cannot be sent leaves an open issue, and the order stands", async () => {
+  const { orders, services, skipDays } = await shop();
+  services.mail.mockRejectedValue(new Error("The mailer is down."));
+  const { id } = await orders.start(sample);
+  await orders.send(id, "shipped", { tracking: "Z9" });
+  expect(await skipDays(id, 3)).toMatchObject({ status: "completed", openIssues: [{ step: "followUp" }] });
+});
