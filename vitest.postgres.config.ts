@@ -12,6 +12,7 @@ export default defineConfig({
       "test/runs/effects.test.ts",
       "test/storage/migrations/*.test.ts",
       "test/storage/{address,checkpointer-validation,encryption,guarantees}.test.ts",
+      "test/runs/rollback*.test.ts",
       "test/runs/{watch,budget,limits,max-failures}.test.ts",
       "test/worker/{worker,processes,liveness}.test.ts",
     ],

@@ -18,6 +18,7 @@ export type { Ref, StepContext } from "./steps/contract.js";
 export { type Envelope, type Handoff, handoff } from "./steps/handoff.js";
 export type { Token } from "./steps/speech.js";
 export type { Step } from "./steps/step.js";
+export type { UndoContext } from "./steps/undo.js";
 export type { WorkOptions } from "./worker/options.js";
 export type { Worker } from "./worker/worker.js";
 export { type Flow, parallel } from "./workflow/elements.js";

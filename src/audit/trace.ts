@@ -39,7 +39,8 @@ const NO_SHAPE: Shape = { name: "", fields: {}, input: [], result: [], flow: [] 
 /** A step's entry holds only the messages that it added to a conversation. A merge's holds them all. */
 function addVisit(visits: Visit[], { node, path, entries, choice }: Pass, place: Place): void {
   const result = filterEntries(entries, "step").at(-1);
-  const input = (result ?? filterEntries(entries, "route").at(-1) ?? filterEntries(entries, "error").at(-1))?.input;
+  const input = (result ?? filterEntries(entries, "route").at(-1) ?? filterEntries(entries, "error", "undo").at(-1))
+    ?.input;
   const output = Object.fromEntries(listWriting(entries).flatMap((entry) => Object.entries(entry.output ?? {})));
   const visit = { ...place, index: visits.length, path, node, entries, result, choice, input: input ?? {}, output };
   const since = visits.push(visit);

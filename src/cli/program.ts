@@ -75,10 +75,13 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option(...GRAPH)
     .option(...BUDGET)
     .option(...NO_WAIT);
+  command("rollback <run>", "undo what a run's steps did, last step first", () => import("./commands/rollback.js"))
+    .option(...GRAPH)
+    .option(...NO_WAIT);
   command("show <run>", "show a run's status, result and questions", () => import("./commands/show.js"));
   command("cancel <run>", "stop a run for good", () => import("./commands/cancel.js"));
   command("list", "list runs, newest first", () => import("./commands/list.js"))
-    .option("--status <status>", "queued, running, waiting, completed, failed or cancelled")
+    .option("--status <status>", "queued, running, waiting, completed, failed, cancelled or rolled_back")
     .option("--limit <n>", "how many to list (default: 50)", count)
     .option("--cursor <cursor>", "go on from an earlier page");
   command("audit <run>", "show all that a run recorded", () => import("./commands/audit.js"))
@@ -97,7 +100,7 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     () => import("./commands/check.js"),
   ).option("--mermaid", "print the flow as a Mermaid diagram");
   command("new <name>", "add a workflow, with a sample and a test", () => import("./commands/new.js"));
-  command("prune", "erase old completed and cancelled runs", () => import("./commands/prune.js"))
+  command("prune", "erase old runs that have ended", () => import("./commands/prune.js"))
     .requiredOption("--older-than <age>", "such as 30d, 12h or 45m")
     .option("--failed", "erase failed runs too");
   command("rekey", "bring every run under the first key in BATON_KEYS", () => import("./commands/rekey.js"));

@@ -21,9 +21,10 @@ export interface Progress {
 }
 
 export function formatEvent(event: RunEvent): string {
-  if (event.type === "step_start") return `… ${oneLine(event.step)}`;
+  const name = `${event.undo ? "undo " : ""}${oneLine(event.step)}`;
+  if (event.type === "step_start") return `… ${name}`;
   const [mark, word] = ENDINGS[event.status];
-  return `${mark} ${oneLine(event.step)} (${event.reused ? "reused" : word || formatDuration(event.durationMs ?? 0)})`;
+  return `${mark} ${name} (${event.reused ? "reused" : word || formatDuration(event.durationMs ?? 0)})`;
 }
 
 async function spinnerIfLive(): Promise<Spinner | undefined> {

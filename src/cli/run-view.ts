@@ -57,7 +57,9 @@ function nextStep(call: Call, run: Run, flags: string[]): string {
     return `${section("Go on with:", resume)}\n${section("or leave it to a worker:", call.next("worker"))}`;
   if (run.status === "running" && run.progress.running.length === 0)
     return section("If its process has died, go on with:", resume);
-  if (run.status === "cancelled" || run.error?.code === "rejected")
+  if (run.status === "failed" && run.progress.undone)
+    return section("Once the cause is mended, go on with the rollback:", call.next("rollback", run.id, ...flags));
+  if (run.status === "cancelled" || run.status === "rolled_back" || run.error?.code === "rejected")
     return section("Start it over with:", call.next("rerun", run.id, ...flags));
   if (run.error?.code === "over_budget" && run.error.message.endsWith("larger budget.")) {
     const larger = String(2 * (run.usage.input + run.usage.output));
@@ -73,6 +75,8 @@ function runText(call: Call, run: Run, flags: string[]): string {
   const heading = [
     `Run ${oneLine(id)} of ${oneLine(workflow)} ${STATES[status][0]}, with ${counted(progress.completed.length, "step")} done.`,
     run.rerunOf !== undefined && `It is a rerun of ${oneLine(run.rerunOf)}.`,
+    progress.undone && status !== "rolled_back" && "It is partway through a rollback.",
+    !!progress.undone?.length && `Undone: ${oneLine(progress.undone.join(", "), 200)}`,
     progress.running.length > 0 && `Running now: ${oneLine(progress.running.join(", "), 200)}`,
     run.offline && "Its agents ran their offline rules, not a model.",
     usage.input + usage.output > 0 &&

@@ -1,7 +1,9 @@
 // A step that kills or freezes its process would otherwise do so to every worker in turn, for ever.
 import { loadAudit } from "../audit/entries.js";
 import type { RunRepository } from "../runs/repository.js";
+import { loadUndoables } from "../runs/rollback/undoables.js";
 import type { RunRecord, RunState } from "../runs/run.js";
+import type { WorkflowDefinition } from "../workflow/definition.js";
 
 /** From here on a worker runs only one such run at a time, so that the others are not blamed for its crashes. */
 export const SUSPECT_CRASHES = 3;
@@ -17,21 +19,36 @@ export async function countCrashes({ connection }: RunRepository, { thread, stat
   const attempts = state.takenUpAt ?? [];
   if (attempts.length < SUSPECT_CRASHES) return 0;
   const entries = await loadAudit(connection.store.driver, thread, false);
-  const progress = entries.findLast(({ kind }) => ["step", "route", "merge"].includes(kind))?.seq ?? 0;
+  const progress =
+    entries.findLast(({ kind }) => ["step", "route", "merge", "rollback", "undo"].includes(kind))?.seq ?? 0;
   return attempts.filter((seq) => seq >= progress).length;
 }
 
-export async function failForCrashes(records: RunRepository, record: RunRecord): Promise<void> {
-  const [step = ""] = (await records.view(record)).progress.remaining;
-  const message =
-    `${MOST_CRASHES} workers in a row died or froze before any step of the run finished; its next step is "${step}". ` +
-    "Look for a step that runs out of memory, ends the process or blocks it for 10 minutes, and then resume the run.";
-  const error = { code: "step_failed" as const, step, message };
+export async function failForCrashes(
+  records: RunRepository,
+  record: RunRecord,
+  { onFailure }: WorkflowDefinition,
+): Promise<void> {
+  const { store } = records.connection;
   const { takenUpAt: _, ...state } = record.state;
-  await records.connection.store.transition(record, {
-    status: "failed",
-    owner: null,
-    state: { ...state, error },
-    entries: [{ kind: "error", ...error }],
-  });
+  const [undoable] = state.rollback ? await loadUndoables(store.driver, record) : [];
+  const step = undoable?.path ?? (await records.view(record)).progress.remaining[0] ?? "";
+  const next = state.rollback ? "undo is that of" : "step is";
+  const message =
+    `${MOST_CRASHES} workers in a row died or froze before any step of the run finished; its next ${next} "${step}". ` +
+    "Look for a step that runs out of memory, ends the process or blocks it for 10 minutes, and then resume the run.";
+  const error = { code: state.rollback ? "undo_failed" : "step_failed", step, message } as const;
+  const entries = [{ kind: "error", ...error }];
+  await store.transition(
+    record,
+    onFailure === "rollback" && !state.rollback
+      ? {
+          status: "queued",
+          owner: null,
+          state: { ...state, rollback: { cause: error } },
+          entries: [...entries, { kind: "rollback" }],
+          dropWaits: true,
+        }
+      : { status: "failed", owner: null, state: { ...state, error }, entries },
+  );
 }

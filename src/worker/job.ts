@@ -66,7 +66,7 @@ async function executeJob(job: Job, definition: WorkflowDefinition, worker: Work
     if (record.status !== "queued") return undefined;
     const crashes = await countCrashes(records, record);
     if (crashes >= MOST_CRASHES) {
-      await failForCrashes(records, record);
+      await failForCrashes(records, record, definition);
       return undefined;
     }
     if (crashes >= SUSPECT_CRASHES) worker.suspect ??= job;

@@ -35,7 +35,7 @@ export function mermaidOf({ name, flow }: Shape): string {
   function draw(node: NodeShape, loose: Loose[]): Loose[] {
     switch (node.type) {
       case "step":
-        return [{ from: add(node.name, OUTLINES[node.kind], loose) }];
+        return [{ from: add(node.undo ? `${node.name}, with undo` : node.name, OUTLINES[node.kind], loose) }];
       case "parallel":
         return node.branches.flatMap((branch) => walk(branch.flow, loose));
       case "branch": {

@@ -38,6 +38,8 @@ function detailOf(entry: AuditEntry): string {
       return `passed at ${formatTime(entry.dueAt)}`;
     case "error":
       return `${entry.code}: ${entry.message}`;
+    case "undo":
+      return `(${formatDuration(entry.durationMs)}), of the work under the key ${entry.undoes}`;
     case "end":
       return entry.status;
     default:

@@ -14,6 +14,7 @@ export const STATUSES = {
   stopped: { mark: "■", word: "stopped" },
   cancelled: { mark: "■", word: "cancelled" },
   rolled_back: { mark: "↶", word: "rolled back" },
+  undone: { mark: "↶", word: "undone" },
   completed: { mark: "✓", word: "completed" },
   reused: { mark: "↺", word: "reused" },
   queued: { mark: "○", word: "queued" },
@@ -30,6 +31,7 @@ export function createStatusFinder(run: Run): (visit: Visit) => Status {
   return ({ path, node, result, choice, entries }) => {
     if (choice !== undefined) return "completed";
     if (waiting.has(path)) return "waiting";
+    if (entries.at(-1)?.kind === "undo") return "undone";
     const answer = filterEntries(entries, "answer").at(-1);
     if (run.error?.step === path || answer?.action === "reject") return "failed";
     if (result?.status === "failed") return "tolerated";

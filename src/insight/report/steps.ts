@@ -4,7 +4,7 @@ import type { AuditEntry } from "../../audit/entries.js";
 import { type EntryOf, filterEntries } from "../../audit/entries.js";
 import type { Visit } from "../../audit/trace.js";
 import type { TokenUse } from "../../steps/recorder.js";
-import { formatDuration } from "../../text/time.js";
+import { formatDuration, formatTime } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
 import { number } from "./format.js";
 import { type Content, type Html, html, renderSection } from "./html.js";
@@ -42,6 +42,14 @@ function renderEvent(entry: AuditEntry, view: View): Html {
       call,
     );
   }
+  if (entry.kind === "undo") {
+    const attempts = entry.attempts > 1 && counted(entry.attempts, "attempt");
+    return event(
+      renderBadge("undone"),
+      joinFacts([formatTime(entry.at), attempts, formatDuration(entry.durationMs)]),
+      "",
+    );
+  }
   if (entry.kind === "answer") return html`<li>${renderAnswer(entry, view)}</li>`;
   if (entry.kind === "deadline") return html`<li>${renderDeadline(entry)}</li>`;
   const { code, attempt, message } = entry as EntryOf<"error">;
@@ -50,7 +58,7 @@ function renderEvent(entry: AuditEntry, view: View): Html {
 
 function renderInput(visit: Visit, { print, run }: View): Html {
   const { path, result, entries, input } = visit;
-  const source = result ?? filterEntries(entries, "error").at(-1);
+  const source = result ?? filterEntries(entries, "error", "undo").at(-1);
   const asked = run.waiting.find(({ step, kind }) => step === path && ["human", "event", "sleep"].includes(kind));
   if (!source && !asked) return html`<p class="none">Recorded when the step ends</p>`;
   const refs = result?.refs ?? {};
@@ -93,7 +101,9 @@ function renderStep(visit: Visit, view: View): Html {
   ]);
   const isOpen = view.steps.length <= FEW_STEPS || view.run.error?.step === path;
   const [input, handoff] = [renderInput(visit, view), renderHandoff(visit, view)];
-  const happened = entries.filter(({ kind }) => ["model", "tool", "error", "answer", "deadline"].includes(kind));
+  const happened = entries.filter(({ kind }) =>
+    ["model", "tool", "error", "answer", "deadline", "undo"].includes(kind),
+  );
   const [events, rest] = view.print.some(happened, "call", (entry) => renderEvent(entry, view), 100);
   // A link to something inside a closed <details> opens it, with no script.
   return html`<details class="step"${isOpen && html` open`}><summary><span class="name">${path}</span> ${renderBadge(status)} <small>${facts}</small></summary>

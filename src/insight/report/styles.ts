@@ -6,7 +6,7 @@ const THEME = `
 @media (prefers-color-scheme:dark){:root{--page:#0e1117;--card:#171b24;--well:#1f2430;--line:#2d3443;--ink:#e5e8ef;
 --soft:#9ca6b8;--edge:#7d879b;--blue:#86aeff;--green:#62d08f;--red:#ff8b93;--amber:#efbb58;--violet:#bfa2ff;--stored:#394256}}
 .completed,.written{--tone:var(--green)}.failed,.dropped{--tone:var(--red)}.waiting,.tolerated{--tone:var(--amber)}
-.running,.read,.reference{--tone:var(--blue)}.reused{--tone:var(--violet)}
+.running,.read,.reference{--tone:var(--blue)}.reused,.undone,.rolled_back{--tone:var(--violet)}
 .stopped,.cancelled,.queued,.pending,.skipped,.withheld{--tone:var(--soft)}
 `;
 

@@ -32,6 +32,7 @@ import { firstFailure } from "../nodes/parallel.js";
 import { checkEdits, freshStart, nextNodes, parseEdit } from "./edit-state.js";
 import { isServed, shownChunk, shownEvent, shownState, withResponse } from "./output.js";
 import { answersById, checkNodes } from "./resume.js";
+import { RollbackNotice } from "./rollback-notice.js";
 
 export interface CompileOptions<Context = unknown> {
   checkpointer?: BaseCheckpointSaver;
@@ -94,6 +95,8 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
 
   const serve = (value: unknown): unknown => showConversations(definition.fields, toJson(value));
 
+  const rollbackNotice = new RollbackNotice(definition);
+
   class WorkflowGraph extends CompiledStateGraph<Values, Values, string> {
     get [SOURCE](): { workflow: object; options: CompileOptions } {
       return { workflow, options };
@@ -113,6 +116,7 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
         ...(await parseContexts(definition, options.context ?? config.context)),
         ...(config.maxConcurrency && { limit: pLimit(config.maxConcurrency) }),
       };
+      rollbackNotice.warn();
       const admitted = await checkInput(definition, this, input, config);
       const durability = call.checkpointDuring === undefined ? { durability: call.durability ?? "sync" } : {};
       try {
@@ -126,7 +130,7 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
         for await (const chunk of traceGraph(run, chunks, isGraphInterrupt))
           yield shownChunk(chunk, call.streamMode ?? this.streamMode[0], served ? serve : undefined) as never;
       } catch (error) {
-        throw firstFailure(error);
+        throw rollbackNotice.explain(firstFailure(error));
       }
     }
 

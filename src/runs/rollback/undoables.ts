@@ -94,7 +94,7 @@ export function listUndoables(audit: AuditEntry[], starts: Starts, definition?: 
 export async function loadUndoables(
   driver: Driver,
   { thread }: RunRecord,
-  definition: WorkflowDefinition,
+  definition?: WorkflowDefinition,
 ): Promise<Undoable[]> {
   const starts = await loadStarts(driver, thread);
   return listUndoables(await loadAudit(driver, thread, true), starts, definition);
