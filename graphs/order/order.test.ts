@@ -8,8 +8,7 @@ async function shop() {
   let now = Date.parse("2030-01-01");
   const db = await openDatabase(":memory:", { now: () => new Date(now) });
   onTestFinished(() => db.close());
-  const services = vi.mockObject(madeUp, { spy: true });
-  onTestFinished(() => void vi.resetAllMocks());
+  const services = Object.fromEntries(Object.entries(madeUp).map(([name, call]) => [name, vi.fn(call)]));
   const orders = db.tenant("shop").runs(order, { context: { services } });
   const skipDays = (id, days) => {
     now += days * 86_400_000;
