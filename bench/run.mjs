@@ -10,7 +10,7 @@ function run(/** @type {string} */ command, /** @type {string[]} */ args, /** @t
 }
 
 const wanted = process.argv.slice(2);
-const local = wanted.filter((name) => name !== "postgres" && name !== "timers");
+const local = wanted.filter((name) => name !== "postgres" && name !== "timers" && name !== "conversation");
 
 run(process.execPath, ["scripts/setup.mjs"]);
 if (wanted.length === 0 || local.length > 0) {
@@ -19,4 +19,6 @@ if (wanted.length === 0 || local.length > 0) {
   run(process.execPath, ["--import=./test/support/loopback-only.mjs", "--import=tsx", "bench/compare.ts", ...local]);
 }
 if (wanted.length === 0 || wanted.includes("timers")) run(process.execPath, ["--import=tsx", "bench/timers.ts"]);
+if (wanted.length === 0 || wanted.includes("conversation"))
+  run(process.execPath, ["--import=./test/support/loopback-only.mjs", "--import=tsx", "bench/conversation.ts"]);
 if (wanted.length === 0 || wanted.includes("postgres")) run(process.execPath, ["scripts/bench-postgres.mjs"]);

@@ -1,0 +1,152 @@
+// A conversation in which each turn has one tool call, on Baton and on LangChain's `createAgent` with `SqliteSaver`.
+// Alone: `npx tsx bench/conversation.ts [turns] [rounds]`.
+import { mkdtempSync, rmSync, statSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { BaseChatModel } from "@langchain/core/language_models/chat_models";
+import { AIMessage, type BaseMessage } from "@langchain/core/messages";
+import type { ChatResult } from "@langchain/core/outputs";
+import { tool } from "@langchain/core/tools";
+import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
+import { createAgent } from "langchain";
+import { z } from "zod";
+import { conversation, defineState, openDatabase, output, workflow } from "../src/index.js";
+import { check, upTo } from "./workloads.js";
+
+const INSTRUCTIONS = "Help the customer with their order.";
+const ask = (turn: number): string => `Where is order ${turn}? ${"I have been waiting for some days. ".repeat(4)}`;
+
+const findOrder = tool(({ id }) => `Order ${id} is on its way. ${"It has left the warehouse. ".repeat(8)}`, {
+  name: "find_order",
+  description: "Finds an order.",
+  schema: z.object({ id: z.number() }),
+});
+
+/** Calls the tool for each question, and then answers. It counts its own tokens, as a provider does. */
+class ScriptedModel extends BaseChatModel {
+  _llmType(): string {
+    return "scripted";
+  }
+
+  override bindTools(): this {
+    return this;
+  }
+
+  async _generate(messages: BaseMessage[]): Promise<ChatResult> {
+    const [last, id] = [messages.at(-1) as BaseMessage, messages.length];
+    const said =
+      last.type === "tool"
+        ? { content: `I have looked. ${last.text}` }
+        : { content: "", tool_calls: [{ id: `call_${id}`, name: "find_order", args: { id } }] };
+    const message = new AIMessage({ ...said, usage_metadata: { input_tokens: 9, output_tokens: 9, total_tokens: 18 } });
+    return { generations: [{ text: message.text, message }] };
+  }
+}
+
+const state = defineState({ messages: conversation(), done: output(z.boolean()) });
+const turn = { reads: [], conversation: "messages" } as const;
+const assist = state.agent("assist", { ...turn, writes: [], instructions: INSTRUCTIONS, tools: [findOrder] });
+const customer = state.human("customer", { ...turn, writes: ["done"], question: "Your reply" });
+const talk = state.repeat("talk", { flow: [assist, customer], reads: ["done"], until: ({ done }) => done, max: 5000 });
+const support = workflow({ name: "support", state, input: ["messages"], result: ["messages"], flow: [talk] });
+
+interface Chat {
+  say(text: string): Promise<void>;
+  /** Gives the number of messages held. */
+  close(): Promise<number>;
+}
+
+const CHATS = {
+  async baton(file: string): Promise<Chat> {
+    const db = await openDatabase(file);
+    const runs = db.tenant("bench").runs(support, { model: new ScriptedModel({}) });
+    let asked: string | undefined;
+    return {
+      async say(message) {
+        const run = asked
+          ? await runs.answer("chat", asked, { done: false, message })
+          : await runs.start({ messages: message }, { id: "chat" });
+        asked = run.waiting[0]?.id;
+      },
+      async close() {
+        const { result } = await runs.answer("chat", asked ?? "", { done: true });
+        await db.close();
+        return result?.messages.length ?? 0;
+      },
+    };
+  },
+  async createAgent(file: string): Promise<Chat> {
+    const checkpointer = SqliteSaver.fromConnString(file);
+    const agent = createAgent({
+      model: new ScriptedModel({}),
+      tools: [findOrder],
+      systemPrompt: INSTRUCTIONS,
+      checkpointer,
+    });
+    let held = 0;
+    return {
+      async say(content) {
+        const config = { configurable: { thread_id: "chat" } };
+        held = (await agent.invoke({ messages: [{ role: "user", content }] }, config)).messages.length;
+      },
+      async close() {
+        checkpointer.db.close();
+        return held;
+      },
+    };
+  },
+};
+
+interface Cost {
+  /** For each turn. */
+  cpuMs: number;
+  /** What the turns added to an empty file. */
+  bytes: number;
+}
+
+async function measure(engine: keyof typeof CHATS, turns: number): Promise<Cost> {
+  const dir = mkdtempSync(join(tmpdir(), "baton-bench-"));
+  try {
+    const [file, empty] = [join(dir, "chat.db"), join(dir, "empty.db")];
+    await (await openDatabase(empty)).close();
+    const chat = await CHATS[engine](file);
+    const before = process.cpuUsage();
+    for (const number of upTo(turns)) await chat.say(ask(number));
+    const { user, system } = process.cpuUsage(before);
+    check(await chat.close(), turns * 4);
+    return {
+      cpuMs: (user + system) / 1000 / turns,
+      bytes: statSync(file).size - (engine === "baton" ? statSync(empty).size : 0),
+    };
+  } finally {
+    rmSync(dir, { recursive: true });
+  }
+}
+
+const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] as number;
+
+function judge(what: string, ratio: number, limit: number): string {
+  return `| ${what} | at most ${limit}× | ${ratio.toFixed(2)} | ${ratio <= limit ? "met" : "**missed**"} |`;
+}
+
+const [few = 10, rounds = 5] = process.argv.slice(2).map(Number);
+const verdicts: string[] = [];
+const bytes: number[] = [];
+// Both engines are timed warm, as in a server.
+for (const engine of ["baton", "createAgent"] as const) for (const _ of upTo(rounds)) await measure(engine, few * 2);
+
+console.log("\n### A conversation\n\n| Turns | Engine | CPU for a turn, ms | Disk, KB |\n|---|---|---|---|");
+for (const turns of [few, few * 10]) {
+  const costs = { baton: [] as Cost[], createAgent: [] as Cost[] };
+  for (const _ of upTo(rounds))
+    for (const engine of ["baton", "createAgent"] as const) costs[engine].push(await measure(engine, turns));
+  for (const [engine, own] of Object.entries(costs)) {
+    const [cpuMs, size] = [median(own.map(({ cpuMs }) => cpuMs)), median(own.map(({ bytes }) => bytes))];
+    console.log(`| ${turns} | ${engine} | ${cpuMs.toFixed(1)} | ${Math.round(size / 1000)} |`);
+    if (engine === "baton") bytes.push(size);
+  }
+  const ratios = costs.baton.map(({ cpuMs }, round) => cpuMs / (costs.createAgent[round] as Cost).cpuMs);
+  verdicts.push(judge(`CPU for a turn over \`createAgent\`'s, in ${turns} turns`, median(ratios), 1.25));
+}
+verdicts.push(judge("Stored bytes at ten times the turns", (bytes[1] as number) / (bytes[0] as number), 12));
+console.log(`\n| Ratio | Target | Measured | |\n|---|---|---|---|\n${verdicts.join("\n")}`);
