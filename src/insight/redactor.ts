@@ -4,7 +4,7 @@ import type { AuditEntry } from "../audit/entries.js";
 import { findFieldPrefix, listFieldRecords } from "../audit/field-records.js";
 import { MASK, Secrets } from "../redaction/secrets.js";
 import type { KeyNames } from "../redaction/spellings.js";
-import { bytesOf, isPlainObject } from "../serialization/copy.js";
+import { bytesOf, isPlainObject, mapValues } from "../serialization/copy.js";
 import { toJson } from "../serialization/json.js";
 import { admitValue } from "../serialization/parse.js";
 import { slotNames } from "../state/slots.js";
@@ -64,6 +64,8 @@ export class Redactor {
   readonly #exposed = new Set<unknown>();
   readonly #holders = new Set<string>();
   readonly #writers = new Set<string>();
+  /** The steps that take turns in a sensitive conversation. All that they say and call is part of it. */
+  readonly #speakers = new Set<string>();
   /** Thousands of entries can share one large value, which is masked once for each place that it has. */
   readonly #redacted = new Map<unknown, Map<string, unknown>>();
 
@@ -77,10 +79,12 @@ export class Redactor {
         this.#sensitiveNames.add(name);
       }
     }
-    for (const [prefix, { flow }] of workflows) {
+    for (const [prefix, { flow, fields }] of workflows) {
       const isSensitive = (name: string): boolean => this.sensitive.has(prefix + name);
+      const isPrivateTalk = (name: string): boolean => isSensitive(name) && fields[name]?.layer === "conversation";
       for (const node of listNodes(flow).filter((each) => "writes" in each)) {
         if (slotNames(node.writes).some(isSensitive)) this.#writers.add(prefix + node.name);
+        if (slotNames(node.writes).some(isPrivateTalk)) this.#speakers.add(prefix + node.name);
         if (slotNames([...node.reads, ...node.writes]).some(isSensitive)) this.#holders.add(prefix + node.name);
       }
     }
@@ -92,6 +96,7 @@ export class Redactor {
         visitLeaves(said, "", seen, (leaf) => this.#exposed.add(leaf));
       }
       for (const values of listFieldRecords(entry)) this.learn(values, prefix);
+      if (entry.kind === "answer" && this.#speakers.has(step)) this.#secrets.add(entry.output.message);
       // A reply that was refused holds values that no field ever stored.
       const reply = entry.kind === "model" && this.#writers.has(step) && parseJson(String(entry.output.text));
       if (isPlainObject(reply)) for (const values of [reply, reply.output]) this.learn(values, prefix);
@@ -152,11 +157,13 @@ export class Redactor {
 
   /** A tool call's arguments or result. */
   call(step: string, value: unknown): unknown {
+    if (this.#speakers.has(qualifyName(step))) return isPlainObject(value) ? mapValues(value, () => MASK) : MASK;
     return this.value(value, "", this.#holders.has(qualifyName(step)) ? "held" : "field");
   }
 
   /** A model's words. Where it was to write a sensitive field and broke the form, any of them may be the value. */
   reply(step: string, text: string): unknown {
+    if (this.#speakers.has(qualifyName(step)) && text !== "") return MASK;
     if (!this.#writers.has(qualifyName(step)) || text === "") return this.value(text);
     const reply = parseJson(text);
     if (!isPlainObject(reply) || admitValue("reply", reply).faults) return MASK;

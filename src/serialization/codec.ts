@@ -79,13 +79,23 @@ function list(items: string[], options: EncodeOptions): string {
 
 /** How many messages, or groups of them, make a group. */
 const GROUP = 4;
+/** One turn encodes its conversation about ten times. */
+let recentHashes = new WeakRef(new Map<string, string>());
+const MOST_HASHES = 20_000;
 
 /**
  * A conversation is stored again at every turn, and only ever grows at its end. So each message is a part, and so is
  * each full group, and a longer conversation adds only what is new.
  */
 function messageList(items: string[], parts: Map<string, string>): string {
-  const store = (text: string): string => refer({ text, hash: hashText(text) }, parts);
+  const hashes = recentHashes.deref() ?? new Map<string, string>();
+  recentHashes = new WeakRef(hashes);
+  const store = (text: string): string => {
+    const hash = hashes.get(text) ?? hashText(text);
+    if (hashes.size >= MOST_HASHES) hashes.clear();
+    hashes.set(text, hash);
+    return refer({ text, hash }, parts);
+  };
   const join = (lists: string[]): string => tagged("runs", `[${lists.join(",")}]`);
   const loose: string[] = [];
   for (let level = items.map((item) => store(`[${item}]`)); level.length > 0; ) {

@@ -18,7 +18,7 @@ import { classifyError, endSpan, type OpenSpan, startSpan } from "./spans.js";
 type Work = () => Promise<StepResult>;
 
 /** The handlers behind `streamMode: "messages"`, which shows what an agent says to the user and no raw reply. */
-const MESSAGE_STREAMS = ["StreamMessagesHandler", "StreamProtocolMessagesHandler"];
+export const MESSAGE_STREAMS = ["StreamMessagesHandler", "StreamProtocolMessagesHandler"];
 
 /** A step that waits, or whose run was stopped, has not failed. */
 function describeStop(thrown: unknown): string | undefined {

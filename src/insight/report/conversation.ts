@@ -1,6 +1,6 @@
 // A run's conversation as its people had it, with each tool call and who approved it.
 import { type EntryOf, filterEntries } from "../../audit/entries.js";
-import { listTurns, type Turn } from "../../audit/turns.js";
+import type { Turn } from "../../audit/turns.js";
 import { fingerprint } from "../../serialization/codec.js";
 import { toText } from "../../serialization/json.js";
 import type { Message } from "../../state/messages.js";
@@ -53,7 +53,7 @@ function renderTurn({ field, visit, messages }: Turn, view: View, isOnly: boolea
 
 /** Gives nothing for a run that has no conversation. */
 export function renderConversation(view: View): Html | false {
-  const turns = listTurns(view.trace);
+  const { turns } = view;
   if (turns.length === 0) return false;
   const isOnly = turns.every(({ field }) => field === turns[0]?.field);
   const [items, rest] = view.print.some(turns, "turn", (turn) => renderTurn(turn, view, isOnly), MOST_TURNS);

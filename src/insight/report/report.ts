@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import type { AuditEntry } from "../../audit/entries.js";
 import type { Run } from "../../runs/run.js";
 import type { Verdict } from "../../storage/audit-rows.js";
+import { renderConversation } from "./conversation.js";
 import { renderGrid } from "./grid.js";
 import { type Content, Html, html } from "./html.js";
 import { renderMerges } from "./merges.js";
@@ -40,9 +41,11 @@ const SECTIONS = [
 /** What the report and the console's page of a run share. `lead` comes before the first section. */
 export function renderReportBody({ run, entries, verdict, reveal = false }: ReportOptions, lead?: Content): Html {
   const view = buildView(run, entries, reveal);
+  const conversation = renderConversation(view);
+  const sections = conversation ? ["Conversation", ...SECTIONS] : SECTIONS;
   return html`${renderHeader(view, verdict, reveal)}
-    <nav aria-label="Sections">${SECTIONS.map((name) => html`<a href="#${name.toLowerCase()}">${name}</a> `)}</nav>
-    <main id="main">${lead}${renderNotices(view, verdict)}
+    <nav aria-label="Sections">${sections.map((name) => html`<a href="#${name.toLowerCase()}">${name}</a> `)}</nav>
+    <main id="main">${lead}${renderNotices(view, verdict)}${conversation}
       <div class="pair">${renderPicture(view)}<div class="stack">${renderTimeline(view)}${renderTokens(view)}</div></div>
       ${renderGrid(view)}${renderInputAndResult(view)}
       <div class="pair">${renderDecisions(view)}${renderIssues(view)}${renderApprovals(view)}${renderEvents(view)}${renderMerges(view)}</div>

@@ -92,6 +92,9 @@ dl{display:grid;grid-template-columns:fit-content(42%) minmax(0,1fr);gap:4px 12p
 dt{color:var(--soft);min-width:110px}dt>small{display:block;font:italic 11.5px system-ui,sans-serif}dt .name{color:var(--ink)}
 pre{padding:3px 8px;border-radius:6px;background:var(--well);white-space:pre-wrap;max-height:260px;overflow:auto}
 pre:target{outline:2px solid var(--blue)}.same{font-size:12.5px}
+.talk{list-style:none;display:grid;gap:8px}.talk>li{max-width:min(760px,88%);padding:6px 12px;border-radius:10px}
+.talk>.agent{justify-self:start;border:1px solid var(--line)}.talk>.user{justify-self:end;background:var(--well)}
+.call{margin:4px 0;padding-left:10px;border-left:2px solid var(--line)}
 .masked{font:12.5px var(--mono);padding:2px 8px;border:1px dashed var(--edge);border-radius:6px;color:var(--soft)}
 .list,.notes,.events{list-style:none}.list>li+li:not(.notice){border-top:1px solid var(--line);margin-top:10px;padding-top:10px}
 .notes li{margin-top:6px;font-size:13px}.why{font-size:13px}

@@ -1,10 +1,12 @@
 // Shows values within a budget: a long one appears once, and is cut if it must be.
 
+import type { Turn } from "../../audit/turns.js";
 import { startOf } from "../../models/tokens.js";
 import { MASK } from "../../redaction/secrets.js";
 import type { Run } from "../../runs/run.js";
-import type { Values } from "../../serialization/copy.js";
+import { isMessage, type Values } from "../../serialization/copy.js";
 import { toShownJson } from "../../serialization/json.js";
+import type { Message } from "../../state/messages.js";
 import { quoteForShell } from "../../text/escape.js";
 import { counted } from "../../text/wording.js";
 import { Measure } from "../signals/measure.js";
@@ -25,15 +27,22 @@ function formatValue(value: unknown): string {
   return compact.length <= 60 || compact.length > LONGEST ? compact : JSON.stringify(json, null, 2);
 }
 
+const identifyMessage = ({ step, role, content }: Message): string => `${step} ${role} ${content}`;
+
 export class ValuePrinter {
   /** Prints the whole audit. */
   readonly command: string;
   readonly #measure = new Measure();
   readonly #shown = new Map<number, string>();
+  /** The messages that the page shows as a conversation. */
+  readonly #said: Set<string>;
   readonly #longest: number;
   readonly #rows: number;
 
-  constructor({ id, tenant }: Run, entries: number, reveal: boolean) {
+  constructor({ id, tenant }: Run, entries: number, reveal: boolean, turns: Turn[]) {
+    this.#said = new Set(
+      turns.flatMap(({ messages }) => (Array.isArray(messages) ? messages.map(identifyMessage) : [])),
+    );
     const flags = `${tenant === "default" ? "" : ` --tenant ${quoteForShell(tenant)}`} --json${reveal ? " --reveal" : ""}`;
     this.command = id.startsWith("-")
       ? `baton audit${flags} -- ${quoteForShell(id)}`
@@ -49,6 +58,8 @@ export class ValuePrinter {
   /** `where` names this place, for a later one that holds the same value. */
   value(value: unknown, where: string, seq?: number, longest = this.#longest): Html {
     if (value === MASK) return html`<span class="masked">${MASK}</span>`;
+    if (Array.isArray(value) && isMessage(value.at(-1)) && this.#said.has(identifyMessage(value.at(-1))))
+      return html`<a class="same" href="#conversation">${counted(value.length, "message")} of the conversation</a>`;
     const id = this.#measure.identify(value);
     const first = this.#shown.get(id);
     if (first !== undefined) return html`<a class="same" href="#v${id}">Same as ${first}</a>`;

@@ -1,6 +1,7 @@
 // What every part of the page draws on.
 import type { AuditEntry } from "../../audit/entries.js";
 import { buildTrace, type Trace, type Visit } from "../../audit/trace.js";
+import { listTurns, type Turn } from "../../audit/turns.js";
 import type { Run } from "../../runs/run.js";
 import { redactAudit, redactRun } from "../redact.js";
 import { computeSignals, type Signals } from "../signals/signals.js";
@@ -15,6 +16,7 @@ export interface View {
   run: Run;
   entries: AuditEntry[];
   trace: Trace;
+  turns: Turn[];
   /** The visits that the page shows, and the steps among them. */
   visits: Visit[];
   steps: Visit[];
@@ -32,6 +34,7 @@ export function buildView(given: Run, audit: AuditEntry[], reveal: boolean): Vie
   const signals = computeSignals(audit);
   const [run, entries] = reveal ? [given, audit] : [redactRun(given, audit), redactAudit(audit)];
   const trace = buildTrace(entries, [...run.progress.running, ...run.waiting.map(({ step }) => step)]);
+  const turns = listTurns(trace);
   const findStatus = createStatusFinder(run);
   const warned = new Set(signals.warnings.map(({ step }) => step));
   const needsAttention = (visit: Visit): boolean =>
@@ -50,10 +53,11 @@ export function buildView(given: Run, audit: AuditEntry[], reveal: boolean): Vie
     run,
     entries,
     trace,
+    turns,
     visits,
     steps,
     signals,
-    print: new ValuePrinter(run, entries.length, reveal),
+    print: new ValuePrinter(run, entries.length, reveal, turns),
     findStatus,
     link,
   };

@@ -16,7 +16,7 @@ import {
 } from "@langchain/langgraph-checkpoint";
 import { BatonError } from "../../errors.js";
 import type { Driver, Work } from "../driver.js";
-import { loadParts } from "../parts.js";
+import { loadParts, type Parts } from "../parts.js";
 import {
   advance,
   type ChangeHints,
@@ -105,6 +105,8 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
     this.#heads.clear();
   }
 
+  protected partsLoaded?(parts: Parts): void;
+
   async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
     if (config.configurable?.thread_id === undefined) return undefined;
     const [address, { driver }] = [parseCheckpointAddress(config), this];
@@ -127,6 +129,7 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
     });
     if (!stored) return undefined;
     const { row, snapshot, writes, sends } = stored;
+    this.partsLoaded?.(stored.parts);
     const decoded = (await decodeAll(stored.texts, stored.parts, this.serde)).values();
     const metadata = decoded.next().value as CheckpointMetadata;
     const checkpoint: Checkpoint = {
