@@ -79,10 +79,13 @@ export interface Runs<Input = Values, Result = Values> extends RunRecords<Result
   resume(id: string, options?: CallOptions): Promise<Run<Result>>;
   /** Runs the undos of a run that is not running, last step first. After `undo_failed` it goes on from there. */
   rollback(id: string, options?: CallOptions): Promise<Run<Result>>;
-  /** A new run, which reuses every step whose version and inputs are unchanged. `from` forces one. */
+  /**
+   * A new run, which reuses every step whose version and inputs are unchanged. `from` forces one. With `keepAnswers`,
+   * it also reuses each answer and event whose step would show the same values.
+   */
   rerun(
     id: string,
-    options?: CallOptions & { id?: string; input?: Partial<Input>; from?: string },
+    options?: CallOptions & { id?: string; input?: Partial<Input>; from?: string; keepAnswers?: boolean },
   ): Promise<Run<Result>>;
 }
 
@@ -121,7 +124,7 @@ const OPTIONS = {
   send: { key: SHORT_TEXT, subject: SHORT_TEXT, by: ANY, ...CALL },
   resume: CALL,
   rollback: CALL,
-  rerun: { input: ANY, from: TEXT, id: ANY, ...CALL },
+  rerun: { input: ANY, from: TEXT, keepAnswers: FLAG, id: ANY, ...CALL },
   inbox: INBOX_OPTIONS,
   list: { status: ANY, search: TEXT, limit: COUNT, cursor: ANY },
   verify: { head: TEXT },
@@ -174,7 +177,9 @@ function createTenant(connection: Connection, id: string): Tenant {
         value: unknown,
         options?: AnswerOptions & { brief?: boolean },
       ): Promise<Pick<Run, "id" | "status">> => {
-        const running = checked("answer", options, () => runner.answer(id, question, value, options));
+        const running = checked("answer", options, async () =>
+          (await runner.forRun(id)).answer(id, question, value, options),
+        );
         return options?.brief ? { id, status: (await running).status } : view(running);
       };
       const runs: Runs = {
@@ -182,9 +187,11 @@ function createTenant(connection: Connection, id: string): Tenant {
         start: (input, options) => view(checked("start", options, () => runner.start(input, options))),
         answer: answer as Runs["answer"],
         send: (run, name, value, options) =>
-          view(checked("send", options, () => runner.send(run, name, value, options))),
-        resume: (run, options) => view(checked("resume", options, () => runner.resume(run, options))),
-        rollback: (run, options) => view(checked("rollback", options, () => runner.rollback(run, options))),
+          view(checked("send", options, async () => (await runner.forRun(run)).send(run, name, value, options))),
+        resume: (run, options) =>
+          view(checked("resume", options, async () => (await runner.forRun(run)).resume(run, options))),
+        rollback: (run, options) =>
+          view(checked("rollback", options, async () => (await runner.forRun(run, true)).rollback(run, options))),
         rerun: (run, options) => view(checked("rerun", options, () => runner.rerun(run, options))),
       };
       return runs as never;

@@ -20,5 +20,6 @@ export type { Token } from "./steps/speech.js";
 export type { Step } from "./steps/step.js";
 export type { UndoContext } from "./steps/undo.js";
 export type { WorkOptions } from "./worker/options.js";
+export type { Schedule } from "./worker/schedules.js";
 export type { Worker } from "./worker/worker.js";
 export { type Flow, parallel } from "./workflow/elements.js";

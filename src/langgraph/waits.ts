@@ -37,6 +37,8 @@ export class GraphWaits implements Waits {
   readonly #rules: AnswerRules;
   readonly #config: NodeConfig;
   readonly #saved: SideWrites;
+  /** How many times the step has failed at its deadline. */
+  #restarts = 0;
 
   constructor(rules: AnswerRules, config: NodeConfig, saved: SideWrites) {
     this.#rules = rules;
@@ -46,6 +48,10 @@ export class GraphWaits implements Waits {
 
   isAnswered(): boolean {
     return isAnswered(this.#config);
+  }
+
+  restart(): Promise<void> {
+    return this.#saved.set(`restart ${this.#restarts}`, true);
   }
 
   async check(request: WaitRequest): Promise<Outcome | typeof DUE | undefined> {
@@ -108,11 +114,13 @@ export class GraphWaits implements Waits {
 
   async #fixTimes({ part, due }: WaitRequest): Promise<Times | undefined> {
     if (!due) return undefined;
-    let times = await this.#saved.get<Times>(`times ${part}`);
+    while (await this.#saved.get(`restart ${this.#restarts}`)) this.#restarts += 1;
+    const name = `times ${this.#restarts} ${part}`;
+    let times = await this.#saved.get<Times>(name);
     if (!times) {
       const askedAt = Date.now();
       times = { askedAt, dueAt: due(askedAt) };
-      await this.#saved.set(`times ${part}`, times);
+      await this.#saved.set(name, times);
     }
     return times;
   }

@@ -1,6 +1,5 @@
 // Checks an answer or an event, and gives the write that stores it.
 
-import { randomUUID } from "node:crypto";
 import { BatonError } from "../errors.js";
 import type { StepDefinition } from "../steps/contract.js";
 import { hasSubject } from "../steps/event.js";
@@ -125,13 +124,13 @@ export async function prepareEvent(
   store: Store,
   definition: WorkflowDefinition,
   { id, thread, status, state }: RunRecord,
-  { name: given, value, ...options }: SendOptions & { name: string; value: unknown },
+  { name: given, value, token, ...options }: SendOptions & { name: string; value: unknown; token: string },
 ): Promise<Delivery | undefined> {
   const { driver } = store;
   const name = resolveName(listEvents(definition), given) ?? given;
-  // A key of its own keeps it from being stored twice when its transaction is tried again.
-  const key = JSON.stringify([name, options.key ?? randomUUID()]);
-  if (options.key !== undefined && (await driver.read(() => hasEvent(thread, key)))) return undefined;
+  // The call's token keeps an event with no key from being stored twice when its transaction is tried again.
+  const key = JSON.stringify([name, options.key ?? token]);
+  if (await driver.read(() => hasEvent(thread, key))) return undefined;
   const event = await parseEvent(definition, name, value, options);
   if (hasEnded(status) || state.rollback) {
     const fault = `is ${hasEnded(status) ? status : "being rolled back"}, and takes no more events`;

@@ -49,8 +49,9 @@ export async function executeRun(
   const { thread, tenant, id, state } = writer.record;
   const { fresh, onEvent, ...shared } = options;
   const history = await loadHistory(driver, writer.record);
-  const waits = new RunWaits(definition, writer, fresh ? [] : await loadWaits(driver, thread, "taken"));
-  const recorder = new RunRecorder(writer, history, waits, await loadReuse(driver, writer.record), onEvent);
+  const reuse = await loadReuse(driver, writer.record);
+  const waits = new RunWaits(definition, writer, fresh ? [] : await loadWaits(driver, thread, "taken"), reuse?.answers);
+  const recorder = new RunRecorder(writer, history, waits, reuse, onEvent);
   const checkpointer = new RunCheckpointer(driver, {
     thread,
     addRows: (rows) => writer.addRows(rows),
@@ -64,7 +65,7 @@ export async function executeRun(
       status,
       restarted: recorder.restarted,
       ...(change.rollback && { dropWaits: true }),
-      ...(change.error?.code === "timeout" && { expired: change.error.step }),
+      ...(change.error?.code === "timeout" && { expired: [change.error.step, ...waits.listExpired()] }),
       state: { ...kept, ...change, history: { ...history.toFold(definition.shape), ...notes } },
     });
   }

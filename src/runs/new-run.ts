@@ -81,6 +81,7 @@ export async function prepareRerun(
   earlier: RunRecord,
   changes: unknown,
   from: string | undefined,
+  keepAnswers = false,
 ): Promise<NewRun> {
   const { shape } = definition;
   if (!isPlainObject(changes))
@@ -128,7 +129,9 @@ export async function prepareRerun(
     ...earlier.state.salts,
     ...[...forced, ...changed].map((step): [string, string] => [step, salt]),
   ]);
-  const rerun = { id: earlier.id, thread: earlier.thread, forced };
+  // What was agreed to has been taken back, so people are asked again.
+  const isUndone = !!earlier.state.rollback;
+  const rerun = { id: earlier.id, thread: earlier.thread, forced, ...(keepAnswers && !isUndone && { keepAnswers }) };
   return {
     ...beginning,
     state: { ...beginning.state, seed: earlier.state.seed, salts: [...salts], rerun, effects, undone },

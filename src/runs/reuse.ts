@@ -7,33 +7,23 @@ import type { CallEntry, StepEntry } from "../steps/recorder.js";
 import type { Driver } from "../storage/driver.js";
 import { qualifyName } from "../workflow/paths.js";
 import { type Effect, isForced, listEffects } from "./effects.js";
+import { KeptAnswers } from "./kept-answers.js";
 import { dropUndone, loadStanding } from "./rollback/reruns.js";
 import type { RunRecord } from "./run.js";
 import { type SavedLoop, selectLoops } from "./saved-loops.js";
+import { type Shelves, shelve, takeFrom } from "./shelves.js";
 
 /** A key's first characters stand for its step and inputs, and the rest for its place in the run. */
 export const STEM_LENGTH = 18;
 
 type Earlier = StepEntry & { seq: number };
-/** What is still to be had, by what it is good for, and then by its path in the earlier run. */
-type Shelves<T> = Map<string, Map<string, T>>;
-
-function shelve<T>(shelves: Shelves<T>, label: string, path: string, item: T): void {
-  shelves.set(label, (shelves.get(label) ?? new Map()).set(path, item));
-}
-
-/** An item that has moved in its list finds its own too. Each serves once, since two like items are two pieces of work. */
-function takeFrom<T>(shelf: Map<string, T> | undefined, path: string): T | undefined {
-  const place = shelf?.has(path) ? path : (shelf?.keys().next().value as string);
-  const item = shelf?.get(place);
-  shelf?.delete(place);
-  return item;
-}
 
 const labelResult = (name: string, version: string, inputs: Values): string => fingerprint([name, version, inputs]);
 const findKey = (entry: AuditEntry): string | undefined => (entry as Partial<StepEntry>).idempotencyKey;
 
 export class Reuse {
+  /** Only under `keepAnswers`. */
+  answers: KeptAnswers | undefined;
   readonly #results: Shelves<Earlier> = new Map();
   /** The keys of work that left no result to reuse. */
   readonly #unfinished: Shelves<string> = new Map();
@@ -164,7 +154,7 @@ export async function loadReuse(driver: Driver, { thread, seq, state }: RunRecor
   const loops = await driver.read(() => selectLoops(driver, rerun.thread));
   const earlier = await loadAudit(driver, rerun.thread, true);
   const { audit, effects, undone } = await loadStanding(driver, rerun, earlier, state);
-  return new Reuse(
+  const reuse = new Reuse(
     audit,
     dropUndone(own, undone),
     rerun.forced,
@@ -172,4 +162,6 @@ export async function loadReuse(driver: Driver, { thread, seq, state }: RunRecor
     listEffects(rerun.id, earlier, loops, effects),
     undone,
   );
+  if (rerun.keepAnswers) reuse.answers = new KeptAnswers(earlier, own, rerun.forced);
+  return reuse;
 }

@@ -94,7 +94,7 @@ export interface RunState {
   /** Idempotency keys come from the seed, which a rerun inherits, and from a salt for each step that must differ. */
   seed: string;
   salts: [step: string, salt: string][];
-  rerun?: { id: string; thread: number; forced: string[] };
+  rerun?: { id: string; thread: number; forced: string[]; keepAnswers?: boolean };
   /** What earlier runs did that this one must not do again. */
   effects?: Effect[];
   /** The audit's `seq` when the run last came to rest, with every branch and item ended or waiting. */

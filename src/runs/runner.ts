@@ -1,6 +1,6 @@
 // The calls that make a run go on. Each checks its arguments, takes the run in one transaction, and then runs it.
 
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import { storedShape } from "../audit/entries.js";
 import { BatonError } from "../errors.js";
 import { fingerprint } from "../serialization/codec.js";
@@ -10,6 +10,7 @@ import type { WorkflowDefinition } from "../workflow/definition.js";
 import type { Delivery, SendOptions } from "./delivery.js";
 import { findQuestion, prepareAnswer, prepareEvent } from "./delivery.js";
 import { findIncompatibility } from "./deploy/compatibility.js";
+import { chooseDefinition } from "./deploy/previous.js";
 import { hasLiveOwner } from "./lease.js";
 import { type NewRun, prepareRerun, prepareRun } from "./new-run.js";
 import type { CallOptions, Claim, RunSettings, RunSetup, Take, WorkerCall } from "./own-run.js";
@@ -28,8 +29,8 @@ interface Change {
   keepStatus?: boolean;
 }
 
-export function createRunId(workflow: string): string {
-  return `${workflow.replace(/\W+/g, "-").replace(/^-/, "").slice(0, 40)}-${randomBytes(8).toString("hex")}`;
+export function createRunId(workflow: string, end = randomBytes(8).toString("hex")): string {
+  return `${workflow.replace(/\W+/g, "-").replace(/^-/, "").slice(0, 40)}-${end}`;
 }
 
 export class Runner {
@@ -43,13 +44,21 @@ export class Runner {
     this.#definition = definition;
   }
 
+  /** The runner to go on with this run: this one, or else one for the newest `previous` workflow that fits. */
+  async forRun(id: string, toRollBack = false): Promise<Runner> {
+    if (this.#definition.previous.length === 0) return this;
+    const { driver } = this.#records.connection.store;
+    const definition = await chooseDefinition(driver, await this.#records.load(id), this.#definition, toRollBack);
+    return new Runner(this.#records, definition, this.#setup);
+  }
+
   async start(input: unknown, options: CallOptions & { id?: string } = {}): Promise<RunRecord> {
     return this.#create(await prepareRun(this.#definition, input), options);
   }
 
   async rerun(
     id: string,
-    options: CallOptions & { id?: string; input?: unknown; from?: string } = {},
+    options: CallOptions & { id?: string; input?: unknown; from?: string; keepAnswers?: boolean } = {},
   ): Promise<RunRecord> {
     const earlier = await this.#records.load(id);
     if (hasLiveOwner(earlier)) throw busy(id, "Wait for it, or cancel it, before you rerun it.");
@@ -60,7 +69,14 @@ export class Runner {
       );
     const { driver } = this.#records.connection.store;
     const tokens = options.budget?.tokens ?? (await loadBudget(driver, earlier.thread));
-    const run = await prepareRerun(driver, this.#definition, earlier, options.input ?? {}, options.from);
+    const run = await prepareRerun(
+      driver,
+      this.#definition,
+      earlier,
+      options.input ?? {},
+      options.from,
+      options.keepAnswers,
+    );
     return this.#create(run, { ...options, ...(tokens && { budget: { tokens } }) });
   }
 
@@ -140,8 +156,9 @@ export class Runner {
 
   send(id: string, name: string, value: unknown, options: CallOptions & SendOptions = {}): Promise<RunRecord> {
     const { store } = this.#records.connection;
+    const token = randomUUID();
     return this.#continue(id, options, async (record) => {
-      const delivery = await prepareEvent(store, this.#definition, record, { ...options, name, value });
+      const delivery = await prepareEvent(store, this.#definition, record, { ...options, name, value, token });
       if (!delivery) return undefined;
       // Only a person decides to try a failed run again.
       if (record.status === "failed") return { delivery, keepStatus: true };
@@ -159,7 +176,7 @@ export class Runner {
     if (record.state.rollback) return checkRollback(this.#records.connection.store.driver, record, this.#definition);
     const obstacle = await findIncompatibility(this.#records.connection.store.driver, record, this.#definition);
     if (!obstacle) return;
-    const fix = "Finish it under the code that it started with, or use rerun to move it to the new code.";
+    const fix = 'List the code that it started with under "previous", or use rerun to move it to the new code.';
     throw new BatonError(
       "workflow_changed",
       `The run "${record.id}" cannot go on under the changed workflow: ${obstacle}. ${fix}`,

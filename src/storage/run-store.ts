@@ -25,7 +25,7 @@ import {
 import { createThread, deleteThread } from "./threads.js";
 import { settleWaits } from "./waits/settle.js";
 import type { NewWait } from "./waits/wait-rows.js";
-import { closeWaits, dropExpiredWait, dropItemWaits, dropTakenWaits, saveWaits } from "./waits/wait-rows.js";
+import { closeWaits, dropExpiredWaits, dropItemWaits, dropTakenWaits, saveWaits } from "./waits/wait-rows.js";
 
 export type StoredRun<State> = RunRow & { state: State };
 
@@ -38,7 +38,7 @@ export interface Transition<State> {
   budget?: number | undefined;
   /** Runs under the run's lock, and gives entries that come before the others. */
   tidy?: () => Work<object[]>;
-  /** Stores an answer or an event first. If it gives `false`, nothing changes. */
+  /** Stores an answer, an event or a schedule's tick first. If it gives `false`, nothing changes. */
   delivery?: (() => Work<boolean>) | undefined;
   /** The run will never wait again, though it has not ended. */
   dropWaits?: boolean;
@@ -60,8 +60,8 @@ export interface Release<State> extends Pick<Transition<State>, "dropWaits"> {
   /** With `"running"`, the owner keeps the run. */
   status: Status;
   state: State;
-  /** The step that failed the run by running out of time. */
-  expired?: string;
+  /** The steps whose deadlines failed the run. */
+  expired?: string[];
   /** The prefixes of the items that will start again. */
   restarted?: string[];
 }
@@ -111,11 +111,12 @@ export class RunStore<State> {
     return (await this.driver.read(() => matchingRuns(this.driver, filter))).map(parseRunRow);
   }
 
-  /** Gives nothing if the id is taken. */
+  /** Gives nothing if the id is taken, or the delivery is refused. */
   create(address: RunAddress, transition: Transition<State>): Promise<StoredRun<State> | undefined> {
     const [commit, now] = [randomUUID(), new Date().toISOString()];
     const { tenant, id, workflow } = address;
     return this.#write(function* () {
+      if (transition.delivery && !(yield* transition.delivery())) return undefined;
       const thread = yield* createThread({ tenant, kind: "run", name: id });
       if (thread === undefined) {
         const raw = yield* findRun(this.driver, tenant, id);
@@ -276,7 +277,7 @@ export class RunStore<State> {
     commit: string,
   ): Work<StoredRun<State>> {
     if (status === "waiting") yield* dropTakenWaits(held.thread);
-    if (expired !== undefined) yield* dropExpiredWait(held.thread, expired);
+    if (expired) yield* dropExpiredWaits(this.driver, held.thread, expired);
     const settled = yield* settleWaits(this.driver, held.thread, dropWaits ? "rolled_back" : status, this.now());
     for (const prefix of restarted) yield* dropItemWaits(held.thread, prefix);
     const parts: Parts = new Map();

@@ -78,11 +78,12 @@ async function executeJob(job: Job, definition: WorkflowDefinition, worker: Work
     if (event.type === "step_end" && event.status === "completed") clearSuspect(job, worker);
     return options.onEvent?.(event);
   };
-  await new Runner(records, definition, { model: options.model, callbacks: options.callbacks, context }).resumeIf(
-    job.id,
-    admit,
-    { drain, onEvent },
-  );
+  const runner = await new Runner(records, definition, {
+    model: options.model,
+    callbacks: options.callbacks,
+    context,
+  }).forRun(job.id);
+  await runner.resumeIf(job.id, admit, { drain, onEvent });
   return delayMs;
 }
 

@@ -1,4 +1,5 @@
 import type { Callbacks } from "@langchain/core/callbacks/manager";
+import { z } from "zod";
 import { BatonError } from "../errors.js";
 import { MODEL, type Model } from "../models/choose.js";
 import { ANY, COUNT, FUNCTION, type Rules } from "../options/check-options.js";
@@ -7,6 +8,7 @@ import { limitProblems } from "../steps/limit.js";
 import { CALLBACKS } from "../tracing/option.js";
 import type { AnyWorkflow, WorkflowDefinition } from "../workflow/definition.js";
 import { getDefinition, listDefinitions } from "../workflow/definition.js";
+import type { Schedule } from "./schedules.js";
 
 export interface WorkOptions {
   /** How many runs at once. 10 by default. */
@@ -16,6 +18,8 @@ export interface WorkOptions {
   context?: ((tenant: string) => unknown) | NonNullable<unknown>;
   onEvent?: Listener;
   callbacks?: Callbacks;
+  /** Each starts one run a tick, however many workers have it. */
+  schedules?: readonly Schedule[];
   /** Told why a run cannot be taken up, at most once a minute for each cause. By default, a process warning. */
   onError?: (error: Error) => unknown;
 }
@@ -27,6 +31,7 @@ export const WORK_OPTIONS: Rules<WorkOptions> = {
   onEvent: FUNCTION,
   callbacks: CALLBACKS,
   onError: FUNCTION,
+  schedules: z.array(z.unknown()).describe("a list of { workflow, cron }"),
 };
 
 const invalid = (message: string): BatonError => new BatonError("invalid_input", message);

@@ -15,6 +15,7 @@ import { Backoff } from "./backoff.js";
 import { ErrorReporter } from "./error-reporter.js";
 import { processJob, type ServedWorkflow, type WorkerState } from "./job.js";
 import { indexByName, WORK_OPTIONS, type WorkOptions } from "./options.js";
+import { openSchedules, type ParsedSchedule, startDueTick } from "./schedules.js";
 import { queueAllDue } from "./timers.js";
 
 const TIMERS_MS = 400;
@@ -54,10 +55,11 @@ class WorkerLoop implements QueueListener {
     this.#state.errors.reportDatabase(error);
   }
 
-  async run(queue: Queue): Promise<void> {
+  async run(queue: Queue, schedules: ParsedSchedule[]): Promise<void> {
     await Promise.all([
       this.#pollQueue(queue),
       this.#recoverRuns(),
+      this.#watchSchedules(schedules),
       ...Array.from(this.#workflows.keys(), (name) => this.#watchTimers(name)),
     ]);
     await queue.close();
@@ -112,6 +114,17 @@ class WorkerLoop implements QueueListener {
     }
   }
 
+  async #watchSchedules(schedules: ParsedSchedule[]): Promise<void> {
+    const { drain, connection } = this.#state;
+    while (!drain.aborted && schedules.length > 0) {
+      for (const schedule of schedules) {
+        const started = await startDueTick(connection.store, schedule).catch((error) => this.failed(error));
+        if (started) this.wake(schedule.definition.shape.name);
+      }
+      await sleep(TIMERS_MS, undefined, { signal: drain }).catch(() => {});
+    }
+  }
+
   async #recoverRuns(): Promise<void> {
     const { drain, connection } = this.#state;
     const { driver } = connection.store;
@@ -150,10 +163,13 @@ export async function startWorker(
   const state = { connection, options, errors, drain: stopping.signal };
   const loop = new WorkerLoop(definitions, state);
   const { driver } = connection.store;
-  const opened = driver.queue?.([...definitions.keys()], loop) ?? Promise.resolve(tableQueue(driver));
+  const opened = openSchedules(connection.store, definitions, options.schedules).then(async (schedules) => ({
+    schedules,
+    queue: (await driver.queue?.([...definitions.keys()], loop)) ?? tableQueue(driver),
+  }));
   const ended = opened
     .then(
-      (queue) => outsideGraph(() => loop.run(queue)),
+      ({ queue, schedules }) => outsideGraph(() => loop.run(queue, schedules)),
       () => {},
     )
     .finally(() => workers.delete(worker));

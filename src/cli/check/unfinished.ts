@@ -1,7 +1,7 @@
 // Before a deploy: the unfinished runs that the code as it is now could not go on with.
 
 import { chooseWorkflow, type LoadedEntry } from "../../project/workflows.js";
-import { chooseDefinition, findIncompatibility } from "../../runs/deploy/compatibility.js";
+import { chooseDefinition, findObstacle } from "../../runs/deploy/previous.js";
 import type { RunRecord, RunStatus } from "../../runs/run.js";
 import { WORKFLOW } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
@@ -38,7 +38,7 @@ export function surveyRuns(call: Call, loaded: LoadedEntry[], only: string | und
           const { id, tenant, workflow } = record;
           const definition = chooseWorkflow(loaded, workflow)?.workflow[WORKFLOW];
           const reason = definition
-            ? await findIncompatibility(store.driver, record, await chooseDefinition(store.driver, record, definition))
+            ? await findObstacle(store.driver, record, await chooseDefinition(store.driver, record, definition))
             : `langgraph.json has no workflow "${workflow}" that loads`;
           if (reason) survey.blocked.push({ id, tenant, workflow, status, reason });
         }

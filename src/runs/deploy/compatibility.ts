@@ -64,15 +64,3 @@ export async function findIncompatibility(
     throw error;
   }
 }
-
-/** The newest of a workflow's definitions that the run can go on under. If none fits, the newest of all. */
-export async function chooseDefinition(
-  driver: Driver,
-  record: RunRecord,
-  newest: WorkflowDefinition,
-): Promise<WorkflowDefinition> {
-  if (newest.previous.length === 0) return newest;
-  for (const definition of [newest, ...newest.previous])
-    if (!(await findIncompatibility(driver, record, definition))) return definition;
-  return newest;
-}

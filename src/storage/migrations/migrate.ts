@@ -10,10 +10,21 @@ import { waits } from "./005-waits.js";
 import { dataKeys } from "./006-data-keys.js";
 import { undoneKeys } from "./007-undone-keys.js";
 import { spending } from "./008-spending.js";
+import { schedules } from "./009-schedules.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
-export const MIGRATIONS: Migration[] = [tables, fence, heartbeats, blanking, waits, dataKeys, undoneKeys, spending];
+export const MIGRATIONS: Migration[] = [
+  tables,
+  fence,
+  heartbeats,
+  blanking,
+  waits,
+  dataKeys,
+  undoneKeys,
+  spending,
+  schedules,
+];
 
 export const FORMAT_VERSION = MIGRATIONS.length;
 

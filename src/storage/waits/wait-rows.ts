@@ -152,11 +152,10 @@ export function* expireWaits(thread: number, now: number): Work<boolean> {
   return (yield* query(sql, thread, now)).length > 0;
 }
 
-/** Lets a step that failed at its deadline wait afresh when its run is resumed. */
-export function* dropExpiredWait(thread: number, path: string): Work<void> {
-  const sql =
-    "DELETE FROM baton_waits WHERE thread = ? AND step = ? AND part = '' AND outcome IS NULL AND state = 'taken'";
-  yield* query(sql, thread, escapeName(path));
+/** Lets the steps that failed at their deadlines wait afresh when their run is resumed. */
+export function* dropExpiredWaits({ dialect }: Driver, thread: number, paths: string[]): Work<void> {
+  const sql = `DELETE FROM baton_waits WHERE thread = ? AND step ${dialect.inList} AND part = '' AND outcome IS NULL`;
+  yield* query(sql, thread, encodeNames(paths));
 }
 
 /** An item that starts again may show other values, so it asks afresh. A tool's approval and a taken event still hold. */
