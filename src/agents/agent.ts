@@ -55,7 +55,7 @@ interface ModelOptions<In, Context, T> {
 export interface AgentOptions<F extends Fields, Context, R, W, Refs, Result, T = AnyTool, C = never>
   extends ContractOptions<F, R, W, Refs>,
     ModelOptions<Inputs<F, R | C, Refs>, Context, T>,
-    ApprovalOptions<Inputs<F, R | C, Refs>, NoInfer<T>> {
+    ApprovalOptions<Inputs<F, R | C, Refs>, T> {
   /** The conversation in which it answers the user. Its turns are added to that field. */
   conversation?: ConversationOption<C>;
   /** Rules that do the agent's job when no model is configured. */

@@ -1,5 +1,6 @@
 // Which tool calls wait for a person, and how they are asked.
 
+import type { ToolCall } from "@langchain/core/messages";
 import { z } from "zod";
 import type { Problem } from "../errors.js";
 import { FLAG, FUNCTION, type Rules } from "../options/check-options.js";
@@ -15,15 +16,15 @@ import { DUE, type Outcome, Paused, type WaitRequest } from "../waits/wait.js";
 import type { Tool } from "./adapt-tool.js";
 import type { Call } from "./transcript.js";
 
-/** A tool's arguments where the tool's own type is not known. Annotate them to narrow it. */
+/** As a method, so that a rule may annotate its arguments more narrowly. */
 type Rule<Args, In> = { rule(args: Args, inputs: In): boolean | Promise<boolean> }["rule"];
 
-/** The arguments of the tool with this name, as its function receives them. */
+/** The arguments of the tool with this name, as its function receives them. Without a zod 4 schema they are unchecked. */
 type ArgsOf<Tools, Name> = Tools extends { name: infer Own; schema: infer Schema }
   ? Name extends Own
     ? Schema extends z.ZodType
       ? z.output<Schema>
-      : Values
+      : ToolCall["args"]
     : never
   : never;
 
@@ -31,7 +32,7 @@ type NamesOf<Tools> = Tools extends { name: infer Name extends string } ? Name :
 
 export interface ApprovalOptions<In = Values, Tools = { name: string; schema: unknown }> {
   /** The tools whose calls wait for a person: always, never, or when a function says so. */
-  approve?: { [Name in NamesOf<Tools>]?: boolean | Rule<ArgsOf<Tools, Name>, In> };
+  approve?: NoInfer<{ [Name in NamesOf<Tools>]?: boolean | Rule<ArgsOf<Tools, Name>, In> }>;
   /** Rejects a call that nobody has answered by then. */
   deadline?: { after: Duration };
 }

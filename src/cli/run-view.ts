@@ -28,7 +28,8 @@ export async function masked(call: Call, records: Pick<RunRecords, "audit">, run
 
 /** It always names the question, so that typed late or twice it cannot answer the next one. */
 export function buildAnswerCommand(call: Call, run: Run, question: Question, flags: string[] = []): string {
-  const which = run.waiting.length === 1 && question.kind !== "conflict" ? question.step : question.id;
+  const isStepsOnly = run.waiting.length === 1 && question.kind !== "conflict" && question.kind !== "tool";
+  const which = isStepsOnly ? question.step : question.id;
   return call.next(
     "answer",
     run.id,

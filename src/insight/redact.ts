@@ -28,7 +28,19 @@ const STRUCTURE = new Set([
   ...["tenant", "workflow", "step", "field", "tool", "model", "loaded", "unused", "resolves", "shape", "schema"],
   ...["kind", "questionKind", "status", "code", "action", "choice", "strategy", "executor", "progress", "role"],
   ...["at", "createdAt", "updatedAt", "startedAt", "askedAt", "dueAt", "durationMs"],
-  ...["attempt", "attempts", "items", "restarted", "tokens", "usage", "confidence", "offline", "reused"],
+  ...[
+    "attempt",
+    "attempts",
+    "items",
+    "restarted",
+    "tokens",
+    "usage",
+    "confidence",
+    "offline",
+    "reused",
+    "callKey",
+    "interrupted",
+  ],
 ]);
 /** The parts whose keys are the names of fields. */
 const FIELDS = new Set(["input", "given", "output", "refs", "result", "shown"]);
@@ -48,8 +60,11 @@ function redactRecord<T>(redactor: Redactor, record: T, outer = ""): T {
   if (!isPlainObject(record)) return redactor.value(record) as T;
   const prefix = findFieldPrefix(record, outer);
   const isConflict = [record.kind, record.questionKind].includes("conflict");
+  const isApproval = [record.kind, record.questionKind].includes("tool");
   return mapValues(record, (part, key) => {
     if (STRUCTURE.has(key)) return part;
+    // An approval holds a call's arguments, which are masked as the call's own are.
+    if (isApproval && FIELDS.has(key)) return redactor.call(String(record.step), part);
     if (RECORDS.has(key) || (isConflict && (key === "input" || key === "shown")))
       return redactRecord(redactor, part, prefix);
     if (FIELDS.has(key) && isPlainObject(part))

@@ -4,6 +4,7 @@ import { devServer } from "../support/dev-server.js";
 const TOKEN = "token-from-the-env-file";
 const ids = ["typed", "approval", "pair", "items", "charged", "long", "secret", "failing"];
 const graphs = Object.fromEntries(ids.map((id) => [id, `test/studio/fixtures/workflows.ts:${id}`]));
+for (const id of ["claims", "nestedClaims"]) graphs[id] = `test/agents/fixtures/claims.ts:${id}`;
 const server = devServer(
   { graphs },
   // With no time to run the TypeScript compiler in, the server fails any schema that the graph does not supply itself.
@@ -102,6 +103,18 @@ test("runs, and shows JSON forms, over the server's command protocol", async () 
 });
 
 describe.concurrent("pauses", () => {
+  test.each(["claims", "nestedClaims"])("takes approvals in %s, and repeats no call after an edit", async (graph) => {
+    const thread = await paused(graph, { pin: 73 });
+    expect(thread.first.questions).toMatchObject([{ value: { kind: "tool", shown: { args: { amount: 500 } } } }]);
+    expect((await thread.answer({ action: "edit", args: { amount: "x" } })).error.message).toMatch(/amount/);
+    await thread.answer({ action: "edit", args: { amount: 50 } });
+    const { status } = await server.send("POST", `${thread.path}/state`, { values: { pin: 74 } });
+    expect(status === 200).toBe(graph === "claims");
+    const { questions } = await thread.stream({ input: null });
+    expect(questions).toMatchObject([{ value: { shown: { args: { pin: 73, amount: 600 } } } }]);
+    expect((await thread.answer({ action: "accept" })).values.paid).toEqual(["5 x1", "50 x1", "600 x1"]);
+  });
+
   test("refuses a wrong answer, naming the field, and then takes a right one", async () => {
     const thread = await paused("approval", { name: "Ada" });
     const wrong = await thread.answer({ ok: "yes" });
