@@ -32,7 +32,8 @@ export function createStatusFinder(run: Run): (visit: Visit) => Status {
     if (choice !== undefined) return "completed";
     if (waiting.has(path)) return "waiting";
     if (entries.at(-1)?.kind === "undo") return "undone";
-    const answer = filterEntries(entries, "answer").at(-1);
+    // An agent goes on whatever is said to one of its calls.
+    const answer = filterEntries(entries, "answer").findLast(({ questionKind }) => questionKind !== "tool");
     if (run.error?.step === path || answer?.action === "reject") return "failed";
     if (result?.status === "failed") return "tolerated";
     if (result && (result.status === "completed" || answer)) return result.reused ? "reused" : "completed";

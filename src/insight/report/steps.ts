@@ -36,12 +36,16 @@ function renderEvent(entry: AuditEntry, view: View): Html {
   }
   if (entry.kind === "tool") {
     const call = print.fields({ arguments: entry.input, ...entry.output }, where, entry.seq);
-    return event(
-      html`Tool <code>${entry.tool}</code>`,
-      joinFacts([describeTokenUse(entry.tokens), formatDuration(entry.durationMs)]),
-      call,
-    );
+    const facts = joinFacts([
+      entry.approvedBy !== undefined && `approved by ${entry.approvedBy}`,
+      entry.interrupted && "cut short",
+      describeTokenUse(entry.tokens),
+      formatDuration(entry.durationMs),
+    ]);
+    return event(html`Tool <code>${entry.tool}</code>`, facts, call);
   }
+  if (entry.kind === "answer" && entry.questionKind === "tool")
+    return html`<li>${renderAnswer(entry, view)}${print.fields(entry.input, where, entry.seq)}</li>`;
   if (entry.kind === "undo") {
     const attempts = entry.attempts > 1 && counted(entry.attempts, "attempt");
     return event(
@@ -92,10 +96,14 @@ function renderHandoff({ path, result }: Visit, view: View): Html {
 function renderStep(visit: Visit, view: View): Html {
   const { path, node, result, entries } = visit;
   const status = view.findStatus(visit);
+  const turns = filterEntries(entries, "model").length;
+  const calls = new Set(filterEntries(entries, "tool").map(({ callKey, seq }) => callKey ?? seq)).size;
   const facts = joinFacts([
     node.type === "step" && KINDS[node.kind],
     result?.executor === "offline" && "offline rules",
     result && result.attempts > 1 && counted(result.attempts, "attempt"),
+    turns > 1 && counted(turns, "turn"),
+    calls > 0 && counted(calls, "tool call"),
     result?.tokens && describeTokenUse(result.tokens),
     result?.reused ? `from entry ${result.reusedFrom} of the earlier run` : result && formatDuration(result.durationMs),
   ]);
