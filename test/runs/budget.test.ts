@@ -57,7 +57,7 @@ test("a worker honours the stored budget, and a rerun inherits it unless it is g
 
 test("usage counts a reply that failed its step", async () => {
   await mockOpenAI(message({ refusal: "No." }));
-  const run = await (await runsOf(agentWriting().flow)).start(QUESTION);
+  const run = await (await runsOf(agentWriting().flow, {}, await newAddress())).start(QUESTION);
   expect(run).toMatchObject({ error: { code: "model_refused" }, usage: { input: 11, output: 7 } });
 });
 
@@ -107,7 +107,7 @@ test("an answer's budget reaches the owner of a run that is running elsewhere, a
 });
 
 test("refuses a budget that is no whole number of tokens", async () => {
-  const runs = await runsOf(agentWriting().flow);
+  const runs = await runsOf(agentWriting().flow, {}, await newAddress());
   for (const budget of [100, {}, null, { tokens: -1 }, { tokens: "5" }, { tokens: 5, dollars: 1 }])
     await expect(runs.start(QUESTION, { budget })).rejects.toMatchObject({ code: "invalid_input" });
   expect((await runs.list()).runs).toEqual([]);

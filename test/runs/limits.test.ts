@@ -133,7 +133,7 @@ test("refuses a limit that is malformed, or that differs from another of its nam
     state.call(`c${at}`, { workflow: sideBySide(`w${at}`, step), input: {}, result: {} }),
   );
   expect(() => workflow({ name: "calls", state, input: [], result: [], flow })).toThrow(/the limit "api"/);
-  const db = await open();
+  const db = await open(await newAddress());
   const refusal = await thrownBy(() => db.work([sideBySide("slow", slow), sideBySide("fast", fast)]));
   expect(refusal).toMatchObject({ code: "invalid_input", message: expect.stringContaining('the limit "api"') });
 });

@@ -37,7 +37,7 @@ function pricing(down, arrange = ({ reserve, quote }) => [reserve, quote], { max
 }
 
 test("lets as many items fail as it says", async () => {
-  const run = await (await runsOf(pricing(new Set([1])).flow)).start(ITEMS);
+  const run = await (await runsOf(pricing(new Set([1])).flow, {}, await newAddress())).start(ITEMS);
   expect(run).toMatchObject({ result: { prices: [0, 20, 30, 40] }, openIssues: [{ step: "each[1]/quote" }] });
 });
 
