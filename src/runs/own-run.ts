@@ -81,7 +81,8 @@ async function executeOwned(
   } catch (error) {
     if (!(error instanceof LeaseLost)) throw error;
     const now = await records.load(record.id);
-    if (now.status === "cancelled") return now;
+    // A cancelled run can be rolled back before its owner has heard of the cancel.
+    if (now.status === "cancelled" || (now.state.rollback && !record.state.rollback)) return now;
     throw new BatonError(
       "busy",
       `The run "${record.id}" was taken over while this call was stalled, and the call has written nothing since. Use get to follow it.`,

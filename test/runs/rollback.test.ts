@@ -199,6 +199,15 @@ test("refuses a rollback under a deploy that removed or changed a step to undo, 
   expect(find("undo b")[0].undoes).toBe(find("b")[0].key);
 });
 
+test("rolls back under the previous code that still has the undo", async () => {
+  const { step, flow, undone } = ledger();
+  const tenant = (await open()).tenant("acme");
+  const older = workflow(flow(step("a")));
+  const { id } = await tenant.runs(older).start({});
+  const newer = workflow({ ...flow(step("a", { undo: undefined })), previous: [older] });
+  expect([(await tenant.runs(newer).rollback(id)).status, undone()]).toEqual(["rolled_back", ["a"]]);
+});
+
 test("refuses an undo that is no function, and an unknown onFailure", async () => {
   const { step, flow } = ledger();
   const { message } = await thrownBy(() => workflow({ ...flow(step("a", { undo: "refund" })), onFailure: "undo" }));

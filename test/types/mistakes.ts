@@ -148,3 +148,20 @@ run.result?.score;
 
 const byHand = new StateGraph(state.annotation).addNode(score.name, score.node).addNode("settle", state.settle);
 exactly<number>((await byHand.addEdge(START, "rate").addEdge("rate", "settle").compile().invoke({ id: "a" })).score);
+
+const undoable = defineState(
+  { cents: fact(z.number()), note: fact(z.string()), receipt: fact(z.string()) },
+  { context: z.object({ account: z.string() }) },
+);
+undoable.step("charge", {
+  reads: ["cents"],
+  writes: ["receipt"],
+  run: () => ({ receipt: "r" }),
+  undo: (inputs, output, ctx) => {
+    // @ts-expect-error the step does not read it
+    inputs.note;
+    // @ts-expect-error a step that failed has no output
+    output.receipt;
+    return [inputs.cents.toFixed(), output?.receipt.trim(), ctx.undoes.trim(), ctx.context.account.trim()];
+  },
+});

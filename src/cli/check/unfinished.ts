@@ -3,7 +3,8 @@
 import { chooseWorkflow, type LoadedEntry } from "../../project/workflows.js";
 import { chooseDefinition, findObstacle } from "../../runs/deploy/previous.js";
 import type { RunRecord, RunStatus } from "../../runs/run.js";
-import { WORKFLOW } from "../../workflow/definition.js";
+import type { Driver } from "../../storage/driver.js";
+import { WORKFLOW, type WorkflowDefinition } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
 import { withRecords } from "../records.js";
 
@@ -17,6 +18,13 @@ export interface Blocked extends Pick<RunRecord, "id" | "tenant" | "workflow" | 
 export interface Survey {
   unfinished: number;
   blocked: Blocked[];
+}
+
+/** A run that rolls back after a failure must be able to do that, as well as to go on. */
+async function findReason(driver: Driver, record: RunRecord, newest: WorkflowDefinition): Promise<string | undefined> {
+  const find = async (toRollBack: boolean): Promise<string | undefined> =>
+    findObstacle(driver, record, await chooseDefinition(driver, record, newest, toRollBack), toRollBack);
+  return (await find(false)) ?? (newest.onFailure && (await find(true)));
 }
 
 /** Every tenant's, unless --tenant names one. */
@@ -38,7 +46,7 @@ export function surveyRuns(call: Call, loaded: LoadedEntry[], only: string | und
           const { id, tenant, workflow } = record;
           const definition = chooseWorkflow(loaded, workflow)?.workflow[WORKFLOW];
           const reason = definition
-            ? await findObstacle(store.driver, record, await chooseDefinition(store.driver, record, definition))
+            ? await findReason(store.driver, record, definition)
             : `langgraph.json has no workflow "${workflow}" that loads`;
           if (reason) survey.blocked.push({ id, tenant, workflow, status, reason });
         }

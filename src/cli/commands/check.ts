@@ -3,6 +3,7 @@ import { type BrokenWorkflow, type LoadedWorkflow, loadWorkflows, lookUpWorkflow
 import { counted } from "../../text/wording.js";
 import { WORKFLOW } from "../../workflow/definition.js";
 import { type FieldUse, fieldUses, type Warning, warningsOf } from "../../workflow/field-uses.js";
+import { listQualifiedSteps } from "../../workflow/shape.js";
 import type { Call } from "../call.js";
 import { mermaidOf } from "../check/mermaid.js";
 import { type Survey, surveyRuns } from "../check/unfinished.js";
@@ -18,6 +19,8 @@ interface Checked {
   problems: Problem[];
   warnings: Warning[];
   fields: FieldUse[];
+  /** The steps that have an undo, if any has. */
+  undo?: { steps: string[]; onFailure: boolean };
   mermaid?: string;
 }
 
@@ -27,7 +30,9 @@ function checked(entry: LoadedWorkflow | BrokenWorkflow, mermaid: boolean): Chec
     return { id, error: entry.message, problems: entry.problems ?? [], warnings: [], fields: [] };
   const definition = entry.workflow[WORKFLOW];
   const fields = fieldUses(definition);
-  const found = { id, name: definition.shape.name, problems: [], warnings: warningsOf(definition), fields };
+  const steps = listQualifiedSteps(definition.shape.flow).flatMap(([name, { undo }]) => (undo ? [name] : []));
+  const undo = steps.length > 0 && { undo: { steps: [...new Set(steps)], onFailure: !!definition.onFailure } };
+  const found = { id, name: definition.shape.name, problems: [], warnings: warningsOf(definition), fields, ...undo };
   return mermaid ? { ...found, mermaid: mermaidOf(definition.shape) } : found;
 }
 
@@ -42,10 +47,11 @@ function rowsOf({ field, layer, sensitive, merge, writtenBy, readBy, dropped }: 
 const warningLines = ({ warnings }: Checked): string => warnings.map(({ message }) => `Warning: ${message}`).join("\n");
 
 function workflowText(workflow: Checked): string {
-  const { id, error, fields } = workflow;
+  const { id, error, fields, undo } = workflow;
   if (error) return `✗ ${error}`;
   const uses = formatTable([["FIELD", "LAYER", "WRITTEN BY", "READ BY", "DROPPED"], ...fields.flatMap(rowsOf)]);
-  return section(`✓ ${oneLine(id)}`, paragraphs(uses, warningLines(workflow)));
+  const undos = undo && `${undo.onFailure ? "A failure" : "A rollback"} undoes: ${oneLine(undo.steps.join(", "))}`;
+  return section(`✓ ${oneLine(id)}`, paragraphs(uses, undos, warningLines(workflow)));
 }
 
 function surveyText({ unfinished, blocked }: Survey): string {

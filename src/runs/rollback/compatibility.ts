@@ -39,7 +39,7 @@ export async function findUndoObstacle(
   for (const undoable of undoables) {
     const change = await findChange(undoable, definition);
     if (!change) continue;
-    const fix = "Roll the run back under the code that the step ran with.";
+    const fix = 'List the code that the step ran with under "previous", and roll back again.';
     return { step: undoable.path, message: `"${undoable.path}" must be undone, but ${change}. ${fix}` };
   }
   return undefined;
