@@ -21,7 +21,7 @@ export interface Call {
   address: string;
   tenant: string;
   /** A command to type next, which reaches the same database and tenant. */
-  next(command: string, subject?: string, ...flags: string[]): string;
+  next(command: string, subject?: string | string[], ...flags: string[]): string;
 }
 
 export const isFile = (address: string): boolean => address !== ":memory:" && !/^[a-z][a-z\d+.-]+:\/\//i.test(address);
@@ -51,10 +51,13 @@ export function prepareCall(flags: CommonFlags): Call {
     address,
     tenant: tenant ?? readEnv("BATON_TENANT") ?? "default",
     next(command, subject, ...own) {
-      const named = subject === undefined ? [] : [quoteForShell(subject)];
+      const subjects = [subject ?? []].flat();
+      const named = subjects.map(quoteForShell);
       const whose = tenant && command !== "worker" ? ["--tenant", quoteForShell(tenant)] : [];
       const options = [...own.map(quoteForShell), ...carried, ...whose];
-      const words = subject?.startsWith("-") ? [...options, "--", ...named] : [...named, ...options];
+      const words = subjects.some((each) => each.startsWith("-"))
+        ? [...options, "--", ...named]
+        : [...named, ...options];
       return ["npx baton", command, ...words].join(" ");
     },
   };

@@ -4,8 +4,10 @@ import type { Runs } from "../database.js";
 import { BatonError, invalidInput } from "../errors.js";
 import { importOpenDatabase } from "../project/library.js";
 import { findWorkflow, type LoadedWorkflow } from "../project/workflows.js";
+import { chooseDefinition } from "../runs/deploy/previous.js";
 import type { CallOptions } from "../runs/own-run.js";
 import type { Run } from "../runs/run.js";
+import { WORKFLOW, type WorkflowDefinition } from "../workflow/definition.js";
 import type { Call } from "./call.js";
 import { interruption } from "./interrupt.js";
 import type { Outcome } from "./outcome.js";
@@ -30,6 +32,13 @@ export async function findRun(
   if (found.workflow.name === run.workflow) return { run, found };
   throw invalidInput(
     `The graph "${found.id}" is the workflow "${found.workflow.name}", and the run is of "${run.workflow}".`,
+  );
+}
+
+/** The code that the run would go on under: the workflow's, or that of one which it lists as `previous`. */
+export function findRunDefinition(call: Call, id: string, { workflow }: LoadedWorkflow): Promise<WorkflowDefinition> {
+  return withRecords(call, async (records) =>
+    chooseDefinition(records.connection.store.driver, await records.load(id), workflow[WORKFLOW]),
   );
 }
 

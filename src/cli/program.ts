@@ -63,6 +63,14 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option(...ID)
     .addOption(new Option("--run <id>", "go on with this run").argParser(named).conflicts(["id", "input", "set"]))
     .option("--by <name>", "who is answering", named);
+  command("send <run> <event>", "send a run an event, and go on", () => import("./commands/send.js"))
+    .option("--value <json>", "the event's value as JSON, @file, or - for standard input")
+    .option(...SET)
+    .option("--key <key>", "the same key again changes nothing", named)
+    .option("--subject <subject>", "which wait it is for")
+    .option("--by <name>", "who is sending it", named)
+    .option(...GRAPH)
+    .option(...NO_WAIT);
   command("resume <run>", "go on after a crash or a failure", () => import("./commands/resume.js"))
     .option(...GRAPH)
     .option(...BUDGET)
@@ -71,6 +79,7 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option("--input <file>", "JSON to lay over the earlier input, or - for standard input")
     .option(...SET)
     .option("--from <step>", "run this step again even if nothing has changed")
+    .option("--keep-answers", "reuse each answer and event whose step would show the same values")
     .option(...ID)
     .option(...GRAPH)
     .option(...BUDGET)
@@ -132,7 +141,7 @@ export async function dispatch(args: string[]): Promise<Outcome> {
     .option("--json", "print one JSON document")
     .option("--reveal", "show sensitive values")
     .version(createRequire(import.meta.url)(manifest).version)
-    .addHelpText("after", "\nExit status: 0 done, 1 failed, 2 a wrong call or bad input, 3 waiting for a person.")
+    .addHelpText("after", "\nExit status: 0 done, 1 failed, 2 a wrong call or bad input, 3 waiting.")
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ writeOut: say, writeErr: say, outputError: () => {}, getOutHasColors: () => false })
     .exitOverride();

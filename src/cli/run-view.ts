@@ -3,7 +3,10 @@
 import type { RunRecords } from "../database.js";
 import { redactRun } from "../insight/redact.js";
 import type { Question, Run, RunStatus } from "../runs/run.js";
+import { formatTime } from "../text/time.js";
 import { counted } from "../text/wording.js";
+import { describeStatus } from "../waits/wording.js";
+import { qualifyName } from "../workflow/paths.js";
 import type { Call } from "./call.js";
 import { buildExample, describeSchema } from "./input/forms.js";
 import { formatFields, indentText, oneLine, paragraphs, section } from "./layout.js";
@@ -15,7 +18,7 @@ const MOST_QUESTIONS = 10;
 const STATES: Record<RunStatus, [words: string, status: number]> = {
   queued: ["is queued", EXIT.done],
   running: ["is running", EXIT.done],
-  waiting: ["is waiting for a person", EXIT.waiting],
+  waiting: ["is waiting", EXIT.waiting],
   completed: ["has completed", EXIT.done],
   failed: ["has failed", EXIT.failed],
   cancelled: ["was cancelled", EXIT.failed],
@@ -41,10 +44,25 @@ export function buildAnswerCommand(call: Call, run: Run, question: Question, fla
   );
 }
 
+function eventText(call: Call, run: Run, { step, subject, schema, dueAt }: Question, flags: string[]): string {
+  const about = subject === undefined ? [] : ["--subject", subject];
+  const value = JSON.stringify(buildExample(schema));
+  return [
+    `${oneLine(step)} waits for an event${dueAt ? `, until ${formatTime(dueAt)}` : ""}.`,
+    `Send it ${describeSchema(schema)}, for example:`,
+    indentText(call.next("send", [run.id, qualifyName(step)], ...about, "--value", value, ...flags)),
+  ].join("\n");
+}
+
 function questionText(call: Call, run: Run, question: Question, flags: string[] = []): string {
+  const { kind, step, dueAt } = question;
+  if (kind === "sleep")
+    return `${oneLine(step)} sleeps until ${formatTime(dueAt as string)}. A worker or resume goes on then.`;
+  if (kind === "event") return eventText(call, run, question, flags);
   const parts = [
     `${oneLine(question.step)} asks: ${indentText(question.question).trimStart()}`,
     indentText(formatFields(question.shown)),
+    dueAt && `Its deadline is ${formatTime(dueAt)}.`,
     `Answer with ${describeSchema(question.schema)}, for example:`,
     indentText(buildAnswerCommand(call, run, question, flags)),
   ];
@@ -74,7 +92,7 @@ const bullets = (items: string[]): string => items.map((item) => `- ${indentText
 function runText(call: Call, run: Run, flags: string[]): string {
   const { id, workflow, status, error, progress, waiting, usage } = run;
   const heading = [
-    `Run ${oneLine(id)} of ${oneLine(workflow)} ${STATES[status][0]}, with ${counted(progress.completed.length, "step")} done.`,
+    `Run ${oneLine(id)} of ${oneLine(workflow)} ${status === "waiting" ? `is ${describeStatus(run)}` : STATES[status][0]}, with ${counted(progress.completed.length, "step")} done.`,
     run.rerunOf !== undefined && `It is a rerun of ${oneLine(run.rerunOf)}.`,
     progress.undone && status !== "rolled_back" && "It is partway through a rollback.",
     !!progress.undone?.length && `Undone: ${oneLine(progress.undone.join(", "), 200)}`,

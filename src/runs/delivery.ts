@@ -77,7 +77,7 @@ export async function prepareAnswer(
   return () => answerWait(wait, outcome, store.now());
 }
 
-function listEvents({ shape }: WorkflowDefinition): string[] {
+export function listEvents({ shape }: WorkflowDefinition): string[] {
   return [...new Set(listQualifiedSteps(shape.flow).flatMap(([name, { kind }]) => (kind === "event" ? [name] : [])))];
 }
 

@@ -12,3 +12,14 @@ export function describeWaiting(waits: { kind: WaitKind; dueAt?: string }[]): st
   const [first] = waits.flatMap(({ dueAt }) => dueAt ?? []).sort();
   return [...awaited].join(" and ") + (first ? `, until ${formatTime(first)}` : "");
 }
+
+/** `waiting for an event`, or any other status as it is. */
+export function describeStatus({
+  status,
+  waiting,
+}: {
+  status: string;
+  waiting: Parameters<typeof describeWaiting>[0];
+}): string {
+  return status === "waiting" && waiting.length > 0 ? `waiting for ${describeWaiting(waiting)}` : status;
+}

@@ -11,6 +11,7 @@ import type { SensitiveFields } from "../state/sensitive.js";
 import { findKeyNames, findSensitiveFields } from "../state/sensitive.js";
 import { parseSlot, slotNames } from "../state/slots.js";
 import { parseSlotList, type StepDefinition, stepVersion } from "../steps/contract.js";
+import { hasSubject } from "../steps/event.js";
 import { invalidOption, nameProblems, optionProblems, stepProblems, unknownFields } from "../steps/problems.js";
 import { adoptStep, sharedStepProblems } from "../steps/shared-step.js";
 import { DEFINITION } from "../steps/step.js";
@@ -206,6 +207,7 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
             reads,
             writes,
             version: stepVersion(original as StepDefinition),
+            ...(hasSubject(element) && { hasSubject: true }),
             ...(element.undo && { undo: true as const }),
           },
         ];

@@ -32,6 +32,8 @@ export interface StepShape extends Named {
   /** All optional under `onError: "continue"`. */
   writes: Slot[];
   version: string;
+  /** An event that is taken by its subject. */
+  hasSubject?: boolean;
   undo?: true;
 }
 

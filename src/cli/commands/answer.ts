@@ -1,34 +1,33 @@
 import { BatonError, invalidInput } from "../../errors.js";
-import { parseJson } from "../../project/parse-json.js";
+import { listWritesNow } from "../../runs/deploy/changed-waits.js";
 import type { Question, Run } from "../../runs/run.js";
 import { isPlainObject } from "../../serialization/copy.js";
-import type { Fields } from "../../state/field.js";
-import { getAnswerRules, WORKFLOW } from "../../workflow/definition.js";
+import { buildAnswerSchema } from "../../waits/questions.js";
+import { describeStatus, isQuestion } from "../../waits/wording.js";
+import { findStep, getAnswerRules, type WorkflowDefinition } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
-import { type DriveFlags, drive, findRun, suggestRerun } from "../drive.js";
+import { type DriveFlags, drive, findRun, findRunDefinition, suggestRerun } from "../drive.js";
 import { fitInput } from "../input/fit.js";
 import { describeSchema } from "../input/forms.js";
-import { applySets } from "../input/set.js";
-import { readJson } from "../input/supplied.js";
+import { readValue, type ValueFlags } from "../input/supplied.js";
 import { oneLine, section } from "../layout.js";
 import type { Outcome } from "../outcome.js";
 import { buildAnswerCommand } from "../run-view.js";
 
-interface Flags extends DriveFlags {
-  value?: string;
-  set?: string[];
+interface Flags extends DriveFlags, ValueFlags {
   question?: string;
   by?: string;
 }
 
 /** `wanted` is a question's id, or the step that asks it. */
 function questionOf(call: Call, run: Run, wanted: string | undefined): Question {
-  const { id, status, waiting } = run;
+  const { id, status } = run;
+  const waiting = run.waiting.filter(isQuestion);
   const meant = waiting.filter((each) => wanted === undefined || each.id === wanted || each.step === wanted);
   if (meant.length === 1) return meant[0] as Question;
   if (waiting.length === 0) {
     const next = status === "failed" || status === "queued" ? ` Go on with:\n  ${call.next("resume", id)}` : "";
-    throw new BatonError("not_waiting", `The run "${id}" has no open question: it is ${status}.${next}`);
+    throw new BatonError("not_waiting", `The run "${id}" has no open question: it is ${describeStatus(run)}.${next}`);
   }
   const open = waiting.map((each) => section(`${oneLine(each.step)}:`, buildAnswerCommand(call, run, each)));
   if (meant.length > 1)
@@ -39,13 +38,17 @@ function questionOf(call: Call, run: Run, wanted: string | undefined): Question 
   throw new BatonError("not_waiting", section(fault, open.join("\n")));
 }
 
-async function valueFrom({ value, set = [] }: Flags, { kind, schema }: Question, fields: Fields): Promise<unknown> {
-  let base: unknown = {};
-  if (value === "-" || value?.startsWith("@")) base = await readJson(value.replace(/^@/, ""));
-  else if (value !== undefined) base = parseJson(value, "--value");
-  else if (set.length === 0)
+async function valueFrom(flags: Flags, question: Question, definition: WorkflowDefinition): Promise<unknown> {
+  if (flags.value === undefined && !flags.set)
     throw invalidInput("The answer is missing. Give --value JSON, --value @file or --set field=value.");
-  const answer = await applySets(base, set, schema);
+  const { kind, step: path } = question;
+  const [step, { fields }] = [findStep(definition, path), getAnswerRules(definition, path)];
+  // A deploy may have widened the answer since the question was stored.
+  const isOwn = step && (kind === "human" || kind === "review");
+  const schema = isOwn
+    ? buildAnswerSchema(fields, { ...question, part: "", writes: listWritesNow(step, kind) })
+    : question.schema;
+  const answer = await readValue(flags, schema);
   if (kind === "human") return fitInput(fields, answer);
   return isPlainObject(answer) && "output" in answer ? { ...answer, output: fitInput(fields, answer.output) } : answer;
 }
@@ -53,12 +56,10 @@ async function valueFrom({ value, set = [] }: Flags, { kind, schema }: Question,
 export default async function answer(call: Call, flags: Flags, id: string): Promise<Outcome> {
   const { run, found } = await findRun(call, id, flags);
   const question = questionOf(call, run, flags.question);
-  const value = await valueFrom(flags, question, getAnswerRules(found.workflow[WORKFLOW], question.step).fields).catch(
-    (error: Error) => {
-      const form = `Answer with ${describeSchema(question.schema)}, for example:\n  ${buildAnswerCommand(call, run, question)}`;
-      throw error instanceof BatonError ? new BatonError("invalid_answer", `${error.message}\n${form}`) : error;
-    },
-  );
+  const value = await valueFrom(flags, question, await findRunDefinition(call, id, found)).catch((error: Error) => {
+    const form = `Answer with ${describeSchema(question.schema)}, for example:\n  ${buildAnswerCommand(call, run, question)}`;
+    throw error instanceof BatonError ? new BatonError("invalid_answer", `${error.message}\n${form}`) : error;
+  });
   return drive(call, found, flags, (runs, options) =>
     runs.answer(id, question.id, value, { ...options, by: flags.by }).catch(suggestRerun(call, id)),
   );

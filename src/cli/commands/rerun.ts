@@ -9,7 +9,7 @@ import { buildInputSchema, type InputFlags, readInput } from "../input/supplied.
 import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
-type Flags = InputFlags & DriveFlags & { id?: string; from?: string };
+type Flags = InputFlags & DriveFlags & { id?: string; from?: string; keepAnswers?: boolean };
 
 /** The earlier values of the fields that --set reaches into, so that the rest of each is kept. */
 async function earlierValues(call: Call, id: string, sets: string[]): Promise<Values> {
@@ -29,6 +29,6 @@ export default async function rerun(call: Call, flags: Flags, id: string): Promi
   }
   const input = fitInput(found.workflow[WORKFLOW].fields, changes) as Values;
   return drive(call, found, flags, (runs, options) =>
-    runs.rerun(id, { ...options, input, id: flags.id, from: flags.from }),
+    runs.rerun(id, { ...options, input, id: flags.id, from: flags.from, keepAnswers: flags.keepAnswers }),
   );
 }

@@ -7,6 +7,7 @@ import { buildObjectSchema } from "../../state/slots.js";
 import { decodeText } from "../../text/files.js";
 import type { AnyWorkflow } from "../../workflow/definition.js";
 import { WORKFLOW } from "../../workflow/definition.js";
+import { applySets } from "./set.js";
 import { readSource } from "./source.js";
 
 export interface InputFlags {
@@ -22,6 +23,19 @@ export async function readJson(path: string): Promise<unknown> {
 /** JSON typed in place of the file's name is taken as it is. */
 export async function readInput(input: string): Promise<unknown> {
   return /^\s*[{[]/.test(input) && !existsSync(input) ? parseJson(input, "--input") : readJson(input);
+}
+
+export interface ValueFlags {
+  value?: string;
+  set?: string[];
+}
+
+/** An answer or an event's value, from --value and --set. */
+export async function readValue({ value, set = [] }: ValueFlags, schema: JsonSchema): Promise<unknown> {
+  const isFile = value === "-" || value?.startsWith("@");
+  const base =
+    value === undefined ? {} : isFile ? await readJson(value.replace(/^@/, "")) : parseJson(value, "--value");
+  return applySets(base, set, schema);
 }
 
 export function buildInputSchema(workflow: AnyWorkflow): JsonSchema {

@@ -1,0 +1,95 @@
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { defineState, fact, workflow } from "../../src/index.js";
+import { reaches, sql, until } from "../support/databases.js";
+import { DAY, HOUR, openWithClock } from "../support/time.js";
+
+const state = defineState({ region: fact(z.string().default("all")) });
+const note = state.step("note", { reads: [], writes: [], run: () => ({}) });
+const digest = workflow({ name: "digest", state, input: ["region"], result: ["region"], flow: [note] });
+
+const hourly = { workflow: digest, cron: "0 * * * *", tenant: "acme" };
+
+/** The ticks that have a run, oldest first, as `0101T0900`. A run's id holds its tick. */
+async function listTicks(tenant) {
+  return (await tenant.list()).runs.map(({ id }) => id.slice(11, 20)).reverse();
+}
+
+/** Moves the clock to a tick, and waits for its run. */
+async function passTo({ clock, tenant }, time, tick) {
+  clock.set(time);
+  await until(async () => (await listTicks(tenant)).includes(tick));
+}
+
+test("three workers start one run a tick, and none for the time before they first saw the schedule", async () => {
+  const opened = await openWithClock("2027-01-01T08:30:00Z");
+  for (let count = 0; count < 3; count += 1) await (await opened.connect()).work([digest], { schedules: [hourly] });
+  await passTo(opened, "2027-01-01T09:00:00Z", "0101T0900");
+  await passTo(opened, "2027-01-01T10:59:59Z", "0101T1000");
+  for (const { id } of (await opened.tenant.list()).runs) await reaches(opened.tenant, id);
+  expect(await listTicks(opened.tenant)).toEqual(["0101T0900", "0101T1000"]);
+});
+
+test("after downtime only the latest tick runs, and erasing its run does not bring it back", async () => {
+  const opened = await openWithClock();
+  const { db, tenant, clock } = opened;
+  await (await db.work([digest], { schedules: [hourly] })).stop();
+  clock.skip(400 * DAY + 2.5 * HOUR);
+  const worker = await db.work([digest], { schedules: [hourly] });
+  const [{ id }] = await until(
+    async () => (await tenant.list({ status: "completed" })).runs.length && (await tenant.list()).runs,
+  );
+  await worker.stop();
+  expect(await listTicks(tenant)).toEqual(["0205T0200"]);
+  await tenant.erase(id);
+  // A worker looks at its schedules as it starts, so it has done so once it has stopped.
+  await (await db.work([digest], { schedules: [hourly] })).stop();
+  await db.work([digest], { schedules: [hourly] });
+  await passTo(opened, "2028-02-05T03:00:00Z", "0205T0300");
+  expect(await listTicks(tenant)).toEqual(["0205T0300"]);
+});
+
+test.each([
+  // 02:30 does not exist on 14 March, and 01:30 comes twice on 7 November.
+  ["skip", "30 2 * * *", "2027-03-13", ["03-13T07:30", "03-14T07:30", "03-15T06:30"]],
+  ["repeat", "30 1 * * *", "2027-11-06", ["11-06T05:30", "11-07T05:30", "11-08T06:30"]],
+])("a daily time that the clocks %s runs once that day", async (_, cron, start, ticks) => {
+  const opened = await openWithClock(start);
+  await opened.db.work([digest], { schedules: [{ ...hourly, cron, timeZone: "America/New_York" }] });
+  const expected = ticks.map((tick) => tick.replace(/[-:]/g, ""));
+  // Each tick is first seen over an hour late, when the repeated time has come twice.
+  for (const [at, tick] of ticks.entries())
+    await passTo(opened, new Date(Date.parse(`2027-${tick}Z`) + 1.2 * HOUR).toISOString(), expected[at]);
+  expect(await listTicks(opened.tenant)).toEqual(expected);
+});
+
+test("schedules that differ only in their input each run, by default for the default tenant", async () => {
+  const { db, clock } = await openWithClock();
+  const schedules = [{ region: "eu" }, undefined].map((input) => ({ workflow: digest, cron: "@daily", input }));
+  await db.work([digest], { schedules });
+  clock.skip(DAY);
+  const list = async () => (await db.tenant("default").list({ status: "completed" })).runs;
+  await until(async () => (await list()).length === 2);
+  expect((await list()).map(({ result }) => result.region).sort()).toEqual(["all", "eu"]);
+});
+
+test("a bad schedule is refused with its cause, before any is stored", async () => {
+  const { db, address } = await openWithClock();
+  const other = workflow({ name: "other", state, input: [], result: [], flow: [note] });
+  for (const [change, cause] of [
+    [{ cron: "61 * * * *" }, "range 0-59"],
+    [{ cron: "0 9" }, "five fields"],
+    [{ cron: "" }, "five fields"],
+    [{ cron: "0 0 30 2 *" }, "day of month"],
+    [{ timeZone: "Mars/Olympus" }, "time zone"],
+    [{ timezone: "UTC" }, '"timeZone"'],
+    [{ input: { region: 1 } }, '"region"'],
+    [{ tenant: "" }, "tenant"],
+    [{ workflow: other }, '"digest"'],
+  ]) {
+    const error = await db.work([digest], { schedules: [hourly, { ...hourly, ...change }] }).catch((error) => error);
+    expect([error.code, error.message]).toEqual(["invalid_input", expect.stringMatching(/schedules\[1\]/)]);
+    expect(error.message).toContain(cause);
+  }
+  expect(await sql(address, "SELECT * FROM baton_schedules")).toEqual([]);
+});
