@@ -9,7 +9,7 @@ export default defineConfig({
       "test/postgres/**/*.test.ts",
       "test/server/api.test.ts",
       "test/agents/approval.test.ts",
-      "test/runs/effects.test.ts",
+      "test/runs/{calls,effects}.test.ts",
       "test/storage/migrations/*.test.ts",
       "test/storage/{address,checkpointer-validation,encryption,guarantees}.test.ts",
       "test/runs/rollback*.test.ts",

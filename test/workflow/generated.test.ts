@@ -4,7 +4,18 @@ import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { defineState, fact, handoff, openDatabase, output, parallel, workflow } from "../../src/index.js";
-import { behaviour, canMiss, DEADLINES, digest, EVENTS, FIELDS, interpret, programs, WAITS } from "./reference.js";
+import {
+  behaviour,
+  canMiss,
+  DEADLINES,
+  digest,
+  EVENTS,
+  FIELDS,
+  inChild,
+  interpret,
+  programs,
+  WAITS,
+} from "./reference.js";
 
 const seed = Number(process.env.BATON_TEST_SEED ?? 7);
 const scale = Number(process.env.BATON_TEST_SCALE ?? 1);
@@ -44,6 +55,15 @@ function build(program) {
         collect: { [node.to]: node.from },
         concurrency: 2,
       });
+    if (kind === "call") {
+      const [input, result] = [["items", ...reads.map(inChild)], writes.map(inChild)];
+      const bare = (slot) => slot.replace("?", "");
+      return state.call(name, {
+        workflow: workflow({ name, state, input, result, flow: flowOf(node.flow) }),
+        input: { items: "items", ...Object.fromEntries(reads.map((slot) => [bare(inChild(slot)), slot])) },
+        result: Object.fromEntries(writes.map((slot) => [bare(slot), bare(inChild(slot))])),
+      });
+    }
     const otherwise = (inputs) => behaviour.otherwise(node, inputs);
     const deadline = DEADLINES.includes(quirk) ? { after: "2d", otherwise } : undefined;
     if (quirk === "sleep") return state.sleep(name, { reads, for: "1d" });
@@ -101,9 +121,10 @@ test("a flow is refused exactly when some path would read a missing field", () =
   fc.assert(
     fc.property(programs, (program) => {
       // An optional read of what only a sibling writes cannot miss, but is refused as a race all the same.
-      const problems = problemsOf(program).filter(
-        (problem) => problem.code !== "read_write_race" || !isOptionalRead(program, problem),
-      );
+      const all = problemsOf(program);
+      const problems = all.filter((problem) => problem.code !== "read_write_race" || !isOptionalRead(program, problem));
+      // Such a race in a called workflow keeps its caller from being checked at all.
+      fc.pre(problems.length > 0 || all.length === 0 || !JSON.stringify(program).includes('"call"'));
       verdicts[problems.length > 0 ? "refused" : "accepted"] += 1;
       expect(problems.length > 0).toBe(canMiss(program));
     }),

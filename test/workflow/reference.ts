@@ -11,6 +11,9 @@ export const digest = (...parts) => createHash("md5").update(JSON.stringify(part
 const dice = (sides, ...parts) => Number.parseInt(digest(...parts), 16) % sides;
 const nameOf = (slot) => slot.replace("?", "");
 
+/** A called workflow has fields of the same names, and each stands for another of its caller's. */
+export const inChild = (slot) => slot.replace(/\w/, (name) => FIELDS.at(FIELDS.indexOf(name) - 1));
+
 /** How the generated steps, branches and loops behave. Each depends on its inputs alone. */
 export const behaviour = {
   write: ({ name, writes }, inputs) =>
@@ -44,6 +47,7 @@ const { flow } = fc.letrec((tie) => {
     node: fc.oneof(
       depth,
       { weight: 3, arbitrary: fc.record({ kind: kind("step"), reads: slots(5), writes: slots(3), quirk }) },
+      fc.record({ kind: kind("call"), reads: slots(4), writes: slots(7), flow: tie("flow") }),
       fc.record({ kind: kind("parallel"), branches: flows }),
       fc.record({ kind: kind("branch"), reads: slots(7), cases: flows }),
       fc.record({ kind: kind("repeat"), reads: slots(7), flow: tie("flow"), max: fc.integer({ min: 1, max: 2 }) }),
@@ -69,7 +73,7 @@ export const programs = fc
         node.name = `n${count++}`;
         if (node.quirk === "sleep") node.writes = [];
         if (node.kind === "step" && inItem) node.reads.push("item");
-        for (const part of partsOf(node)) label(part, inItem || node.kind === "forEach");
+        for (const part of partsOf(node)) label(part, node.kind === "forEach" || (inItem && node.kind !== "call"));
       }
     };
     label(program.flow, false);
@@ -80,7 +84,7 @@ const writesIn = (nodes) =>
   nodes.flatMap((node) => [
     ...(node.writes ?? []).map(nameOf),
     ...(node.to ? [node.to] : []),
-    ...partsOf(node).flatMap(writesIn),
+    ...(node.kind === "call" ? [] : partsOf(node).flatMap(writesIn)),
   ]);
 
 /**
@@ -125,6 +129,12 @@ export function interpret(program, input) {
       const give = behaviour.isLeft(node, steps[path]) ? behaviour.otherwise : behaviour.write;
       return afterStep(node, scope, give(node, steps[path]));
     }
+    if (node.kind === "call") {
+      const given = Object.entries(read(node.reads, scope)).map(([name, value]) => [inChild(name), value]);
+      const { seen } = runFlow(node.flow, { seen: Object.fromEntries(given), own: {} }, `${path}/`);
+      const taken = node.writes.map(nameOf).map((name) => [name, seen[inChild(name)]]);
+      return afterStep(node, scope, Object.fromEntries(taken.filter(([, value]) => value !== undefined)));
+    }
     if (node.kind === "branch")
       return runFlow(node.cases[behaviour.choose(node, read(node.reads, scope))], scope, prefix);
     if (node.kind === "parallel") {
@@ -162,6 +172,10 @@ export function canMiss(program) {
   const distinct = (scopes) => [...new Map(scopes.map((scope) => [key(scope), scope])).values()];
   const product = (lists) =>
     lists.reduce((all, list) => all.flatMap((some) => list.map((one) => [...some, one])), [[]]);
+  const valuesFor = (some) =>
+    product(some.map((slot) => (slot.endsWith("?") ? [[], [[nameOf(slot), 1]]] : [[[slot, 1]]]))).map((entries) =>
+      Object.fromEntries(entries.flat()),
+    );
   const tryFlow = (nodes, scope) =>
     nodes.reduce((scopes, node) => distinct(scopes.flatMap((now) => tryNode(node, now))), [scope]);
 
@@ -189,10 +203,10 @@ export function canMiss(program) {
     }
     read(node.reads, scope);
     if (node.kind === "branch") return node.cases.flatMap((taken) => tryFlow(taken, scope));
-    const outputs = product(
-      node.writes.map((slot) => (slot.endsWith("?") ? [[], [[nameOf(slot), 1]]] : [[[slot, 1]]])),
-    );
-    return outputs.map((entries) => afterStep(node, scope, Object.fromEntries(entries.flat())));
+    // A called workflow is checked alone, for every input that it declares.
+    for (const seen of node.kind === "call" ? valuesFor(node.reads.map(inChild)) : [])
+      for (const end of tryFlow(node.flow, { seen, own: {} })) read(node.writes.map(inChild), end);
+    return valuesFor(node.writes).map((output) => afterStep(node, scope, output));
   }
   const start = { seen: Object.fromEntries(program.input.map((name) => [name, 1])), own: {} };
   for (const end of tryFlow(program.flow, start)) read(program.result, end);
