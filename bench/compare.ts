@@ -136,11 +136,11 @@ const SECTIONS: Record<string, () => unknown> = {
   async listing() {
     const [few, many] = await measureListing();
     console.log("\n### Among many runs\n\n| Call | Among 1,000, ms | Among 100,000, ms |\n|---|---|---|");
-    for (const call of ["list", "answer"] as const) {
-      const [small = [], large = []] = [few?.[call], many?.[call]];
-      console.log(`| \`${call}\` | ${spread(small)} | ${spread(large)} |`);
+    for (const [call, small] of few ?? []) {
+      const large = many?.get(call) ?? [];
+      console.log(`| ${call} | ${spread(small)} | ${spread(large)} |`);
       target(
-        `\`${call}\`: time among 100,000 runs over 1,000`,
+        `${call}: time among 100,000 runs over 1,000`,
         large.map((ms, round) => ms / (small[round] as number)),
         "at most",
         2,

@@ -1,14 +1,16 @@
-// Listing the waiting runs and answering one, among 1,000 runs and among 100,000.
+// The list, the inbox and an answer, in the library and over HTTP, among 1,000 runs and among 100,000.
 import { copyFileSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
-import { defineState, fact, openDatabase, workflow } from "../src/index.js";
+import { type Database, defineState, fact, openDatabase, workflow } from "../src/index.js";
+import { createHandler } from "../src/server/index.js";
 import { multiplyRuns } from "./multiply.js";
 import { check, upTo } from "./workloads.js";
 
 const RUNS = 1000;
-const COPIES = 99;
+/** `BENCH_COPIES=1` tries the benchmark quickly. */
+const COPIES = Number(process.env.BENCH_COPIES ?? 99);
 const ROUNDS = 41;
 
 const state = defineState({ amount: fact(z.number()), ok: fact(z.boolean()) });
@@ -16,22 +18,44 @@ const route = state.branch("route", {
   reads: ["amount"],
   choose: ({ amount }) => (amount % 10 === 0 ? "ask" : "pass"),
   cases: {
-    ask: state.human("approve", { reads: ["amount"], writes: ["ok"], question: "Approve?" }),
+    ask: state.human("approve", { reads: ["amount"], writes: ["ok"], question: "Approve?", role: "credit" }),
     pass: state.step("pass", { reads: [], writes: ["ok"], run: () => ({ ok: true }) }),
   },
 });
 const approval = workflow({ name: "approval", state, input: ["amount"], result: ["ok"], flow: [route] });
 
-async function timed<T>(times: number[], call: () => Promise<T>): Promise<T> {
-  const began = performance.now();
-  const result = await call();
-  times.push(performance.now() - began);
-  return result;
-}
+/** Each is asked for by a user with that role, and must hold a page of this text. */
+const PAGES = [
+  ["/api/inbox", "credit", '"runId"'],
+  ["/inbox", "credit", "Approve?"],
+  ["/inbox", "operator", "Approve?"],
+  ["/api/runs", "operator", '"createdAt"'],
+  ["/runs?workflow=approval&status=waiting", "operator", 'scope="row"'],
+] as const;
 
-export interface Timings {
-  list: number[];
-  answer: number[];
+/** Milliseconds for each round, by what was called. */
+export type Timings = Map<string, number[]>;
+
+async function measureRound(db: Database, timings: Timings): Promise<void> {
+  async function timed<T>(name: string, call: () => Promise<T>): Promise<T> {
+    const began = performance.now();
+    const result = await call();
+    timings.set(name, [...(timings.get(name) ?? []), performance.now() - began]);
+    return result;
+  }
+  const tenant = db.tenant("bench");
+  check((await timed("`inbox`", () => tenant.inbox())).questions.length, 50);
+  for (const [path, role, text] of PAGES) {
+    const authenticate = () => ({ tenant: "bench", name: "kim", roles: [role] });
+    const handler = createHandler({ db, workflows: [approval], authenticate });
+    const page = await timed(`\`GET ${path}\` as ${role}`, async () => (await handler(new Request(`http://localhost${path}`))).text());
+    check(page.split(text).length - 1, 50);
+  }
+  const runs = tenant.runs(approval);
+  const page = await timed("`list`", () => runs.list({ status: "waiting" }));
+  check(page.runs.length, 50);
+  const { id = "", waiting = [] } = page.runs.at(-1) ?? {};
+  check((await timed("`answer`", () => runs.answer(id, waiting[0]?.id ?? "", { ok: true }))).status, "completed");
 }
 
 /** Timings among few runs, and among many. */
@@ -45,20 +69,10 @@ export async function measureListing(): Promise<Timings[]> {
     copyFileSync(few, many);
     await multiplyRuns(many, COPIES);
 
-    const sides = await Promise.all(
-      [few, many].map(async (file) => ({ db: await openDatabase(file), list: [], answer: [] })),
-    );
-    for (const _ of upTo(ROUNDS)) {
-      for (const { db, list, answer } of sides) {
-        const runs = db.tenant("bench").runs(approval);
-        const page = await timed(list, () => runs.list({ status: "waiting" }));
-        check(page.runs.length, 50);
-        const { id = "", waiting = [] } = page.runs.at(-1) ?? {};
-        check((await timed(answer, () => runs.answer(id, waiting[0]?.id ?? "", { ok: true }))).status, "completed");
-      }
-    }
+    const sides = await Promise.all([few, many].map(async (file) => ({ db: await openDatabase(file), timings: new Map() })));
+    for (const _ of upTo(ROUNDS)) for (const { db, timings } of sides) await measureRound(db, timings);
     for (const { db } of sides) await db.close();
-    return sides;
+    return sides.map(({ timings }) => timings);
   } finally {
     rmSync(dir, { recursive: true });
   }
