@@ -48,7 +48,9 @@ async function measureRound(db: Database, timings: Timings): Promise<void> {
   for (const [path, role, text] of PAGES) {
     const authenticate = () => ({ tenant: "bench", name: "kim", roles: [role] });
     const handler = createHandler({ db, workflows: [approval], authenticate });
-    const page = await timed(`\`GET ${path}\` as ${role}`, async () => (await handler(new Request(`http://localhost${path}`))).text());
+    const page = await timed(`\`GET ${path}\` as ${role}`, async () =>
+      (await handler(new Request(`http://localhost${path}`))).text(),
+    );
     check(page.split(text).length - 1, 50);
   }
   const runs = tenant.runs(approval);
@@ -69,7 +71,9 @@ export async function measureListing(): Promise<Timings[]> {
     copyFileSync(few, many);
     await multiplyRuns(many, COPIES);
 
-    const sides = await Promise.all([few, many].map(async (file) => ({ db: await openDatabase(file), timings: new Map() })));
+    const sides = await Promise.all(
+      [few, many].map(async (file) => ({ db: await openDatabase(file), timings: new Map() })),
+    );
     for (const _ of upTo(ROUNDS)) for (const { db, timings } of sides) await measureRound(db, timings);
     for (const { db } of sides) await db.close();
     return sides.map(({ timings }) => timings);

@@ -2,11 +2,10 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import type { Database, Runs } from "../database.js";
-import { MODEL, type Model } from "../models/choose.js";
 import { ANY, COUNT, checkOptions, FUNCTION, type Rules } from "../options/check-options.js";
 import { REPOSITORY, type RunRepository } from "../runs/repository.js";
 import { shorten } from "../text/wording.js";
-import { indexByName } from "../worker/options.js";
+import { indexByName, WORK_OPTIONS, type WorkOptions } from "../worker/options.js";
 import type { AnyWorkflow } from "../workflow/definition.js";
 import { API_ROUTES } from "./api/routes.js";
 import { CONSOLE_ROUTES } from "./console/routes.js";
@@ -18,13 +17,10 @@ import { type Authenticate, identify, isOperator } from "./users.js";
 
 export type Handler = (request: Request) => Promise<Response>;
 
-export interface HandlerOptions {
+export interface HandlerOptions extends Pick<WorkOptions, "model" | "context" | "callbacks"> {
   db: Database;
   workflows: readonly AnyWorkflow[];
   authenticate: Authenticate;
-  model?: Model;
-  /** A function, which may be async, is called with the user's tenant each time a run goes on. */
-  context?: ((tenant: string) => unknown) | NonNullable<unknown>;
   /** Where the handler is mounted, such as `"/baton"`. Requests must still carry it. */
   basePath?: string;
   /** 25 MB by default. */
@@ -40,8 +36,9 @@ const OPTIONS: Rules<HandlerOptions> = {
     .nonoptional(),
   workflows: z.array(ANY).min(1).describe("a list of at least one workflow").nonoptional(),
   authenticate: FUNCTION.describe("a function from a request to its user, such as authenticateTokens(…)").nonoptional(),
-  model: MODEL,
-  context: ANY,
+  model: WORK_OPTIONS.model,
+  context: WORK_OPTIONS.context,
+  callbacks: WORK_OPTIONS.callbacks,
   basePath: z
     .string()
     .regex(/^[^?#;\\]*$/)
@@ -75,7 +72,7 @@ function refuse(visit: Visit, refusal: Refusal): Response {
 /** For a caller whose workflows each have settings of their own. */
 export function serveWorkflows(
   workflows: ServedWorkflow[],
-  options: Omit<HandlerOptions, "workflows" | "model" | "context">,
+  options: Omit<HandlerOptions, "workflows" | "model" | "context" | "callbacks">,
 ): Handler {
   const { db, authenticate, maxBodyBytes = 25_000_000, maxStreams = 100 } = options;
   const segments = (options.basePath ?? "").split("/").filter(Boolean);
@@ -106,12 +103,12 @@ export function serveWorkflows(
 /** Serves the console, and the API under `/api`. It starts no worker: sleeps, deadlines and queued runs need `db.work`. */
 export function createHandler(options: HandlerOptions): Handler {
   checkOptions("createHandler", options, OPTIONS);
-  const { db, workflows, model, context } = options;
+  const { db, workflows, model, context, callbacks } = options;
   indexByName(workflows);
   const served = workflows.map((workflow) => ({
     workflow,
     open: async (tenant: string): Promise<Runs> => {
-      const settings = { model, context: typeof context === "function" ? await context(tenant) : context };
+      const settings = { model, callbacks, context: typeof context === "function" ? await context(tenant) : context };
       return db.tenant(tenant).runs(workflow as never, settings);
     },
   }));

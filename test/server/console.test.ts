@@ -1,6 +1,7 @@
 // Journeys in a real browser. With CONSOLE_SCREENSHOTS set to a folder, each inspected page is saved there.
-import { existsSync } from "node:fs";
+
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { getRequestListener } from "@hono/node-server";
@@ -13,7 +14,10 @@ import { root } from "../support/files.js";
 import { asking, CARD, claim, defineVerdicts, running, serve, tokenOf } from "./workflows.js";
 
 const MARKUP = '<img src=x onerror="alert(1)"> & </textarea>';
-const PIXEL = Buffer.from("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg==", "base64");
+const PIXEL = Buffer.from(
+  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg==",
+  "base64",
+);
 
 const survey = asking(
   "survey",
@@ -25,14 +29,17 @@ const survey = asking(
     startsOn: z.date(),
     lines: z.array(z.object({ sku: z.string().min(3), cents: z.bigint() })),
     "address?": z.object({ city: z.string() }),
-    scan: z.object({ mimeType: z.string(), data: z.instanceof(Uint8Array), name: z.string().optional() }),
+    scan: fact(file()),
     extras: z.record(z.string(), z.number()),
   },
   {
     remark: MARKUP,
     joinedOn: new Date("2024-05-01"),
     isMember: true,
-    orders: [{ item: "Kettle", price: 40 }, { item: "Toaster", price: 25.5 }],
+    orders: [
+      { item: "Kettle", price: 40 },
+      { item: "Toaster", price: 25.5 },
+    ],
     employer: { name: "Kestrel Freight", sites: ["Leeds", "Hull"] },
     photo: { mimeType: "image/png", data: PIXEL, name: "me.png" },
   },
@@ -59,11 +66,17 @@ describe.skipIf(lacksBrowser)("the console", () => {
     examples = await loadExamples();
     const flows = [...Object.values(examples), claim, survey, verdicts, running("slow", () => work())];
     server = await serve(flows, (close) => closers.push(close), { basePath: "/ops" });
-    const http = createServer(getRequestListener(server.handler, { overrideGlobalObjects: false })).listen(0, "127.0.0.1");
+    const http = createServer(getRequestListener(server.handler, { overrideGlobalObjects: false })).listen(
+      0,
+      "127.0.0.1",
+    );
     await once(http, "listening");
     url = `http://127.0.0.1:${http.address().port}/ops`;
     const browser = await launched;
-    closers.push(() => browser.close(), () => http.close().closeAllConnections());
+    closers.push(
+      () => browser.close(),
+      () => http.close().closeAllConnections(),
+    );
     page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
     page.setDefaultTimeout(60_000);
     page.on("console", (message) => /status of 4\d\d/.test(message.text()) || complaints.push(message.text()));
@@ -93,7 +106,8 @@ describe.skipIf(lacksBrowser)("the console", () => {
   /** No axe violation, and no sideways scroll at a phone's width. Colours are checked in the dark too where `dark` is set. */
   async function inspect(name, dark = false) {
     const folder = process.env.CONSOLE_SCREENSHOTS;
-    const save = (look) => folder && page.screenshot({ path: join(folder, `${name}${look}.png`), fullPage: true, caret: "initial" });
+    const save = (look) =>
+      folder && page.screenshot({ path: join(folder, `${name}${look}.png`), fullPage: true, caret: "initial" });
     const check = async (runOnly?) => {
       const options = { runOnly, preload: false, resultTypes: ["violations"] };
       const violations = await page.evaluate(async (given) => (await window.axe.run(given)).violations, options);
@@ -127,10 +141,15 @@ describe.skipIf(lacksBrowser)("the console", () => {
       for (const key of keys) await page.keyboard.press(key);
     };
     await leave(() => type("Tab", "Enter", "Tab", "Enter"));
-    expect(await text(".values")).toMatch(/Cents\s+4500\s+Filed on\s+2026-01-31 09:30:00 UTC\s+Note\s+Paid with \[sensitive\]/);
+    expect(await text(".values")).toMatch(
+      /Cents\s+4500\s+Filed on\s+2026-01-31 09:30:00 UTC\s+Note\s+Paid with \[sensitive\]/,
+    );
     await leave(() => type("Tab", "Enter", "Tab", "Tab", "Space", "Enter"));
     expect(await text()).toContain("Your answer was recorded.");
-    expect((await server.acme.audit("C-1")).find(({ kind }) => kind === "answer")).toMatchObject({ by: "kim", output: { approved: true } });
+    expect((await server.acme.audit("C-1")).find(({ kind }) => kind === "answer")).toMatchObject({
+      by: "kim",
+      output: { approved: true },
+    });
     await press("Sign out");
     expect(await text("h1")).toBe("Sign in");
   });
@@ -153,7 +172,9 @@ describe.skipIf(lacksBrowser)("the console", () => {
     const { waiting } = await start(survey, "S-1");
     await visit("nora", `/inbox/S-1/${waiting[0].id}`);
     expect(await text(".values")).toContain(MARKUP);
-    expect(await page.locator("main img").evaluateAll((images) => images.map((image) => image.naturalWidth))).toEqual([1]);
+    expect(await page.locator("main img").evaluateAll((images) => images.map((image) => image.naturalWidth))).toEqual([
+      1,
+    ]);
     await field("Full name").fill(MARKUP);
     await field("Amount").fill("1,500");
     await field("No").check();
@@ -171,7 +192,10 @@ describe.skipIf(lacksBrowser)("the console", () => {
     expect(await text(".wrong")).toContain("Leave out commas and spaces.");
     await field("Amount").fill("150");
     await press("Send answer");
-    expect(await page.locator("[aria-invalid]").evaluateAll((inputs) => inputs.map(({ value }) => value))).toEqual(["150", "K"]);
+    expect(await page.locator("[aria-invalid]").evaluateAll((inputs) => inputs.map(({ value }) => value))).toEqual([
+      "150",
+      "K",
+    ]);
     await inspect("form", true);
     await field("Amount").fill("99.5");
     await field("Sku").fill("K-1");
@@ -205,7 +229,12 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await press("Approve with these changes");
     await follow("has run its one round");
     await press("Accept");
-    expect((await server.acme.get("V-1")).result).toMatchObject({ title: "Tides", words: 45, copy: `On ${CARD}`, band: "green" });
+    expect((await server.acme.get("V-1")).result).toMatchObject({
+      title: "Tides",
+      words: 45,
+      copy: `On ${CARD}`,
+      band: "green",
+    });
     expect(paid).toEqual([{ amount: 50, payee: "Ana" }]);
   });
 
@@ -218,7 +247,10 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await page.getByRole("link", { name: "Cancel" }).focus();
     fail();
     await reach("failed");
-    expect([await text(".notice"), await text(":focus")]).toEqual([expect.stringContaining("The bank is down"), "Cancel"]);
+    expect([await text(".notice"), await text(":focus")]).toEqual([
+      expect.stringContaining("The bank is down"),
+      "Cancel",
+    ]);
     await follow("Cancel");
     await inspect("cancel");
     await follow("Leave it as it is");
@@ -240,7 +272,11 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await follow("Cancel");
     await press("Cancel this run");
     await reach("cancelled");
-    expect((await server.acme.audit("C-5")).at(-1)).toMatchObject({ kind: "event", by: "olga", output: { tracking: "Z9" } });
+    expect((await server.acme.audit("C-5")).at(-1)).toMatchObject({
+      kind: "event",
+      by: "olga",
+      output: { tracking: "Z9" },
+    });
     expect((await server.acme.audit("C-5 again"))[0].input).toEqual({ ...claim.sample, cents: 1n });
     await follow("Runs");
     await inspect("runs", true);
@@ -257,7 +293,7 @@ describe.skipIf(lacksBrowser)("the console", () => {
     if (!examples[name]) skip();
     await visit("olga", "/workflows");
     await follow(`Start ${name}`);
-    await field("Run ID").fill(name);
+    await field("Run ID").fill(`${name}-1`);
     if (name === "loan") await inspect("start");
     await press("Start run");
   }
@@ -270,18 +306,21 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await field("Approved").check();
     await press("Send answer");
     await reach("completed");
-    expect((await server.acme.get("loan")).result).toMatchObject({ approvalDecision: "approved", approver: "olga" });
+    expect((await server.acme.get("loan-1")).result).toMatchObject({ approvalDecision: "approved", approver: "olga" });
     await follow("Workflows");
     await inspect("workflows");
     await visit("olga", "/workflows/loan");
-    expect([await text(".counts"), await text("#steps tbody tr")]).toEqual(["✓ 1 completed", expect.stringMatching(/^parseDocuments\s+1\s+0\s+\S/)]);
+    expect([await text(".counts"), await text("#steps tbody tr")]).toEqual([
+      "✓ 1 completed",
+      expect.stringMatching(/^parseDocuments\s+1\s+0\s+\S/),
+    ]);
     await inspect("workflow");
   });
 
   test.for(["research", "article"])("%s: its form gives the same result as its sample", async (name, context) => {
     await startExample(name, context);
     await reach("completed");
-    expect((await server.acme.get(name)).result).toEqual((await start(examples[name], `${name}-2`)).result);
+    expect((await server.acme.get(`${name}-1`)).result).toEqual((await start(examples[name], `${name}-2`)).result);
   });
 
   test("support: a supervisor rejects a refund, and the customer's turn looks like a conversation", async (context) => {
@@ -292,10 +331,14 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await inspect("approval");
     await press("Reject");
     await follow("Answer talk[0]/customer");
-    expect(await page.locator(".chat li").evaluateAll((turns) => turns.map(({ className }) => className))).toEqual(["user", "assistant", "assistant"]);
+    expect(await page.locator(".chat li").evaluateAll((turns) => turns.map(({ className }) => className))).toEqual([
+      "user",
+      "assistant",
+      "assistant",
+    ]);
     expect(await text(".chat li:last-child")).toContain("out of warranty");
     await inspect("conversation", true);
-    await page.getByLabel("Message").fill("A pity. Goodbye.");
+    await page.getByRole("textbox", { name: "Message" }).fill("A pity. Goodbye.");
     await field("Yes").check();
     await press("Send answer");
     await reach("completed");

@@ -51,6 +51,7 @@ const WAIT = z
   .optional()
   .describe("With false, the run is queued for a worker and the call returns at once.");
 const TEXT = z.string().optional();
+const BUDGET = z.strictObject({ tokens: z.number() }).optional();
 const VALUE = z.unknown().optional();
 
 function post<Shape extends z.ZodRawShape>(
@@ -91,7 +92,7 @@ export const API_ROUTES: readonly ApiRoute[] = [
   post(
     "/runs",
     forOperators("Start a run"),
-    { workflow: z.string(), input: VALUE, id: TEXT },
+    { workflow: z.string(), input: VALUE, id: TEXT, budget: BUDGET },
     async (call, _, { workflow, input = {}, ...options }) =>
       (await findWorkflow(call, workflow).open(call.user.tenant)).start(input as Values, options),
   ),
@@ -120,13 +121,16 @@ export const API_ROUTES: readonly ApiRoute[] = [
     async (call, id, { value, ...options }) =>
       (await openRunsOf(call, id)).send(id, getParam(call, "name"), value, { ...options, by: call.user.name }),
   ),
-  post("/runs/:id/resume", forOperators("Go on after a crash or a failure"), {}, async (call, id, options) =>
-    (await openRunsOf(call, id)).resume(id, options),
+  post(
+    "/runs/:id/resume",
+    forOperators("Go on after a crash or a failure"),
+    { budget: BUDGET },
+    async (call, id, options) => (await openRunsOf(call, id)).resume(id, options),
   ),
   post(
     "/runs/:id/rerun",
     forOperators("Start a new run that reuses the unchanged steps"),
-    { id: TEXT, input: z.record(z.string(), z.unknown()).optional(), from: TEXT },
+    { id: TEXT, input: z.record(z.string(), z.unknown()).optional(), from: TEXT, budget: BUDGET },
     async (call, id, options) => (await openRunsOf(call, id)).rerun(id, options),
   ),
   post("/runs/:id/cancel", forOperators("Stop a run for good"), {}, ({ records }, id) => records.cancel(id)),

@@ -16,7 +16,7 @@ import { Refusal, toRefusal } from "../refusal.js";
 import { type Call, getParam, linkTo } from "../route.js";
 import { findWorkflow, findWorkflowOf, listSteps, maskRun, openRunsOf } from "../runs.js";
 import { receiveDraft } from "./form/draft.js";
-import { Form } from "./form/form.js";
+import { Form, type FormSource } from "./form/form.js";
 import { renderForm } from "./form/render.js";
 import { begin, redirectToRun, renderButtonLink, renderMain, showPage } from "./page.js";
 
@@ -34,7 +34,6 @@ interface FormPage {
   button: string;
   up: [text: string, address: string];
   form: Form;
-  read: "all" | "changes";
   settings: Record<string, Setting>;
   /** Gives the id of the run to show next. */
   findRun(settings: Record<string, string | undefined>): string;
@@ -56,15 +55,15 @@ async function showFormPage(call: Call, page: FormPage): Promise<Response> {
     settings.map(([name, { initial }]) => [name, draft ? draft.get(name)?.trim() || undefined : initial]),
   );
   const act = (value: Values): Promise<unknown> => begin((options) => page.act(value, typed, options));
-  if (draft && (await form.submit(draft, page.read, act))) return redirectToRun(call, page.findRun(typed));
+  if (draft && (await form.submit(draft, act))) return redirectToRun(call, page.findRun(typed));
   const more = html`<div class="settings">${settings.map(([name, setting]) => renderSetting(name, setting, typed[name]))}</div>`;
   const markup = renderForm(form, { action: "send", button, more, back: up[1] });
   const body = renderMain({ title, about, up, narrow: true }, html`<section>${markup}</section>`);
   return showPage(call, { title, section: "runs", body, status: form.status });
 }
 
-function buildForm({ fields }: { fields: Fields }, slots: Slot[], initial?: unknown): Form {
-  return new Form(toJsonSchema(buildObjectSchema(fields, slots)), initial);
+function buildForm({ fields }: { fields: Fields }, slots: Slot[], source?: FormSource): Form {
+  return new Form(toJsonSchema(buildObjectSchema(fields, slots)), source);
 }
 
 function describeNewId(workflow: string): Setting {
@@ -79,8 +78,7 @@ export function showStart(call: Call): Promise<Response> {
     about: workflow.sample ? "The form is filled from the workflow's sample." : "The run starts with this input.",
     button: "Start run",
     up: [workflow.name, linkTo(call, "workflows", workflow.name)],
-    form: buildForm(definition, definition.shape.input, workflow.sample),
-    read: "all",
+    form: buildForm(definition, definition.shape.input, { initial: workflow.sample }),
     settings: { id: describeNewId(workflow.name) },
     findRun: ({ id = "" }) => id,
     act: async (input, { id = "" }, options) => (await open(call.user.tenant)).start(input, { ...options, id }),
@@ -98,8 +96,7 @@ export async function showRerun(call: Call): Promise<Response> {
     about: "A new run, which reuses every step whose code and inputs are unchanged.",
     button: "Rerun",
     up: [record.id, linkTo(call, "runs", record.id)],
-    form: buildForm(definition, definition.shape.input, { ...input, ...given }),
-    read: "changes",
+    form: buildForm(definition, definition.shape.input, { initial: { ...input, ...given }, edits: true }),
     settings: {
       from: { label: "From step", hint: "Optional. This step runs again even if nothing has changed.", choices: steps },
       id: describeNewId(workflow.name),
@@ -130,7 +127,6 @@ export async function showSend(call: Call): Promise<Response> {
     button: "Send event",
     up: [id, linkTo(call, "runs", id)],
     form: buildForm(step.state, listAnsweredWrites(step)),
-    read: "all",
     settings: {
       ...("subject" in step.options && { subject }),
       key: { label: "Key", hint: "The same key again changes nothing.", initial: randomBytes(8).toString("hex") },
@@ -142,16 +138,20 @@ export async function showSend(call: Call): Promise<Response> {
 }
 
 /** A run that is busy has been set going by the first of two clicks, and its page shows that. */
-async function goOn(call: Call, action: "resume" | "rollback"): Promise<Response> {
+async function goOn(call: Call, action: "resume" | "rollback", settings?: CallOptions): Promise<Response> {
   const id = getParam(call, "id");
   const runs = await openRunsOf(call, id);
-  await begin((options) => runs[action](id, options)).catch((error: unknown) => {
+  await begin((options) => runs[action](id, { ...options, ...settings })).catch((error: unknown) => {
     if (toRefusal(error).code !== "busy") throw error;
   });
   return redirectToRun(call, id);
 }
 
-export const resumeRun = (call: Call): Promise<Response> => goOn(call, "resume");
+export async function resumeRun(call: Call): Promise<Response> {
+  const tokens = (await receiveDraft(call)).get("budget");
+  return goOn(call, "resume", tokens ? { budget: { tokens: Number(tokens) } } : {});
+}
+
 export const rollBackRun = (call: Call): Promise<Response> => goOn(call, "rollback");
 
 export async function cancelRun(call: Call): Promise<Response> {

@@ -18,7 +18,7 @@ export function renderQuestionFacts(
   run?: Html,
 ): Html {
   const forWhom = role === "*" ? "anyone" : (role ?? "operators");
-  return html`<span class="tag">${KINDS[kind]}</span> <span>${workflow}</span> ${run ?? html`<code>${runId}</code>`} <span>For ${forWhom}</span>
+  return html`<span class="tag">${KINDS[kind]}</span> <span>${workflow}</span> <span>Run ${run ?? html`<code>${runId}</code>`}</span> <span>For ${forWhom}</span>
     ${" "}<span>Asked ${renderAge(askedAt, call.records.connection.store.now())}</span>`;
 }
 
@@ -30,6 +30,7 @@ export function renderDeadline({ records }: Call, { dueAt }: InboxQuestion): Con
 
 /** A few short values, to tell apart questions that are worded alike. */
 function formatGlance({ kind, shown }: InboxQuestion): string {
+  if (kind === "conflict") return "";
   const values = kind === "tool" && isPlainObject(shown.args) ? shown.args : shown;
   const short = Object.entries(values).filter(([, value]) => ["string", "number", "bigint"].includes(typeof value));
   return short

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { type Content, type Html, html } from "../../insight/report/html.js";
 import type { CallOptions } from "../../runs/own-run.js";
-import { formatDuration, formatTime } from "../../text/time.js";
+import { formatTime } from "../../text/time.js";
 import { toRefusal } from "../refusal.js";
 import { type Call, linkTo, type Visit } from "../route.js";
 import { isOperator, takesTokens } from "../users.js";
@@ -46,7 +46,7 @@ export function showPage(visit: Visit, { title, section, body, status = 200, liv
   const page = html`<!doctype html><html lang="en"><head><meta charset="utf-8">
     <meta name="viewport" content="width=device-width, initial-scale=1"><title>${title} · Baton</title>
     <link rel="icon" href="${linkToAsset(visit, "icon.svg")}"><link rel="stylesheet" href="${linkToAsset(visit, "console.css")}">
-    <script type="module" src="${linkToAsset(visit, "console.js")}"></script></head><body>
+    <script type="module" src="${linkToAsset(visit, "console.js")}"></script></head><body data-limit="${visit.server.maxBodyBytes}">
     ${renderBar(visit, section)}<div id="page"${version && html` data-version="${version}"`}>${content}</div></body></html>`;
   return skipIfShown(visit, version) ?? visit.http.html(page.markup, status);
 }
@@ -75,11 +75,16 @@ export function renderButtonLink(text: Content, address: string, tone = ""): Htm
   return html`<a class="button ${tone}" href="${address}">${text}</a>`;
 }
 
-/** "5 min ago" or "in 2 days", with the exact time a hover away. */
+const RELATIVE = new Intl.RelativeTimeFormat("en");
+
+/** "5 minutes ago" or "in 2 days", with the exact time a hover away. */
 export function renderAge(iso: string, now: number): Html {
-  const ms = Date.parse(iso) - now;
-  const span = Math.abs(ms) < 60_000 ? "under a minute" : formatDuration(Math.abs(ms));
-  const words = ms > 0 ? `in ${span}` : ms > -60_000 ? "just now" : `${span} ago`;
+  const minutes = (Date.parse(iso) - now) / 60_000;
+  const span = Math.abs(minutes);
+  const [unit, size] =
+    span < 90 ? (["minute", 1] as const) : span < 36 * 60 ? (["hour", 60] as const) : (["day", 1440] as const);
+  const soon = minutes > 0 ? "in under a minute" : "just now";
+  const words = span < 1 ? soon : RELATIVE.format(Math.round(minutes / size), unit);
   return html`<time datetime="${iso}" title="${formatTime(iso)}">${words}</time>`;
 }
 

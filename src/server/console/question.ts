@@ -6,6 +6,7 @@ import type { InboxQuestion } from "../../runs/inbox.js";
 import type { Values } from "../../serialization/copy.js";
 import { type JsonSchema, toJson } from "../../serialization/json.js";
 import type { Claim } from "../../state/field.js";
+import { MESSAGE } from "../../steps/conversation.js";
 import { formatTime } from "../../text/time.js";
 import { answerQuestion, findQuestion, maskQuestions } from "../questions.js";
 import { Refusal } from "../refusal.js";
@@ -23,8 +24,6 @@ interface Way extends FormOptions {
   form: Form;
   /** A way that has one is folded away under it. */
   summary?: string;
-  /** Whether only what was changed is sent. */
-  edits?: boolean;
   toAnswer(typed: Values): unknown;
 }
 
@@ -51,12 +50,18 @@ function listVerdicts({ kind, schema, shown }: InboxQuestion): Way[] {
   };
   if (!editable) return [accept, reject];
   const edit: Way = {
-    ...{ action: "edit", summary: "Edit first", button: `${verb} with these changes`, edits: true },
-    form: new Form(editable, draft, schema),
+    ...{ action: "edit", summary: "Edit first", button: `${verb} with these changes` },
+    form: new Form(editable, { initial: draft, edits: true, root: schema }),
     toAnswer: (changes) =>
       Object.keys(Object(changes)).length > 0 ? { action: "edit", [key]: changes } : { action: "accept" },
   };
   return [accept, edit, reject];
+}
+
+/** A conversation's reply belongs right under its last turn. */
+function putMessageFirst(schema: JsonSchema): JsonSchema {
+  const { [MESSAGE]: message, ...others } = Object(schema.properties);
+  return message ? { ...schema, properties: { [MESSAGE]: message, ...others } } : schema;
 }
 
 /** `masked` fills the forms. A claim is chosen from `stored`, since its masked copy is not its value. */
@@ -65,7 +70,7 @@ function listWays(masked: InboxQuestion, stored: InboxQuestion): Way[] {
   const own: Way = {
     action: "answer",
     button: "Send answer",
-    form: new Form(masked.schema),
+    form: new Form(putMessageFirst(masked.schema)),
     toAnswer: (typed) => typed,
   };
   if (masked.kind !== "conflict") return [own];
@@ -118,7 +123,7 @@ export async function showQuestion(call: Call): Promise<Response> {
   if (draft && !chosen)
     throw new Refusal("bad_request", "The form does not fit this question. Open the question again.");
   if (draft && chosen) {
-    const isDone = await chosen.form.submit(draft, chosen.edits ? "changes" : "all", (typed) =>
+    const isDone = await chosen.form.submit(draft, (typed) =>
       begin((options) => answerQuestion(call, question, chosen.toAnswer(typed), options)),
     );
     if (isDone) return redirectAfterAnswer(call, runId);

@@ -56,7 +56,7 @@ export async function showRuns(call: Call): Promise<Response> {
 }
 
 /** What can be done with a run as it stands. */
-function renderActions(call: Call, { id, workflow, status, waiting }: Run, isOwned: boolean): Content {
+function renderActions(call: Call, { id, workflow, status, waiting, error, usage }: Run, isOwned: boolean): Content {
   const served = call.server.workflows.get(workflow);
   const link = (text: string, tone: string, ...path: string[]): Html =>
     renderButtonLink(text, linkTo(call, "runs", id, ...path), tone);
@@ -71,7 +71,10 @@ function renderActions(call: Call, { id, workflow, status, waiting }: Run, isOwn
       renderButtonLink(`Answer ${question.step}`, `${linkTo(call, "inbox", id, question.id)}?from=run`, "primary"),
     );
   const isDue = waiting.some(({ dueAt }) => dueAt && Date.parse(dueAt) <= call.records.connection.store.now());
-  const resume = html`<form method="post" action="${linkTo(call, "runs", id, "resume")}"><button class="primary">Resume</button></form>`;
+  const budget = html`<label for="budget">New budget, in tokens</label>
+    <input id="budget" name="budget" class="number" type="number" min="${usage.input + usage.output + 1}" required>`;
+  const resume = html`<form class="row" method="post" action="${linkTo(call, "runs", id, "resume")}">
+    ${error?.code === "over_budget" && budget}<button class="primary">Resume</button></form>`;
   const events = hasEnded(status) ? [] : [...listSteps(getDefinition(served.workflow), "event").keys()];
   return [
     answers,

@@ -1,10 +1,23 @@
 // All the script that the console has. Every page works without it, short of updating by itself.
 
+/** The server's refusal of a body would lose what was typed, so a file that is too large is caught here. */
+const CHECK_SIZE = `
+function isTooLarge(form) {
+  const chosen = [...form.querySelectorAll("[type=file]")].filter(({ files }) => files.length > 0);
+  for (const { parentElement } of chosen) parentElement.querySelector("[type=hidden]")?.remove();
+  const bytes = [...new FormData(form).values()].reduce((sum, part) => sum + (part.size ?? part.length), 0);
+  const { limit } = document.body.dataset;
+  chosen[0]?.setCustomValidity(bytes > limit ? "A form holds at most " + limit / 1e6 + " MB. Choose a smaller file." : "");
+  return chosen[0]?.reportValidity() === false;
+}
+`;
+
 /** Shows that a form is on its way, and sends it once. */
 const SUBMIT_ONCE = `
 addEventListener("submit", (event) => {
   if (event.target.ariaBusy) return event.preventDefault();
   if (event.target.method !== "post") return;
+  if (isTooLarge(event.target)) return event.preventDefault();
   event.target.ariaBusy = "true";
   event.submitter?.classList.add("busy");
 });
@@ -64,4 +77,4 @@ for (let took = 0; page.dataset.version; ) {
 }
 `;
 
-export const SCRIPT: string = SUBMIT_ONCE + KEEP_LIVE;
+export const SCRIPT: string = CHECK_SIZE + SUBMIT_ONCE + KEEP_LIVE;

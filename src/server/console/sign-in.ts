@@ -24,6 +24,7 @@ const TITLES: Partial<Record<Refusal["code"], string>> = {
 function showSignIn(visit: Visit, next: string, isWrong = false): Response {
   const fault = html`<p class="fault" role="alert">That token is not known. Check it, and paste it again.</p>`;
   const form = html`<section><form method="post" action="${linkTo(visit, "sign-in")}"><input type="hidden" name="next" value="${next}">
+    <input hidden autocomplete="username" value="baton">
     <div class="${isWrong ? "field wrong" : "field"}"><label for="token">Token</label>
     <div id="notes"><p class="hint">Whoever runs this console can give you one.</p>${isWrong && fault}</div>
     <input id="token" name="token" type="password" autocomplete="current-password" aria-describedby="notes"${isWrong && html` aria-invalid="true"`} required autofocus></div>

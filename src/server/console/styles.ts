@@ -13,6 +13,7 @@ background:var(--card);border-bottom:1px solid var(--line);font-size:14px}
 .sheet{gap:16px}.narrow{max-width:760px;margin:0 auto}.sheet h1{font-size:24px;line-height:1.3;unicode-bidi:isolate}
 .heading{display:flex;flex-wrap:wrap;justify-content:space-between;align-items:flex-end;gap:12px}.heading>div{min-width:0}
 .heading .facts{margin:6px 0 0;gap:4px 14px}.up{display:inline-block;margin-bottom:6px;color:var(--soft);font-size:13px}.up::before{content:"← "/""}
+.onward{margin-left:auto;color:var(--soft);font-size:13px}.onward::after{content:" →"/""}
 .up:hover,.link:hover{color:var(--blue);text-decoration:underline}.sheet section{padding:18px 20px}
 .row{display:flex;flex-wrap:wrap;align-items:center;gap:8px}.pager{justify-content:flex-end}
 .empty{padding:56px 20px;text-align:center;background:var(--card);border:1px dashed var(--line);border-radius:12px}
@@ -44,7 +45,7 @@ input.number,[type=date],[type=time]{width:190px}[type=file]{width:auto;max-widt
 .choices{display:flex;flex-wrap:wrap;gap:8px}
 .choices label{display:flex;align-items:center;gap:8px;padding:7px 14px 7px 12px;border:1px solid var(--line);border-radius:8px;cursor:pointer}
 .choices label:has(:checked){border-color:var(--blue);background:color-mix(in srgb,var(--blue) 8%,var(--card))}
-.other{margin-top:14px}.other+.other{margin-top:0}.other summary{font-weight:600;padding:12px 0}.other:last-child{margin-bottom:-10px}
+.other{margin-top:16px}form>.hint{margin:-8px 0 12px}.other+.other{margin-top:0}.other summary{font-weight:600;padding:12px 0}.other:last-child{margin-bottom:-10px}
 .claims{list-style:none;display:grid;grid-template-columns:repeat(auto-fit,minmax(min(220px,100%),1fr));gap:10px}
 .claims>li{display:grid;gap:8px;align-content:space-between;padding:12px;border:1px solid var(--line);border-radius:10px}
 .filters{display:grid;grid-template-columns:2fr 1fr 1fr auto;align-items:end;gap:10px}.filters label{font-size:12px;color:var(--soft)}
@@ -65,7 +66,7 @@ const LISTS = `
 .table .link{font-weight:600;color:var(--blue);overflow-wrap:anywhere}.table .failed{color:var(--tone)}
 .cards{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(340px,100%),1fr));gap:14px}
 .cards section{display:grid;gap:12px;align-content:space-between}.cards h2{margin:0}.counts{display:flex;flex-wrap:wrap;gap:6px}
-.split{display:grid;grid-template-columns:minmax(0,2fr) minmax(0,3fr);gap:14px;align-items:start}#steps .scroll{max-height:none}
+.sheet #steps .scroll,.sheet #fields .scroll{max-height:none}.sheet .about{margin-bottom:14px}
 .values{display:block}.values>div{display:grid;grid-template-columns:minmax(0,1fr) minmax(0,3fr);gap:2px 16px;padding:8px 0}
 .values>div+div{border-top:1px solid var(--line)}.values>div:first-child{padding-top:0}.values>div:last-child{padding-bottom:0}
 .values dt{font:inherit;min-width:0}.values dd{margin:0}.values>div:has(>dd>:is(.chat,.scroll,.values)){display:block}
@@ -76,7 +77,6 @@ dd>.values{margin-top:6px;padding-left:14px;border-left:2px solid var(--line)}
 .chat p{padding:8px 14px;border-radius:4px 16px 16px;background:var(--well);border:1px solid var(--line)}.chat small{display:block;margin:0 4px 2px}
 .chat .user{align-self:flex-end}.chat .user small{text-align:right}
 .chat .user p{border-radius:16px 4px 16px 16px;background:var(--blue);border-color:var(--blue);color:var(--card)}
-@media (max-width:860px){.split{grid-template-columns:minmax(0,1fr)}}
 @media (max-width:560px){.inbox a{display:block;padding:12px 14px}.inbox .badge{margin-top:6px}.wide{display:none}
 .flush .table tr>*{padding:10px 8px}.values>div{display:block}.chat li{max-width:92%}}
 `;

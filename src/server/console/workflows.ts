@@ -39,7 +39,7 @@ export async function showWorkflows(call: Call): Promise<Response> {
     const address = linkTo(call, "workflows", name);
     cards.push(html`<section><div><h2><a class="link" href="${address}">${name}</a></h2><small>${describeSize(getDefinition(workflow))}</small></div>
       ${await renderCounts(call, name)}<div class="row">${renderButtonLink(`Start ${name}`, `${address}/start`)}
-      <a class="up onward" href="${address}">Diagram and steps</a></div></section>`);
+      <a class="onward link" href="${address}">Diagram and steps</a></div></section>`);
   }
   const body = renderMain(
     { title: "Workflows", about: "What this server can run." },

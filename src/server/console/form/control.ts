@@ -2,7 +2,7 @@
 import { isPlainObject } from "../../../serialization/copy.js";
 import type { JsonSchema } from "../../../serialization/json.js";
 
-export type Scalar = "text" | "number" | "digits" | "date" | "moment" | "file" | "bytes" | "json";
+export type Scalar = "text" | "number" | "digits" | "date" | "moment" | "file" | "bytes" | "json" | "textOrJson";
 
 type Kind =
   | { kind: Scalar }
@@ -40,6 +40,7 @@ function chooseForText({ format, pattern, contentEncoding }: JsonSchema): Scalar
 function chooseKind(schema: JsonSchema, build: (part: unknown) => Control): Kind {
   const { type, items, properties, required = [] } = schema;
   const options = (schema.enum ?? ("const" in schema ? [schema.const] : undefined)) as unknown[] | undefined;
+  if (schema.langgraph_type === "messages") return { kind: "textOrJson" };
   if (options) return { kind: "choice", options };
   if (type === "boolean") return { kind: "choice", options: [true, false] };
   if (type === "number" || type === "integer") return { kind: "number" };
@@ -78,6 +79,7 @@ export function buildControl(given: JsonSchema, root = given, within: string[] =
   if (!union) return { ...chooseKind(schema, build), schema };
   const options = union.filter(({ type }) => type !== "null");
   const merged = mergeOptions(options);
-  const control: Control = merged ? build({ ...own, ...merged }) : { kind: "json", schema };
+  const takesText = options.some((option) => option.type === "string" && chooseForText(option) === "text");
+  const control: Control = merged ? build({ ...own, ...merged }) : { kind: takesText ? "textOrJson" : "json", schema };
   return options.length < union.length ? { ...control, nullable: true } : control;
 }

@@ -52,7 +52,10 @@ export function fillDraft(draft: Draft, control: Control, name: string, given: u
     if (iso) draft.set(name, iso.slice(0, 10)).set(nameTime(name), iso.slice(11, 23).replace(/(:00)?\.000$/, ""));
   } else if (control.kind === "bytes") draft.set(name, JSON.stringify({ data: value }));
   else if (control.kind === "file") draft.set(name, JSON.stringify(value));
-  else draft.set(name, control.kind === "json" ? JSON.stringify(value, null, 2) : String(value));
+  else {
+    const isJson = control.kind === "json" || (control.kind === "textOrJson" && typeof value !== "string");
+    draft.set(name, isJson ? JSON.stringify(value, null, 2) : String(value));
+  }
   return draft;
 }
 

@@ -10,6 +10,31 @@ import { Mistake, parseInput } from "./parse.js";
 /** The name of the control that holds all the others. */
 export const ROOT = "value";
 
+export interface FormSource {
+  /** The value that fills the form. */
+  initial?: unknown;
+  /** The form gives only the members that were changed, so that a masked value is never written over the real one. */
+  edits?: boolean;
+  /** The schema that references start from, if the form's own is a part of it. */
+  root?: JsonSchema;
+}
+
+/** zod's limits, for someone who is no programmer. */
+const PLAIN_WORDS: [RegExp, string][] = [
+  [/^Too (big|small): expected (?:number|bigint) to be/, "Too $1: it must be"],
+  [/^Too (big|small): expected (?:string|array|set) to have/, "It must have"],
+  [/ <=(?=-?\d)/, " at most "],
+  [/ >=(?=-?\d)/, " at least "],
+  [/ <(?=-?\d)/, " below "],
+  [/ >(?=-?\d)/, " above "],
+  [/^expected int, received number/, "Enter a whole number"],
+];
+
+function sayPlainly(fault: string): string {
+  const words = PLAIN_WORDS.reduce((text, [pattern, plain]) => text.replace(pattern, plain), fault);
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
+
 export class Form {
   readonly control: Control;
   draft: Draft;
@@ -19,12 +44,17 @@ export class Form {
   focus: string | undefined;
   status: 200 | 409 | 422 = 200;
   readonly #initial: Draft;
+  readonly #edits: boolean;
   /** Each control's name, by its place as the library's errors spell it, such as `vendors[0].name`. */
   readonly #names = new Map<string, string>();
 
-  constructor(schema: JsonSchema, initial?: unknown, root = schema) {
-    this.control = buildControl(schema, root);
-    this.#initial = fillDraft(new Map(), this.control, ROOT, toJson(initial));
+  constructor(schema: JsonSchema, { initial, edits = false, root = schema }: FormSource = {}) {
+    const control = buildControl(schema, root);
+    // An edit that left a member out would keep its old value, so none can be emptied that way.
+    if (edits && control.kind === "object") for (const [, member] of control.members) member.optional = false;
+    this.control = control;
+    this.#edits = edits;
+    this.#initial = fillDraft(new Map(), control, ROOT, toJson(initial));
     this.draft = this.#initial;
   }
 
@@ -54,15 +84,12 @@ export class Form {
     return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
   }
 
-  /** Only the members that were changed, so that a masked value is never written over the real one. */
-  #readChanges(): unknown {
-    if (this.control.kind !== "object") return this.#read(this.control, ROOT, "");
+  #readValue(): unknown {
+    if (!this.#edits || this.control.kind !== "object") return this.#read(this.control, ROOT, "");
     const changed = this.control.members.filter(
       ([key, member]) => !isUnchanged(this.#initial, this.draft, member, nameMember(ROOT, key)),
     );
-    // Leaving one out would keep its old value, so one that was emptied is read as if it were needed.
-    const needed = changed.map(([key, member]): [string, Control] => [key, { ...member, optional: false }]);
-    return this.#readMembers(needed, ROOT, "");
+    return this.#readMembers(changed, ROOT, "");
   }
 
   /** The library gives a line for each fault, which starts with its place in quotes. */
@@ -73,18 +100,18 @@ export class Form {
       let place = quoted;
       while (place && !this.#names.has(place)) place = place.slice(0, Math.max(0, place.search(/[.[][^.[]*$/)));
       const name = (place && this.#names.get(place)) || ROOT;
-      const said = place && place === quoted ? words.charAt(0).toUpperCase() + words.slice(1) : line;
+      const said = place && place === quoted ? sayPlainly(words) : line;
       this.faults.set(name, [this.faults.get(name) ?? [], said].flat().join(" "));
     }
   }
 
   /** Takes what was typed, and hands its value to `act`. Gives false if the form must be shown again. */
-  async submit(draft: Draft, read: "all" | "changes", act: (value: Values) => Promise<unknown>): Promise<boolean> {
+  async submit(draft: Draft, act: (value: Values) => Promise<unknown>): Promise<boolean> {
     this.draft = draft;
     this.focus = reshapeDraft(draft);
     if (this.focus) return false;
     this.status = 422;
-    const value = read === "all" ? this.#read(this.control, ROOT, "") : this.#readChanges();
+    const value = this.#readValue();
     if (this.faults.size > 0) return false;
     try {
       await act(value as Values);

@@ -1,18 +1,11 @@
 // Turns the text of one input into a value in its JSON form.
+import { tryJson } from "../../../models/final-answer.js";
 import { isPlainObject } from "../../../serialization/copy.js";
 import type { Control } from "./control.js";
 import { type Draft, formatOption, nameTime } from "./draft.js";
 
 /** What was typed cannot be read. Its message says what to type. */
 export class Mistake extends Error {}
-
-function parseJson(text: string, fix: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    throw new Mistake(fix);
-  }
-}
 
 /** "1,500" is a thousand and a half to some people and one and a half to others, so a comma is refused. */
 function parseNumeral(typed: string, pattern: RegExp, fix: string): string {
@@ -48,12 +41,17 @@ export function parseInput(control: Control, draft: Draft, name: string): unknow
     }
     case "file":
     case "bytes": {
-      const file = parseJson(text, "Choose a file.");
+      const file = tryJson(text);
       if (!isPlainObject(file)) throw new Mistake("Choose a file.");
       return control.kind === "file" ? file : file.data;
     }
-    case "json":
-      return parseJson(text, 'Enter JSON, such as { "name": "text" }. Text goes in double quotes.');
+    case "json": {
+      const value = tryJson(text);
+      if (value === undefined) throw new Mistake('Enter JSON, such as { "name": "text" }. Text goes in double quotes.');
+      return value;
+    }
+    case "textOrJson":
+      return /^\s*[[{]/.test(text) ? (tryJson(text) ?? text) : text;
     default:
       if (text === "" && control.schema.minLength) throw new Mistake("Fill this in.");
       return text;

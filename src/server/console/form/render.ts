@@ -1,7 +1,8 @@
 // Draws a form. It works without script: a list grows or shrinks by a button that asks for the page again.
 import { type Content, type Html, html } from "../../../insight/report/html.js";
+import { tryJson } from "../../../models/final-answer.js";
 import { formatLabel, formatSize } from "../values.js";
-import { type Control, mayBeBlank } from "./control.js";
+import type { Control } from "./control.js";
 import { formatOption, listItems, nameMember, nameTime } from "./draft.js";
 import { type Form, ROOT } from "./form.js";
 
@@ -20,10 +21,13 @@ function labelOption(option: unknown): string {
 }
 
 function describeFile(text: string): string {
-  const name = /"name":"((?:[^"\\]|\\.)*)"/.exec(text)?.[1];
-  const data = /"data":"([^"]*)"/.exec(text)?.[1] ?? "";
-  return `${name ?? "A file"} (${formatSize(Buffer.byteLength(data, "base64"))}) is attached.`;
+  const { name = "A file", data = "" } = Object(tryJson(text));
+  return `${name} (${formatSize(Buffer.byteLength(String(data), "base64"))}) is attached.`;
 }
+
+/** A control with a default starts out filled, so it is no use to say that it may be left blank. */
+const showsAsOptional = (control: Control): boolean =>
+  !!control.nullable || (!!control.optional && !("default" in control.schema));
 
 class FormPainter {
   /** The label of each control that is at fault. */
@@ -84,7 +88,7 @@ class FormPainter {
   #radios(control: Control & { kind: "choice" }, name: string, isWrong: boolean): Html {
     const chosen = this.#form.draft.get(name) ?? "";
     const choices = control.options.map((option) => [formatOption(option), labelOption(option)]);
-    const radios = [...choices, ...(mayBeBlank(control) ? [["", "No answer"]] : [])].map(
+    const radios = [...choices, ...(showsAsOptional(control) ? [["", "No answer"]] : [])].map(
       ([value, text]) =>
         html`<label><input type="radio" name="${name}" value="${value}"${value === chosen && html` checked`}${isWrong && html` aria-invalid="true"`}${this.#takeFocus(name)}> ${text}</label>`,
     );
@@ -115,7 +119,7 @@ class FormPainter {
     if (fault) this.labels.set(name, label);
     const hint = [control.schema.description, HINTS[control.kind]].filter(Boolean).join(" ");
     const notes = html`<div id="${id}-notes">${hint && html`<p class="hint">${hint}</p>`}${fault && html`<p class="fault">${fault}</p>`}</div>`;
-    const title = html`${label}${mayBeBlank(control) && html` <small>optional</small>`}`;
+    const title = html`${label}${showsAsOptional(control) && html` <small>optional</small>`}`;
     const classes = `field ${control.kind}${fault ? " wrong" : ""}`;
     const group = (body: Content): Html =>
       html`<fieldset class="${classes}" id="${id}" aria-describedby="${id}-notes"><legend>${title}</legend>${notes}${body}</fieldset>`;
