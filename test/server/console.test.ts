@@ -224,7 +224,7 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await page.getByText("Edit first").click();
     await field("Amount").fill("5000");
     await press("Approve with these changes");
-    expect(await text(".wrong")).toContain("1000");
+    expect(await text(".wrong")).toContain("at most 1000");
     await field("Amount").fill("50");
     await press("Approve with these changes");
     await follow("has run its one round");
@@ -259,24 +259,17 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await reach("completed");
   });
 
-  test("sends an event, reruns with a changed input, and finds both runs in the list", async () => {
+  test("reruns with a changed input, cancels, and finds both runs in the list", async () => {
     await start(claim, "C-5");
     await visit("olga", "/runs/C-5");
-    await follow("Send shipped");
-    await field("Tracking").fill("Z9");
-    await press("Send event");
     await follow("Rerun");
     await field("Cents").fill("1");
     await field("Run ID").fill("C-5 again");
+    await inspect("rerun");
     await press("Rerun");
     await follow("Cancel");
     await press("Cancel this run");
     await reach("cancelled");
-    expect((await server.acme.audit("C-5")).at(-1)).toMatchObject({
-      kind: "event",
-      by: "olga",
-      output: { tracking: "Z9" },
-    });
     expect((await server.acme.audit("C-5 again"))[0].input).toEqual({ ...claim.sample, cents: 1n });
     await follow("Runs");
     await inspect("runs", true);
@@ -342,5 +335,19 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await field("Yes").check();
     await press("Send answer");
     await reach("completed");
+  });
+
+  test("order: takes the carrier's event, and asks before it rolls back", async (context) => {
+    await startExample("order", context);
+    await reach("waiting");
+    await follow("Send shipped");
+    await field("Tracking").fill("Z9");
+    await press("Send event");
+    await follow("Roll back");
+    expect((await server.acme.get("order-1")).waiting).toMatchObject([{ kind: "sleep" }]);
+    await press("Roll back this run");
+    await reach("rolled_back");
+    await inspect("rolled-back");
+    expect((await server.acme.get("order-1")).progress.undone).toEqual(["charge", "reserve"]);
   });
 });

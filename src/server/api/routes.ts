@@ -130,7 +130,13 @@ export const API_ROUTES: readonly ApiRoute[] = [
   post(
     "/runs/:id/rerun",
     forOperators("Start a new run that reuses the unchanged steps"),
-    { id: TEXT, input: z.record(z.string(), z.unknown()).optional(), from: TEXT, budget: BUDGET },
+    {
+      id: TEXT,
+      input: z.record(z.string(), z.unknown()).optional(),
+      from: TEXT,
+      keepAnswers: z.boolean().optional(),
+      budget: BUDGET,
+    },
     async (call, id, options) => (await openRunsOf(call, id)).rerun(id, options),
   ),
   post("/runs/:id/cancel", forOperators("Stop a run for good"), {}, ({ records }, id) => records.cancel(id)),

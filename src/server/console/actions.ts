@@ -26,6 +26,7 @@ interface Setting {
   hint: string;
   initial?: string | undefined;
   choices?: string[];
+  isFlag?: boolean;
 }
 
 interface FormPage {
@@ -40,7 +41,10 @@ interface FormPage {
   act(value: Values, settings: Record<string, string | undefined>, options: CallOptions): Promise<unknown>;
 }
 
-function renderSetting(name: string, { label, hint, choices = [] }: Setting, text: string | undefined): Html {
+function renderSetting(name: string, { label, hint, choices = [], isFlag }: Setting, text: string | undefined): Html {
+  if (isFlag)
+    return html`<div class="field"><div class="choices"><label><input type="checkbox" name="${name}" aria-describedby="${name}-hint"${text && html` checked`}> ${label}</label></div>
+      <p class="hint" id="${name}-hint">${hint}</p></div>`;
   const suggestions = html`<datalist id="${name}-choices">${choices.map((choice) => html`<option value="${choice}"></option>`)}</datalist>`;
   return html`<div class="field"><label for="${name}">${label}</label><p class="hint" id="${name}-hint">${hint}</p>
     <input id="${name}" name="${name}" value="${text}" aria-describedby="${name}-hint"${choices.length > 0 && html` list="${name}-choices"`}>
@@ -56,7 +60,7 @@ async function showFormPage(call: Call, page: FormPage): Promise<Response> {
   );
   const act = (value: Values): Promise<unknown> => begin((options) => page.act(value, typed, options));
   if (draft && (await form.submit(draft, act))) return redirectToRun(call, page.findRun(typed));
-  const more = html`<div class="settings">${settings.map(([name, setting]) => renderSetting(name, setting, typed[name]))}</div>`;
+  const more = settings.map(([name, setting]) => renderSetting(name, setting, typed[name]));
   const markup = renderForm(form, { action: "send", button, more, back: up[1] });
   const body = renderMain({ title, about, up, narrow: true }, html`<section>${markup}</section>`);
   return showPage(call, { title, section: "runs", body, status: form.status });
@@ -99,11 +103,22 @@ export async function showRerun(call: Call): Promise<Response> {
     form: buildForm(definition, definition.shape.input, { initial: { ...input, ...given }, edits: true }),
     settings: {
       from: { label: "From step", hint: "Optional. This step runs again even if nothing has changed.", choices: steps },
+      keepAnswers: {
+        label: "Keep answers and events",
+        hint: "Each is reused if its step would show the same values.",
+        isFlag: true,
+      },
       id: describeNewId(workflow.name),
     },
     findRun: ({ id = "" }) => id,
-    act: async (changes, { id = "", from }, options) =>
-      (await open(call.user.tenant)).rerun(record.id, { ...options, id, from, input: changes }),
+    act: async (changes, { id = "", from, keepAnswers }, options) =>
+      (await open(call.user.tenant)).rerun(record.id, {
+        ...options,
+        id,
+        from,
+        keepAnswers: !!keepAnswers,
+        input: changes,
+      }),
   });
 }
 

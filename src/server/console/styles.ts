@@ -35,14 +35,14 @@ border-right-color:transparent;border-radius:50%;animation:spin .7s linear infin
 input,select,textarea{width:100%;padding:7px 10px;border:1px solid var(--edge);border-radius:8px;background:var(--card);color:inherit;font:inherit}
 textarea{display:block;field-sizing:content;max-height:340px;resize:vertical}textarea.json{font:12.5px/1.5 var(--mono);min-height:90px}
 input.number,[type=date],[type=time]{width:190px}[type=file]{width:auto;max-width:100%;padding:0;border:0;border-radius:0}
-::file-selector-button{margin-right:10px}[type=radio]{width:16px;height:16px;margin:0;flex:none;accent-color:var(--blue)}
+::file-selector-button{margin-right:10px}[type=radio],[type=checkbox]{width:16px;height:16px;margin:0;flex:none;accent-color:var(--blue)}
 .field{min-width:0;margin:0 0 16px;padding:0;border:0}.field>label,legend{display:block;padding:0;margin-bottom:4px;font-weight:600}
 .field.object{padding:10px 14px 0;border:1px solid var(--line);border-radius:10px}.object>legend{padding:0 6px;margin:0 0 0 -6px}
 .field.list>.items{margin-bottom:8px}.items{list-style:none}.items>li{display:flex;align-items:flex-start;gap:8px}
 .items>li>.field{flex:1;margin-bottom:8px}.items>li>button{margin-top:28px}.items>li>.field>label{font-weight:400;color:var(--soft)}
 .hint,.fault,.attached{margin-bottom:6px;font-size:13px;color:var(--soft)}.fault{color:var(--red);font-weight:600}
 .field.wrong{padding-left:12px;box-shadow:inset 3px 0 var(--red)}.field [aria-invalid]{border-color:var(--red)}form>.notice{margin-bottom:16px}
-.choices{display:flex;flex-wrap:wrap;gap:8px}
+.choices+.hint{margin-top:4px}.choices{display:flex;flex-wrap:wrap;gap:8px}
 .choices label{display:flex;align-items:center;gap:8px;padding:7px 14px 7px 12px;border:1px solid var(--line);border-radius:8px;cursor:pointer}
 .choices label:has(:checked){border-color:var(--blue);background:color-mix(in srgb,var(--blue) 8%,var(--card))}
 .other{margin-top:16px}form>.hint{margin:-8px 0 12px}.other+.other{margin-top:0}.other summary{font-weight:600;padding:12px 0}.other:last-child{margin-bottom:-10px}

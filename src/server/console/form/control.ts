@@ -45,7 +45,8 @@ function chooseKind(schema: JsonSchema, build: (part: unknown) => Control): Kind
   if (type === "boolean") return { kind: "choice", options: [true, false] };
   if (type === "number" || type === "integer") return { kind: "number" };
   if (type === "string") return { kind: chooseForText(schema) };
-  if (type === "array" && items && !schema.prefixItems) return { kind: "list", item: build(items) };
+  const item = type === "array" && items && !schema.prefixItems ? build(items) : undefined;
+  if (item && item.kind !== "json") return { kind: "list", item };
   if (type !== "object" || !isPlainObject(properties)) return { kind: "json" };
   const members = Object.entries(properties).map(([key, part]): [string, Control] => {
     const control = build(part);

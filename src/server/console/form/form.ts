@@ -96,7 +96,9 @@ export class Form {
   #markFaults(message: string): void {
     const [first, ...lines] = message.split("\n  ");
     for (const line of lines.length > 0 ? lines : [first ?? ""]) {
-      const [, quoted = "", words = ""] = /^"(.*?)":? (.*)$/s.exec(line) ?? [];
+      const [, named = "", words = ""] = /^"(.*?)":? (.*)$/s.exec(line) ?? [];
+      // A tool's check names its arguments as one value.
+      const quoted = this.#names.has("arguments") ? named : named.replace(/^arguments\./, "");
       let place = quoted;
       while (place && !this.#names.has(place)) place = place.slice(0, Math.max(0, place.search(/[.[][^.[]*$/)));
       const name = (place && this.#names.get(place)) || ROOT;
