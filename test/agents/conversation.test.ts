@@ -1,3 +1,4 @@
+import { ChatAnthropic } from "@langchain/anthropic";
 import { AIMessage, HumanMessage, SystemMessage } from "@langchain/core/messages";
 import { expect, test } from "vitest";
 import { z } from "zod";
@@ -5,6 +6,7 @@ import { buildTrace } from "../../src/audit/trace.js";
 import { conversation, defineState, fact, handoff, output, parallel, workflow } from "../../src/index.js";
 import { helpDesk, linesOf, reply } from "../support/chat.js";
 import { answers, calls, fails, mockOpenAI, promptOf, says } from "../support/mock-openai.js";
+import { anthropicServer } from "../support/mock-providers.js";
 import { open, runsOf, thrownBy } from "../support/runs.js";
 
 const saying = (state, name, text) =>
@@ -222,4 +224,12 @@ test.each([
 test("refuses a reply from a step that has no conversation", async () => {
   const { assist } = helpDesk({ conversation: undefined, offline: () => handoff({ reply: "Hi" }) });
   expect((await thrownBy(() => assist.invoke({}))).message).toMatch(/nobody would hear/);
+});
+
+test("ends a request to Anthropic with a user's turn, even after another agent's", async () => {
+  const mock = await mockOpenAI(anthropicServer);
+  const model = new ChatAnthropic({ model: "claude-test", apiKey: "test", anthropicApiUrl: mock.origin });
+  const messages = [new HumanMessage("Hi"), new AIMessage("Billing will help.")];
+  await helpDesk({ reads: [], tools: [], approve: {} }).assist.invoke({ messages }, { model });
+  expect(mock.requests[0].messages.map(({ role }) => role)).toEqual(["user", "assistant", "user"]);
 });

@@ -134,7 +134,12 @@ export default async function chat(call: Call, flags: Flags, name: string): Prom
     }
   };
   try {
-    const outcome = await drive(call, found, { wait: true, graph: name }, converse);
+    const outcome = await drive(call, found, { wait: true, graph: name }, async (runs, options) => {
+      const run = await converse(runs, options);
+      // The conversation is on the screen already.
+      const others = Object.entries(run.result ?? {}).filter(([field]) => !isConversation(definition.fields, field));
+      return call.flags.json ? run : { ...run, result: Object.fromEntries(others) };
+    });
     const { id, status, waiting } = outcome.data as Run;
     if (!waiting.some(isForPerson) || call.address === ":memory:") return outcome;
     return {

@@ -3,7 +3,7 @@
 import { StepError } from "../../errors.js";
 import { mapValues, type Values } from "../../serialization/copy.js";
 import { hasDefault, hasTransform } from "../../serialization/schema.js";
-import { dropKnown, isConversation } from "../../state/conversation.js";
+import { dropKnown, isConversation, withholdCalls } from "../../state/conversation.js";
 import type { Field } from "../../state/field.js";
 import type { Message } from "../../state/messages.js";
 import { joinNotes, stillOpen } from "../../state/notes.js";
@@ -111,6 +111,8 @@ export function callNode(
     task.stage({ kind: "route", step: path, choice: "done", input, output });
     const { decisions, openIssues } = joinNotes([end]);
     const shareable = Object.fromEntries(Object.entries(output).filter(([name]) => !definition.sensitive.has(name)));
+    for (const name of Object.keys(shareable))
+      if (isConversation(definition.fields, name)) shareable[name] = withholdCalls(shareable[name] as Message[]);
     const previousOutputs = [{ step: path, output: shareable }];
     return update({ values: output, stamps, decisions, openIssues: stillOpen(openIssues), previousOutputs });
   };
