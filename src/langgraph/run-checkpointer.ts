@@ -5,11 +5,14 @@ import { unseal } from "../serialization/sealed.js";
 import { type CheckpointAddress, Checkpointer, parseCheckpointAddress } from "../storage/checkpointer/checkpointer.js";
 import { type ChangeHints, listNamespaces, type Rows } from "../storage/checkpointer/rows.js";
 import type { Driver, Work } from "../storage/driver.js";
+import type { Parts } from "../storage/parts.js";
 import { nodesTriggeredBy } from "./internals.js";
 
 /** Where a durable run's checkpoints go, to be stored together with its audit. */
 export interface CheckpointSink {
   thread: number;
+  /** The hashes of parts that need not be written again. */
+  stored: Set<string>;
   addRows(rows: Rows): void;
   flush(): Promise<void>;
   /** The task's writes were the last rows added. */
@@ -40,6 +43,10 @@ export class RunCheckpointer extends Checkpointer {
     const saved = this.#stored.has(ns) ? await super.getTuple(config) : undefined;
     if (saved && ns === "") this.#root = saved.checkpoint;
     return saved;
+  }
+
+  protected override partsLoaded(parts: Parts): void {
+    for (const hash of parts.keys()) this.#sink.stored.add(hash);
   }
 
   override put(...call: Parameters<Checkpointer["put"]>): Promise<RunnableConfig> {

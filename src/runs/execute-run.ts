@@ -54,6 +54,7 @@ export async function executeRun(
   const recorder = new RunRecorder(writer, history, waits, reuse, onEvent);
   const checkpointer = new RunCheckpointer(driver, {
     thread,
+    stored: writer.stored,
     addRows: (rows) => writer.addRows(rows),
     flush: () => writer.flush(),
     taskEnded: (task, finished) => recorder.taskEnded(task, finished),
