@@ -201,7 +201,7 @@ test("refuses a rollback under a deploy that removed or changed a step to undo, 
 
 test("rolls back under the previous code that still has the undo", async () => {
   const { step, flow, undone } = ledger();
-  const tenant = (await open()).tenant("acme");
+  const tenant = (await open(await newAddress())).tenant("acme");
   const older = workflow(flow(step("a")));
   const { id } = await tenant.runs(older).start({});
   const newer = workflow({ ...flow(step("a", { undo: undefined })), previous: [older] });

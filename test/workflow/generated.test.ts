@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { defineState, fact, handoff, openDatabase, output, parallel, workflow } from "../../src/index.js";
+import { qualifyName } from "../../src/workflow/paths.js";
 import {
   behaviour,
   canMiss,
@@ -28,6 +29,7 @@ function build(program) {
     item: output(z.string()),
   });
   const [nodes, failed, finished] = [new Map(), new Set(), []];
+  const [begun, undone] = [new Map(), []];
   const flowOf = (flow) => flow.map(itemOf);
   function itemOf(node) {
     const { name, kind, reads, writes, quirk } = node;
@@ -69,7 +71,8 @@ function build(program) {
     if (quirk === "sleep") return state.sleep(name, { reads, for: "1d" });
     if (EVENTS.includes(quirk)) return state.event(name, { reads, writes, deadline, subject: digest });
     if (WAITS.includes(quirk)) return state.human(name, { reads, writes, deadline, question: name });
-    const run = async (inputs, { idempotencyKey }) => {
+    const run = async (inputs, { idempotencyKey, step }) => {
+      begun.set(step, idempotencyKey);
       if (quirk === "slow") await sleep(Number.parseInt(digest(name, inputs), 16) % 4);
       if (quirk === "fails" && !failed.has(idempotencyKey) && failed.add(idempotencyKey)) throw new Error("planned");
       finished.push(idempotencyKey);
@@ -78,7 +81,8 @@ function build(program) {
         output: behaviour.write(node, inputs),
       });
     };
-    return state.step(name, { reads, writes, run });
+    const undo = (inputs, output, { step, undoes }) => undone.push({ step, inputs, output, undoes });
+    return state.step(name, { reads, writes, run, ...(behaviour.hasUndo(node) && { undo }) });
   }
   const flow = workflow({
     name: "w",
@@ -92,7 +96,7 @@ function build(program) {
     kind === "review" ? { action: "accept" } : behaviour.write(nodeAt(step), shown);
   const isLeft = ({ step, shown }) => behaviour.isLeft(nodeAt(step), shown);
   const byCode = (steps) => Object.keys(steps).filter((path) => !WAITS.includes(nodeAt(path).quirk));
-  return { flow, finished, nodeAt, answerTo, isLeft, byCode };
+  return { flow, begun, undone, finished, nodeAt, answerTo, isLeft, byCode };
 }
 
 function problemsOf(program) {
@@ -171,6 +175,44 @@ test("a durable run, with delays, failures and waits, does what the reference do
     }),
     { seed, numRuns: 100 * scale },
   );
+});
+
+test("a rollback at any point undoes each step that began: the failed ones, then the rest in reverse", async () => {
+  const seen = { failed: 0, finished: 0 };
+  await fc.assert(
+    fc.asyncProperty(runnable, fc.nat(8), async (program, turns) => {
+      const { flow, begun, undone, nodeAt, answerTo, isLeft } = build(program);
+      const { steps } = interpret(program, inputOf(program));
+      let now = 0;
+      const db = await openDatabase(":memory:", { now: () => new Date(now) });
+      const runs = db.tenant("acme").runs(flow);
+      const ended = [];
+      const onEvent = ({ step, status }) => ["completed", "needs_review"].includes(status) && ended.push(step);
+      let run = await runs.start(inputOf(program), { id: "r", onEvent });
+      for (let turn = 0; turn < turns && run.status !== "completed"; turn += 1) {
+        const wait = run.waiting.find((each) => !isLeft(each));
+        if (!wait && run.waiting.length > 0) now = Math.min(...run.waiting.map(({ dueAt }) => Date.parse(dueAt)));
+        if (!wait) run = await runs.resume("r", { onEvent });
+        else if (wait.kind !== "event") run = await runs.answer("r", wait.id, answerTo(wait), { onEvent });
+        else run = await runs.send("r", qualifyName(wait.step), answerTo(wait), { subject: wait.subject, onEvent });
+      }
+      expect(await runs.rollback("r")).toMatchObject({ status: "rolled_back", waiting: [] });
+      await db.close();
+
+      const hasUndo = (step) => begun.has(step) && behaviour.hasUndo(nodeAt(step));
+      const failed = [...begun.keys()].filter((step) => hasUndo(step) && !ended.includes(step));
+      const undoOf = (step) => {
+        const output = failed.includes(step) ? undefined : behaviour.write(nodeAt(step), steps[step]);
+        return { step, inputs: steps[step], output, undoes: begun.get(step) };
+      };
+      expect(new Set(undone.slice(0, failed.length))).toEqual(new Set(failed.map(undoOf)));
+      expect(undone.slice(failed.length)).toEqual(ended.filter(hasUndo).reverse().map(undoOf));
+      seen.failed += failed.length;
+      seen.finished += undone.length - failed.length;
+    }),
+    { seed: seed + 2, numRuns: 40 * scale },
+  );
+  expect(Math.min(seen.failed, seen.finished)).toBeGreaterThan(0);
 });
 
 // With a listener, nodes go through the engine's own chain of runnables.

@@ -27,6 +27,7 @@ export const behaviour = {
   otherwise: (node, inputs) => behaviour.write({ ...node, name: `${node.name} late` }, inputs),
   choose: ({ name, cases }, inputs) => dice(cases.length, name, inputs),
   until: ({ name }, inputs) => dice(3, name, inputs) === 0,
+  hasUndo: ({ name }) => dice(4, name) > 0,
   merge: (values) => values.join("+"),
 };
 
