@@ -22,7 +22,10 @@ const wiring = ['import { kyc, state } from "./calls.js";', ...calls].join("\n")
 const at = (name) => join(root, "test/types", name);
 let errors = [];
 beforeAll(() => {
-  errors = typeErrors([at("mistakes.ts"), at("calls.ts")], { [at("extra.ts")]: extra, [at("wiring.ts")]: wiring });
+  errors = typeErrors([at("mistakes.ts"), at("calls.ts"), at("approve.ts")], {
+    [at("extra.ts")]: extra,
+    [at("wiring.ts")]: wiring,
+  });
 }, 120_000);
 const isWiring = (error) => error.includes("wiring.ts");
 
