@@ -116,3 +116,12 @@ test.each([
 ])("a suggested command leaves the password out of %s", (db, shown) => {
   expect(prepareCall({ db }).next("resume", "-1")).toBe(`npx baton resume --db ${shown} -- -1`);
 });
+
+test("audit --follow prints each entry once, masked, until the run ends", async () => {
+  const { baton } = await stored();
+  const followed = baton("audit", "waiting-1", "--follow");
+  await baton("cancel", "waiting-1");
+  const { stdout } = await followed;
+  expect(stdout).toMatch(/end +cancelled\n$/);
+  expect(stdout).toBe((await baton("audit", "waiting-1")).stdout);
+});

@@ -1,5 +1,6 @@
 import type { AuditEntry } from "../../audit/entries.js";
 import { redactAudit } from "../../insight/redact.js";
+import { watchRun } from "../../runs/watch.js";
 import { toShownJson } from "../../serialization/json.js";
 import type { Verdict } from "../../storage/audit-rows.js";
 import { formatDuration, formatTime } from "../../text/time.js";
@@ -8,6 +9,7 @@ import type { Call } from "../call.js";
 import { indentText, oneLine } from "../layout.js";
 import { EXIT, type Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
+import { print } from "../terminal.js";
 
 const LONGEST_VALUE = 80;
 
@@ -67,14 +69,27 @@ function verdictText({ ok, head, brokenAt }: Verdict): string {
   return `The audit is broken${place}: something was changed, removed or reordered. Restore the database from a backup.`;
 }
 
-export default function audit(call: Call, flags: { verify?: boolean; head?: string }, id: string): Promise<Outcome> {
+type Flags = { follow?: boolean; verify?: boolean; head?: string };
+
+export default function audit(call: Call, flags: Flags, id: string): Promise<Outcome> {
   return withRecords(call, async (records) => {
     if (flags.verify || flags.head) {
       const verdict = await records.verify(id, { head: flags.head });
       return { data: verdict, text: () => verdictText(verdict), status: verdict.ok ? EXIT.done : EXIT.failed };
     }
-    const stored = await records.audit(id);
-    const entries = call.flags.reveal ? stored : redactAudit(stored);
-    return { data: toShownJson(entries), text: () => entries.map(entryText).join("\n") };
+    // Masking an entry takes the whole audit.
+    const read = async (): Promise<AuditEntry[]> => {
+      const stored = await records.audit(id);
+      return call.flags.reveal ? stored : redactAudit(stored);
+    };
+    let printed = 0;
+    for await (const { seq } of flags.follow ? watchRun(records, id) : []) {
+      if (call.flags.json || seq <= printed) continue;
+      const entries = await read();
+      for (const entry of entries.slice(printed)) print(`${entryText(entry)}\n`);
+      printed = entries.length;
+    }
+    const entries = await read();
+    return { data: toShownJson(entries), text: () => entries.slice(printed).map(entryText).join("\n") };
   });
 }
