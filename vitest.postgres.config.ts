@@ -7,6 +7,8 @@ export default defineConfig({
     ...base.test,
     include: [
       "test/postgres/**/*.test.ts",
+      "test/waits/*.test.ts",
+      "test/worker/schedules.test.ts",
       "test/server/api.test.ts",
       "test/agents/approval.test.ts",
       "test/runs/{calls,effects}.test.ts",

@@ -1,5 +1,5 @@
 // What sleeping runs cost an idle worker, how late a timer fires, and whether a backlog holds up another tenant.
-// `node --import=tsx bench/timers.ts [runs]` measures SQLite, and Postgres too if BATON_TEST_DATABASE_URL is set.
+// `node --import=tsx bench/timers.ts [runs]` measures SQLite, or Postgres if BATON_TEST_DATABASE_URL is set.
 import { fork } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
@@ -105,11 +105,12 @@ async function measure(store: string, address: string, many: number): Promise<vo
     console.log(`| ${what} | ${target} | ${measured} | ${met ? "met" : "MISSED"} |`);
 }
 
-async function measureStores(many: number): Promise<void> {
-  const dir = mkdtempSync(join(tmpdir(), "baton-bench-"));
-  await measure("SQLite", join(dir, "runs.db"), many).finally(() => rmSync(dir, { recursive: true }));
+async function measureStore(many: number): Promise<void> {
   const server = process.env.BATON_TEST_DATABASE_URL;
-  if (!server) return;
+  if (!server) {
+    const dir = mkdtempSync(join(tmpdir(), "baton-bench-"));
+    return measure("SQLite", join(dir, "runs.db"), many).finally(() => rmSync(dir, { recursive: true }));
+  }
   const [admin, name] = [new pg.Client(server), `baton_bench_${randomBytes(6).toString("hex")}`];
   await admin.connect();
   await admin.query(`CREATE DATABASE ${name}`);
@@ -122,4 +123,4 @@ async function measureStores(many: number): Promise<void> {
 }
 
 const [first, second] = process.argv.slice(2);
-await (process.send ? beIdleWorker(first as string, Number(second)) : measureStores(Number(first ?? 100_000)));
+await (process.send ? beIdleWorker(first as string, Number(second)) : measureStore(Number(first ?? 100_000)));

@@ -1,8 +1,8 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { devServer } from "../support/dev-server.js";
 
 const TOKEN = "token-from-the-env-file";
-const ids = ["typed", "approval", "pair", "items", "charged", "long", "secret", "failing"];
+const ids = ["typed", "approval", "pair", "items", "charged", "long", "secret", "failing", "waits"];
 const graphs = Object.fromEntries(ids.map((id) => [id, `test/studio/fixtures/workflows.ts:${id}`]));
 for (const id of ["claims", "nestedClaims"]) graphs[id] = `test/agents/fixtures/claims.ts:${id}`;
 const server = devServer(
@@ -269,4 +269,14 @@ describe.concurrent("threads", () => {
       await server.json("GET", `/assistants/secret${path}`);
     expect([...server.replies, server.log].filter((text) => text.includes(TOKEN))).toEqual([]);
   });
+});
+
+test("an event is given as an answer is, and a sleep goes on once it is due", async () => {
+  const thread = await paused("waits", {});
+  expect(thread.first.questions[0].value).toMatchObject({ kind: "event", dueAt: expect.any(String) });
+  const { kind, dueAt } = (await thread.answer(paid)).questions[0].value;
+  expect(kind).toBe("sleep");
+  await vi.waitUntil(() => Date.now() > Date.parse(dueAt), { timeout: 5000 });
+  const { error, questions } = await thread.start(null);
+  expect([error, questions ?? [], (await thread.state()).next]).toEqual([undefined, [], []]);
 });

@@ -165,3 +165,21 @@ undoable.step("charge", {
     return [inputs.cents.toFixed(), output?.receipt.trim(), ctx.undoes.trim(), ctx.context.account.trim()];
   },
 });
+
+state.sleep("cool", { for: "3d" });
+state.sleep("till", { reads: ["limit"], until: ({ limit }) => new Date(exactly<number>(limit)) });
+// @ts-expect-error until gives a date
+state.sleep("till", { reads: ["id"], until: ({ id }) => id });
+// @ts-expect-error a sleep has one end
+state.sleep("both", { for: "3d", reads: [], until: () => new Date() });
+state.event("ruled", {
+  reads: ["id"],
+  writes: ["verdict"],
+  by: "who",
+  subject: ({ id }) => id,
+  deadline: { after: "2w", otherwise: () => ({ verdict: "no" }) },
+});
+// @ts-expect-error otherwise gives the step's writes
+state.event("ruled", { writes: ["verdict"], deadline: { after: "2w", otherwise: () => ({ verdict: "maybe" }) } });
+// @ts-expect-error a subject sees only the reads
+state.event("ruled", { writes: [], subject: ({ id }) => id });
