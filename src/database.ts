@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { AuditEntry } from "./audit/entries.js";
 import type { Workflow } from "./define-workflow.js";
 import { BatonError } from "./errors.js";
+import { type Lineage, RunLineage } from "./insight/lineage/why.js";
 import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
 import { MODEL } from "./models/choose.js";
 import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./options/check-options.js";
@@ -43,6 +44,8 @@ export interface RunRecords<Result = Values> {
   /** Newest first. */
   list(options?: ListOptions): Promise<RunList<Result>>;
   audit(id: string): Promise<AuditEntry[]>;
+  /** What a field's last value depends on, and which inputs could not have mattered. Sensitive values are masked. */
+  why(id: string, field: string): Promise<Lineage>;
   /** The audit's entries as they are stored, by any process, until the run has ended or failed. */
   watch(id: string, options?: WatchOptions): AsyncIterable<AuditEntry>;
   /** Checks the audit's hash chain. With a `head` from an earlier check, also that the chain still holds it. */
@@ -141,6 +144,7 @@ function recordCalls(records: RunRepository): RunRecords {
     get: (id) => records.get(id),
     list: (options) => checked("list", options, () => records.list(options)),
     audit: (id) => records.audit(id),
+    why: async (id, field) => copy(new RunLineage(await records.audit(id)).explain(field).lineage),
     watch: (id, options) => watchRun(records, id, options),
     verify: (id, options) => checked("verify", options, () => records.verify(id, options)),
     cancel: (id) => records.cancel(id),
