@@ -15,6 +15,14 @@ import { checkFlow } from "./workflow/check-flow.js";
 import type { AnyWorkflow, WorkflowDefinition } from "./workflow/definition.js";
 import { findStampedFields, listDefinitions, WORKFLOW } from "./workflow/definition.js";
 import type { Flow, NamedElement } from "./workflow/elements.js";
+import { buildInfluences } from "./workflow/influence/graph.js";
+import {
+  INDEPENDENT,
+  type Independence,
+  independenceNameProblems,
+  independenceProblems,
+} from "./workflow/influence/independence.js";
+import { spreadMarks } from "./workflow/influence/untrusted.js";
 import { computeLifetimes } from "./workflow/lifetimes.js";
 import { callLimitProblems } from "./workflow/limits.js";
 
@@ -39,6 +47,8 @@ export interface WorkflowOptions<F extends Fields, Context, I, R> {
   sample?: Supplied<F, NoInfer<I>>;
   /** Older versions, newest first. A run that cannot go on under this flow goes on under the first that fits. */
   previous?: readonly AnyWorkflow[];
+  /** `{ approval: ["age"] }` refuses a flow in which `age` could affect `approval`, on any path. */
+  independent?: { readonly [K in keyof NoInfer<F>]?: readonly (keyof NoInfer<F> & string)[] };
 }
 
 const OPTIONS: Rules<WorkflowOptions<Fields, unknown, never, never>> = {
@@ -50,6 +60,7 @@ const OPTIONS: Rules<WorkflowOptions<Fields, unknown, never, never>> = {
   onFailure: z.literal("rollback").describe('"rollback", or remove it'),
   sample: ANY,
   previous: ANY,
+  independent: INDEPENDENT,
 };
 
 /** Any value. As a constraint it keeps `"yes"` from widening to a string while the step's fields are still unknown. */
@@ -93,7 +104,12 @@ function swapBody(definition: WorkflowDefinition, step: Step, run: AnyRun): Name
   });
 }
 
-function define(source: WorkflowSource, state: StateDefinition, sample: unknown, earlier: Problem[] = []): Workflow {
+function define(
+  source: WorkflowSource & { independent: Independence },
+  state: StateDefinition,
+  sample: unknown,
+  earlier: Problem[] = [],
+): Workflow {
   const subject = `Workflow "${source.name}"`;
   const { problems, ...built } = buildShape(source);
   const all = new Map(
@@ -104,8 +120,12 @@ function define(source: WorkflowSource, state: StateDefinition, sample: unknown,
   );
   if (all.size > 0) throw new DefinitionError(subject, [...all.values()]);
 
+  const influences = buildInfluences(built);
+  const { problems: unguarded, ...marks } = spreadMarks(influences);
   const definition: WorkflowDefinition = {
     ...built,
+    marks,
+    independent: source.independent,
     lifetimes: computeLifetimes(built.shape),
     stamped: findStampedFields(built.shape),
     onFailure: source.onFailure,
@@ -113,7 +133,11 @@ function define(source: WorkflowSource, state: StateDefinition, sample: unknown,
     previous: source.previous,
     origin: import.meta.url,
   };
-  const conflicts = limitProblems(listDefinitions(definition));
+  const conflicts = [
+    ...limitProblems(listDefinitions(definition)),
+    ...independenceProblems(source.independent, influences),
+    ...unguarded,
+  ];
   if (conflicts.length > 0) throw new DefinitionError(subject, conflicts);
   const defined: Workflow = {
     name: source.name,
@@ -167,8 +191,10 @@ export function workflow<
     problems.push({ code: "invalid_option", message: "It has no name.", fix: "Give it one." });
   if (problems.length > 0) throw new DefinitionError("The workflow", [...misspelt, ...problems]);
   const previous = listPrevious(name, options.previous ?? [], misspelt);
+  const independent = INDEPENDENT.safeParse(options.independent).data ?? {};
+  misspelt.push(...independenceNameProblems(independent, state.fields));
   return define(
-    { name, fields: state.fields, input, result, flow, onFailure, previous, replaced: new Map() },
+    { name, fields: state.fields, input, result, flow, onFailure, previous, independent, replaced: new Map() },
     state,
     sample,
     misspelt,

@@ -38,6 +38,7 @@ export type StepErrorCode =
   | "over_budget"
   | "model_refused"
   | "model_failed"
+  | "unguarded_tool"
   | "undo_failed";
 
 /** A step's final failure. A compiled graph throws it; a durable run reports it as `run.error`. */
@@ -61,6 +62,8 @@ export interface Problem {
     | "read_write_race"
     | "fact_rewritten"
     | "sensitive_read"
+    | "forbidden_influence"
+    | "unguarded_tool"
     | "unknown_field"
     | "field_mismatch"
     | "duplicate_name"

@@ -38,6 +38,7 @@ import type { RulesContext } from "./offline.js";
 import { runRules } from "./offline.js";
 import { checkArguments } from "./tool-calls.js";
 import { runToolLoop } from "./tool-loop.js";
+import { unguardedProblems } from "./untrusted-tools.js";
 
 const MAX_TURNS = 10;
 
@@ -106,14 +107,19 @@ function agentProblems(step: StepDefinition, options: AnyAgent): Problem[] {
   ];
 }
 
-async function loadTools(step: StepDefinition, options: AnyAgent, { inputs, ctx }: Attempt): Promise<Tool[]> {
+async function loadTools(step: StepDefinition, options: AnyAgent, attempt: Attempt): Promise<Tool[]> {
+  const { inputs, ctx, path, untrusted } = attempt;
   const { tools = [] } = options;
   const given = typeof tools === "function" ? await tools(inputs, ctx) : tools;
   // A list was checked when the workflow was defined; what a function returns can only be checked now.
   const problems = given === tools ? [] : toolListProblems(step, options, given);
-  if (problems.length > 0) {
-    const faults = problems.map(({ message, fix }) => `${message} ${fix}`);
-    throw new AttemptError("step_failed", `its tools cannot be used. ${faults.join(" ")}`);
+  const unguarded = problems.length === 0 && untrusted ? unguardedProblems(path, untrusted, options, given) : [];
+  if (problems.length + unguarded.length > 0) {
+    const faults = [...problems, ...unguarded].map(({ message, fix }) => `${message} ${fix}`);
+    throw new AttemptError(
+      unguarded.length > 0 ? "unguarded_tool" : "step_failed",
+      `its tools cannot be used. ${faults.join(" ")}`,
+    );
   }
   const refs = step.refs.flatMap(({ name }) => (inputs[name] as Ref | undefined) ?? []);
   return [...given.map(adaptTool), ...(refs.length > 0 ? [lookupTool(refs)] : [])];
@@ -177,6 +183,8 @@ export function agentStep(state: StateDefinition, name: string, options: AnyAgen
     body: (attempt) => runAgent(step, options, attempt),
     checkArgs: (tool, args) => checkEdit(options, tool, args),
     problems: () => agentProblems(step, options),
+    guardProblems: (path, chain) =>
+      typeof options.tools === "function" ? [] : unguardedProblems(path, chain, options, options.tools ?? []),
   };
   return step;
 }

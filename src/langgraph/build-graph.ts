@@ -9,6 +9,7 @@ import { type IssueChange, stillOpen } from "../state/notes.js";
 import { buildObjectSchema, optionalSlots, type Slot, slotNames } from "../state/slots.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import { getAnswerRules } from "../workflow/definition.js";
+import { enterMarks } from "../workflow/influence/untrusted.js";
 import { PREVIOUS_OUTPUTS } from "../workflow/lifetimes.js";
 import { type FlowShape, findWriters, type NodeShape } from "../workflow/shape.js";
 import { ChannelSchema, listChannel, ValueChannel, valueChannel } from "./channels.js";
@@ -116,7 +117,7 @@ function addNodesAndEdges(
         return;
       }
       case "call": {
-        const child = adaptChild(definition, node);
+        const child = { ...adaptChild(definition, node), marks: enterMarks(definition.marks, node.name) };
         const graph = buildSubgraph(child, child.shape.flow, node.node, callInputNode(definition, node, child));
         add(node.node, node, loops, callNode(definition, node, child, graph), { reads: node.reads, graph });
         link(node.node, next);

@@ -28,6 +28,8 @@ export interface FieldOptions<T> {
   merge?: Merge<T>;
   /** Reaches an agent or a person only through `allowSensitive`, and is masked wherever it is shown. */
   sensitive?: boolean;
+  /** An outsider wrote it. An agent that reads it, or text made from it, must name each of its tools in `approve`. */
+  untrusted?: boolean;
 }
 
 export interface Field<S extends z.ZodType = z.ZodType> {
@@ -35,6 +37,7 @@ export interface Field<S extends z.ZodType = z.ZodType> {
   readonly schema: S;
   readonly merge: Merge | undefined;
   readonly sensitive: boolean;
+  readonly untrusted?: boolean;
 }
 
 export type Fields = Record<string, Field>;
@@ -42,6 +45,7 @@ export type Fields = Record<string, Field>;
 const OPTIONS: Rules<FieldOptions<unknown>> = {
   merge: z.union([TEXT, FUNCTION]).describe("a strategy's name, or a function"),
   sensitive: FLAG,
+  untrusted: FLAG,
 };
 /** Checked with the state, where the field has a name. */
 const givenOptions = new WeakMap<object, unknown>();
@@ -51,7 +55,8 @@ export function createField<S extends z.ZodType>(
   schema: S,
   options?: FieldOptions<z.output<S>>,
 ): Field<S> {
-  const made = { layer, schema, merge: options?.merge as Merge | undefined, sensitive: options?.sensitive ?? false };
+  const { merge, sensitive = false, untrusted } = options ?? {};
+  const made = { layer, schema, merge: merge as Merge | undefined, sensitive, ...(untrusted && { untrusted }) };
   givenOptions.set(made, options);
   return made;
 }

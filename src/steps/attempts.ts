@@ -15,6 +15,7 @@ import type { Attempt, Body, StepDefinition } from "./contract.js";
 import { addTurns } from "./conversation.js";
 import { bareHandoff, checkHandoff, type Handoff } from "./handoff.js";
 import { copyInputs, describeRefs } from "./inputs.js";
+import { findUntrustedRead } from "./problems.js";
 import { Progress } from "./progress.js";
 import type { StepEntry } from "./recorder.js";
 import { redactError, redactHandoff } from "./run-secrets.js";
@@ -151,6 +152,7 @@ export async function runAttempts(
         engine: runtime.engine,
         model: runtime.model,
         needsConfidence,
+        untrusted: execution.untrusted ?? findUntrustedRead(step),
         previous,
         memory,
         progress,

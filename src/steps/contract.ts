@@ -143,6 +143,8 @@ export interface Attempt {
   /** The run's model, if it was given one. */
   model: Model | undefined;
   needsConfidence: boolean;
+  /** How untrusted text reaches the step, if any does. */
+  untrusted: string | undefined;
   /** Why the attempt before this one failed. */
   previous: AttemptError | undefined;
   /** The same object for every attempt at one execution. */
@@ -197,6 +199,8 @@ export interface StepDefinition {
   shared?: { own: Fields; host: Fields };
   /** Faults that `rules` cannot find. It is called only when every listed field exists. */
   problems?: () => Problem[];
+  /** The faults that an agent has if untrusted text reaches it, under this name and by this chain. */
+  guardProblems?: (name: string, chain: string) => Problem[];
 }
 
 export type AnyContract = ContractOptions<Fields, string, string, string>;

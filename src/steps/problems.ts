@@ -85,9 +85,17 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Se
   ];
 }
 
+/** Outside a workflow, only a field's own mark is known. */
+export function findUntrustedRead({ state, reads, refs }: StepDefinition): string | undefined {
+  const marked = [...reads, ...refs].find(({ name }) => findField(state.fields, name)?.untrusted);
+  return marked && `"${marked.name}"`;
+}
+
 /** For a step that is used outside `workflow()`. */
 export function assertValidStep(step: StepDefinition): void {
   const problems = stepProblems(step, step.state.fields, findSensitiveFields(step.state.fields));
+  const chain = findUntrustedRead(step);
+  if (problems.length === 0 && chain) problems.push(...(step.guardProblems?.(step.name, chain) ?? []));
   if (problems.length > 0) throw new DefinitionError(`Step "${step.name}"`, problems);
 }
 

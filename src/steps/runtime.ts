@@ -53,6 +53,8 @@ export interface Execution {
   sensitive: SensitiveFields;
   /** The step's writes that meet others in a `"highestConfidence"` merge. */
   contested: readonly string[];
+  /** The chain by which its workflow brings untrusted text to the step. */
+  untrusted?: string | undefined;
   /** Differs between runs; idempotency keys are made from it. */
   seed: string;
   /** It is the step's undo that runs. */

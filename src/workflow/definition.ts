@@ -11,6 +11,8 @@ import { parseContext, type Runtime } from "../steps/runtime.js";
 import { describeType } from "../text/wording.js";
 import type { AnswerRules } from "../waits/questions.js";
 import type { NamedElement } from "./elements.js";
+import type { Independence } from "./influence/independence.js";
+import type { Marks } from "./influence/untrusted.js";
 import type { Lifetimes } from "./lifetimes.js";
 import { listCalls } from "./paths.js";
 import { listNodes, nameInPath, type Shape } from "./shape.js";
@@ -23,6 +25,9 @@ export interface WorkflowDefinition {
   /** The workflows that it calls, by the name of the call. */
   children: Map<string, WorkflowDefinition>;
   sensitive: SensitiveFields;
+  /** Where untrusted text can go. */
+  marks: Marks;
+  independent: Independence;
   lifetimes: Lifetimes;
   /** Fields whose writer must be remembered: those that merge, and those that a round may clear. */
   stamped: ReadonlySet<string>;

@@ -13,9 +13,10 @@ export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeB
   const writes = slotNames(node.writes);
   const update = createUpdater(definition, [...before, ...writes], after);
   const contested = writes.filter((name) => isRanked(after, name));
+  const untrusted = definition.marks.agents.get(node.name);
   return async (call) => {
     const { scope } = call;
-    const execution = { ...createExecution(definition, node.name, call), contested };
+    const execution = { ...createExecution(definition, node.name, call), contested, untrusted };
     const performed = await traceStep(step, execution, call.config, () => runStep(step, execution));
     const stamps = stampOmitted(scope, node.writes);
     for (const name of writes) if (name in performed.output) stamps[name] = stampOn(name, step, performed);
