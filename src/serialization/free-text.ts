@@ -38,7 +38,10 @@ export function mayHoldText(root: Schema): boolean {
   const known = new Map<Schema, boolean>();
   function judge(schema: Schema): boolean {
     const def = zodDefinition(schema);
-    if (def.type === "string") return !CLOSED_FORMATS.includes(String(schema._zod.bag.format));
+    if (def.type === "string") {
+      const rules = [def, ...(def.checks ?? []).map(({ _zod }) => _zod.def)];
+      return !rules.some((rule) => "format" in rule && CLOSED_FORMATS.includes(String(rule.format)));
+    }
     // Text must get through both ends of a pipe.
     if (def.type === "pipe") return holds(def.out) && holds(def.in);
     return !CLOSED_TYPES.includes(def.type) && (listParts(schema)?.some(holds) ?? true);

@@ -150,9 +150,9 @@ function followForEach(pass: Pass, node: ForEachShape, place: Place): void {
     const [given, prefix] = [{ ...enter(place), choices: [count] }, formatPrefix(path, Number(part.key))];
     // A sensitive list is masked whole, and so is each of its items.
     write(given, node.as, typeof list === "string" ? list : values[Number(part.key)], prefix, [count]);
-    const item = followStretch(part, enter(given));
+    const item = enter(given);
     place.scopes.set(prefix, item);
-    return item;
+    return followStretch(part, item);
   });
   if (!pass.ended) return;
   addChoice(count, node, place, () => {

@@ -40,8 +40,9 @@ interface Place {
 }
 
 function addNode(place: Place, kind: Influence["kind"], name: string, reads: Influence[]): Influence {
-  const node: Influence = { kind, name: place.prefix + name, reads, choices: [...place.choices] };
+  const node: Influence = { kind, name: place.prefix + name, reads, choices: [] };
   if (kind === "field") node.field = findField(place.workflow.fields, name);
+  else node.choices = place.choices;
   place.all.push(node);
   return node;
 }
@@ -52,6 +53,11 @@ function write(place: Place, name: string, reads: Influence[], isSure: boolean):
   if (isSure) place.causes.replace(name, value);
   else place.causes.add(name, value);
   return value;
+}
+
+/** A write that no step makes, so that no step passes on the choice that led to it. */
+function writeDirectly(place: Place, name: string, reads: Influence[], isSure: boolean): Influence {
+  return Object.assign(write(place, name, reads, isSure), { choices: place.choices });
 }
 
 const read = ({ causes }: Place, names: string[]): Influence[] => names.flatMap((name) => causes.read(name));
@@ -98,10 +104,10 @@ function followCall(node: CallShape, place: Place): void {
   for (const { name, optional } of node.writes) {
     const taken = read(inside, [node.result[name]?.name as string]);
     const held = isConversation(place.workflow.fields, name) ? read(place, [name]) : [];
-    written.set(name, write(place, name, [...taken, ...held], !optional));
+    written.set(name, writeDirectly(place, name, [...taken, ...held], !optional));
   }
   for (const name of ["decisions", "openIssues"]) write(place, name, read(inside, [name]), false);
-  addPreviousOutput(place, written);
+  addPreviousOutput(place, written).choices = place.choices;
 }
 
 function join(node: ParallelShape | ForEachShape, place: Place, parts: Place[]): void {
@@ -123,7 +129,7 @@ function followRepeat(node: RepeatShape, place: Place): void {
   // What the round before left. Its causes are known once the round has been followed.
   const changeable = node.max > 1 ? listChangeable(place.workflow.shape, node) : [];
   const carried = changeable.map((name) => [name, write(round, name, [], false)] as const);
-  for (const name of node.clear?.fields ?? []) write(round, name, [], true);
+  for (const name of node.clear?.fields ?? []) writeDirectly(round, name, [], true);
   followFlow(node.flow, round);
   gate.reads = read(round, slotNames(node.reads));
   for (const [name, value] of carried) value.reads.push(...readOwn([round], name));
@@ -134,7 +140,7 @@ function followForEach(node: ForEachShape, place: Place): void {
   const list = read(place, [node.over.name]);
   const count = addNode(place, "choice", node.name, list);
   const given = enter(place, count);
-  write(given, node.as, [...list], true);
+  writeDirectly(given, node.as, [...list], true);
   const item = followFlow(node.flow, enter(given));
   join(node, place, [item]);
   for (const [to, from] of Object.entries(node.collect))
