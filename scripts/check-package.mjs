@@ -65,6 +65,7 @@ writeFileSync(
   join(app, "app.mts"),
   `import { MemorySaver } from "@langchain/langgraph";
 import { defineState, fact, openDatabase, workflow } from "langgraph-baton";
+import { createHandler } from "langgraph-baton/http";
 import { z } from "zod";
 
 const state = defineState({ n: fact(z.number()), twice: fact(z.number()) });
@@ -77,12 +78,14 @@ const graph = flow.compile({ checkpointer: new MemorySaver() });
 const plain: number = (await graph.invoke({ n: 2 }, { configurable: { thread_id: "1" } })).twice;
 const db = await openDatabase(":memory:");
 const durable: number | undefined = (await db.tenant("acme").runs(flow).start({ n: 21 })).result?.twice;
+const handler = createHandler({ db, workflows: [flow], authenticate: () => ({ tenant: "acme", name: "kim", roles: [] }) });
+const { status } = await handler(new Request("http://localhost/inbox"));
 await db.close();
-console.log(plain, durable);
+console.log(plain, durable, status);
 `,
 );
 const types = `--types node --typeRoots "${join(root, "node_modules", "@types")}"`;
 const strictly = "--strict --skipLibCheck --module nodenext --target es2023 --outDir out";
 run(app, `${tool("tsc")} ${strictly} ${types} app.mts graphs/replies/graph.ts`);
-assert.equal(run(app, "node out/app.mjs").trim(), "4 42");
+assert.equal(run(app, "node out/app.mjs").trim(), "4 42 200");
 console.error("The package installs, type-checks and runs.");

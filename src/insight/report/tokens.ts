@@ -37,7 +37,7 @@ export function renderTokens({ signals, steps, link }: View): Html {
         html`<tr><th>${warned.has(step) && html`<b class="waiting" title="has a warning">!</b>`}${link(step)}</th>
           <td><svg>${bar("stored", storedTokens)}${bar("passed", passedTokens)}</svg></td><td><strong>${number(passedTokens)}</strong></td><td>${number(storedTokens)}</td></tr>`,
     );
-  const chart = html`<table class="bars"><thead><tr><td></td><td><i class="key passed"></i>passed <i class="key stored"></i>stored</td><td>passed</td><td>stored</td></tr></thead>${rows}</table>`;
+  const chart = html`<table class="bars"><thead><tr><th>step</th><td><i class="key passed"></i>passed <i class="key stored"></i>stored</td><td>passed</td><td>stored</td></tr></thead>${rows}</table>`;
   const warnings = signals.warnings
     .slice(0, MOST_WARNINGS)
     .map(
