@@ -140,7 +140,10 @@ test("pages through the inbox oldest first, and through the runs by any filter",
 
 test("queues a call that does not wait, resumes a failure, and gives each tenant its context", async () => {
   const run = vi.fn().mockRejectedValueOnce(new Error("The bank is down")).mockResolvedValue({ done: true });
-  const { api } = await serve([running("pay", run)], onTestFinished, { context: async (tenant) => ({ tenant }) });
+  const { api } = await serve([running("pay", run)], onTestFinished, {
+    address: await newAddress(),
+    context: async (tenant) => ({ tenant }),
+  });
   expect(await api("gil", "/runs", { workflow: "pay", id: "P", wait: false })).toMatchObject({ status: "queued" });
   expect(await api("gil", "/runs/P/resume", "")).toMatchObject({ http: 200, error: { code: "step_failed" } });
   expect((await api("gil", "/runs/P/resume", {})).result).toEqual({ done: true });
@@ -179,7 +182,7 @@ test("describes every route and each workflow's schemas, with references that al
   const state = defineState({ tree: fact(tree) });
   const flow = [state.step("look", { reads: ["tree"], writes: [], run: () => {} })];
   const trees = workflow({ name: "the trees", state, input: ["tree"], result: [], flow });
-  const { api } = await serve([claim, trees], onTestFinished);
+  const { api } = await serve([claim, trees], onTestFinished, { address: await newAddress() });
   const document = await api("nora", "/openapi.json");
   expect(Object.keys(document.paths)).toEqual(expect.arrayContaining(["/api/inbox", "/api/runs/{id}/events/{name}"]));
   expect(document.components.schemas["claim.input"].properties.filedOn).toEqual({
