@@ -8,6 +8,7 @@ import { LONGEST_PATH_MS, upTo, type Workload } from "./workloads.js";
 
 const ENGINES = {
   baton: "Baton",
+  encrypted: "Baton, with `keys`",
   stock: "LangGraph",
   fsync: "LangGraph, `synchronous = FULL`",
   delta: "LangGraph, `DeltaChannel`",
@@ -132,6 +133,15 @@ const SECTIONS: Record<string, () => unknown> = {
       "at most",
       1.1,
     );
+  },
+  encryption() {
+    for (const [title, kind] of [
+      ["100 trivial steps", "trivial"],
+      ["100 facts", "facts"],
+    ] as const) {
+      const { baton, encrypted } = compare(`${title}, encrypted`, { kind, steps: 100 }, ["baton", "encrypted"], 11);
+      target(`${title}: time with \`keys\` over without`, ratios(encrypted, baton, "ms"), "at most", 1.15);
+    }
   },
   async listing() {
     const [few, many] = await measureListing();

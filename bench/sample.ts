@@ -14,6 +14,7 @@ export interface Sample {
 const WARM_UPS = 5;
 
 async function load(name: string): Promise<Engine> {
+  if (name === "encrypted") return (await import("./engines/baton.js")).encrypted;
   if (name === "baton" || name === "mastra") return (await import(`./engines/${name}.js`)).engine;
   return (await import("./engines/langgraph.js"))[name as "stock"];
 }

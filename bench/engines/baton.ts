@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { defineState, fact, openDatabase, output, parallel, type Workflow, workflow } from "../../src/index.js";
@@ -59,10 +60,10 @@ function build(workload: Workload): Built {
   return [workflow({ name: "w", state, input: [], result: [], flow: [parallel(...branches)] }), {}, () => {}];
 }
 
-export const engine: Engine = async (workload, file) => {
+async function prepare(workload: Workload, file: string, keys?: string[]): ReturnType<Engine> {
   const [flow, input, verify] = build(workload);
   flow.compile();
-  const db = await openDatabase(file);
+  const db = await openDatabase(file, { keys });
   const runs = db.tenant("bench").runs(flow);
   return {
     async run() {
@@ -72,4 +73,7 @@ export const engine: Engine = async (workload, file) => {
     },
     close: () => db.close(),
   };
-};
+}
+
+export const engine: Engine = prepare;
+export const encrypted: Engine = (workload, file) => prepare(workload, file, [randomBytes(32).toString("base64")]);
