@@ -29,6 +29,8 @@ export interface Tool extends ToolSpec {
   check(args: unknown): Promise<Parsed>;
   /** Whether the value from `check` could change if it were parsed again, as `run` would. */
   transforms: boolean;
+  /** It is Baton's own and has no effect, so even a backtest runs it. */
+  isPure?: true;
   run(args: unknown, config: RunnableConfig): Promise<unknown>;
 }
 

@@ -72,6 +72,13 @@ export async function needsApproval(
   }
 }
 
+export const DEADLINE_REJECTION: Outcome = {
+  by: "deadline",
+  action: "reject",
+  reason: "Nobody approved it before its deadline.",
+  output: {},
+};
+
 /** Gives the answer, or throws `Paused` until there is one. */
 export async function askApproval(
   { deadline, role }: ApprovalOptions & { role?: string },
@@ -105,7 +112,5 @@ export async function askApproval(
     throw new Paused(undefined, { cause });
   });
   if (!outcome) throw new Paused();
-  return outcome === DUE
-    ? { by: "deadline", action: "reject", reason: "Nobody approved it before its deadline.", output: {} }
-    : outcome;
+  return outcome === DUE ? DEADLINE_REJECTION : outcome;
 }

@@ -20,7 +20,7 @@ export async function resolveModel(
   own: Model | undefined,
   hasRules: boolean,
 ): Promise<ChatModel | undefined> {
-  const model = await chooseModel(own, attempt.model);
+  const model = await chooseModel(attempt.replay?.model ?? own, attempt.model);
   if (model !== undefined && model !== "offline") {
     attempt.metadata.executor = "model";
     return model;

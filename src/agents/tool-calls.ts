@@ -11,6 +11,7 @@ import { admitValue, type Parsed } from "../serialization/parse.js";
 import { elapsedMs } from "../steps/attempts.js";
 import type { Attempt } from "../steps/contract.js";
 import type { Engine } from "../steps/engine.js";
+import type { ReplayedCall } from "../steps/replay.js";
 import { redactCredentials } from "../steps/run-secrets.js";
 import { quoted } from "../text/wording.js";
 import { traceTool } from "../tracing/span-handler.js";
@@ -52,6 +53,10 @@ export async function checkArguments(tool: Tool, raw: Values): Promise<Parsed<{ 
   } catch (thrown) {
     return { faults: [errorMessage(thrown)] };
   }
+}
+
+function toReplayed({ args }: Call, tool: Tool): ReplayedCall {
+  return { tool: tool.name, args, parse: async (recorded) => (await checkArguments(tool, recorded)).value?.args };
 }
 
 /** One attempt's handling of an agent's calls. */
@@ -111,9 +116,11 @@ export class ToolCalls {
     const tool = this.#find(call.tool);
     const rejection = this.#transcript.findRejection(call);
     if (rejection) return this.#saveResult(call, { output: rejection.output, rejected: true });
-    if (!call.needsApproval) return this.#run(call, tool, { args: call.args });
-
-    const answer = await askApproval(this.#approval, call, tool, this.#attempt);
+    const { replay } = this.#attempt;
+    const answer = replay
+      ? tool && (await replay.takeAnswer(toReplayed(call, tool)))
+      : call.needsApproval && (await askApproval(this.#approval, call, tool, this.#attempt));
+    if (!answer) return this.#run(call, tool, { args: call.args });
     if (answer.action === "reject") {
       const error = `The call was rejected, and did not run. Do not repeat it. The reason: ${answer.reason}`;
       return this.#saveResult(call, { output: { error }, rejected: true });
@@ -128,7 +135,7 @@ export class ToolCalls {
   }
 
   async #run(call: Call, tool: Tool | undefined, start: CallStart): Promise<void> {
-    const { ctx, number, note } = this.#attempt;
+    const { ctx, number, note, replay } = this.#attempt;
     const began = performance.now();
     let output: CallOutput = { error: call.fault ?? this.#describeMissing(call.tool) };
     ctx.signal.throwIfAborted();
@@ -138,7 +145,9 @@ export class ToolCalls {
       ctx.signal.addEventListener("abort", cutShort);
       try {
         await this.#transcript.flush();
-        output = await this.#invoke(tool, call.args, call.key);
+        output = await (replay && !tool.isPure
+          ? replay.takeOutput(toReplayed(call, tool))
+          : this.#invoke(tool, call.args, call.key));
         ctx.signal.throwIfAborted();
       } finally {
         ctx.signal.removeEventListener("abort", cutShort);

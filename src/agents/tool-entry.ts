@@ -1,9 +1,13 @@
 import { countTokens } from "../models/tokens.js";
-import { isPlainObject } from "../serialization/copy.js";
+import { isPlainObject, type Values } from "../serialization/copy.js";
 import type { ToolEntry } from "../steps/recorder.js";
 import { type Call, type CallOutput, describeOutput } from "./transcript.js";
 
 export const CUT_SHORT = { error: "The call was cut short, and may have had its effect." };
+
+export function toEntryInput(args: unknown): Values {
+  return isPlainObject(args) ? args : { input: args };
+}
 
 /** The audit's entry for one start of a call. */
 export function buildToolEntry(
@@ -15,7 +19,7 @@ export function buildToolEntry(
     kind: "tool",
     tool,
     callKey: key,
-    input: isPlainObject(args) ? args : { input: args },
+    input: toEntryInput(args),
     output,
     tokens: { input: countTokens(args), output: countTokens(describeOutput(output)) },
     durationMs,

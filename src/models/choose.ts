@@ -26,10 +26,10 @@ export const MODEL = z
     'a LangChain chat model, such as new ChatOpenAI({ model: "…" }), a list of one or more of them, or "offline"',
   );
 
-async function defaultModel(): Promise<ChatModel | undefined> {
+/** Undefined without a key. */
+export async function defaultModel(model = readEnv("BATON_MODEL") ?? DEFAULT_MODEL): Promise<ChatModel | undefined> {
   const [apiKey, baseURL] = [readEnv("OPENAI_API_KEY"), readEnv("OPENAI_BASE_URL")];
   if (!apiKey) return undefined;
-  const model = readEnv("BATON_MODEL") ?? DEFAULT_MODEL;
   const fields = { model, apiKey, configuration: { baseURL } };
   const { ChatOpenAICompletions, ChatOpenAIResponses } = await import("@langchain/openai");
   // OpenAI's reasoning models call tools only through the Responses API, which few other servers have.

@@ -157,6 +157,7 @@ export async function runAttempts(
         memory,
         progress,
         waits: execution.task?.waits,
+        replay: runtime.replay,
         metadata,
         speech,
         note,

@@ -27,6 +27,7 @@ import type { Envelope } from "./handoff.js";
 import { LIMIT, type Limit } from "./limit.js";
 import type { Progress } from "./progress.js";
 import type { ModelEntry, StepEntry, ToolEntry } from "./recorder.js";
+import type { Replay } from "./replay.js";
 import type { Speech } from "./speech.js";
 import type { Undo } from "./undo.js";
 
@@ -152,6 +153,8 @@ export interface Attempt {
   progress: Progress;
   /** Absent when a step runs alone. */
   waits: Waits | undefined;
+  /** Present in a backtest, where no tool runs and nobody is asked. */
+  replay: Replay | undefined;
   /** What the step's audit entry will say of how it ran. */
   metadata: Pick<StepEntry, "executor" | "tokens">;
   /** Present when the step has a conversation, and someone listens to it. */

@@ -10,6 +10,7 @@ import { invalidValueError } from "../state/slots.js";
 import type { Engine, Task } from "./engine.js";
 import type { Limit } from "./limit.js";
 import type { Recorder } from "./recorder.js";
+import type { Replay } from "./replay.js";
 import type { RunSecrets } from "./run-secrets.js";
 import type { TokenListener } from "./speech.js";
 
@@ -36,6 +37,8 @@ export interface Runtime {
   secrets?: RunSecrets;
   onToken?: TokenListener | undefined;
   spending?: Spending;
+  /** In a backtest. */
+  replay?: Replay;
   /** Within an item of a `forEach` that has `maxFailures`. */
   item?: { isRestarted: boolean; countFailure(): Promise<void> };
   /** Holds a body back until there is room for it. */

@@ -19,6 +19,8 @@ export interface AnswerEntry extends AboutWait, Outcome {
 export interface DeadlineEntry extends AboutWait {
   kind: "deadline";
   dueAt: string;
+  /** For an approval: the call, which no other entry holds. */
+  input?: Values;
 }
 
 /** An event was accepted. The step that takes it, if one does, has an entry of its own. */
@@ -41,5 +43,12 @@ export function toOutcomeEntries(
   if (kind === "sleep" || (kind === "event" && outcome)) return [];
   const about = { step, questionId: id, questionKind: kind, question };
   if (outcome) return [{ kind: "answer", ...about, input: shown, ...outcome }];
-  return [{ kind: "deadline", ...about, dueAt: new Date(dueAt as number).toISOString() }];
+  return [
+    {
+      kind: "deadline",
+      ...about,
+      dueAt: new Date(dueAt as number).toISOString(),
+      ...(kind === "tool" && { input: shown }),
+    },
+  ];
 }

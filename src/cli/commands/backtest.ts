@@ -1,0 +1,109 @@
+import type { Runs } from "../../database.js";
+import { BatonError, invalidInput } from "../../errors.js";
+import { ablate } from "../../insight/backtest/ablate.js";
+import { type Backtest, type BacktestOptions, isDeepEqual } from "../../insight/backtest/backtest.js";
+import { redactBacktest } from "../../insight/backtest/redact.js";
+import { findSubject, type Subject } from "../../insight/backtest/subject.js";
+import { defaultModel, type Model } from "../../models/choose.js";
+import { importOpenDatabase } from "../../project/library.js";
+import { findWorkflow } from "../../project/workflows.js";
+import { toShownJson } from "../../serialization/json.js";
+import { slotNames } from "../../state/slots.js";
+import { counted, didYouMean, quoted } from "../../text/wording.js";
+import { WORKFLOW } from "../../workflow/definition.js";
+import { formatAblation, formatBacktest } from "../backtest-view.js";
+import type { Call } from "../call.js";
+import { oneLine } from "../layout.js";
+import { EXIT, type Outcome } from "../outcome.js";
+import { explainMissingDatabase } from "../records.js";
+import { note } from "../terminal.js";
+
+const PROGRESS_EVERY_MS = 1000;
+
+interface Flags {
+  id?: string[];
+  limit?: number;
+  model?: string;
+  without?: string[];
+  ignore?: string[];
+  runCode?: boolean;
+  maxChanged?: number;
+  ablate?: boolean;
+}
+
+async function createModel(name: string | undefined): Promise<Model | undefined> {
+  if (name === undefined || name === "offline") return name;
+  const model = await defaultModel(name);
+  if (!model) throw invalidInput(`--model ${name} needs a key. Set OPENAI_API_KEY, or give --model offline.`);
+  return model;
+}
+
+function checkFlags({ name, step }: Subject, flags: Flags): void {
+  if (flags.ablate && step.kind !== "agent")
+    throw invalidInput(`--ablate is for agents, and "${name}" is not one. Withhold a read with --without.`);
+  const writes = slotNames(step.writes);
+  for (const field of (flags.ignore ?? []).filter((each) => !writes.includes(each))) {
+    const hint = didYouMean(field, writes) || ` It writes ${quoted(writes)}.`;
+    throw invalidInput(`Step "${name}" does not write "${field}", so that cannot be ignored.${hint}`);
+  }
+}
+
+function runWithProgress(runs: Runs, step: string, options: BacktestOptions): Promise<Backtest> {
+  note(`Backtesting ${oneLine(step)}${options.without ? ` without ${quoted(options.without)}` : ""}`);
+  const seen = { same: 0, changed: 0, failed: 0 };
+  let shownAt = performance.now();
+  return runs.backtest(step, {
+    ...options,
+    onCase(event) {
+      options.onCase?.(event);
+      seen[event.outcome] += 1;
+      if (performance.now() - shownAt < PROGRESS_EVERY_MS) return;
+      shownAt = performance.now();
+      note(
+        `… ${counted(seen.same + seen.changed + seen.failed, "case")}, ${seen.changed} changed, ${seen.failed} failed`,
+      );
+    },
+  });
+}
+
+/** Why the gate stays shut. A case that diverged has changed; any other failure leaves its answer unknown. */
+function checkGate({ cases, same, failed }: Backtest, max: number): string | undefined {
+  const unknown = failed.filter(({ code }) => code !== "diverged").length;
+  if (cases === 0) return "There was no case to compare, so --max-changed cannot pass.";
+  if (unknown > 0) return `${counted(unknown, "case")} failed, so --max-changed cannot pass.`;
+  if (cases - same > max) return `${counted(cases - same, "case")} changed or diverged, and --max-changed is ${max}.`;
+  return undefined;
+}
+
+export default async function backtest(call: Call, flags: Flags, name: string, wanted: string): Promise<Outcome> {
+  const { workflow, settings } = await findWorkflow(call.project, name, { warn: note });
+  const subject = findSubject(workflow[WORKFLOW], wanted, flags);
+  checkFlags(subject, flags);
+  const { id: ids, limit, without, runCode, ignore = [], maxChanged } = flags;
+  const same: BacktestOptions["same"] = (was, now, field) => ignore.includes(field) || isDeepEqual(was, now);
+  const options = { ids, limit, without, runCode, same, model: await createModel(flags.model) };
+  const absent = explainMissingDatabase(call);
+  if (absent) throw new BatonError("not_found", absent);
+
+  const db = await (await importOpenDatabase(workflow))(call.address);
+  try {
+    const runs: Runs = db.tenant(call.tenant).runs(workflow as never, settings);
+    const run = (more?: BacktestOptions): Promise<Backtest> =>
+      runWithProgress(runs, subject.name, { ...options, ...more });
+    const { reads, refs, conversation } = subject.step;
+    const declared = slotNames([...reads, ...refs]).filter((read) => read !== conversation?.field);
+    const ablated = flags.ablate ? await ablate(declared, run) : undefined;
+    const found = ablated?.baseline ?? (await run());
+    const shown = call.flags.reveal ? found : await redactBacktest(found, subject.root.shape, runs.audit);
+    const ablation = ablated && { ...ablated, baseline: shown };
+    const refusal = maxChanged === undefined ? undefined : checkGate(found, maxChanged);
+    if (refusal) note(refusal);
+    return {
+      data: toShownJson(ablation ?? shown),
+      text: () => (ablation ? formatAblation(ablation) : formatBacktest(shown)),
+      status: refusal ? EXIT.failed : EXIT.done,
+    };
+  } finally {
+    await db.close();
+  }
+}
