@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { AuditEntry } from "./audit/entries.js";
 import type { Workflow } from "./define-workflow.js";
 import { BatonError } from "./errors.js";
+import { type Backtest, type BacktestOptions, backtest } from "./insight/backtest/backtest.js";
 import { type Lineage, RunLineage } from "./insight/lineage/why.js";
 import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
 import { MODEL } from "./models/choose.js";
@@ -90,6 +91,8 @@ export interface Runs<Input = Values, Result = Values> extends RunRecords<Result
     id: string,
     options?: CallOptions & { id?: string; input?: Partial<Input>; from?: string; keepAnswers?: boolean },
   ): Promise<Run<Result>>;
+  /** Runs today's code for one step on what past runs held, and compares. It stores nothing, and runs no tool. */
+  backtest(step: string, options?: BacktestOptions): Promise<Backtest>;
 }
 
 export interface Tenant extends RunRecords {
@@ -197,6 +200,7 @@ function createTenant(connection: Connection, id: string): Tenant {
         rollback: (run, options) =>
           view(checked("rollback", options, async () => (await runner.forRun(run, true)).rollback(run, options))),
         rerun: (run, options) => view(checked("rerun", options, () => runner.rerun(run, options))),
+        backtest: (step, options) => backtest({ ...settings, records, definition }, step, options),
       };
       return runs as never;
     },

@@ -3,6 +3,7 @@ export { type Database, openDatabase, type Runs, type Tenant } from "./database.
 export { defineState, type State } from "./define-state.js";
 export { type Workflow, workflow } from "./define-workflow.js";
 export { BatonError, DefinitionError, StepError } from "./errors.js";
+export type { Backtest } from "./insight/backtest/backtest.js";
 export { redactAudit, redactRun } from "./insight/redact.js";
 export type { Model } from "./models/choose.js";
 export { countTokens } from "./models/tokens.js";

@@ -11,6 +11,11 @@ function count(text: string): number {
   return Number(text);
 }
 
+function countFromZero(text: string): number {
+  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError("Give a whole number, 0 or more.");
+  return Number(text);
+}
+
 function port(text: string): number {
   if (!/^\d{1,5}$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("Give a port, from 0 to 65535.");
   return Number(text);
@@ -98,6 +103,15 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option("--verify", "check the hash chain instead")
     .option("--head <hash>", "check too that the chain still holds this earlier head", named);
   command("signals <run>", "show tokens passed and stored, with warnings", () => import("./commands/signals.js"));
+  command("backtest <workflow> <step>", "try today's step on past runs", () => import("./commands/backtest.js"))
+    .option("--id <run>", "take this run in place of the newest (repeatable)", gather)
+    .option("--limit <n>", "how many runs to take (default: the 100 newest)", count)
+    .option("--model <name>", 'ask this model, or "offline" for the rules', named)
+    .option("--without <read>", "withhold this read (repeatable)", gather)
+    .option("--ignore <field>", "do not compare this field (repeatable)", gather)
+    .option("--run-code", "allow a code step, which may have effects")
+    .option("--max-changed <n>", "exit with 1 if more cases change, or if any fails", countFromZero)
+    .addOption(new Option("--ablate", "withhold each of an agent's reads in turn").conflicts("without"));
   command("report <run>", "write a run as one HTML page", () => import("./commands/report.js")).option(
     "--out <file>",
     "where to write it (default: the run's id, with .html)",
