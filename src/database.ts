@@ -84,12 +84,17 @@ export interface Runs<Input = Values, Result = Values> extends RunRecords<Result
   /** Runs the undos of a run that is not running, last step first. After `undo_failed` it goes on from there. */
   rollback(id: string, options?: CallOptions): Promise<Run<Result>>;
   /**
-   * A new run, which reuses every step whose version and inputs are unchanged. `from` forces one. With `keepAnswers`,
+   * A new run, which reuses every step whose version and inputs are unchanged. `from` forces some. With `keepAnswers`,
    * it also reuses each answer and event whose step would show the same values.
    */
   rerun(
     id: string,
-    options?: CallOptions & { id?: string; input?: Partial<Input>; from?: string; keepAnswers?: boolean },
+    options?: CallOptions & {
+      id?: string;
+      input?: Partial<Input>;
+      from?: string | readonly string[];
+      keepAnswers?: boolean;
+    },
   ): Promise<Run<Result>>;
   /** Runs today's code for one step on what past runs held, and compares. It stores nothing, and runs no tool. */
   backtest(step: string, options?: BacktestOptions): Promise<Backtest>;
@@ -119,6 +124,7 @@ export interface Database {
 
 const CALL: Rules<CallOptions> = { signal: SIGNAL, onEvent: FUNCTION, onToken: FUNCTION, wait: FLAG, budget: BUDGET };
 const SHORT_TEXT = z.string().max(1000).describe("text of at most 1,000 characters");
+const FROM = z.union([TEXT, z.array(TEXT)]).describe("a step's name, or a list of them");
 const OPTIONS = {
   openDatabase: {
     now: FUNCTION,
@@ -130,7 +136,7 @@ const OPTIONS = {
   send: { key: SHORT_TEXT, subject: SHORT_TEXT, by: ANY, ...CALL },
   resume: CALL,
   rollback: CALL,
-  rerun: { input: ANY, from: TEXT, keepAnswers: FLAG, id: ANY, ...CALL },
+  rerun: { input: ANY, from: FROM, keepAnswers: FLAG, id: ANY, ...CALL },
   inbox: INBOX_OPTIONS,
   list: { status: ANY, search: TEXT, limit: COUNT, cursor: ANY },
   verify: { head: TEXT },

@@ -83,7 +83,7 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
   command("rerun <run>", "start a new run that reuses the unchanged steps", () => import("./commands/rerun.js"))
     .option("--input <file>", "JSON to lay over the earlier input, or - for standard input")
     .option(...SET)
-    .option("--from <step>", "run this step again even if nothing has changed")
+    .option("--from <step>", "run this step again even if nothing has changed (repeatable)", gather)
     .option("--keep-answers", "reuse each answer and event whose step would show the same values")
     .option(...ID)
     .option(...GRAPH)

@@ -42,7 +42,7 @@ export class RepeatRefused extends StepError {}
 
 export function describeRepeat({ runId, step, tool }: Effect): string {
   const done = tool === undefined ? "had an effect that was not undone" : `ran an approved call of ${tool}`;
-  const fix = `To do that work again, rerun with from: "${step}".`;
+  const fix = `To do that work again, rerun with from: "${step}". To name several steps, give from a list.`;
   return `Step "${step}" ${done} in the run "${runId}", and this rerun would start it afresh. ${fix}`;
 }
 

@@ -64,8 +64,7 @@ function pick(values: Values | undefined, wanted: (name: string) => boolean): Va
 }
 
 /** `from` is a step's name or path; a branch, a loop or a call stands for all the steps in it. */
-function listForcedSteps({ flow, name }: Shape, from: string | undefined): string[] {
-  if (from === undefined) return [];
+function listForcedSteps({ flow, name }: Shape, from: string): string[] {
   const nodes = new Map(listQualifiedNodes(flow).filter(([, { type }]) => type !== "parallel"));
   const meant = resolveName([...nodes.keys()], qualifyName(from)) ?? "";
   const node = nodes.get(meant);
@@ -80,7 +79,7 @@ export async function prepareRerun(
   definition: WorkflowDefinition,
   earlier: RunRecord,
   changes: unknown,
-  from: string | undefined,
+  from: string[],
   keepAnswers = false,
 ): Promise<NewRun> {
   const { shape } = definition;
@@ -88,16 +87,17 @@ export async function prepareRerun(
     throw invalidValueError("invalid_input", `The input to "${shape.name}"`, [
       `Expected an object, not ${describeType(changes)}.`,
     ]);
-  const forced = listForcedSteps(shape, from);
+  const forced = [...new Set(from.flatMap((step) => listForcedSteps(shape, step)))];
   const entries = await loadAudit(driver, earlier.thread, true);
   const start = entries[0] as StartEntry | undefined;
   if (!start) throw new BatonError("not_found", `The run "${earlier.id}" has just been erased.`);
-  if (from && listLoops(from).length > 0 && !entries.some(({ step }) => step === from)) {
+  const unknown = from.find((path) => listLoops(path).length > 0 && !entries.some(({ step }) => step === path));
+  if (unknown) {
     const hint = didYouMean(
-      from,
+      unknown,
       entries.flatMap(({ step }) => step ?? []),
     );
-    throw new BatonError("invalid_input", `The run "${earlier.id}" has no step "${from}" to rerun from.${hint}`);
+    throw new BatonError("invalid_input", `The run "${earlier.id}" has no step "${unknown}" to rerun from.${hint}`);
   }
   // A transform runs once. Only under a changed schema is its field parsed again, from what was given.
   const kept = slotNames(shape.input).filter((name) => !Object.hasOwn(changes, name));

@@ -58,7 +58,12 @@ export class Runner {
 
   async rerun(
     id: string,
-    options: CallOptions & { id?: string; input?: unknown; from?: string; keepAnswers?: boolean } = {},
+    options: CallOptions & {
+      id?: string;
+      input?: unknown;
+      from?: string | readonly string[];
+      keepAnswers?: boolean;
+    } = {},
   ): Promise<RunRecord> {
     const earlier = await this.#records.load(id);
     if (hasLiveOwner(earlier)) throw busy(id, "Wait for it, or cancel it, before you rerun it.");
@@ -74,7 +79,7 @@ export class Runner {
       this.#definition,
       earlier,
       options.input ?? {},
-      options.from,
+      [options.from ?? []].flat(),
       options.keepAnswers,
     );
     return this.#create(run, { ...options, ...(tokens && { budget: { tokens } }) });

@@ -82,3 +82,16 @@ test("items that move keep their loops, a new item starts, and a changed one is 
   const changed = await runs.rerun(id, { input: { tickets: ["x", "b"] } });
   expect(changed.error).toMatchObject({ step: "each[0]/assist", message: REFUSED.message });
 });
+
+test("from takes a list, so that a rerun can repeat two agents with approved calls", async () => {
+  await mockOpenAI(callsThenDone(calls(refundOf(500))));
+  const { build, ran, tools } = refunds();
+  const second = { reads: ["ticket"], writes: ["outcome"], instructions: "Again.", tools, approve: { refund: true } };
+  const runs = (await newTenant()).runs(build({}, (agent, state) => [agent, state.agent("again", second)]));
+  const { id } = await acceptAll(runs, runs.start({}));
+  const rerun = (from) => runs.rerun(id, { input: { ticket: "other" }, from });
+  expect((await thrownBy(() => rerun("assist"))).message).toMatch(/from: "again".*give from a list/);
+  expect((await thrownBy(() => rerun(["assist", "agian"]))).message).toMatch(/no step "agian".*"again"/);
+  expect((await acceptAll(runs, rerun(["assist", "again"]))).status).toBe("completed");
+  expect(new Set(ran.map(({ key }) => key)).size).toBe(4);
+});

@@ -9,7 +9,7 @@ import { buildInputSchema, type InputFlags, readInput } from "../input/supplied.
 import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
-type Flags = InputFlags & DriveFlags & { id?: string; from?: string; keepAnswers?: boolean };
+type Flags = InputFlags & DriveFlags & { id?: string; from?: string[]; keepAnswers?: boolean };
 
 /** The earlier values of the fields that --set reaches into, so that the rest of each is kept. */
 async function earlierValues(call: Call, id: string, sets: string[]): Promise<Values> {

@@ -133,7 +133,7 @@ export const API_ROUTES: readonly ApiRoute[] = [
     {
       id: TEXT,
       input: z.record(z.string(), z.unknown()).optional(),
-      from: TEXT,
+      from: z.union([z.string(), z.array(z.string())]).optional(),
       keepAnswers: z.boolean().optional(),
       budget: BUDGET,
     },
