@@ -77,7 +77,10 @@ async function measure(store: string, address: string, many: number): Promise<vo
   const [few, idleMs] = [Math.ceil(many / 100), many < 100_000 ? 2000 : 20_000];
   const db = await openDatabase(address);
   const at = new Date(Date.now() + YEAR_MS);
-  for (let count = 0; count < few; count += 1) await db.tenant("large").runs(sleeper).start({ at });
+  for (let count = 0; count < few; count += 1) {
+    const { error } = await db.tenant("large").runs(sleeper).start({ at });
+    if (error) throw new Error(error.message);
+  }
   await db.close();
   const small = await measureIdle(address, idleMs);
   await multiplyRuns(address, 99);
