@@ -4,8 +4,8 @@ import { existsSync } from "node:fs";
 // A checkout runs its source as it is now. The package ships no source, and runs its build.
 if (existsSync(new URL("../src/cli/main.ts", import.meta.url))) {
   // Only for speed: LangGraph's many files load in a third of the time before TypeScript's hooks are in place.
-  const runsWorkflows = process.argv.some((word) => /^(run|answer|resume|rerun|check|worker|serve)$/.test(word));
-  if (runsWorkflows) await import("@langchain/langgraph");
+  const [command = "help"] = process.argv.slice(2);
+  if (!/^(new|help|-h|--help|-V|--version)$/.test(command)) await import("@langchain/langgraph");
   const { register } = await import("tsx/esm/api");
   register();
   await import("../src/cli/main.ts");
