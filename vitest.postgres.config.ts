@@ -1,10 +1,10 @@
 import { defineConfig } from "vitest/config";
-import base from "./vitest.config.js";
+import { library } from "./vitest.config.js";
 
 // `npm run test:postgres` starts the server that these need.
 export default defineConfig({
   test: {
-    ...base.test,
+    ...library,
     include: [
       "test/postgres/**/*.test.ts",
       "test/waits/*.test.ts",
@@ -15,7 +15,7 @@ export default defineConfig({
       "test/storage/migrations/*.test.ts",
       "test/storage/{address,checkpointer-validation,encryption,guarantees}.test.ts",
       "test/runs/rollback*.test.ts",
-      "test/runs/{watch,budget,limits,max-failures}.test.ts",
+      "test/runs/{watch,budget,limits,max-failures,pauses}.test.ts",
       "test/worker/{worker,processes,liveness}.test.ts",
     ],
     exclude: [],

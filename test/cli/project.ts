@@ -31,7 +31,7 @@ export function start(cwd, args, { env = {}, stdin = "", command = bin } = {}) {
 }
 
 /** A folder with these files and no package.json, from which zod and LangGraph can be imported. */
-export function project(files = {}) {
+export function project(files = {}, command = bin) {
   const dir = tempDir();
   symlinkSync(join(root, "node_modules"), join(dir, "node_modules"));
   function write(name, content) {
@@ -40,15 +40,15 @@ export function project(files = {}) {
     writeFileSync(join(dir, name), raw ? content : `${JSON.stringify(content, null, 2)}\n`);
   }
   for (const [name, content] of Object.entries(files)) write(name, content);
-  return { dir, write, db: join(dir, ".baton", "runs.db"), baton: (...args) => start(dir, args).ended };
+  return { dir, write, db: join(dir, ".baton", "runs.db"), baton: (...args) => start(dir, args, { command }).ended };
 }
 
-/** A project whose langgraph.json names these exports of the fixtures. */
-export function projectOf(...names) {
-  return project({
-    "langgraph.json": { graphs: Object.fromEntries(names.map((name) => [name, `${fixtures}:${name}`])) },
-  });
+/** A langgraph.json that names these exports of a file. */
+export function listExports(file, names) {
+  return { "langgraph.json": { graphs: Object.fromEntries(names.map((name) => [name, `${file}:${name}`])) } };
 }
+
+export const projectOf = (...names) => project(listExports(fixtures, names));
 
 /** A second checkout, whose bundled workflows have been deleted. */
 export function fork() {

@@ -4,8 +4,8 @@ import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import { prepareCall } from "../../src/cli/call.js";
 import { openDatabase } from "../../src/index.js";
+import { project, start } from "./bundled.js";
 import { order, quick, sample } from "./fixtures/workflows.js";
-import { project, start } from "./project.js";
 
 const HOSTILE = "\u001b[2J\u009b\u202eevil\rover";
 
@@ -31,7 +31,9 @@ test("show, list, audit, signals and report need no workflow code, and mask unti
   expect([shown.status, shown.json().waiting[0].shown]).toEqual([3, { item: "lamp", price: 4 }]);
   const page = (await baton("list", "--limit", "1", "--json")).json();
   expect(page).toMatchObject({ runs: [{ id: "done-1" }], cursor: expect.any(String) });
-  expect((await baton("list", "--cursor", page.cursor)).stdout).toMatch(/waiting-1 +order +waiting .* approve\n$/);
+  expect((await baton("list", "--cursor", page.cursor)).stdout).toMatch(
+    /waiting-1 +order +waiting .* approve +a person\n$/,
+  );
 
   expect((await baton("audit", "done-1", "--json")).json()[0].input.card).toBe("[sensitive]");
   expect((await baton("--reveal", "audit", "done-1")).stdout).toContain('card: "4111-1111"');

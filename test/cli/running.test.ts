@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { runsOf } from "../support/runs.js";
+import { bin, projectOf, start } from "./bundled.js";
 import { quick, sample } from "./fixtures/workflows.js";
-import { bin, projectOf, start } from "./project.js";
 
 /** Types the last command that the output suggests into a real shell. */
 async function follow(dir, output, extra = "") {

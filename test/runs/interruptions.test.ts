@@ -197,7 +197,8 @@ test.each(["missing", "unloadable"])("says what to run when SQLite's native modu
   mkdirSync(join(copied, "build"));
   if (fault === "unloadable") writeFileSync(join(copied, "build", "better_sqlite3.node"), "not for this Node");
   cpSync(dirname(startProcess.program), dir, { recursive: true });
-  const other = await startProcess({ file: join(dir, "process.mjs") });
+  writeFileSync(join(dir, "package.json"), '{ "type": "module" }');
+  const other = await startProcess({ file: join(dir, "process.js") });
   expect((await other.attempt("open", join(dir, "runs.db"))).error).toMatchObject({
     code: "storage_failed",
     message: expect.stringContaining('Run "npm rebuild better-sqlite3"'),

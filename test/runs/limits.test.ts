@@ -7,11 +7,11 @@ import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { defineState, fact, parallel, workflow } from "../../src/index.js";
 import { agentWriting } from "../support/agents.js";
+import { bundleProgram } from "../support/bundles.js";
 import { newAddress, sql, until } from "../support/databases.js";
-import { root, tempDir } from "../support/files.js";
+import { tempDir } from "../support/files.js";
 import { answers, mockOpenAI, says } from "../support/mock-openai.js";
 import { entriesOf, latch, open, runsOf, thrownBy } from "../support/runs.js";
-import { TSX } from "../support/tsx.js";
 import { limited } from "./fixtures/limited.js";
 
 /** A workflow of code steps side by side, each given as its options. */
@@ -26,7 +26,7 @@ const countPlaces = async (address) => (await sql(address, "SELECT id FROM baton
 test("two processes share a limit's places and rate, take turns, and a killed one's place comes free", async () => {
   const [address, log] = [await newAddress(), join(tempDir(), "log")];
   const runs = await runsOf(limited, {}, address);
-  const child = fork(join(root, "test/runs/fixtures/limited.ts"), ["serve", address], { execArgv: TSX });
+  const child = fork(bundleProgram("test/runs/fixtures/limited.ts"), ["serve", address], { execArgv: [] });
   onTestFinished(() => void child.kill("SIGKILL"));
   await once(child, "message");
   const readLog = () => JSON.parse(`[${readFileSync(log, "utf8").trim().split("\n")}]`);

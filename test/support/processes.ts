@@ -1,35 +1,12 @@
 import { fork, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
-import { build } from "esbuild";
-import { afterAll, beforeAll, onTestFinished } from "vitest";
-import { root } from "./files.js";
+import { readFileSync } from "node:fs";
+import { onTestFinished } from "vitest";
+import { bundleProgram } from "./bundles.js";
 
-/**
- * Starts real processes that serve `entry`, a file named process.ts. It is bundled once for the calling test file,
- * since loading it module by module takes several times as long.
- */
+/** Starts real processes that serve `entry`. */
 export function processes(entry = "test/runs/fixtures/process.ts") {
-  const dir = mkdtempSync(join(tmpdir(), "baton-process-"));
-  const program = join(dir, "bundle", "process.mjs");
-  beforeAll(async () => {
-    symlinkSync(join(root, "node_modules"), join(dir, "node_modules"), "junction");
-    await build({
-      entryPoints: [join(root, entry)],
-      outdir: dirname(program),
-      outExtension: { ".js": ".mjs" },
-      splitting: true,
-      bundle: true,
-      platform: "node",
-      format: "esm",
-      minifyWhitespace: true,
-      external: ["better-sqlite3", "pg", "pg-boss", "@langchain/openai"],
-      banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },
-    });
-  });
-  afterAll(() => rmSync(dir, { recursive: true, force: true }));
+  const program = bundleProgram(entry);
 
   /** `shell` is a script that ends by running `"$@"`. */
   async function start({ shell = "", file = program } = {}) {

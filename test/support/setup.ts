@@ -1,3 +1,4 @@
+import { afterAll, vi } from "vitest";
 import "./loopback-only.mjs";
 
 // A developer's own key or database must never be used by a test.
@@ -10,3 +11,6 @@ process.env.LANGGRAPH_CLI_NO_ANALYTICS = "1";
 // Child processes inherit the guard.
 const guard = `--import=${new URL("./loopback-only.mjs", import.meta.url)}`;
 if (!process.env.NODE_OPTIONS?.includes(guard)) process.env.NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ""} ${guard}`;
+
+// The next test file may run in this process.
+afterAll(() => void vi.useRealTimers().unstubAllEnvs().unstubAllGlobals().restoreAllMocks());

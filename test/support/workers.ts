@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
+import { bundleProgram } from "./bundles.js";
 import { until } from "./databases.js";
 import { root, tempDir } from "./files.js";
-import { TSX } from "./tsx.js";
 
 /** Processes that share a database, and what their steps did. They are killed when the current test ends. */
 export function fleet(address, atEnd = onTestFinished) {
@@ -17,7 +17,7 @@ export function fleet(address, atEnd = onTestFinished) {
       .slice(0, -1)
       .map((line) => JSON.parse(line));
 
-  async function launch(options = {}, program = [...TSX, "test/support/worker-main.ts"]) {
+  async function launch(options = {}, program = [bundleProgram("test/support/worker-main.ts")]) {
     const args = [...program, JSON.stringify({ address, dir, ...options })];
     const child = spawn(process.execPath, args, { cwd: root });
     const exited = once(child, "close").then(([code]) => code);

@@ -5,9 +5,9 @@ import { Annotation, Command, MemorySaver, START, StateGraph } from "@langchain/
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { handoff, output, parallel, workflow } from "../../src/index.js";
+import { bundleProgram } from "../support/bundles.js";
 import { root, tempDir } from "../support/files.js";
 import { kit } from "../support/steps.js";
-import { TSX } from "../support/tsx.js";
 
 const thread = { configurable: { thread_id: "t" } };
 const resume = (value) => new Command({ resume: value });
@@ -19,7 +19,7 @@ test.each(["plain", "durable"])(
   async (mode) => {
     const file = join(tempDir(), "runs.db");
     const call = async (action) => {
-      const args = [...TSX, "test/workflow/fixtures/deep-pause.ts", mode, file, action];
+      const args = [bundleProgram("test/workflow/fixtures/deep-pause.ts"), mode, file, action];
       return JSON.parse((await promisify(execFile)(process.execPath, args, { cwd: root })).stdout);
     };
     expect(await call("start")).toEqual({ calls: ["before", "beside", "sibling"] });

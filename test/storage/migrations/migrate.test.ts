@@ -1,9 +1,9 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { defineState, workflow } from "../../../src/index.js";
 import { FORMAT_VERSION } from "../../../src/storage/migrations/migrate.js";
+import { bundleProgram } from "../../support/bundles.js";
 import { directly } from "../../support/database-file.js";
 import { newAddress, postgresUrl, sql } from "../../support/databases.js";
 import { latch, open, thrownBy } from "../../support/runs.js";
@@ -20,8 +20,8 @@ const raiseFormat = (address) =>
 
 /** A process that opens the address when it is told to. */
 async function startOpener(address, ...flags) {
-  const program = fileURLToPath(new URL("fixtures/opener.ts", import.meta.url));
-  const child = fork(program, [address, ...flags], { execArgv: ["--import=tsx"] });
+  const program = bundleProgram("test/storage/migrations/fixtures/opener.ts");
+  const child = fork(program, [address, ...flags], { execArgv: [] });
   onTestFinished(() => void child.kill("SIGKILL"));
   const exited = once(child, "exit");
   await once(child, "message");
