@@ -52,7 +52,7 @@ for (const name of ["@langchain/langgraph", "@langchain/langgraph-checkpoint", "
 
 // A fork may have deleted these, and its own workflows may need keys or services.
 const { graphs } = JSON.parse(readFileSync(join(root, "langgraph.json"), "utf8"));
-const bundled = ["loan", "research", "article"].filter((id) => id in graphs);
+const bundled = ["loan", "research", "article", "support", "order"].filter((id) => id in graphs);
 for (const id of bundled) assert.match(baton(`run ${id}`, [0, 3]).status, /^(completed|waiting)$/);
 
 baton("new replies");
