@@ -1,9 +1,9 @@
 import { tool } from "@langchain/core/tools";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { conversation, defineState, fact, handoff, output, parallel, workflow } from "../../src/index.js";
+import { conversation, defineState, fact, handoff, output, parallel, redactAudit, workflow } from "../../src/index.js";
 import { buildTrees } from "../../src/insight/lineage/tree.js";
-import { RunLineage } from "../../src/insight/lineage/why.js";
+import { explainField } from "../../src/insight/lineage/why.js";
 import { loadFixture } from "../storage/migrations/fixtures/load.js";
 import { open, runsOf, thrownBy } from "../support/runs.js";
 
@@ -30,7 +30,7 @@ async function start(flow, input = INPUT) {
 const whyOut = async (flow, input?) => (await start(flow, input)).why();
 const flatten = (lines, depth = 0) =>
   lines.flatMap(({ text, children }) => [" ".repeat(depth) + text, ...flatten(children, depth + 1)]);
-const draw = async (runs, field) => flatten(buildTrees(new RunLineage(await runs.audit("r")).explain(field).causes));
+const draw = async (runs, field) => flatten(buildTrees(explainField(redactAudit(await runs.audit("r")), field).causes));
 
 test("gives the steps and inputs behind a value, and leaves out the rest", async () => {
   const decide = (settled, output) => () => handoff({ output, decisions: [settled] });

@@ -21,7 +21,7 @@ import {
 const seed = Number(process.env.BATON_TEST_SEED ?? 7);
 const scale = Number(process.env.BATON_TEST_SCALE ?? 1);
 
-function build(program) {
+function build(program, independent?) {
   const merge = (claims) => behaviour.merge(claims.map(({ value }) => value));
   const state = defineState({
     ...Object.fromEntries(FIELDS.map((name) => [name, output(z.any(), { merge })])),
@@ -90,6 +90,7 @@ function build(program) {
     input: ["items", ...program.input],
     result: program.result,
     flow: flowOf(program.flow),
+    independent,
   });
   const nodeAt = (path) => nodes.get(path.split("/").at(-1));
   const answerTo = ({ kind, step, shown }) =>
@@ -99,9 +100,9 @@ function build(program) {
   return { flow, begun, undone, finished, nodeAt, answerTo, isLeft, byCode };
 }
 
-function problemsOf(program) {
+function problemsOf(program, independent?) {
   try {
-    build(program);
+    build(program, independent);
     return [];
   } catch (error) {
     if (error.name !== "DefinitionError") throw error;
@@ -213,6 +214,66 @@ test("a rollback at any point undoes each step that began: the failed ones, then
     { seed: seed + 2, numRuns: 40 * scale },
   );
   expect(Math.min(seen.failed, seen.finished)).toBeGreaterThan(0);
+});
+
+/** Flows of plain steps that take every field as input, and give every field back. */
+const traceable = runnable.map((program) => ({
+  ...JSON.parse(JSON.stringify(program, (key, value) => (key === "quirk" ? "none" : value))),
+  input: FIELDS,
+  result: FIELDS.map((name) => `${name}?`),
+}));
+
+/** The field's value by the reference, for each of several changes to these inputs. */
+function listValues(program, field, changed) {
+  return Array.from({ length: 8 }, (_, turn) => {
+    const other = (name) => (name === "items" ? ["p", "q", `${turn}`].slice(turn % 4) : `${name}${turn}`);
+    const input = { ...inputOf(program), ...Object.fromEntries(changed.map((name) => [name, other(name)])) };
+    return interpret(program, input).result[field];
+  });
+}
+
+test("changing the inputs that why calls unused never changes the value", async () => {
+  const db = await openDatabase(":memory:");
+  onTestFinished(() => db.close());
+  const seen = { unused: 0, mattered: 0 };
+  await fc.assert(
+    fc.asyncProperty(traceable, async (program) => {
+      const runs = db.tenant("acme").runs(build(program).flow);
+      let run = await runs.start(inputOf(program));
+      while (run.waiting.length > 0) run = await runs.answer(run.id, run.waiting[0].id, { action: "accept" });
+      for (const field of FIELDS) {
+        const value = run.result[field];
+        if (value === undefined) {
+          await expect(runs.why(run.id, field)).rejects.toThrow("has no value");
+          continue;
+        }
+        const { steps, inputs, unused } = await runs.why(run.id, field);
+        expect(listValues(program, field, unused)).toEqual(Array(8).fill(value));
+        if (steps.length === 0) continue;
+        seen.unused += unused.length;
+        seen.mattered += inputs.length;
+      }
+    }),
+    { seed: seed + 3, numRuns: 80 * scale },
+  );
+  expect(Math.min(seen.unused, seen.mattered)).toBeGreaterThan(50);
+});
+
+test("changing an input that independent accepts never changes the value", () => {
+  const verdicts = { refused: 0, accepted: 0 };
+  const pairs = fc.shuffledSubarray(FIELDS, { minLength: 2, maxLength: 2 });
+  fc.assert(
+    fc.property(traceable, pairs, (program, [field, other]) => {
+      for (const source of [other, "items"]) {
+        const problems = problemsOf(program, { [field]: [source] });
+        verdicts[problems.length > 0 ? "refused" : "accepted"] += 1;
+        if (problems.length > 0) expect(problems).toMatchObject([{ code: "forbidden_influence" }]);
+        else expect(listValues(program, field, [source])).toEqual(listValues(program, field, []));
+      }
+    }),
+    { seed: seed + 4, numRuns: 150 * scale },
+  );
+  expect(Math.min(verdicts.refused, verdicts.accepted)).toBeGreaterThan(40);
 });
 
 // With a listener, nodes go through the engine's own chain of runnables.

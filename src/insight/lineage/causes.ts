@@ -3,7 +3,7 @@ import { type AuditEntry, filterEntries, listShapes } from "../../audit/entries.
 import { History } from "../../audit/history.js";
 import { listWriting } from "../../audit/trace.js";
 import { type Part, type Pass, type Stretch, Walk } from "../../audit/walk.js";
-import type { Values } from "../../serialization/copy.js";
+import { mapValues, type Values } from "../../serialization/copy.js";
 import { type Slot, slotNames } from "../../state/slots.js";
 import { FieldCauses, listCauses, listChangeable, listMergeNotes, NOTES } from "../../workflow/influence/causes.js";
 import { formatPrefix, qualifyName } from "../../workflow/paths.js";
@@ -146,7 +146,10 @@ function followForEach(pass: Pass, node: ForEachShape, place: Place): void {
   const count = createWork({ ...pass, entries: filterEntries(entries, "route") }, read(place, [node.over.name]), place);
   const list = place.causes.findSource(node.over.name)?.value;
   const values: unknown[] = Array.isArray(list) || list instanceof Set ? [...list] : [];
-  const items = parts.map((part) => {
+  const route = filterEntries(entries, "route").at(-1);
+  // Items with an empty flow leave no entries, and one of them stands for all.
+  const silent = { key: 0, passes: [] };
+  const items = (parts.length === 0 && route?.items ? [silent] : parts).map((part) => {
     const [given, prefix] = [{ ...enter(place), choices: [count] }, formatPrefix(path, Number(part.key))];
     // A sensitive list is masked whole, and so is each of its items.
     write(given, node.as, typeof list === "string" ? list : values[Number(part.key)], prefix, [count]);
@@ -155,13 +158,13 @@ function followForEach(pass: Pass, node: ForEachShape, place: Place): void {
     return followStretch(part, item);
   });
   if (!pass.ended) return;
+  // An item's reads fall through to the state as it was before the join.
+  const collected = mapValues(node.collect, ({ name }) => items.flatMap((item) => read(item, [name])));
   addChoice(count, node, place, () => {
     join(pass, node, items, place);
-    for (const [field, value] of Object.entries(filterEntries(entries, "route").at(-1)?.output ?? {})) {
+    for (const [field, value] of Object.entries(route?.output ?? {})) {
       // What is not collected is the empty list that a merge gives when there is nothing else.
-      const from = node.collect[field];
-      const collected = from ? items.flatMap((item) => read(item, [from.name])) : read(place, [field]);
-      write(place, field, value, path, [...collected, count]);
+      write(place, field, value, path, [...(collected[field] ?? read(place, [field])), count]);
     }
   });
 }
@@ -178,7 +181,7 @@ function followRound(pass: Pass, node: RepeatShape, place: Place): Cause[] {
   return [gate];
 }
 
-function followStretch({ passes }: Stretch, place: Place): Place {
+function followStretch({ passes }: Pick<Stretch, "passes">, place: Place): Place {
   let choices = place.choices;
   for (const pass of passes) {
     const node = place.findDeclared(pass);

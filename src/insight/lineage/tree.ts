@@ -14,6 +14,13 @@ export interface Line {
   children: Line[];
 }
 
+interface Pending {
+  cause: Cause;
+  parent?: Cause;
+  siblings: Line[];
+  depth: number;
+}
+
 /** A chain through many rounds goes on in a tree of its own, so that no line is indented further. */
 const DEEPEST = 12;
 const LONGEST_VALUE = 80;
@@ -95,7 +102,7 @@ export function buildTrees(causes: Cause[]): Line[] {
   const trees: Line[] = [];
   const opened = new Set<Cause>();
   const texts = new Map<Cause, string>();
-  const queue = causes.map((cause) => ({ cause, siblings: trees, depth: 0 }));
+  const queue: Pending[] = causes.map((cause) => ({ cause, siblings: trees, depth: 0 }));
 
   /** The says in one field form a chain, which reads best as one list. */
   function listReads(cause: Cause): Cause[] {
@@ -111,11 +118,13 @@ export function buildTrees(causes: Cause[]): Line[] {
     return reads;
   }
 
-  for (const { cause, siblings, depth } of queue) {
+  for (const { cause, parent, siblings, depth } of queue) {
     const text = texts.get(cause) ?? describeCause(cause);
     texts.set(cause, text);
     const subject = findWriter(cause) ?? cause;
     if (opened.has(subject)) {
+      // Every step of a case would repeat the choice that led to it.
+      if (cause.kind === "work" && parent?.kind === "work") continue;
       siblings.push({ text: subject.reads.length > 0 ? `${text} (explained elsewhere)` : text, children: [] });
       continue;
     }
@@ -129,7 +138,8 @@ export function buildTrees(causes: Cause[]): Line[] {
     const goesOn = depth >= DEEPEST && reads.length > 0;
     if (goesOn) siblings.push({ text: `${text} (continued below)`, children: [] });
     (goesOn ? trees : siblings).push(line);
-    for (const read of reads) queue.push({ cause: read, siblings: line.children, depth: goesOn ? 1 : depth + 1 });
+    for (const read of reads)
+      queue.push({ cause: read, parent: subject, siblings: line.children, depth: goesOn ? 1 : depth + 1 });
   }
   return trees;
 }

@@ -59,38 +59,34 @@ export function listOutcomes({ entries = [] }: Cause): AuditEntry[] {
   return entries.filter((entry) => entry.kind !== "step" || entry === result);
 }
 
-/** A run's values and their causes. Sensitive values, and copies of them, are masked. */
+/** Shows what the audit does, so give it a masked one unless sensitive values may be seen. */
+export function explainField(audit: AuditEntry[], field: string): Explanation {
+  const start = audit[0] as EntryOf<"start">;
+  const causes = findCauses(buildCauses(audit), field);
+  const reached = new Set(causes);
+  for (const { reads } of reached) for (const cause of reads) reached.add(cause);
+  const entries = [...reached].flatMap(listOutcomes).sort((one, other) => one.seq - other.seq);
+  const used = new Set([...reached].flatMap((cause) => (cause.kind === "input" ? cause.field : [])));
+  const declared = slotNames(start.shape.input);
+  const lineage: Lineage = {
+    field,
+    steps: filterEntries(entries, "step").map(({ step }) => step),
+    inputs: declared.filter((name) => used.has(name)),
+    unused: declared.filter((name) => !used.has(name) && Object.hasOwn(start.input, name)),
+    decisions: filterEntries(entries, "step", "merge").flatMap(({ decisions = [] }) => decisions),
+    answers: filterEntries(entries, "answer"),
+  };
+  return { lineage, causes };
+}
+
 export class RunLineage {
-  readonly #scopes: Map<string, Scope>;
-  readonly #start: EntryOf<"start">;
+  readonly #audit: AuditEntry[];
 
   constructor(audit: AuditEntry[]) {
-    const entries = redactAudit(audit);
-    this.#scopes = buildCauses(entries);
-    this.#start = entries[0] as EntryOf<"start">;
-  }
-
-  /** The run's own fields that have a value. */
-  listFields(): string[] {
-    const scope = this.#scopes.get("") as Scope;
-    return Object.keys(scope.shape.fields).filter((field) => hasValue(scope, field));
+    this.#audit = redactAudit(audit);
   }
 
   explain(field: string): Explanation {
-    const causes = findCauses(this.#scopes, field);
-    const reached = new Set(causes);
-    for (const { reads } of reached) for (const cause of reads) reached.add(cause);
-    const entries = [...reached].flatMap(listOutcomes).sort((one, other) => one.seq - other.seq);
-    const used = new Set([...reached].flatMap((cause) => (cause.kind === "input" ? cause.field : [])));
-    const declared = slotNames(this.#start.shape.input);
-    const lineage: Lineage = {
-      field,
-      steps: filterEntries(entries, "step").map(({ step }) => step),
-      inputs: declared.filter((name) => used.has(name)),
-      unused: declared.filter((name) => !used.has(name) && Object.hasOwn(this.#start.input, name)),
-      decisions: filterEntries(entries, "step", "merge").flatMap(({ decisions = [] }) => decisions),
-      answers: filterEntries(entries, "answer"),
-    };
-    return { lineage, causes };
+    return explainField(this.#audit, field);
   }
 }

@@ -142,9 +142,10 @@ function followForEach(node: ForEachShape, place: Place): void {
   const given = enter(place, count);
   writeDirectly(given, node.as, [...list], true);
   const item = followFlow(node.flow, enter(given));
+  // An item's reads fall through to the state as it was before the join.
+  const collected = Object.entries(node.collect).map(([to, from]) => [to, read(item, [from.name])] as const);
   join(node, place, [item]);
-  for (const [to, from] of Object.entries(node.collect))
-    write(place, to, read(item, [from.name]), true).choices.push(count);
+  for (const [to, values] of collected) write(place, to, values, true).choices.push(count);
 }
 
 function followNode(node: NodeShape, place: Place): void {

@@ -1,6 +1,8 @@
 // Where the text that outsiders wrote can go. A choice passes on no words, so only reads spread the mark.
 import type { Problem } from "../../errors.js";
 import { mayHoldText } from "../../serialization/free-text.js";
+import { nameInPath } from "../shape.js";
+import { NOTES } from "./causes.js";
 import { describeChain, findReach } from "./chains.js";
 import type { Influence } from "./graph.js";
 
@@ -38,7 +40,10 @@ export function spreadMarks(all: Influence[]): Marks & { problems: Problem[] } {
       if (!readBy.includes(name)) readBy.push(name);
     }
   }
-  return { fields: [...fields.values()], agents, problems };
+  const shown = [...fields.values()].filter(
+    ({ field, readBy }) => readBy.length > 0 || !NOTES.includes(nameInPath(field)),
+  );
+  return { fields: shown, agents, problems };
 }
 
 /** The marks as a called workflow sees them: what its caller gives it counts too. */
