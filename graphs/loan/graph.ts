@@ -21,9 +21,11 @@ const eligibility = state.branch("eligibility", {
 export const loan = workflow({
   name: "loan",
   state,
-  input: ["applicantId", "documents"],
+  input: ["applicantId", "documents", "title?", "age?"],
   result: ["approvalDecision", "approver", "offer"],
   flow: [steps.parseDocuments, steps.checkEligibility, eligibility, steps.writeOffer],
+  // A title tells gender. Let either of these reach the decision, by any route, and this file no longer loads.
+  independent: { approvalDecision: ["age", "title"] },
   sample,
 });
 

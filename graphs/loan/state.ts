@@ -13,6 +13,8 @@ export const state = defineState(
   {
     applicantId: fact(z.string().trim().min(1)),
     documents: fact(z.strictObject({ application: z.string(), payslip: z.string() })),
+    title: fact(z.string().trim().min(1).describe("How the offer addresses the applicant, such as Madam")),
+    age: fact(z.int().positive().describe("Kept in the audit for fair-lending reports")),
     applicantName: fact(parsed.shape.applicantName),
     income: fact(parsed.shape.income),
     employer: fact(parsed.shape.employer),

@@ -105,10 +105,11 @@ export const applyPolicy = state.step("applyPolicy", {
 });
 
 export const writeOffer = state.agent("writeOffer", {
-  reads: ["approvalDecision", "loanAmount"],
+  reads: ["approvalDecision", "loanAmount", "title?"],
   writes: ["offer"],
   instructions: "Write two sentences that tell the applicant the outcome. Invent no rate, term, currency or reason.",
-  offline: ({ approvalDecision, loanAmount }) => ({
-    offer: `Your application for a loan of ${loanAmount.toLocaleString("en-US")} has been ${approvalDecision}.`,
-  }),
+  offline: ({ approvalDecision, loanAmount, title }) => {
+    const outcome = `Your application for a loan of ${loanAmount.toLocaleString("en-US")} has been ${approvalDecision}.`;
+    return { offer: title ? `Dear ${title},\n${outcome}` : outcome };
+  },
 });
