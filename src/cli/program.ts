@@ -102,6 +102,7 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option("--follow", "print each entry as it is stored, until the run has ended or failed")
     .option("--verify", "check the hash chain instead")
     .option("--head <hash>", "check too that the chain still holds this earlier head", named);
+  command("why <run> <field>", "show what a field's value depends on", () => import("./commands/why.js"));
   command("signals <run>", "show tokens passed and stored, with warnings", () => import("./commands/signals.js"));
   command("backtest <workflow> <step>", "try today's step on past runs", () => import("./commands/backtest.js"))
     .option("--id <run>", "take this run in place of the newest (repeatable)", gather)

@@ -300,6 +300,10 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await press("Send answer");
     await reach("completed");
     expect((await server.acme.get("loan-1")).result).toMatchObject({ approvalDecision: "approved", approver: "olga" });
+    await page.locator("#why-field").selectOption("approvalDecision");
+    await press("Explain");
+    expect(await text("#why")).toMatch(/depends on: applicantId, documents.*olga answered.*riskScore = 72/s);
+    await inspect("why");
     await follow("Workflows");
     await inspect("workflows");
     await visit("olga", "/workflows/loan");

@@ -5,13 +5,14 @@ import { WORKFLOW } from "../../workflow/definition.js";
 import { type FieldUse, fieldUses, type Warning, warningsOf } from "../../workflow/field-uses.js";
 import { listQualifiedSteps } from "../../workflow/shape.js";
 import type { Call } from "../call.js";
+import { formatInfluences, type Influences, listInfluences } from "../check/influence.js";
 import { mermaidOf } from "../check/mermaid.js";
 import { type Survey, surveyRuns } from "../check/unfinished.js";
 import { formatTable, oneLine, paragraphs, section } from "../layout.js";
 import { EXIT, type Outcome } from "../outcome.js";
 import { note } from "../terminal.js";
 
-interface Checked {
+interface Checked extends Influences {
   id: string;
   name?: string;
   /** Why it does not load, in full. */
@@ -32,7 +33,15 @@ function checked(entry: LoadedWorkflow | BrokenWorkflow, mermaid: boolean): Chec
   const fields = fieldUses(definition);
   const steps = listQualifiedSteps(definition.shape.flow).flatMap(([name, { undo }]) => (undo ? [name] : []));
   const undo = steps.length > 0 && { undo: { steps: [...new Set(steps)], onFailure: !!definition.onFailure } };
-  const found = { id, name: definition.shape.name, problems: [], warnings: warningsOf(definition), fields, ...undo };
+  const found = {
+    id,
+    name: definition.shape.name,
+    problems: [],
+    warnings: warningsOf(definition),
+    fields,
+    ...undo,
+    ...listInfluences(definition),
+  };
   return mermaid ? { ...found, mermaid: mermaidOf(definition.shape) } : found;
 }
 
@@ -51,7 +60,7 @@ function workflowText(workflow: Checked): string {
   if (error) return `✗ ${error}`;
   const uses = formatTable([["FIELD", "LAYER", "WRITTEN BY", "READ BY", "DROPPED"], ...fields.flatMap(rowsOf)]);
   const undos = undo && `${undo.onFailure ? "A failure" : "A rollback"} undoes: ${oneLine(undo.steps.join(", "))}`;
-  return section(`✓ ${oneLine(id)}`, paragraphs(uses, undos, warningLines(workflow)));
+  return section(`✓ ${oneLine(id)}`, paragraphs(uses, formatInfluences(workflow), undos, warningLines(workflow)));
 }
 
 function surveyText({ unfinished, blocked }: Survey): string {

@@ -38,8 +38,12 @@ const SECTIONS = [
   "Audit",
 ];
 
-/** What the report and the console's page of a run share. `lead` comes before the first section. */
-export function renderReportBody({ run, entries, verdict, reveal = false }: ReportOptions, lead?: Content): Html {
+/** What the report and the console's page of a run share. `lead` comes before the first section, and `why` after the result. */
+export function renderReportBody(
+  { run, entries, verdict, reveal = false }: ReportOptions,
+  lead?: Content,
+  why?: Content,
+): Html {
   const view = buildView(run, entries, reveal);
   const conversation = renderConversation(view);
   const sections = conversation ? ["Conversation", ...SECTIONS] : SECTIONS;
@@ -47,7 +51,7 @@ export function renderReportBody({ run, entries, verdict, reveal = false }: Repo
     <nav aria-label="Sections">${sections.map((name) => html`<a href="#${name.toLowerCase()}">${name}</a> `)}</nav>
     <main id="main">${lead}${renderNotices(view, verdict)}${conversation}
       <div class="pair">${renderPicture(view)}<div class="stack">${renderTimeline(view)}${renderTokens(view)}</div></div>
-      ${renderGrid(view)}${renderInputAndResult(view)}
+      ${renderGrid(view)}${renderInputAndResult(view)}${why}
       <div class="pair">${renderDecisions(view)}${renderIssues(view)}${renderApprovals(view)}${renderEvents(view)}${renderMerges(view)}</div>
       ${renderSteps(view)}${renderAudit(view, verdict)}
     </main>`;

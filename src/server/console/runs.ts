@@ -8,6 +8,7 @@ import { hashText } from "../../serialization/codec.js";
 import { getDefinition } from "../../workflow/definition.js";
 import { type Call, getParam, linkTo } from "../route.js";
 import { listRuns, listSteps } from "../runs.js";
+import { renderLineage } from "./lineage.js";
 import { renderAge, renderButtonLink, renderEmpty, renderMain, renderPager, showPage, skipIfShown } from "./page.js";
 
 const MOST_ANSWER_BUTTONS = 3;
@@ -100,6 +101,10 @@ export async function showRun(call: Call): Promise<Response> {
   const shown = skipIfShown(call, live);
   if (shown) return shown;
   const report = { run, entries: await records.audit(id), verdict: await records.verify(id) };
-  const body = renderReportBody(report, html`<div class="row" id="actions">${renderActions(call, run, isOwned)}</div>`);
+  const body = renderReportBody(
+    report,
+    html`<div class="row" id="actions">${renderActions(call, run, isOwned)}</div>`,
+    renderLineage(report.entries, call.http.req.query("why")),
+  );
   return showPage(call, { title: `${workflow} · ${id}`, section: "runs", body, live });
 }

@@ -1,5 +1,6 @@
 // The console's stylesheet: the report's, and what forms and lists add to it.
 import { STYLES } from "../../insight/report/styles.js";
+import { LINEAGE_STYLES } from "./lineage.js";
 
 const FRAME = `
 body{max-width:none;padding:0}#page{max-width:1240px;margin:0 auto;padding:28px 24px 56px}
@@ -81,4 +82,4 @@ dd>.values{margin-top:6px;padding-left:14px;border-left:2px solid var(--line)}
 .flush .table tr>*{padding:10px 8px}.values>div{display:block}.chat li{max-width:92%}}
 `;
 
-export const CONSOLE_STYLES: string = [STYLES, FRAME, FORMS, LISTS].join("");
+export const CONSOLE_STYLES: string = [STYLES, FRAME, FORMS, LISTS, LINEAGE_STYLES].join("");
