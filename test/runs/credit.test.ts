@@ -54,7 +54,8 @@ const READS = {
   officer: ["amount", "flags"],
 };
 
-function screening(saw) {
+/** With `changed`, a step has other reads and another body. */
+function screening(saw, changed = {}) {
   const state = defineState({
     ...Object.fromEntries(
       Object.keys(COLUMNS).map((name) => [name, fact(z.int(), { sensitive: ["age", "foreign"].includes(name) })]),
@@ -71,7 +72,8 @@ function screening(saw) {
     saw(name, inputs);
     return body(inputs);
   };
-  const step = (name, writes, body) => state.step(name, { reads: READS[name], writes, run: watched(name, body) });
+  const step = (name, writes, body) =>
+    state.step(name, { reads: READS[name], writes, run: watched(name, body), ...changed[name] });
   const decide = (name, verdict) => step(name, ["verdict", "decidedBy"], () => ({ verdict, decidedBy: "rules" }));
 
   const funds = step("funds", ["fundsPoints"], ({ account, savings }) => ({ fundsPoints: account * 10 + savings * 3 }));
@@ -106,8 +108,19 @@ function screening(saw) {
   });
 }
 
+/** A lower instalment counts as high, except for those with savings, which the step did not read before. */
+const STRICTER = {
+  burden: {
+    reads: ["amount", "months", "savings"],
+    run: ({ amount, months, savings }) => {
+      const flags = amount > months * (savings > 3 ? 300 : 200) ? ["high instalment"] : [];
+      return { burdenPoints: Math.floor(months / 3) + flags.length * 5, flags };
+    },
+  },
+};
+
 test.skipIf(!dir)(
-  "screens 1,000 real loans as the plain rules do, and gives no step a field it did not declare",
+  "screens 1,000 real loans as the plain rules do, gives no step a field it did not declare, and backtests a new policy",
   { timeout: 600_000 },
   async () => {
     const loans = readLoans();
@@ -148,7 +161,21 @@ test.skipIf(!dir)(
       for (const { kind, step, input } of await runs.audit(`loan-${at}`))
         if (kind === "step") expect(Object.keys(input)).toEqual(READS[step]);
     }
+    const backtest = await db
+      .tenant("bank")
+      .runs(screening(saw, STRICTER))
+      .backtest("burden", { runCode: true, limit: 1000 });
     await db.close();
+
+    // From the raw file: each loan whose flag the stricter policy raises or lowers.
+    const flipped = loans.flatMap(({ amount, months, savings }, at) => {
+      const [was, now] = [amount / months > 250, amount / months > (savings >= 4 ? 300 : 200)];
+      return was === now ? [] : [[`loan-${at}`, now]];
+    });
+    const flagged = backtest.changed.filter(({ field }) => field === "flags");
+    expect(flagged.map(({ runId, now }) => [runId, now.length > 0]).sort()).toEqual(flipped.sort());
+    expect(backtest).toMatchObject({ cases: 1000, same: 1000 - flipped.length, failed: [] });
+    expect([flipped.length, backtest.changed.length]).toEqual([90, 90 * 2]);
 
     const expected = loans.map(plainVerdict);
     expect(results).toEqual(expected);

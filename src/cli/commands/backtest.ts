@@ -1,7 +1,7 @@
 import type { Runs } from "../../database.js";
 import { BatonError, invalidInput } from "../../errors.js";
 import { ablate } from "../../insight/backtest/ablate.js";
-import { type Backtest, type BacktestOptions, isDeepEqual } from "../../insight/backtest/backtest.js";
+import { type Backtest, type BacktestOptions, identifyCase } from "../../insight/backtest/backtest.js";
 import { redactBacktest } from "../../insight/backtest/redact.js";
 import { findSubject, type Subject } from "../../insight/backtest/subject.js";
 import { defaultModel, type Model } from "../../models/choose.js";
@@ -50,20 +50,23 @@ function checkFlags({ name, step }: Subject, flags: Flags): void {
 
 function runWithProgress(runs: Runs, step: string, options: BacktestOptions): Promise<Backtest> {
   note(`Backtesting ${oneLine(step)}${options.without ? ` without ${quoted(options.without)}` : ""}`);
-  const seen = { same: 0, changed: 0, failed: 0 };
-  let shownAt = performance.now();
+  let [cases, shownAt] = [0, performance.now()];
   return runs.backtest(step, {
     ...options,
     onCase(event) {
       options.onCase?.(event);
-      seen[event.outcome] += 1;
+      cases += 1;
       if (performance.now() - shownAt < PROGRESS_EVERY_MS) return;
       shownAt = performance.now();
-      note(
-        `… ${counted(seen.same + seen.changed + seen.failed, "case")}, ${seen.changed} changed, ${seen.failed} failed`,
-      );
+      note(`… ${counted(cases, "case")}, the last in ${oneLine(event.runId)}`);
     },
   });
+}
+
+function dropIgnored(backtest: Backtest, ignored: string[]): Backtest {
+  const changed = backtest.changed.filter(({ field }) => !ignored.includes(field));
+  const differing = new Set([...changed, ...backtest.failed].map(identifyCase));
+  return { ...backtest, same: backtest.cases - differing.size, changed };
 }
 
 /** Why the gate stays shut. A case that diverged has changed; any other failure leaves its answer unknown. */
@@ -80,21 +83,27 @@ export default async function backtest(call: Call, flags: Flags, name: string, w
   const subject = findSubject(workflow[WORKFLOW], wanted, flags);
   checkFlags(subject, flags);
   const { id: ids, limit, without, runCode, ignore = [], maxChanged } = flags;
-  const same: BacktestOptions["same"] = (was, now, field) => ignore.includes(field) || isDeepEqual(was, now);
-  const options = { ids, limit, without, runCode, same, model: await createModel(flags.model) };
+  const options = { ids, limit, without, runCode, model: await createModel(flags.model) };
   const absent = explainMissingDatabase(call);
   if (absent) throw new BatonError("not_found", absent);
 
   const db = await (await importOpenDatabase(workflow))(call.address);
   try {
     const runs: Runs = db.tenant(call.tenant).runs(workflow as never, settings);
-    const run = (more?: BacktestOptions): Promise<Backtest> =>
-      runWithProgress(runs, subject.name, { ...options, ...more });
+    let first: Backtest | undefined;
+    const run = async (more?: BacktestOptions): Promise<Backtest> => {
+      const pass = await runWithProgress(runs, subject.name, { ...options, ...more });
+      first ??= pass;
+      return dropIgnored(pass, ignore);
+    };
     const { reads, refs, conversation } = subject.step;
     const declared = slotNames([...reads, ...refs]).filter((read) => read !== conversation?.field);
     const ablated = flags.ablate ? await ablate(declared, run) : undefined;
     const found = ablated?.baseline ?? (await run());
-    const shown = call.flags.reveal ? found : await redactBacktest(found, subject.root.shape, runs.audit);
+    // Masking needs the ignored fields too, since another field may hold a copy of a sensitive one.
+    const shown = call.flags.reveal
+      ? found
+      : dropIgnored(await redactBacktest(first ?? found, subject.root.shape, runs.audit), ignore);
     const ablation = ablated && { ...ablated, baseline: shown };
     const refusal = maxChanged === undefined ? undefined : checkGate(found, maxChanged);
     if (refusal) note(refusal);

@@ -2,7 +2,7 @@
 
 import { fingerprint } from "../../serialization/codec.js";
 import type { TokenUse } from "../../steps/recorder.js";
-import type { Backtest, BacktestOptions } from "./backtest.js";
+import { type Backtest, type BacktestOptions, identifyCase } from "./backtest.js";
 
 export interface WithheldRead {
   read: string;
@@ -25,8 +25,8 @@ export interface Ablation {
 /** How each case ended, of those that did not end as they did in their runs. */
 function labelEndings({ changed, failed }: Backtest): Map<string, string> {
   const endings = new Map<string, string>();
-  for (const { runId, step, ...ending } of [...changed, ...failed]) {
-    const key = JSON.stringify([runId, step]);
+  for (const ending of [...changed, ...failed]) {
+    const key = identifyCase(ending);
     endings.set(key, fingerprint([endings.get(key), "code" in ending ? ending.code : [ending.field, ending.now]]));
   }
   return endings;

@@ -71,7 +71,11 @@ function dropCallIds(messages: Message[]): unknown[] {
   }));
 }
 
-export function isDeepEqual(was: unknown, now: unknown): boolean {
+export function identifyCase({ runId, step }: { runId: string; step: string }): string {
+  return JSON.stringify([runId, step]);
+}
+
+function isDeepEqual(was: unknown, now: unknown): boolean {
   return fingerprint(was) === fingerprint(now);
 }
 
