@@ -11,6 +11,7 @@ export default defineConfig({
       "test/worker/schedules.test.ts",
       "test/server/api.test.ts",
       "test/agents/approval.test.ts",
+      "test/insight/backtest/*.test.ts",
       "test/runs/{calls,effects}.test.ts",
       "test/storage/migrations/*.test.ts",
       "test/storage/{address,checkpointer-validation,encryption,guarantees}.test.ts",
