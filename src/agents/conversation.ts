@@ -1,6 +1,7 @@
 // A conversation as an agent's request holds it, and the agent's own turns as the conversation holds them.
 import { dropReasoning } from "../models/final-answer.js";
 import { HOW_TO_REPLY } from "../models/prompt.js";
+import type { Request } from "../models/request.js";
 import { countTokens } from "../models/tokens.js";
 import type { Turn } from "../models/turns.js";
 import type { Message } from "../state/messages.js";
@@ -60,12 +61,12 @@ export function buildReplyFormat(step: StepDefinition, offer: Offer): AnswerForm
 }
 
 /** What a reply said beside its calls. With an envelope to write, that is its `reply` and nothing else. */
-function readAside(text: string, hasEnvelope: boolean): string {
+export function readAside(text: string, hasEnvelope: boolean): string {
   if (!hasEnvelope) return readWords(text);
   let said = "";
   new ReplyStream((part) => {
     said += part;
-  }).add(text);
+  }).add(dropReasoning(text).text);
   return said;
 }
 
@@ -79,14 +80,20 @@ export async function listFinishedCalls(step: StepDefinition, progress: Progress
 }
 
 /** Hears one reply. One that opens in an unexpected way may be reasoning, and is said only once it has been read whole. */
-export function createListener(speech: Speech, hasEnvelope: boolean): (text: string) => void {
-  speech.beginMessage();
+export function createListener(speech: Speech, hasEnvelope: boolean): Pick<Request, "onText" | "onSend"> {
   const say = (text: string): void => speech.say(text);
-  const envelope = new ReplyStream(say);
+  let envelope: ReplyStream;
   let isClear: boolean | undefined;
-  return (text) => {
-    isClear ??= hasEnvelope ? /^\s*[{`]/.test(text) : !MAY_BE_REASONING.test(text);
-    if (isClear && hasEnvelope) envelope.add(text);
-    else if (isClear) say(text);
+  return {
+    onSend() {
+      speech.retract();
+      envelope = new ReplyStream(say);
+      isClear = undefined;
+    },
+    onText(text) {
+      isClear ??= hasEnvelope ? /^\s*[{`]/.test(text) : !MAY_BE_REASONING.test(text);
+      if (isClear && hasEnvelope) envelope.add(text);
+      else if (isClear) say(text);
+    },
   };
 }

@@ -12,7 +12,7 @@ import type { Attempt } from "../steps/contract.js";
 import { quoted } from "../text/wording.js";
 import type { Tool } from "./adapt-tool.js";
 import type { ApprovalOptions } from "./approval.js";
-import { createListener } from "./conversation.js";
+import { createListener, readAside } from "./conversation.js";
 import { requestReply } from "./model-turn.js";
 import { ToolCalls } from "./tool-calls.js";
 import { Transcript } from "./transcript.js";
@@ -32,6 +32,7 @@ export interface LoopSettings {
 export async function runToolLoop(model: ChatModel, settings: LoopSettings, attempt: Attempt): Promise<string> {
   const { prompt, schema, tools, approval = {}, maxTurns } = settings;
   const { ctx, previous, metadata, speech } = attempt;
+  const hasEnvelope = schema !== undefined;
   // Every request and every tool call listens to it.
   setMaxListeners(0, ctx.signal);
   const transcript = await Transcript.load(attempt.progress);
@@ -46,7 +47,7 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
       type: "correction",
       reply,
       tokens,
-      text: buildCorrection(previous.message, schema !== undefined),
+      text: buildCorrection(previous.message, hasEnvelope),
     });
   }
   memory.answer = undefined;
@@ -54,13 +55,14 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
   const calls = new ToolCalls(tools, approval, transcript, attempt);
   const specs = tools.map(({ name, description, parameters, strict }) => ({ name, description, parameters, strict }));
   const opening = buildOpeningTurns(prompt, settings.history);
+  if (speech) speech.saved = transcript.listAsides().flatMap((text) => readAside(text, hasEnvelope) || []);
   for (;;) {
     await calls.finish(transcript.batches.at(-1) ?? []);
     const messages = [...opening, ...transcript.toTurns()];
-    const onText = speech && createListener(speech, schema !== undefined);
+    const listener = speech && createListener(speech, hasEnvelope);
     const reply = await requestReply(
       model,
-      { system: prompt.system, messages, schema, tools: specs, signal: ctx.signal, onText },
+      { system: prompt.system, messages, schema, tools: specs, signal: ctx.signal, ...listener },
       attempt,
     );
     if (reply.toolCalls.length === 0) {
@@ -82,5 +84,6 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
       reply: reply.message,
       tokens: reply.tokens,
     });
+    speech?.finish(readAside(reply.text, hasEnvelope));
   }
 }

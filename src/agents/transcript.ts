@@ -140,6 +140,11 @@ export class Transcript {
     return rejected && rejected.batch < call.batch ? rejected.result : undefined;
   }
 
+  /** The text of each reply that made calls. */
+  listAsides(): string[] {
+    return this.#replies.filter(({ calls }) => calls.length > 0).map(({ reply }) => reply.content);
+  }
+
   /** The calls that have a result, with that result. */
   toCallTurns(): (AssistantTurn | ToolTurn)[] {
     return this.#replies.flatMap(({ reply: { content, toolCalls: asked = [] }, calls }) => {

@@ -26,7 +26,7 @@ export class MessageStream {
     return this.#handlers.length > 0;
   }
 
-  add({ messageId: id, text, step, attempt }: Token): void {
+  add({ text, step, attempt }: Token, id: string): void {
     if (this.#open?.id !== id) {
       this.end();
       this.#open = { id, text: "" };

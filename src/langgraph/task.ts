@@ -30,7 +30,7 @@ export async function runTask<T>(
     checkpointId: config.executionInfo?.checkpointId ?? "",
     waits: recorder?.waitsAt(path) ?? graphWaits,
     progress: new Progress(recorder?.progressAt(path) ?? keepProgressAside(path, config, saved)),
-    onToken: messages.isHeard ? (token) => messages.add(token) : undefined,
+    onToken: messages.isHeard ? (token, id) => messages.add(token, id) : undefined,
     stage: (entry) => recorder?.stage(getTaskId(config), entry),
     async saveDraft(draft, entry) {
       recorder?.stage(saved.taskId(DRAFT), entry);

@@ -32,9 +32,7 @@ interface Wrapper {
 
 interface Call {
   request: Request;
-  /** True once a listener has heard part of a reply, which a second reply would follow. */
-  heard: boolean;
-  /** The models that ended an earlier attempt before another could take over. They are asked last. */
+  /** The models on which an earlier attempt ran out of time. They are asked last. */
   brokenOff: Set<ChatModel>;
 }
 
@@ -66,7 +64,7 @@ async function callWithFallbacks(
     try {
       return await callWrapped(model, call, options);
     } catch (error) {
-      if (call.heard || call.request.signal.aborted) {
+      if (call.request.signal.aborted) {
         brokenOff.add(model);
         throw error;
       }
@@ -86,7 +84,7 @@ async function callWithRetries(model: ChatModel, retry: Wrapper, call: Call, opt
     } catch (error) {
       await retry.onFailedAttempt?.(error, messages);
       const { retry: mayPass, afterMs = FIRST_RETRY_MS * 2 ** (attempt - 1) } = diagnoseError(error);
-      if (!mayPass || call.heard || attempt >= (retry.maxAttemptNumber ?? 1)) throw error;
+      if (!mayPass || attempt >= (retry.maxAttemptNumber ?? 1)) throw error;
       await sleep(afterMs, undefined, { signal });
     }
   }
@@ -115,13 +113,7 @@ async function callWrapped(model: ChatModel, call: Call, options: CallOptions): 
 
 /** A refusal is a reply. `diagnoseError` explains whatever this throws. */
 export function callModel(model: ChatModel, request: Request, brokenOff: Set<ChatModel> = new Set()): Promise<Reply> {
-  const { onText } = request;
-  const listen = (text: string): void => {
-    call.heard = true;
-    onText?.(text);
-  };
-  const call: Call = { request: { ...request, onText: onText && listen }, heard: false, brokenOff };
   // Callbacks that are bound to the model would replace those of the step's trace, unless these are given too.
   const { callbacks } = ensureConfig(request.config);
-  return callWrapped(model, call, { ...request.config, ...(callbacks && { callbacks }) });
+  return callWrapped(model, { request, brokenOff }, { ...request.config, ...(callbacks && { callbacks }) });
 }

@@ -21,6 +21,8 @@ export interface Request {
   signal: AbortSignal;
   /** Hears the reply's visible text as it comes. */
   onText?: ((text: string) => void) | undefined;
+  /** Told before each model is asked. A retry or a fallback begins the reply again. */
+  onSend?: (() => void) | undefined;
   config?: Pick<RunnableConfig, "callbacks" | "metadata" | "tags"> | undefined;
 }
 

@@ -19,14 +19,18 @@ async function receive(exchange: Exchange, timer: Timer, listener: TextStream | 
   const options = { ...exchange.options, ...fixed };
   if (!exchange.streams) return client.invoke(messages, options);
   let whole: AIMessageChunk | undefined;
+  // Where a client streams whole calls, `concat` would merge two with one id, and add up their amounts.
+  const wholeCalls: NonNullable<AIMessage["tool_calls"]> = [];
   for await (const chunk of await client.stream(messages, options)) {
     signal.throwIfAborted();
     timer.touch();
     listener?.add(chunk);
+    if (!chunk.tool_call_chunks?.length) wholeCalls.push(...(chunk.tool_calls ?? []));
     whole = whole ? whole.concat(chunk) : chunk;
   }
   if (!whole && exchange.hidesBlock) return client.invoke(messages, options);
   if (!whole) throw new Error("The server's reply holds no message.");
+  if (!whole.tool_call_chunks?.length) whole.tool_calls = wholeCalls;
   return whole;
 }
 
@@ -44,17 +48,28 @@ async function readReply(exchange: Exchange, timer: Timer, listener: TextStream 
   }
 }
 
-export async function sendRequest(model: BaseChatModel, request: Request, options: CallOptions): Promise<Reply> {
+function readName(client: object): string | undefined {
+  const { model, modelName }: { model?: unknown; modelName?: unknown } = client;
+  return firstText(model, modelName);
+}
+
+export async function sendRequest(model: BaseChatModel, request: Request, given: CallOptions): Promise<Reply> {
   try {
     return await withTimeLimits(request.signal, async (timer) => {
       const sendable = toSendable(request);
+      // Traces name the model by this, which only the providers' own clients set.
+      const options = {
+        ...given,
+        metadata: { ls_model_name: readName(model) ?? model._llmType?.(), ...given.metadata },
+      };
       const exchange = isOpenAIClient(model)
         ? prepareOpenAI(model, sendable, options, timer)
         : prepareLangChain(model, sendable, options);
+      request.onSend?.();
       const listener = request.onText && new TextStream(request.onText);
       const raw = await readReply(exchange, timer, listener);
       timer.signal.throwIfAborted();
-      const name = firstText(raw.model, (model as { model?: unknown }).model);
+      const name = firstText(raw.model, readName(model));
       const reply = buildReply({ ...raw, model: name }, request, exchange.provider);
       listener?.end(reply.text);
       return reply;

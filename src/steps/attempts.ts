@@ -9,7 +9,7 @@ import { needsConfidence } from "../state/merge.js";
 import { type OpenIssue, raiseIssues } from "../state/notes.js";
 import { quoted } from "../text/wording.js";
 import { Paused } from "../waits/wait.js";
-import { admitRequest, runWithinLimit } from "./admission.js";
+import { admitRequest, BudgetReached, runWithinLimit } from "./admission.js";
 import { AttemptError, toAttemptError } from "./attempt-error.js";
 import type { Attempt, Body, StepDefinition } from "./contract.js";
 import { addTurns } from "./conversation.js";
@@ -121,6 +121,7 @@ export async function runAttempts(
   const metadata: Metadata = { executor: "code", attempts: 0 };
   const memory = {};
   const progress = execution.task?.progress ?? new Progress();
+  const speech = createSpeech(step, execution);
   const tolerated = step.options.onError === "continue";
   let previous: AttemptError | undefined;
 
@@ -128,7 +129,7 @@ export async function runAttempts(
     const number = metadata.attempts;
     if (number === 1) checkInputSize(step, given);
     const { inputs, unused, loaded } = copyInputs(given.values, given.refs);
-    const speech = createSpeech(step, execution, number);
+    if (number > 1) speech?.beginAttempt();
     const run = (signal: AbortSignal, timeout: Timeout): unknown => {
       const ctx = {
         signal,
@@ -220,7 +221,8 @@ export async function runAttempts(
     });
     if (last) {
       // The cause would show what the message masks.
-      const error = new StepError(code, path, message, reason === previous.message ? { cause: previous.cause } : {});
+      const Failure = previous.failsRun ? BudgetReached : StepError;
+      const error = new Failure(code, path, message, reason === previous.message ? { cause: previous.cause } : {});
       const handoff: Handoff = { ...(declined ?? bareHandoff({})), status: "failed", reason, resolves: [] };
       if (tolerated && !declined) handoff.output = (await addTurns(step, execution, handoff, progress)).output;
       if (tolerated && !previous.failsRun)

@@ -8,55 +8,79 @@ import type { Execution } from "./runtime.js";
 export interface Token {
   runId: string;
   step: string;
-  /** When it changes, discard the text of the step's last attempt. */
+  /** When it rises, discard all of the step's text. What still holds is said again. */
   attempt: number;
   text: string;
-  /** The same for all pieces of one message. An agent may say something before a tool call, and more after it. */
-  messageId: string;
 }
 
-export type TokenListener = (token: Token) => unknown;
+/** An agent may say something before a tool call, and more after it. The pieces of one message share a `messageId`. */
+export type TokenListener = (token: Token, messageId: string) => unknown;
 
-/** One attempt's words. */
+/** One step's words, over all its attempts. */
 export class Speech {
+  /** The messages that were saved with their tool calls, and so outlast an attempt. */
+  saved: string[] = [];
   readonly #listener: TokenListener;
-  readonly #source: Pick<Token, "runId" | "step" | "attempt">;
+  readonly #source: Pick<Token, "runId" | "step">;
+  #attempt = 1;
+  /** The listener has yet to hear of this attempt. */
+  #isNewAttempt = false;
   #messageId = randomUUID();
   #said = "";
 
-  constructor(listener: TokenListener, source: Pick<Token, "runId" | "step" | "attempt">) {
+  constructor(listener: TokenListener, source: Pick<Token, "runId" | "step">) {
     this.#listener = listener;
     this.#source = source;
   }
 
-  beginMessage(): void {
-    this.#messageId = randomUUID();
-    this.#said = "";
+  beginAttempt(): void {
+    this.#attempt += 1;
+    this.#isNewAttempt = true;
+    this.#beginMessage();
+  }
+
+  /** Takes back the part of a message that has been heard, if any has. */
+  retract(): void {
+    if (this.#said !== "") this.beginAttempt();
   }
 
   say(text: string): void {
     if (text === "") return;
+    if (this.#isNewAttempt) for (const message of this.saved) this.#send(message, randomUUID());
+    this.#isNewAttempt = false;
     this.#said += text;
-    const token = { ...this.#source, text, messageId: this.#messageId };
-    // A listener's failure is not the step's.
-    (async () => this.#listener(token))().catch((error) =>
-      process.emitWarning(`onToken threw: ${errorMessage(error)}`),
-    );
+    this.#send(text, this.#messageId);
   }
 
-  /** Says whatever of the whole message has not been said, which is all of it when rules wrote it. */
+  /** Leaves the listener with just this message. Only a whole reply shows that its start was reasoning or a draft. */
   finish(message: string): void {
-    if (message.startsWith(this.#said)) this.say(message.slice(this.#said.length));
+    const [whole, heard] = [message.trimStart(), this.#said.trimStart()];
+    if (whole.startsWith(heard)) this.say(whole.slice(heard.length));
+    else if (whole.trimEnd() !== heard.trimEnd()) {
+      this.retract();
+      this.say(message);
+    }
+    if (whole !== "") this.saved.push(message);
+    this.#beginMessage();
+  }
+
+  #beginMessage(): void {
+    this.#messageId = randomUUID();
+    this.#said = "";
+  }
+
+  #send(text: string, messageId: string): void {
+    const token = { ...this.#source, attempt: this.#attempt, text };
+    // A listener's failure is not the step's.
+    (async () => this.#listener(token, messageId))().catch((error) =>
+      process.emitWarning(`onToken threw: ${errorMessage(error)}`),
+    );
   }
 }
 
 /** Gives nothing unless the step is a conversation's agent, and someone listens. */
-export function createSpeech(
-  step: StepDefinition,
-  { path, runtime, task }: Execution,
-  attempt: number,
-): Speech | undefined {
+export function createSpeech(step: StepDefinition, { path, runtime, task }: Execution): Speech | undefined {
   const listener = runtime.onToken ?? task?.onToken;
   if (!listener || !step.conversation || step.kind !== "agent") return undefined;
-  return new Speech(listener, { runId: runtime.runId ?? "", step: path, attempt });
+  return new Speech(listener, { runId: runtime.runId ?? "", step: path });
 }

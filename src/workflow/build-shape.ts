@@ -73,6 +73,15 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
           ...Object.keys(collect),
           ...slotNames(parseSlotList(Object.values(collect))),
         ]),
+        ...[as, ...Object.keys(collect)]
+          .filter((field) => isConversation(fields, field))
+          .map((field) =>
+            invalidOption(
+              name,
+              `would replace the conversation "${field}", which can only be added to`,
+              `Name another field, and have a step inside each item write "${field}".`,
+            ),
+          ),
       ];
     }
     case "call":

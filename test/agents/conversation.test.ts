@@ -221,6 +221,14 @@ test.each([
   expect((await thrownBy(() => helpDesk(options))).message).toMatch(message);
 });
 
+test("refuses a forEach that would replace a conversation", async () => {
+  const { state, define, assist } = helpDesk();
+  for (const options of [{ as: "messages" }, { as: "topic", collect: { messages: "topic" } }]) {
+    const each = state.forEach("each", { over: "messages", flow: [assist], ...options });
+    expect((await thrownBy(() => define([each]))).message).toContain('would replace the conversation "messages"');
+  }
+});
+
 test("refuses a reply from a step that has no conversation", async () => {
   const { assist } = helpDesk({ conversation: undefined, offline: () => handoff({ reply: "Hi" }) });
   expect((await thrownBy(() => assist.invoke({}))).message).toMatch(/nobody would hear/);

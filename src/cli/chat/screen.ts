@@ -31,7 +31,7 @@ export class Screen {
     this.#open = undefined;
   }
 
-  stream({ step, attempt, messageId, text }: Token): void {
+  stream({ step, attempt, text }: Token, messageId: string): void {
     const earlier = this.#streamed.get(step);
     const texts = earlier?.texts ?? new Map<string, string>();
     this.#streamed.set(step, { attempt, texts: texts.set(messageId, (texts.get(messageId) ?? "") + text) });

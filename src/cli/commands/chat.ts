@@ -122,7 +122,7 @@ export default async function chat(call: Call, flags: Flags, name: string): Prom
   const streams = call.flags.reveal || listDefinitions(definition).every(({ sensitive }) => sensitive.size === 0);
 
   const converse = async (runs: Runs, { signal }: CallOptions): Promise<Run> => {
-    const options: CallOptions = { signal, ...(streams && { onToken: (token) => screen.stream(token) }) };
+    const options: CallOptions = { signal, ...(streams && { onToken: (token, id) => screen.stream(token, id) }) };
     const chat = { call, definition, runs, keyboard: new Keyboard(signal), screen, options };
     try {
       if (!earlier) return await talk(chat, await startRun(chat, found, flags), flags.by);
