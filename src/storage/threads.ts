@@ -1,4 +1,4 @@
-// A thread is the unit of storage: one run's, or one of a graph that uses a tenant's checkpointer.
+// A thread is the unit of storage: one run's, one schedule's, or one of a graph that uses a tenant's checkpointer.
 
 import { BatonError } from "../errors.js";
 import { type Driver, escapeName, query, type Work } from "./driver.js";
@@ -8,8 +8,8 @@ import { THREAD_TABLES } from "./migrations/migrate.js";
 
 export interface ThreadName {
   tenant: string;
-  /** The two kinds are kept apart, so that a graph cannot write to a run behind its owner's back. */
-  kind: "run" | "graph";
+  /** The kinds are kept apart, so that a graph cannot write to a run behind its owner's back. */
+  kind: "run" | "graph" | "schedule";
   name: string;
 }
 

@@ -43,13 +43,17 @@ const OPTIONS: Rules<Schedule> = {
   input: ANY,
 };
 
-export interface ParsedSchedule {
-  /** The same in every worker that has the same schedule. */
-  key: string;
+interface ParsedSchedule {
+  /** Stands for its workflow, cron line and time zone. */
+  name: string;
   definition: WorkflowDefinition;
   cron: Cron;
   tenant: string;
   input: unknown;
+}
+
+export interface OpenSchedule extends ParsedSchedule {
+  thread: number;
   /** Nothing is due before this. */
   nextAt: number;
 }
@@ -65,11 +69,11 @@ async function parseSchedule(schedule: Schedule, served: Map<string, WorkflowDef
     );
   checkName("tenant", tenant);
   await prepareRun(definition, input);
-  const key = fingerprint([workflow.name, tenant, line.trim().split(/\s+/), timeZone, input]);
+  const name = fingerprint([workflow.name, line.trim().split(/\s+/), timeZone]);
   // Loaded only now, since it brings a library of time zones.
   const { Cron } = await import("./cron.js");
   try {
-    return { key, definition, cron: new Cron(line, timeZone), tenant, input: copy(input), nextAt: -Infinity };
+    return { name, definition, cron: new Cron(line, timeZone), tenant, input: copy(input) };
   } catch (error) {
     const cause = errorMessage(error).replace(/\.$/, "");
     throw new Error(`"${shorten(line)}" is not a cron line that ticks. ${cause}. Give one such as "0 9 * * MON-FRI".`);
@@ -81,7 +85,7 @@ export async function openSchedules(
   store: RunStore<RunState>,
   served: Map<string, WorkflowDefinition>,
   schedules: readonly Schedule[] = [],
-): Promise<ParsedSchedule[]> {
+): Promise<OpenSchedule[]> {
   const parsed: ParsedSchedule[] = [];
   for (const [at, schedule] of schedules.entries()) {
     const refuse = (error: unknown): never => {
@@ -89,27 +93,32 @@ export async function openSchedules(
     };
     parsed.push(await parseSchedule(schedule, served).catch(refuse));
   }
-  for (const { key } of parsed) await registerSchedule(store.driver, key, store.now());
-  return parsed;
+  const opened: OpenSchedule[] = [];
+  for (const schedule of parsed) {
+    const { tenant, name, input } = schedule;
+    const thread = await registerSchedule(store.driver, { tenant, name, input: fingerprint(input) }, store.now());
+    opened.push({ ...schedule, thread, nextAt: -Infinity });
+  }
+  return opened;
 }
 
 /** Queues a run for the latest tick that has had none, and says whether it did. */
-export async function startDueTick(store: RunStore<RunState>, schedule: ParsedSchedule): Promise<boolean> {
-  const { key, definition, cron, tenant, input } = schedule;
+export async function startDueTick(store: RunStore<RunState>, schedule: OpenSchedule): Promise<boolean> {
+  const { thread, definition, cron, tenant, input } = schedule;
   const now = store.now();
   if (now < schedule.nextAt) return false;
-  const seen = (await loadDoneUntil(store.driver, key)) ?? now;
+  const seen = (await loadDoneUntil(store.driver, thread)) ?? now;
   const tick = cron.findLatest(seen, now);
   if (tick === undefined) {
     schedule.nextAt = cron.findNext(seen);
     return false;
   }
   const workflow = definition.shape.name;
-  const id = createRunId(workflow, `${new Date(tick).toISOString().replace(/[-:]|\.000/g, "")}-${key.slice(0, 8)}`);
+  const id = createRunId(workflow, `${new Date(tick).toISOString().replace(/[-:]|\.000/g, "")}-${thread}`);
   const { state, entry } = await prepareRun(definition, input);
   const transition = { status: "queued" as const, owner: null, state, entries: [entry] };
   return !!(await store.create(
     { tenant, id, workflow },
-    { ...transition, delivery: () => claimTick(key, seen, tick) },
+    { ...transition, delivery: () => claimTick(thread, seen, tick) },
   ));
 }

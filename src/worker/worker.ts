@@ -15,7 +15,7 @@ import { Backoff } from "./backoff.js";
 import { ErrorReporter } from "./error-reporter.js";
 import { processJob, type ServedWorkflow, type WorkerState } from "./job.js";
 import { indexByName, WORK_OPTIONS, type WorkOptions } from "./options.js";
-import { openSchedules, type ParsedSchedule, startDueTick } from "./schedules.js";
+import { type OpenSchedule, openSchedules, startDueTick } from "./schedules.js";
 import { queueAllDue } from "./timers.js";
 
 const TIMERS_MS = 400;
@@ -55,7 +55,7 @@ class WorkerLoop implements QueueListener {
     this.#state.errors.reportDatabase(error);
   }
 
-  async run(queue: Queue, schedules: ParsedSchedule[]): Promise<void> {
+  async run(queue: Queue, schedules: OpenSchedule[]): Promise<void> {
     await Promise.all([
       this.#pollQueue(queue),
       this.#recoverRuns(),
@@ -114,7 +114,7 @@ class WorkerLoop implements QueueListener {
     }
   }
 
-  async #watchSchedules(schedules: ParsedSchedule[]): Promise<void> {
+  async #watchSchedules(schedules: OpenSchedule[]): Promise<void> {
     const { drain, connection } = this.#state;
     while (!drain.aborted && schedules.length > 0) {
       for (const schedule of schedules) {

@@ -273,3 +273,26 @@ describe("a stored value that was tampered with is noticed", () => {
     expect(await thrownBy(() => runs.audit("a"))).toMatchObject({ code: "invalid_database" });
   });
 });
+
+test("a schedule stores nothing by which to test a guess at its input, and keeps its place under any key", async () => {
+  const rows = [];
+  for (const short of ["SECRET-a", "SECRET-b"]) {
+    const address = await newAddress();
+    const schedules = [{ workflow: flow, cron: "0 * * * *", tenant: "acme", input: { ...input, short } }];
+    const workAt = async (time, keys) => {
+      const db = await openDatabase(address, { keys, now: () => new Date(`2027-01-01T${time}:00Z`) });
+      if (keys) await db.rekey();
+      await (await db.work([flow], { schedules })).stop();
+      const { runs } = await db.tenant("acme").list();
+      await db.close();
+      return runs.map(({ id }) => id);
+    };
+    await workAt("08:30");
+    await workAt("09:30", [oldKey]);
+    const ids = await workAt("10:30", [newKey, oldKey]);
+    expect(ids).toHaveLength(2);
+    expect(await sql(address, "SELECT input FROM baton_schedules")).toEqual([{ input: expect.stringMatching(/^!/) }]);
+    rows.push([ids, await sql(address, "SELECT name FROM baton_threads ORDER BY thread")]);
+  }
+  expect(rows[0]).toEqual(rows[1]);
+});

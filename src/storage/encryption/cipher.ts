@@ -22,6 +22,7 @@ export const ENCRYPTED_COLUMNS = {
   baton_waits: { cells: ["body", "outcome"], place: ["step", "part"], hashes: ["topic"] },
   baton_events: { cells: ["body"], place: ["key"], hashes: ["key", "topic"] },
   baton_progress: { cells: ["body"], place: ["step"] },
+  baton_schedules: { cells: ["input"], place: [] },
 } satisfies Record<string, Columns>;
 
 export type EncryptedTable = keyof typeof ENCRYPTED_COLUMNS;

@@ -19,10 +19,11 @@ const ROW_IDS: Partial<Record<EncryptedTable, string>> = {
   baton_runs: "thread",
   baton_values: "hash",
   baton_audit: "seq",
+  baton_schedules: "thread",
 };
 
 export interface Rekeyed {
-  /** Runs and threads whose data key was wrapped anew. */
+  /** Runs, threads and schedules whose data key was wrapped anew. */
   rewrapped: number;
   /** Those that had been stored in the clear. */
   encrypted: number;

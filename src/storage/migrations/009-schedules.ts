@@ -1,10 +1,12 @@
-// A schedule remembers its last tick. It is known by a hash, so the table holds none of its input.
+// A schedule remembers its last tick. It has a thread of its own, whose data key encrypts the hash of its input.
 import { COLUMN_TYPES, type Migration, runScript } from "./migration.js";
 
 export const schedules: Migration = {
-  otherTables: ["baton_schedules"],
-  run: (engine) =>
-    runScript(
-      `CREATE TABLE baton_schedules (key ${COLUMN_TYPES[engine].text} PRIMARY KEY, done_until BIGINT NOT NULL);`,
-    ),
+  threadTables: ["baton_schedules"],
+  *run(engine) {
+    const { text, givenKey } = COLUMN_TYPES[engine];
+    yield* runScript(
+      `CREATE TABLE baton_schedules (thread ${givenKey}, input ${text} NOT NULL, done_until BIGINT NOT NULL);`,
+    );
+  },
 };
