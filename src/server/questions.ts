@@ -1,27 +1,41 @@
 // Finding and answering questions. Of a run, a user who is no operator learns only what its question shows.
 import { filterEntries, loadAudit } from "../audit/entries.js";
-import { createQuestionRedactor } from "../insight/redact.js";
+import { createQuestionRedactor, redactRun } from "../insight/redact.js";
 import { MASK } from "../redaction/secrets.js";
+import { listVersions } from "../runs/deploy/previous.js";
 import { type Inbox, type InboxQuestion, listInbox, maySee } from "../runs/inbox.js";
 import type { CallOptions } from "../runs/own-run.js";
-import { type RunRecord, toQuestion } from "../runs/run.js";
+import { type Question, type Run, type RunRecord, toQuestion } from "../runs/run.js";
 import type { Claim } from "../state/field.js";
 import { findWait } from "../storage/waits/inbox.js";
 import type { StoredWait } from "../storage/waits/wait-rows.js";
 import { formatTime } from "../text/time.js";
 import { quoted } from "../text/wording.js";
+import { isQuestion } from "../waits/wording.js";
 import { findStep, getDefinition } from "../workflow/definition.js";
 import { Refusal, toRefusal } from "./refusal.js";
 import type { Call } from "./route.js";
 import { findWorkflowOf, loadSecretAudit, readPaging } from "./runs.js";
 import { isOperator } from "./users.js";
 
-/** The sensitive fields that a question may show. */
-function listAllowed({ server }: Call, { kind, shown, step, workflow }: InboxQuestion): readonly string[] {
+/** The sensitive fields that a question may show. A deploy may have left its step to a `previous` workflow. */
+function listAllowed({ server }: Call, workflow: string, { kind, shown, step }: Question): readonly string[] {
   if (kind === "conflict")
     return (shown.claims as Claim[]).some(({ value }) => value !== MASK) ? [String(shown.field)] : [];
   const served = server.workflows.get(workflow);
-  return (served && findStep(getDefinition(served.workflow), step)?.options.allowSensitive) ?? [];
+  const steps = served ? listVersions(getDefinition(served.workflow)).map((version) => findStep(version, step)) : [];
+  return steps.find(Boolean)?.options.allowSensitive ?? [];
+}
+
+/** Its questions show what they do in the inbox. All else that is sensitive is masked. */
+export async function maskRun(call: Call, run: Run): Promise<Run> {
+  const audit = await loadSecretAudit(call, run.id);
+  if (!audit) return run;
+  const [masked, redact] = [redactRun(run, audit), createQuestionRedactor(audit)];
+  const waiting = run.waiting.map((wait, at) =>
+    isQuestion(wait) ? redact(wait, listAllowed(call, run.workflow, wait)) : (masked.waiting[at] as Question),
+  );
+  return { ...masked, waiting };
 }
 
 /** An ordinary field or a tool's argument can hold a copy of a secret. */
@@ -32,7 +46,7 @@ export async function maskQuestions(call: Call, questions: InboxQuestion[]): Pro
     if (!audit) continue;
     const redact = createQuestionRedactor(audit);
     for (const question of questions.filter(({ runId }) => runId === id))
-      masked.set(question, redact(question, listAllowed(call, question)));
+      masked.set(question, redact(question, listAllowed(call, question.workflow, question)));
   }
   return questions.map((question) => masked.get(question) ?? question);
 }

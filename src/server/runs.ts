@@ -1,9 +1,9 @@
-// A user's way to the runs of their tenant, and to those runs with their secrets masked.
+// A user's way to the runs of their tenant, and to the audits by which their secrets are masked.
 import { type AuditEntry, loadAudit } from "../audit/entries.js";
 import type { Runs } from "../database.js";
-import { hasSecrets, redactRun } from "../insight/redact.js";
+import { hasSecrets } from "../insight/redact.js";
 import { type RunList, RunRepository } from "../runs/repository.js";
-import type { Run, RunRecord, RunStatus } from "../runs/run.js";
+import type { RunRecord, RunStatus } from "../runs/run.js";
 import type { Values } from "../serialization/copy.js";
 import type { StepDefinition } from "../steps/contract.js";
 import { didYouMean, quoted } from "../text/wording.js";
@@ -45,11 +45,6 @@ export async function loadSecretAudit({ records }: Call, id: string): Promise<Au
   const { thread } = await records.load(id);
   const outline = await loadAudit(records.connection.store.driver, thread, false);
   return hasSecrets(outline) ? records.audit(id) : undefined;
-}
-
-export async function maskRun(call: Call, run: Run): Promise<Run> {
-  const audit = await loadSecretAudit(call, run.id);
-  return audit ? redactRun(run, audit) : run;
 }
 
 export function readPaging({ http }: Call): { limit?: number; cursor: string | undefined } {

@@ -28,6 +28,7 @@ test("takes a run from its start to its result, in the names of those who answer
       shown: { cents: "4500", filedOn: "2026-01-31T09:30:00.000Z", note: "Paid with [sensitive]", ssn: SSN },
     },
   ]);
+  expect(run.waiting[0].shown).toMatchObject({ note: "Paid with [sensitive]", ssn: SSN });
   expect(await answer("kim", credit, { approved: true })).toEqual({ http: 200, ok: true });
   expect(await answer("olga", legal, { lawful: true })).toMatchObject({ waiting: [{ kind: "event" }] });
   expect(await api("olga", "/inbox")).toEqual({ http: 200, questions: [] });
