@@ -129,9 +129,7 @@ export async function prepareRerun(
     ...earlier.state.salts,
     ...[...forced, ...changed].map((step): [string, string] => [step, salt]),
   ]);
-  // What was agreed to has been taken back, so people are asked again.
-  const isUndone = !!earlier.state.rollback;
-  const rerun = { id: earlier.id, thread: earlier.thread, forced, ...(keepAnswers && !isUndone && { keepAnswers }) };
+  const rerun = { id: earlier.id, thread: earlier.thread, forced, ...(keepAnswers && { keepAnswers }) };
   return {
     ...beginning,
     state: { ...beginning.state, seed: earlier.state.seed, salts: [...salts], rerun, effects, undone },

@@ -162,6 +162,8 @@ export async function loadReuse(driver: Driver, { thread, seq, state }: RunRecor
     listEffects(rerun.id, earlier, loops, effects),
     undone,
   );
-  if (rerun.keepAnswers) reuse.answers = new KeptAnswers(earlier, own, rerun.forced);
+  // Once what was agreed to is taken back, people are asked again, even by a rerun that began before that.
+  const isTakenBack = earlier.some(({ kind }) => kind === "rollback");
+  if (rerun.keepAnswers && !isTakenBack) reuse.answers = new KeptAnswers(earlier, own, rerun.forced);
   return reuse;
 }

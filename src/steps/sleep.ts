@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { FUNCTION } from "../options/check-options.js";
 import { DURATION, type Duration } from "../options/duration.js";
 import type { Values } from "../serialization/copy.js";
@@ -15,17 +16,21 @@ import { invalidOption, waitingStepProblems } from "./problems.js";
 
 export type SleepOptions<F extends Fields, R> =
   | { for: Duration; reads?: undefined; until?: undefined }
-  | { reads: readonly R[]; until: (inputs: ReadValues<F, R>) => Date; for?: undefined };
+  | { reads: readonly R[]; until: (inputs: ReadValues<F, R>) => Date | string; for?: undefined };
 
 type AnySleep = { for?: Duration; reads?: readonly string[]; until?: (inputs: Values) => unknown };
+
+/** Without an offset, the time would depend on the machine that reads it. */
+const ISO_TIME = z.iso.datetime({ offset: true });
 
 function describeSleep(options: AnySleep, inputs: Values): ReturnType<StepWait["describe"]> {
   const question = "Sleeping until it is due.";
   if (!options.until) return { question, ...dueAfter(options.for) };
-  const until = options.until(inputs);
+  const given = options.until(inputs);
+  const until = ISO_TIME.safeParse(given).success ? new Date(given as string) : given;
   if (until instanceof Date && !Number.isNaN(until.getTime())) return { question, due: () => until.getTime() };
   throw new Error(
-    `"until" gave ${until instanceof Date ? "an invalid date" : describeType(until)}. Return a valid Date.`,
+    `"until" gave ${until instanceof Date ? "an invalid date" : describeType(until)}. Return a valid Date, or text such as "2027-01-31T09:30:00Z".`,
   );
 }
 

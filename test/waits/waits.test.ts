@@ -42,6 +42,13 @@ describe("a sleep", () => {
     await reaches(runs, "r");
   });
 
+  test("takes an ISO time with an offset, and no text that could mean several times", async () => {
+    const flow = ({ state }) => [state.sleep("rest", { reads: ["given"], until: ({ given }) => given })];
+    const { runs, run } = await started(flow, {}, { ...INPUT, given: "2027-02-01T09:00:00+01:00" });
+    expect(run.waiting[0].dueAt).toBe("2027-02-01T08:00:00.000Z");
+    expect((await runs.start({ ...INPUT, given: "2027-02-01T09:00:00" })).error.message).toContain("a valid Date");
+  });
+
   test("ends at the date that it reads, at once if that has passed, and fails on an invalid one", async () => {
     const { runs, run } = await started(({ state }) => [
       state.sleep("rest", { reads: ["given"], until: ({ given }) => new Date(given) }),
@@ -252,6 +259,14 @@ describe("a rerun with keepAnswers", () => {
     expect(await rerun({ input: { list: ["b", "c", "a", "a"] } })).toEqual(["each[1]/q", "each[3]/q"]);
     expect(await rerun({ input: { given: "other" } })).toEqual(["paid"]);
     expect(await rerun({ from: "each[1]/q" })).toEqual(["each[1]/q"]);
+  });
+
+  test("takes nothing more from a run once that is rolled back", async () => {
+    const { runs } = await answered();
+    const { id } = await runs.rerun("r", { keepAnswers: true, wait: false });
+    await runs.rollback("r");
+    expect(stepsOf(await runs.resume(id))).toEqual(["draft"]);
+    expect(stepsOf(await runs.rerun("r", { keepAnswers: true }))).toEqual(["draft"]);
   });
 
   test("never reuses a deadline's outcome, or an answer that no longer fits", async () => {
