@@ -203,8 +203,7 @@ function createTenant(connection: Connection, id: string): Tenant {
           view(checked("send", options, async () => (await runner.forRun(run)).send(run, name, value, options))),
         resume: (run, options) =>
           view(checked("resume", options, async () => (await runner.forRun(run)).resume(run, options))),
-        rollback: (run, options) =>
-          view(checked("rollback", options, async () => (await runner.forRun(run, true)).rollback(run, options))),
+        rollback: (run, options) => view(checked("rollback", options, () => runner.rollback(run, options))),
         rerun: (run, options) => view(checked("rerun", options, () => runner.rerun(run, options))),
         backtest: (step, options) => backtest({ ...settings, records, definition }, step, options),
       };

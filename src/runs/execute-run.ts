@@ -28,6 +28,18 @@ export interface ExecuteOptions extends Pick<Runtime, "model" | "context" | "con
   onEvent?: Listener | undefined;
   /** The parsed input of a run that was created just now, and so has nothing to load. */
   fresh?: Values | undefined;
+  /** For a rollback: the code that it may take an undo from, and the context before any of that has parsed it. */
+  versions: WorkflowDefinition[];
+  givenContext: unknown;
+}
+
+export async function loadSecretRecords(
+  driver: Driver,
+  thread: number,
+  definitions: WorkflowDefinition[],
+): Promise<SecretRecords[]> {
+  const audit = await loadAudit(driver, thread, true);
+  return definitions.flatMap((definition) => listSecretRecords(definition, audit));
 }
 
 /** A fact from the input is in every step's sight to the end. Any other field's value may be left only in the audit. */
@@ -47,7 +59,7 @@ export async function executeRun(
   options: ExecuteOptions,
 ): Promise<void> {
   const { thread, tenant, id, state } = writer.record;
-  const { fresh, onEvent, ...shared } = options;
+  const { fresh, onEvent, versions, givenContext, ...shared } = options;
   const history = await loadHistory(driver, writer.record);
   const reuse = await loadReuse(driver, writer.record);
   const waits = new RunWaits(definition, writer, fresh ? [] : await loadWaits(driver, thread, "taken"), reuse?.answers);
@@ -73,13 +85,13 @@ export async function executeRun(
 
   const started = !fresh && (await checkpointer.survey()).started;
   const input = started ? undefined : (fresh ?? (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {});
-  const recall = async (): Promise<SecretRecords[]> =>
-    listSecretRecords(definition, await loadAudit(driver, thread, true));
+  const recall = (): Promise<SecretRecords[]> =>
+    loadSecretRecords(driver, thread, state.rollback ? versions : [definition]);
   const secrets = new RunSecrets(state.rollback || (started && mayLoseSecrets(definition)) ? recall : undefined);
   const spending = createSpending(writer, history);
   const runtime = { ...shared, tenant, runId: id, recorder, secrets, spending, signal: writer.signal };
   if (state.rollback)
-    return release(...(await rollBack(driver, writer.record, definition, { ...runtime, engine: ENGINE })));
+    return release(...(await rollBack(driver, writer.record, versions, { ...runtime, givenContext, engine: ENGINE })));
   let result: Values | undefined;
   try {
     await invokeGraph(definition, runtime, checkpointer, input);

@@ -1,8 +1,6 @@
 // Takes a run's lease, and runs it until it stops.
 
 import type { Callbacks } from "@langchain/core/callbacks/manager";
-import { loadAudit } from "../audit/entries.js";
-import { listSecretRecords } from "../audit/field-records.js";
 import { BatonError } from "../errors.js";
 import type { Model } from "../models/choose.js";
 import type { Values } from "../serialization/copy.js";
@@ -11,8 +9,7 @@ import type { TokenListener } from "../steps/speech.js";
 import type { Transition } from "../storage/run-store.js";
 import { type TracedRun, traceRun } from "../tracing/trace-run.js";
 import { hasSensitiveFields, parseContexts, type WorkflowDefinition } from "../workflow/definition.js";
-import type { ExecuteOptions } from "./execute-run.js";
-import { executeRun } from "./execute-run.js";
+import { type ExecuteOptions, executeRun, loadSecretRecords } from "./execute-run.js";
 import type { Listener } from "./recorder.js";
 import type { RunRepository } from "./repository.js";
 import type { RunRecord, RunState } from "./run.js";
@@ -50,16 +47,22 @@ export interface RunSetup extends RunSettings {
   definition: WorkflowDefinition;
 }
 
-function describeForTrace({ records, definition, callbacks }: RunSetup, { id, tenant, thread }: RunRecord): TracedRun {
+export interface OwnerSetup extends RunSetup {
+  /** The code that a rollback may take an undo from: `definition`, and then the workflow's others, newest first. */
+  versions: WorkflowDefinition[];
+}
+
+function describeForTrace(setup: OwnerSetup, { id, tenant, thread, state }: RunRecord): TracedRun {
+  const { records, definition, callbacks } = setup;
   const { driver } = records.connection.store;
-  const loadRecords = async (): Promise<SecretRecords[]> =>
-    listSecretRecords(definition, await loadAudit(driver, thread, true));
+  const running = state.rollback ? setup.versions : [definition];
+  const loadRecords = (): Promise<SecretRecords[]> => loadSecretRecords(driver, thread, running);
   const workflow = definition.shape.name;
-  return { workflow, id, tenant, callbacks, hasSensitiveFields: hasSensitiveFields(definition), loadRecords };
+  return { workflow, id, tenant, callbacks, hasSensitiveFields: running.some(hasSensitiveFields), loadRecords };
 }
 
 async function executeOwned(
-  setup: RunSetup,
+  setup: OwnerSetup,
   record: RunRecord,
   options: ExecuteOptions,
   signal: AbortSignal | undefined,
@@ -95,12 +98,13 @@ async function executeOwned(
 }
 
 /** `fresh` is the parsed input, if `take` creates the run. */
-export async function ownRun(setup: RunSetup, call: WorkerCall, take: Take, fresh?: Values): Promise<RunRecord> {
+export async function ownRun(setup: OwnerSetup, call: WorkerCall, take: Take, fresh?: Values): Promise<RunRecord> {
   const { signal, onEvent, onToken, wait = true, drain } = call;
   const budget = call.budget?.tokens;
   if (!wait) return take({ status: "queued", owner: null, budget });
-  const contexts = await parseContexts(setup.definition, setup.context);
-  const options = { model: setup.model, ...contexts, drain, onEvent, onToken };
+  const { definition, versions, model, context: givenContext } = setup;
+  const contexts = await parseContexts(definition, givenContext);
+  const options = { model, ...contexts, givenContext, versions, drain, onEvent, onToken };
   return setup.records.connection.leases.hold(async (owner) => {
     let record = await take({ status: "running", owner, budget });
     // The owner keeps a run that would have paused, if an answer, an event or a time has come meanwhile.

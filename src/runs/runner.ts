@@ -10,13 +10,13 @@ import type { WorkflowDefinition } from "../workflow/definition.js";
 import type { Delivery, SendOptions } from "./delivery.js";
 import { findQuestion, prepareAnswer, prepareEvent } from "./delivery.js";
 import { findIncompatibility } from "./deploy/compatibility.js";
-import { chooseDefinition } from "./deploy/previous.js";
+import { chooseDefinition, listVersions } from "./deploy/previous.js";
 import { hasLiveOwner } from "./lease.js";
 import { type NewRun, prepareRerun, prepareRun } from "./new-run.js";
-import type { CallOptions, Claim, RunSettings, RunSetup, Take, WorkerCall } from "./own-run.js";
+import type { CallOptions, Claim, OwnerSetup, RunSettings, Take, WorkerCall } from "./own-run.js";
 import { ownRun } from "./own-run.js";
 import { busy, checkName, type RunRepository } from "./repository.js";
-import { beginRollback, checkRollback } from "./rollback/rollback.js";
+import { beginRollback, findUndoObstacle } from "./rollback/rollback.js";
 import type { RunRecord, RunState } from "./run.js";
 import { closeStartedCalls } from "./saved-loops.js";
 
@@ -34,22 +34,23 @@ export function createRunId(workflow: string, end = randomBytes(8).toString("hex
 }
 
 export class Runner {
-  readonly #setup: RunSetup;
+  readonly #setup: OwnerSetup;
   readonly #records: RunRepository;
   readonly #definition: WorkflowDefinition;
 
-  constructor(records: RunRepository, definition: WorkflowDefinition, settings: RunSettings) {
-    this.#setup = { ...settings, records, definition };
+  constructor(records: RunRepository, definition: WorkflowDefinition, settings: RunSettings, newest = definition) {
+    const versions = [...new Set([definition, ...listVersions(newest)])];
+    this.#setup = { ...settings, records, definition, versions };
     this.#records = records;
     this.#definition = definition;
   }
 
   /** The runner to go on with this run: this one, or else one for the newest `previous` workflow that fits. */
-  async forRun(id: string, toRollBack = false): Promise<Runner> {
+  async forRun(id: string): Promise<Runner> {
     if (this.#definition.previous.length === 0) return this;
     const { driver } = this.#records.connection.store;
-    const definition = await chooseDefinition(driver, await this.#records.load(id), this.#definition, toRollBack);
-    return new Runner(this.#records, definition, this.#setup);
+    const definition = await chooseDefinition(driver, await this.#records.load(id), this.#definition);
+    return new Runner(this.#records, definition, this.#setup, this.#definition);
   }
 
   async start(input: unknown, options: CallOptions & { id?: string } = {}): Promise<RunRecord> {
@@ -140,7 +141,7 @@ export class Runner {
     return this.#continue(id, options, async (record) => {
       if (record.status === "rolled_back") return undefined;
       if (hasLiveOwner(record)) throw busy(id, "Wait for it, or cancel it, before you roll it back.");
-      await checkRollback(this.#records.connection.store.driver, record, this.#definition);
+      await this.#checkRollback(record);
       return { state: beginRollback(record) };
     });
   }
@@ -177,8 +178,15 @@ export class Runner {
     await this.#checkCompatible(record);
   }
 
+  async #checkRollback(record: RunRecord): Promise<void> {
+    const obstacle = await findUndoObstacle(this.#records.connection.store.driver, record, this.#setup.versions);
+    if (!obstacle) return;
+    const fault = "cannot be rolled back under the changed workflow";
+    throw new BatonError("workflow_changed", `The run "${record.id}" ${fault}. ${obstacle}`);
+  }
+
   async #checkCompatible(record: RunRecord): Promise<void> {
-    if (record.state.rollback) return checkRollback(this.#records.connection.store.driver, record, this.#definition);
+    if (record.state.rollback) return this.#checkRollback(record);
     const obstacle = await findIncompatibility(this.#records.connection.store.driver, record, this.#definition);
     if (!obstacle) return;
     const fix = 'List the code that it started with under "previous", or use rerun to move it to the new code.';

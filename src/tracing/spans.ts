@@ -17,12 +17,13 @@ export interface OpenSpan {
   context: Context;
 }
 
-type Operation = "invoke_workflow" | "invoke_agent" | "step" | "chat" | "text_completion" | "execute_tool";
+type Operation = "invoke_workflow" | "invoke_agent" | "step" | "undo" | "chat" | "text_completion" | "execute_tool";
 
 const NAME_ATTRIBUTES: Record<Operation, string> = {
   invoke_workflow: "gen_ai.workflow.name",
   invoke_agent: "gen_ai.agent.name",
   step: "baton.step.name",
+  undo: "baton.step.name",
   chat: "gen_ai.request.model",
   text_completion: "gen_ai.request.model",
   execute_tool: "gen_ai.tool.name",
@@ -38,8 +39,8 @@ export function startSpan(
   const options = {
     kind: operation === "chat" || operation === "text_completion" ? SpanKind.CLIENT : SpanKind.INTERNAL,
     attributes: {
-      // The conventions have no operation for a step that is no agent.
-      "gen_ai.operation.name": operation === "step" ? undefined : operation,
+      // The conventions have no operation for an undo, or for a step that is no agent.
+      "gen_ai.operation.name": operation === "step" || operation === "undo" ? undefined : operation,
       [NAME_ATTRIBUTES[operation]]: name,
       ...attributes,
     },

@@ -5,7 +5,6 @@ import { MASK } from "../redaction/secrets.js";
 import { mapValues, type Values } from "../serialization/copy.js";
 import { type Slot, slotNames } from "../state/slots.js";
 import type { StepDefinition } from "../steps/contract.js";
-import type { StepResult } from "../steps/run-step.js";
 import { type Execution, RunAborted } from "../steps/runtime.js";
 import { Paused } from "../waits/wait.js";
 import { startChain } from "./chain.js";
@@ -15,7 +14,16 @@ import { getTraceScope, inTraceScope, type RunTrace, type TraceScope, withoutCon
 import { SpanHandler } from "./span-handler.js";
 import { classifyError, endSpan, type OpenSpan, startSpan } from "./spans.js";
 
-type Work = () => Promise<StepResult>;
+interface Result {
+  output: Values;
+}
+
+/** A step, or its undo. */
+interface Traced {
+  operation: "invoke_agent" | "step" | "undo";
+  step: StepDefinition;
+  execution: Execution;
+}
 
 /** The handlers behind `streamMode: "messages"`, which shows what an agent says to the user and no raw reply. */
 export const MESSAGE_STREAMS = ["StreamMessagesHandler", "StreamProtocolMessagesHandler"];
@@ -26,7 +34,7 @@ function describeStop(thrown: unknown): string | undefined {
   return thrown instanceof RunAborted ? "interrupted" : undefined;
 }
 
-async function workInSpan(open: OpenSpan, scope: TraceScope, work: Work): Promise<StepResult> {
+async function workInSpan<T>(open: OpenSpan, scope: TraceScope, work: () => Promise<T>): Promise<T> {
   const handler = new SpanHandler(open.context);
   const callbacks = (scope.callbacks ?? new CallbackManager()).copy([handler]);
   try {
@@ -43,12 +51,11 @@ async function workInSpan(open: OpenSpan, scope: TraceScope, work: Work): Promis
 }
 
 /** In a durable run the engine tells the listeners nothing, so the step is reported from here. */
-async function reportStep(
-  step: StepDefinition,
-  execution: Execution,
+async function reportStep<T extends Result>(
+  { operation, step, execution }: Traced,
   run: RunTrace,
-  enter: (callbacks: CallbackManager) => Promise<StepResult>,
-): Promise<StepResult> {
+  enter: (callbacks: CallbackManager) => Promise<T>,
+): Promise<T> {
   const { sensitive, path, read } = execution;
   const { secrets, hasSensitiveFields: isMasked } = run;
   const touches = (slots: Slot[]): boolean => slotNames(slots).some((name) => sensitive.has(name));
@@ -64,7 +71,8 @@ async function reportStep(
   const inputs = Object.fromEntries(slotNames(step.reads).map((name) => [name, read(name)]));
   const parent = run.callbacks.copy();
   parent.addMetadata({ step: path });
-  const chain = await startChain(parent, step.name, showFields(inputs, writesSecret));
+  const name = operation === "undo" ? `undo ${step.name}` : step.name;
+  const chain = await startChain(parent, name, showFields(inputs, writesSecret));
   const child = chain.getChild();
   const callbacks = isMasked ? withoutConfig(() => maskCallbacks(child, secrets.all, holdsSecret)) : child;
   const result = await enter(callbacks).catch(async (error: unknown) => {
@@ -88,21 +96,35 @@ function joinNode(given: Callbacks | undefined): CallbackManager | undefined {
   return callbacks.handlers.length > 0 ? callbacks : undefined;
 }
 
-export function traceStep(
-  step: StepDefinition,
-  execution: Execution,
-  { callbacks: given }: { callbacks?: Callbacks | undefined },
-  work: Work,
-): Promise<StepResult> {
+function traceWork<T extends Result>(traced: Traced, work: () => Promise<T>, given?: Callbacks): Promise<T> {
   const outer = getTraceScope();
-  const { path, runtime } = execution;
-  const operation = step.kind === "agent" || step.kind === "summary" ? "invoke_agent" : "step";
+  const { path, runtime } = traced.execution;
   const attributes = { "baton.step.path": path, "baton.run.id": runtime.runId };
-  const open = startSpan(operation, step.name, attributes, outer?.context);
+  const open = startSpan(traced.operation, traced.step.name, attributes, outer?.context);
   if (!outer && !open && !given) return work();
 
-  const enter = (callbacks: CallbackManager | undefined): Promise<StepResult> =>
+  const enter = (callbacks: CallbackManager | undefined): Promise<T> =>
     open ? workInSpan(open, { ...outer, callbacks }, work) : inTraceScope({ ...outer, callbacks }, work);
   if (!runtime.recorder) return enter(joinNode(given));
-  return outer?.run ? reportStep(step, execution, outer.run, enter) : enter(undefined);
+  return outer?.run ? reportStep(traced, outer.run, enter) : enter(undefined);
+}
+
+export function traceStep<T extends Result>(
+  step: StepDefinition,
+  execution: Execution,
+  { callbacks }: { callbacks?: Callbacks | undefined },
+  work: () => Promise<T>,
+): Promise<T> {
+  const operation = step.kind === "agent" || step.kind === "summary" ? "invoke_agent" : "step";
+  return traceWork({ operation, step, execution }, work, callbacks);
+}
+
+/** An undo is masked as its step is, since it is given what the step read and wrote. */
+export function traceUndo<T extends Result>(
+  step: StepDefinition,
+  execution: Execution,
+  inputs: Values,
+  work: () => Promise<T>,
+): Promise<T> {
+  return traceWork({ operation: "undo", step, execution: { ...execution, read: (name) => inputs[name] } }, work);
 }

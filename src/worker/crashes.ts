@@ -3,6 +3,7 @@ import { loadAudit } from "../audit/entries.js";
 import type { RunRepository } from "../runs/repository.js";
 import { loadUndoables } from "../runs/rollback/undoables.js";
 import type { RunRecord, RunState } from "../runs/run.js";
+import { closeStartedCalls } from "../runs/saved-loops.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 
 /** From here on a worker runs only one such run at a time, so that the others are not blamed for its crashes. */
@@ -48,6 +49,7 @@ export async function failForCrashes(
           state: { ...state, rollback: { cause: error } },
           entries: [...entries, { kind: "rollback" }],
           dropWaits: true,
+          tidy: () => closeStartedCalls(store.driver, record.thread),
         }
       : { status: "failed", owner: null, state: { ...state, error }, entries },
   );

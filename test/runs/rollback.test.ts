@@ -1,6 +1,7 @@
 import { MemorySaver } from "@langchain/langgraph";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
+import { surveyRuns } from "../../src/cli/check/unfinished.js";
 import { defineState, fact, handoff, parallel, redactAudit, workflow } from "../../src/index.js";
 import { newAddress, reaches } from "../support/databases.js";
 import { ledger } from "../support/ledger.js";
@@ -206,6 +207,106 @@ test("rolls back under the previous code that still has the undo", async () => {
   const { id } = await tenant.runs(older).start({});
   const newer = workflow({ ...flow(step("a", { undo: undefined })), previous: [older] });
   expect([(await tenant.runs(newer).rollback(id)).status, undone()]).toEqual(["rolled_back", ["a"]]);
+});
+
+test("a run that has crossed a deploy undoes each step with code that fits it, and with that code's context", async () => {
+  const { state, step, flow, faults, undone } = ledger();
+  const tenant = (await open(await newAddress())).tenant("acme");
+  const older = workflow(flow(step("a"), ask(state)));
+  const steps = [step("a", { undo: undefined }), ask(state), step("b"), step("c")];
+  const newer = tenant.runs(workflow({ ...flow(...steps), onFailure: "rollback", previous: [older] }));
+  const { id } = await tenant.runs(older).start({});
+  faults.c = 1;
+  expect(await newer.answer(id, "ask", {})).toMatchObject({ status: "rolled_back", error: { step: "c" } });
+  expect(undone()).toEqual(["c", "b", "a"]);
+
+  const undo = vi.fn();
+  const own = defineState({}, { context: z.object({ bank: z.string() }) });
+  const pay = own.step("pay", { reads: [], writes: [], run: () => ({}), undo });
+  const first = workflow({ name: "ledger", state: own, input: [], result: [], flow: [pay] });
+  await tenant.runs(first, { context: { bank: "B" } }).start({}, { id: "R" });
+  const second = workflow({ ...flow(step("a")), previous: [first] });
+  expect((await tenant.runs(second).rollback("R")).error).toMatchObject({ code: "undo_failed", step: "pay" });
+  expect((await tenant.runs(second, { context: { bank: "B" } }).rollback("R")).status).toBe("rolled_back");
+  expect(undo.mock.calls).toMatchObject([[{}, {}, { context: { bank: "B" } }]]);
+});
+
+test("the deploy check lists a run that could go on, and could not roll back after a failure", async () => {
+  const { state, step, flow } = ledger();
+  const address = await newAddress();
+  const deploy = (a, options?) => workflow({ ...flow(a, ask(state)), onFailure: "rollback", ...options });
+  const older = deploy(step("a"));
+  await (await runsOf(older, undefined, address)).start({}, { id: "R" });
+  const findBlocked = async (workflow) =>
+    (await surveyRuns({ address, tenant: "acme", flags: {} }, [{ kind: "workflow", workflow }], undefined)).blocked;
+  const bare = step("a", { undo: undefined });
+  expect(await findBlocked(deploy(bare))).toMatchObject([
+    { id: "R", reason: expect.stringMatching(/^it cannot be rolled back. Step "a" .* no longer has an undo/) },
+  ]);
+  expect(await findBlocked(deploy(bare, { previous: [older] }))).toEqual([]);
+  expect(await findBlocked(deploy(bare, { onFailure: undefined }))).toEqual([]);
+});
+
+test("a cancel stops a rollback, which a watcher follows, and rollback goes on from there", async () => {
+  const { step, flow, faults, begins, undone } = ledger();
+  const runs = await durable({ ...flow(step("a"), step("b")), onFailure: "rollback" });
+  Object.assign(faults, { b: 1, "undo a": "hang" });
+  const started = runs.start({}, { id: "R" });
+  await begins("undo a");
+  const kinds = [];
+  const watched = (async () => {
+    for await (const { kind, status } of runs.watch("R")) kinds.push(kind === "end" ? status : kind);
+  })();
+  await runs.cancel("R");
+  expect(await started).toMatchObject({ status: "cancelled", progress: { undone: ["b"] } });
+  await watched;
+  expect(kinds).toEqual(["start", "step", "error", "rollback", "undo", "cancelled"]);
+  faults["undo a"] = 0;
+  expect(await runs.rollback("R")).toMatchObject({ status: "rolled_back", error: { step: "b" } });
+  expect([undone(), (await runs.verify("R")).ok]).toEqual([["b", "a", "a"], true]);
+});
+
+test("a rollback straight after a cancel undoes the step that was running, and the flow never goes on", async () => {
+  const { step, flow, faults, begins, names } = ledger();
+  const address = await newAddress();
+  const order = workflow(flow(step("a"), step("b"), step("c")));
+  const [here, there] = [await runsOf(order, undefined, address), await runsOf(order, undefined, address)];
+  faults.b = "hang";
+  const started = here.start({}, { id: "R" });
+  await begins("b");
+  await there.cancel("R");
+  await there.rollback("R");
+  await started;
+  expect([(await here.get("R")).status, ...names()]).toEqual(["rolled_back", "a", "b", "undo b", "undo a"]);
+});
+
+test("a step that keeps killing its workers is rolled back, and an undo that does so stops the rollback", async () => {
+  const { step, flow, faults, begins, calls, undone } = ledger();
+  const order = workflow({ ...flow(step("a"), step("b")), onFailure: "rollback" });
+  const db = await open(await newAddress());
+  const tenant = db.tenant("acme");
+  const runs = tenant.runs(order);
+  const records = tenant[Symbol.for("baton.repository")];
+  /** Leaves the run queued at this call, as ten workers that died in it would, and starts the next worker. */
+  async function crashAt(id, name, act, status) {
+    faults[name] = "hang";
+    const abort = new AbortController();
+    await Promise.all([act({ signal: abort.signal }), begins(name).then(() => abort.abort())]);
+    faults[name] = 0;
+    const record = await records.load(id);
+    const state = { ...record.state, takenUpAt: Array(10).fill(record.seq) };
+    await records.connection.store.transition(record, { status: "queued", owner: null, state, entries: [] });
+    const worker = await db.work([order]);
+    return reaches(runs, id, status).finally(() => worker.stop());
+  }
+
+  const first = await crashAt("R", "b", (options) => runs.start({}, { id: "R", ...options }), "rolled_back");
+  expect([first.error.code, first.error.step, undone()]).toEqual(["step_failed", "b", ["b", "a"]]);
+  calls.length = 0;
+  const { id } = await runs.start({});
+  const second = await crashAt(id, "undo a", (options) => runs.rollback(id, options), "failed");
+  expect(second).toMatchObject({ error: { code: "undo_failed", step: "a" }, progress: { undone: ["b"] } });
+  expect((await runs.rollback(second.id)).status).toBe("rolled_back");
 });
 
 test("refuses an undo that is no function, and an unknown onFailure", async () => {

@@ -183,3 +183,18 @@ test("with nobody listening, a step is given no config at all", async () => {
 test("callbacks that are no list are refused", async () => {
   await expect(runsOf(flowOf(confirm), { callbacks: () => {} })).rejects.toThrow(/"callbacks".*a list of LangChain/);
 });
+
+test("an undo has its place in both trees, which hold no sensitive value", async () => {
+  const [sdk, listener] = [registerSdk(), collect()];
+  const open = state.step("open", {
+    reads: ["ssn"],
+    writes: ["iban"],
+    run: () => ({ iban: IBAN }),
+    undo: ({ ssn }, { iban }) => bank.invoke({ who: `${ssn} ${iban}` }),
+  });
+  const runs = await runsOf(flowOf(open), { callbacks: listener.callbacks });
+  await runs.rollback((await runs.start(input)).id);
+  expect(await listener.paths()).toContain("onboard/undo open/bank");
+  expect(sdk.paths()).toContain("invoke_workflow onboard/undo open/execute_tool bank");
+  expect(inspect(listener.callbacks[0].tracedRuns, { depth: null })).not.toMatch(new RegExp(`${SSN}|${IBAN}`));
+});

@@ -1,7 +1,9 @@
 // Before a deploy: the unfinished runs that the code as it is now could not go on with.
 
 import { chooseWorkflow, type LoadedEntry } from "../../project/workflows.js";
-import { chooseDefinition, findObstacle } from "../../runs/deploy/previous.js";
+import { findIncompatibility } from "../../runs/deploy/compatibility.js";
+import { chooseDefinition, listVersions } from "../../runs/deploy/previous.js";
+import { findUndoObstacle } from "../../runs/rollback/rollback.js";
 import type { RunRecord, RunStatus } from "../../runs/run.js";
 import type { Driver } from "../../storage/driver.js";
 import { WORKFLOW, type WorkflowDefinition } from "../../workflow/definition.js";
@@ -22,9 +24,12 @@ export interface Survey {
 
 /** A run that rolls back after a failure must be able to do that, as well as to go on. */
 async function findReason(driver: Driver, record: RunRecord, newest: WorkflowDefinition): Promise<string | undefined> {
-  const find = async (toRollBack: boolean): Promise<string | undefined> =>
-    findObstacle(driver, record, await chooseDefinition(driver, record, newest, toRollBack), toRollBack);
-  return (await find(false)) ?? (newest.onFailure && (await find(true)));
+  const { rollback } = record.state;
+  const definition = await chooseDefinition(driver, record, newest);
+  const reason = rollback ? undefined : await findIncompatibility(driver, record, definition);
+  if (reason || !(rollback || definition.onFailure)) return reason;
+  const obstacle = await findUndoObstacle(driver, record, listVersions(newest));
+  return obstacle && `it cannot be rolled back. ${obstacle.replace(/\.$/, "")}`;
 }
 
 /** Every tenant's, unless --tenant names one. */

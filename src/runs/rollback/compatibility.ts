@@ -1,5 +1,6 @@
-// Whether today's code can undo what a run did. Only the steps to undo matter: the flow never runs again.
+// Which code can undo what a run did. Only the steps to undo matter: the flow never runs again.
 
+import { StepError } from "../../errors.js";
 import { findDefinition, findStep, type WorkflowDefinition } from "../../workflow/definition.js";
 import { findShape } from "../../workflow/paths.js";
 import { findValueFault } from "../deploy/stored-values.js";
@@ -31,16 +32,18 @@ async function findChange(
   return undefined;
 }
 
-/** The first step that cannot be undone, and why. */
-export async function findUndoObstacle(
-  undoables: Undoable[],
-  definition: WorkflowDefinition,
-): Promise<{ step: string; message: string } | undefined> {
-  for (const undoable of undoables) {
+/** The first of a workflow's versions that can undo this step. A run that has crossed a deploy may need several. */
+export async function chooseUndoCode(
+  undoable: Undoable,
+  versions: WorkflowDefinition[],
+): Promise<WorkflowDefinition | StepError> {
+  let firstChange: string | undefined;
+  for (const definition of versions) {
     const change = await findChange(undoable, definition);
-    if (!change) continue;
-    const fix = 'List the code that the step ran with under "previous", and roll back again.';
-    return { step: undoable.path, message: `"${undoable.path}" must be undone, but ${change}. ${fix}` };
+    if (!change) return definition;
+    firstChange ??= change;
   }
-  return undefined;
+  const { path } = undoable;
+  const fix = 'List the code that the step ran with under "previous", and roll back again.';
+  return new StepError("undo_failed", path, `Step "${path}" must be undone, but ${firstChange}. ${fix}`);
 }

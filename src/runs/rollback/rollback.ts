@@ -1,19 +1,20 @@
 // Rolls back a run that this process owns. Each undo is on disk before the next begins, so any owner can go on.
 
-import { BatonError, StepError } from "../../errors.js";
+import { errorMessage, StepError } from "../../errors.js";
 import { describeInputs, elapsedMs, runAttempts } from "../../steps/attempts.js";
 import type { StepDefinition } from "../../steps/contract.js";
 import { RunAborted, type Runtime, recordError } from "../../steps/runtime.js";
 import { deriveUndoKey, toUndoStep } from "../../steps/undo.js";
 import type { Driver } from "../../storage/driver.js";
 import { saveUndoneKey } from "../../storage/undone-keys.js";
-import { findDefinition, findStep, type WorkflowDefinition } from "../../workflow/definition.js";
+import { traceUndo } from "../../tracing/trace-step.js";
+import { findDefinition, findStep, parseContexts, type WorkflowDefinition } from "../../workflow/definition.js";
 import type { RunRecorder } from "../recorder.js";
 import type { RunRecord, RunState, RunStatus } from "../run.js";
-import { findUndoObstacle } from "./compatibility.js";
+import { chooseUndoCode } from "./compatibility.js";
 import { loadUndoables, type Undoable } from "./undoables.js";
 
-type RollbackRuntime = Runtime & { recorder: RunRecorder };
+type RollbackRuntime = Runtime & { recorder: RunRecorder; givenContext: unknown };
 
 /** A run with this state never runs forwards again. */
 export function beginRollback({ status, state }: Pick<RunRecord, "status" | "state">): RunState {
@@ -21,11 +22,41 @@ export function beginRollback({ status, state }: Pick<RunRecord, "status" | "sta
   return { rollback: status === "failed" ? { cause: error } : {}, ...kept };
 }
 
-export async function checkRollback(driver: Driver, record: RunRecord, definition: WorkflowDefinition): Promise<void> {
-  const obstacle = await findUndoObstacle(await loadUndoables(driver, record, definition), definition);
-  if (!obstacle) return;
-  const fault = "cannot be rolled back under the changed workflow";
-  throw new BatonError("workflow_changed", `The run "${record.id}" ${fault}: ${obstacle.message}`);
+/** Each step to undo with the code to undo it, or else the error of the first that has none. */
+async function planUndos(
+  driver: Driver,
+  record: RunRecord,
+  versions: WorkflowDefinition[],
+): Promise<[Undoable, WorkflowDefinition][] | StepError> {
+  const plan: [Undoable, WorkflowDefinition][] = [];
+  for (const undoable of await loadUndoables(driver, record, versions[0])) {
+    const code = await chooseUndoCode(undoable, versions);
+    if (code instanceof StepError) return code;
+    plan.push([undoable, code]);
+  }
+  return plan;
+}
+
+/** Why none of a workflow's versions can undo one of the run's steps, if that is so. */
+export async function findUndoObstacle(
+  driver: Driver,
+  record: RunRecord,
+  versions: WorkflowDefinition[],
+): Promise<string | undefined> {
+  const plan = await planUndos(driver, record, versions);
+  return plan instanceof StepError ? plan.message : undefined;
+}
+
+/** The call has parsed its context only for the code that it began with. */
+async function findContext(path: string, code: WorkflowDefinition, runtime: RollbackRuntime): Promise<unknown> {
+  const { contexts, givenContext } = runtime;
+  if (contexts?.has(code.contextSchema)) return contexts.get(code.contextSchema);
+  try {
+    return (await parseContexts(code, givenContext)).context;
+  } catch (error) {
+    const message = `The undo of "${path}" cannot run under its previous code. ${errorMessage(error)}`;
+    throw recordError(runtime, new StepError("undo_failed", path, message));
+  }
 }
 
 async function runUndo(
@@ -40,19 +71,23 @@ async function runUndo(
   const undoes = undoable.key ?? recorder.keyFor(path, given);
   const undo = toUndoStep(step, undoes, output);
   const read = (name: string): unknown => output?.[name];
-  const { sensitive, contextSchema } = findDefinition(definition, path) as WorkflowDefinition;
-  const context = runtime.contexts?.get(contextSchema);
+  const owner = findDefinition(definition, path) as WorkflowDefinition;
+  const { sensitive } = owner;
+  const context = await findContext(path, owner, runtime);
   const execution = { path, runtime: { ...runtime, context }, read, sensitive, contested: [], seed: "", isUndo: true };
   const [startedAt, began] = [new Date().toISOString(), performance.now()];
   recorder.started(path);
   try {
-    const { error, metadata } = await runAttempts(undo, undo.body, execution, given);
-    if (error) throw error;
+    const { attempts } = await traceUndo(step, execution, given.values, async () => {
+      const { error, metadata } = await runAttempts(undo, undo.body, execution, given);
+      if (error) throw error;
+      return { attempts: metadata.attempts, output: {} };
+    });
     await saveKey(undoes);
     await recorder.undone({
       ...{ kind: "undo", step: path, undoes, idempotencyKey: deriveUndoKey(undoes), input: describeInputs(given) },
       ...(output && { output }),
-      ...{ attempts: metadata.attempts, startedAt, durationMs: elapsedMs(began) },
+      ...{ attempts, startedAt, durationMs: elapsedMs(began) },
     });
   } catch (error) {
     recorder.stopped(path, error instanceof StepError ? "failed" : "interrupted");
@@ -64,16 +99,15 @@ async function runUndo(
 export async function rollBack(
   driver: Driver,
   record: RunRecord,
-  definition: WorkflowDefinition,
+  versions: WorkflowDefinition[],
   runtime: RollbackRuntime,
 ): Promise<[RunStatus, Partial<RunState>]> {
   const saveKey = (key: string): Promise<void> => saveUndoneKey(driver, record.thread, record.state.seed, key);
   try {
-    const undoables = await loadUndoables(driver, record, definition);
+    const plan = await planUndos(driver, record, versions);
     // A rollback that a failure began has had no call to refuse.
-    const obstacle = await findUndoObstacle(undoables, definition);
-    if (obstacle) throw recordError(runtime, new StepError("undo_failed", obstacle.step, `Step ${obstacle.message}`));
-    for (const undoable of undoables) await runUndo(undoable, definition, runtime, saveKey);
+    if (plan instanceof StepError) throw recordError(runtime, plan);
+    for (const [undoable, code] of plan) await runUndo(undoable, code, runtime, saveKey);
   } catch (error) {
     if (error instanceof RunAborted) return ["queued", {}];
     if (!(error instanceof StepError)) throw error;
