@@ -147,3 +147,13 @@ test("a call is rejected once its deadline has passed", async () => {
     clock.mockRestore();
   }
 });
+
+test("the state lists only the open questions, once one branch's has been answered", async () => {
+  await mockOpenAI(callsThenDone(calls(refundOf(500))));
+  const beside = (agent, state) => [parallel(agent, state.human("check", { writes: ["ok"], question: "Fine?" }))];
+  const { invoke, answer, use } = threadOf(compiled(refunds().build({}, beside)));
+  const { id } = (await invoke({})).__interrupt__.find(({ value }) => value.kind === "tool");
+  await answer({ [id]: ACCEPT });
+  const { tasks } = await use((graph) => graph.getState(config));
+  expect(tasks.flatMap(({ interrupts }) => interrupts.map(({ value }) => value.step))).toEqual(["check"]);
+});

@@ -25,7 +25,7 @@ import { parseContexts, type WorkflowDefinition } from "../../workflow/definitio
 import type { AnyGraph } from "../build-graph.js";
 import { getGraph } from "../build-graph.js";
 import { continueConversation, showConversations } from "../chat.js";
-import { ENGINE, getCheckpointer, isNested, type NodeConfig, servedUser } from "../internals.js";
+import { ENGINE, finishedTasks, getCheckpointer, isNested, type NodeConfig, servedUser } from "../internals.js";
 import { engineOptions, parseInput, readResult } from "../invoke.js";
 import { refuseEditOverProgress } from "../kept-progress.js";
 import { firstFailure } from "../nodes/parallel.js";
@@ -149,7 +149,14 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
     }
 
     override async getState(...call: Parameters<AnyGraph["getState"]>): Promise<StateSnapshot> {
-      return shownState(await super.getState(...call), serve);
+      const snapshot = shownState(await super.getState(...call), serve);
+      // The engine goes on listing the answered question of a branch that has ended, until all branches have.
+      const mayBeStale = snapshot.tasks.length > 1 && !call[0].configurable?.checkpoint_id;
+      const saved = mayBeStale && (await loadThread(this, snapshot.config));
+      if (!saved) return snapshot;
+      const finished = finishedTasks(saved);
+      const tasks = snapshot.tasks.map((task) => (finished.has(task.id) ? { ...task, interrupts: [] } : task));
+      return { ...snapshot, tasks };
     }
 
     override async *getStateHistory(...call: Parameters<AnyGraph["getStateHistory"]>): AsyncGenerator<StateSnapshot> {
