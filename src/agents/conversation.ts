@@ -1,6 +1,7 @@
 // A conversation as an agent's request holds it, and the agent's own turns as the conversation holds them.
 import { dropReasoning } from "../models/final-answer.js";
 import { HOW_TO_REPLY } from "../models/prompt.js";
+import { takeCallId } from "../models/reply.js";
 import type { Request } from "../models/request.js";
 import { countTokens } from "../models/tokens.js";
 import type { Turn } from "../models/turns.js";
@@ -31,9 +32,14 @@ function dropOldestTurns(messages: Message[], maxTokens: number): Message[] {
 
 export function toRequestTurns(messages: Message[], maxTokens: number | undefined): Turn[] {
   const sent = maxTokens === undefined ? messages : dropOldestTurns(messages, maxTokens);
+  // Items that ran side by side may have been given one id, and a provider refuses a request that repeats it.
+  const taken = new Set<string>();
+  const ids = new Map<string, string>();
   return sent.map(({ role, content, toolCalls, toolCallId = "" }): Turn => {
-    if (role === "tool") return { role, content, toolCallId };
-    return role === "user" ? { role, content } : { role, content, ...(toolCalls && { toolCalls }) };
+    if (role === "tool") return { role, content, toolCallId: ids.get(toolCallId) ?? toolCallId };
+    if (role === "user" || !toolCalls) return { role, content };
+    for (const { id } of toolCalls) ids.set(id, takeCallId(id, taken));
+    return { role, content, toolCalls: toolCalls.map((call) => ({ ...call, id: ids.get(call.id) as string })) };
   });
 }
 

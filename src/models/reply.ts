@@ -91,17 +91,24 @@ function parseArguments(args: RawCall["args"]): Pick<ToolCall, "args" | "malform
   return parsed === undefined ? { args: {}, malformed: args } : { args: (parsed ?? {}) as Values };
 }
 
+/** The given id if it is free, or else a new one. It is added to `taken`. */
+export function takeCallId(given: string | undefined, taken: Set<string>): string {
+  let id = given;
+  // Nine letters and digits, the one form that Mistral's models take.
+  for (let next = taken.size; !id || taken.has(id); next++) id = `call${String(next).padStart(5, "0")}`;
+  taken.add(id);
+  return id;
+}
+
 function buildToolCalls(calls: RawCall[], { messages, tools }: Request): ToolCall[] {
   const earlier = messages.flatMap((turn) => (turn.role === "assistant" ? (turn.toolCalls ?? []) : []));
   const taken = new Set(earlier.map(({ id }) => id));
   const ownNames = new Map(tools.map(({ name }) => [toWireName(name), name]));
-  const built = calls.map(({ id: given, name = "", args }) => {
-    let id = given;
-    // Nine letters and digits, the one form that Mistral's models take.
-    for (let next = taken.size; !id || taken.has(id); next++) id = `call${String(next).padStart(5, "0")}`;
-    taken.add(id);
-    return { id, name: ownNames.get(name) ?? name, ...parseArguments(args) };
-  });
+  const built = calls.map(({ id, name = "", args }) => ({
+    id: takeCallId(id, taken),
+    name: ownNames.get(name) ?? name,
+    ...parseArguments(args),
+  }));
   // As in LangChain's own messages, a call that cannot be read comes last.
   return [...built.filter(({ malformed }) => !malformed), ...built.filter(({ malformed }) => malformed)];
 }

@@ -221,6 +221,17 @@ test.each([
   expect((await thrownBy(() => helpDesk(options))).message).toMatch(message);
 });
 
+test("sends distinct ids where an agent's earlier calls share one", async () => {
+  const mock = await mockOpenAI(says("Hello."));
+  const turn = [
+    { role: "assistant", content: "", step: "assist", toolCalls: [{ id: "call_0", name: "refund", args: {} }] },
+    { role: "tool", content: "Done.", step: "assist", toolCallId: "call_0" },
+  ];
+  await helpDesk().assist.invoke({ messages: [...turn, ...turn] });
+  const ids = mock.requests[0].messages.flatMap((sent) => sent.tool_calls?.[0].id ?? sent.tool_call_id ?? []);
+  expect(ids).toEqual(["call_0", "call_0", "call00001", "call00001"]);
+});
+
 test("refuses a forEach that would replace a conversation", async () => {
   const { state, define, assist } = helpDesk();
   for (const options of [{ as: "messages" }, { as: "topic", collect: { messages: "topic" } }]) {
