@@ -5,7 +5,8 @@ import type { AuditEntry } from "./audit/entries.js";
 import type { Workflow } from "./define-workflow.js";
 import { BatonError } from "./errors.js";
 import { type Backtest, type BacktestOptions, backtest } from "./insight/backtest/backtest.js";
-import { type Lineage, RunLineage } from "./insight/lineage/why.js";
+import { explainField, type Lineage } from "./insight/lineage/why.js";
+import { redactAudit } from "./insight/redact.js";
 import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
 import { MODEL } from "./models/choose.js";
 import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./options/check-options.js";
@@ -153,7 +154,7 @@ function recordCalls(records: RunRepository): RunRecords {
     get: (id) => records.get(id),
     list: (options) => checked("list", options, () => records.list(options)),
     audit: (id) => records.audit(id),
-    why: async (id, field) => copy(new RunLineage(await records.audit(id)).explain(field).lineage),
+    why: async (id, field) => copy(explainField(redactAudit(await records.audit(id)), field).lineage),
     watch: (id, options) => watchRun(records, id, options),
     verify: (id, options) => checked("verify", options, () => records.verify(id, options)),
     cancel: (id) => records.cancel(id),

@@ -74,6 +74,16 @@ test("counts a choice that kept a writer from running, even when the read then f
   ]);
 });
 
+test("explains a result that fell back on its default", async () => {
+  const own = defineState({ a: text(), b: text(), ok: output(z.boolean().default(false)) });
+  const allow = own.step("allow", { reads: ["b"], writes: ["ok"], run: () => ({ ok: true }) });
+  const flow = [own.branch("route", { reads: ["a"], choose: () => "no", cases: { yes: [allow], no: [] } })];
+  const runs = await runsOf(workflow({ name: "w", state: own, input: ["a", "b"], result: ["ok"], flow }));
+  await runs.start({ a: "a", b: "b" }, { id: "r" });
+  expect(await runs.why("r", "ok")).toMatchObject({ steps: [], inputs: ["a"], unused: ["b"] });
+  expect((await draw(runs, "ok"))[0]).toBe("ok = false  ← its default");
+});
+
 test("counts every earlier step for a built-in read, since its silence counts too, but no sibling", async () => {
   const flow = [step("quiet", ["a"], []), parallel(step("sibling", ["b"], []), step("last", ["decisions"], ["out"]))];
   expect(await whyOut(flow)).toMatchObject({ steps: ["quiet", "last"], inputs: ["a"] });
@@ -88,6 +98,15 @@ test("follows items and calls field by field, and explains a value inside one", 
   expect(await why("all")).toMatchObject({ steps: ["each[0]/sub/one", "each[1]/sub/one"], unused: ["b"] });
   expect(await why("each[1]/y")).toMatchObject({ steps: ["each[1]/sub/two"], inputs: ["list", "b"] });
   expect((await thrownBy(() => why("y"))).message).toContain('ask for "each[0]/y"');
+});
+
+test("takes a collected value from where the item read it, not from the merge that follows", async () => {
+  const claim = step("claim", ["c"], ["best"], () => handoff({ output: { best: "new" }, confidence: 1 }));
+  const cases = { yes: [claim], no: [] };
+  const some = state.branch("some", { reads: ["item"], choose: ({ item }) => item, cases });
+  const each = state.forEach("each", { over: "list", as: "item", flow: [some], collect: { all: "best" } });
+  const { why } = await start([each], { list: ["yes", "no"], best: "old", b: "b", c: "c" });
+  expect(await why("all")).toMatchObject({ inputs: ["list", "best", "c"], unused: ["b"] });
 });
 
 test("follows rounds and the choice that ended them, in a tree that grows with the run", async () => {

@@ -226,5 +226,9 @@ export function buildCauses(entries: AuditEntry[]): Map<string, Scope> {
   const scopes = new Map<string, Scope>([["", { shape, causes }]]);
   const stretch = new Walk(new History(entries).positions, entries).follow(shape.flow);
   followStretch(stretch, { shape, causes, choices: [], scopes, findDeclared: createNodeFinder(entries) });
+  for (const [field, value] of Object.entries(filterEntries(entries, "end")[0]?.output ?? {})) {
+    if (causes.findSource(field)?.value === undefined)
+      causes.replace(field, { kind: "value", field, value, path: "its default", reads: causes.read(field) });
+  }
   return scopes;
 }

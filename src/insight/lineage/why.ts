@@ -5,7 +5,6 @@ import type { Decision } from "../../state/notes.js";
 import { slotNames } from "../../state/slots.js";
 import { describeType, didYouMean, quoted } from "../../text/wording.js";
 import { findWriters } from "../../workflow/shape.js";
-import { redactAudit } from "../redact.js";
 import { buildCauses, type Cause, type Scope } from "./causes.js";
 
 export interface Lineage {
@@ -77,16 +76,4 @@ export function explainField(audit: AuditEntry[], field: string): Explanation {
     answers: filterEntries(entries, "answer"),
   };
   return { lineage, causes };
-}
-
-export class RunLineage {
-  readonly #audit: AuditEntry[];
-
-  constructor(audit: AuditEntry[]) {
-    this.#audit = redactAudit(audit);
-  }
-
-  explain(field: string): Explanation {
-    return explainField(this.#audit, field);
-  }
 }
