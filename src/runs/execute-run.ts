@@ -9,6 +9,7 @@ import { invokeGraph, readResult } from "../langgraph/invoke.js";
 import { RunCheckpointer } from "../langgraph/run-checkpointer.js";
 import { LONG } from "../redaction/secrets.js";
 import type { Values } from "../serialization/copy.js";
+import { BudgetReached } from "../steps/admission.js";
 import { RunSecrets, type SecretRecords } from "../steps/run-secrets.js";
 import { RunAborted, type Runtime } from "../steps/runtime.js";
 import type { Driver } from "../storage/driver.js";
@@ -115,8 +116,9 @@ export async function executeRun(
     await secrets.recall();
     secrets.learn(definition.sensitive, [checkpointer.values]);
     const message = secrets.all.redact(words, LONG);
+    recorder.failed();
     if (!(error instanceof StepError)) recorder.note({ kind: "error", step, code, message });
-    if (definition.onFailure !== "rollback" || error instanceof RepeatRefused)
+    if (definition.onFailure !== "rollback" || error instanceof RepeatRefused || error instanceof BudgetReached)
       return release("failed", {
         error: { code, step, message },
         ...(recorder.restarted.length > 0 && { restedAt: undefined }),

@@ -29,6 +29,7 @@ export class RunRecorder implements Recorder {
   #ownResults: Promise<Map<string, EntryOf<"step">>> | undefined;
   /** The path whose progress and open waits go with each task's writes. */
   readonly #cleared = new Map<string, string>();
+  readonly #withFailure: (() => void)[] = [];
   readonly #waits: RunWaits;
   readonly #staged = new Map<string, Entry[]>();
   readonly #keys = new Map<string, string>();
@@ -82,6 +83,15 @@ export class RunRecorder implements Recorder {
     this.#history.add(entry);
     if (entry.kind === "error")
       for (const index of entry.restarted ?? []) this.restarted.push(formatPrefix(entry.step, index));
+  }
+
+  withFailure(record: () => void): void {
+    this.#withFailure.push(record);
+  }
+
+  /** Call it in the turn in which the run's failure is written. */
+  failed(): void {
+    for (const record of this.#withFailure.splice(0)) record();
   }
 
   stage(taskId: string, entry: StagedEntry): void {

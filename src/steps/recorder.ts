@@ -148,6 +148,8 @@ export interface Recorder {
   note(entry: ModelEntry | ToolEntry | ErrorEntry): void;
   /** Something that is true only once this task's writes are stored, and is stored with them. */
   stage(taskId: string, entry: StagedEntry): void;
+  /** Puts off what may be stored only together with the run's failure. Other branches may work on until then. */
+  withFailure(record: () => void): void;
   waitsAt(path: string): Waits;
   progressAt(path: string): ProgressStore;
   /** Removes the step's progress and open waits once this task's writes are stored, and together with them. */

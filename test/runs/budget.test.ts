@@ -112,3 +112,16 @@ test("refuses a budget that is no whole number of tokens", async () => {
     await expect(runs.start(QUESTION, { budget })).rejects.toMatchObject({ code: "invalid_input" });
   expect((await runs.list()).runs).toEqual([]);
 });
+
+test("rolls nothing back at the budget, so that a larger one can go on", async () => {
+  await mockOpenAI(answers({ first: "a" }), answers({ second: "b" }));
+  const state = defineState({ first: output(z.string()), second: output(z.string()) });
+  const undone = [];
+  const charge = state.step("charge", { run: () => ({}), undo: () => void undone.push("charge") });
+  const asks = ["first", "second"].map((name) => state.agent(name, { writes: [name], instructions: "Write it." }));
+  const flow = [charge, ...asks];
+  const runs = await runsOf(workflow({ name: "w", state, input: [], result: ["second"], flow, onFailure: "rollback" }));
+  const stopped = await runs.start({}, { budget: { tokens: 18 } });
+  expect([stopped.status, stopped.error.code, undone]).toEqual(["failed", "over_budget", []]);
+  expect((await runs.resume(stopped.id, { budget: { tokens: 99 } })).result).toEqual({ second: "b" });
+});

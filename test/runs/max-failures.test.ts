@@ -1,9 +1,9 @@
 import { MemorySaver } from "@langchain/langgraph";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { defineState, fact, output, workflow } from "../../src/index.js";
+import { defineState, fact, output, parallel, workflow } from "../../src/index.js";
 import { newAddress } from "../support/databases.js";
-import { runsOf } from "../support/runs.js";
+import { entriesOf, latch, runsOf } from "../support/runs.js";
 
 const ITEMS = { items: [0, 1, 2, 3, 4] };
 const PRICES = { prices: [0, 10, 20, 30, 40] };
@@ -117,4 +117,23 @@ test("on a plain graph it throws, and invoke(null) tries the items again", async
 test("refuses a maxFailures that is no whole number", () => {
   for (const maxFailures of [-1, 0.5, "2"])
     expect(() => pricing(new Set(), undefined, { maxFailures })).toThrow("maxFailures");
+});
+
+test("stores the items' restart only together with the run's failure, so that no crash can part them", async () => {
+  const state = defineState({ items: fact(z.array(z.number())), item: fact(z.number()) });
+  const ended = latch();
+  const quote = state.step("quote", { onError: "continue", run: () => Promise.reject(new Error("Down.")) });
+  const each = state.forEach("each", { over: "items", as: "item", flow: [quote], maxFailures: 0 });
+  const listRestarts = async () => (await entriesOf(runs, { id: "R" }, "error")).filter(({ restarted }) => restarted);
+  const meanwhile = [];
+  const beside = [
+    state.step("wait", { run: () => ended.reached }),
+    ...["one", "two", "three"].map((name) => state.step(name, { run: () => ({}) })),
+    state.step("look", { run: async () => void meanwhile.push(await listRestarts()) }),
+  ];
+  const flow = [parallel(each, beside)];
+  const runs = await runsOf(workflow({ name: "w", state, input: ["items"], result: [], flow }));
+  const onEvent = ({ type, step }) => type === "step_end" && step === "each[0]/quote" && ended.release();
+  expect((await runs.start({ items: [1] }, { id: "R", onEvent })).status).toBe("failed");
+  expect([meanwhile, await listRestarts()]).toMatchObject([[[]], [{ restarted: [0] }]]);
 });

@@ -48,11 +48,13 @@ export class FailedItems {
     return { ...runtime, item: { isRestarted: this.restarts.has(index) || !!outer?.isRestarted, countFailure } };
   }
 
-  /** Gives the failed items, which start again when the node next runs. */
-  restart(): number[] {
-    const failed = [...this.#failed].sort((a, b) => a - b);
+  list(): number[] {
+    return [...this.#failed].sort((a, b) => a - b);
+  }
+
+  /** The failed items start again when the node next runs. */
+  restart(): void {
     this.#add({ task: this.#task });
-    return failed;
   }
 
   #add(record: ItemRecord): void {

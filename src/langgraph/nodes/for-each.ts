@@ -54,10 +54,18 @@ function violation(execution: Execution, fault: string, code: StepError["code"] 
 }
 
 function failForItems({ path, runtime }: Execution, failed: FailedItems, max: number | undefined): StepError {
-  const restarted = failed.restart();
+  const restarted = failed.list();
   const fault = `has ${counted(restarted.length, "failed item")} (${shorten(restarted.join(", "))}), and maxFailures is ${max}`;
   const message = `"${path}" ${fault}. Mend the cause, and resume to try them again.`;
-  return recordError(runtime, new StepError("step_failed", path, message), { restarted });
+  const error = new StepError("step_failed", path, message);
+  const restart = (): void => {
+    failed.restart();
+    recordError(runtime, error, { restarted });
+  };
+  // The items' waits are dropped as the run fails, and a crash must not leave new items with old waits.
+  if (runtime.recorder) runtime.recorder.withFailure(restart);
+  else restart();
+  return error;
 }
 
 /** Checks a value that moves from one field to another, unless a transform has already made it what it is. */
