@@ -93,12 +93,6 @@ export function dropReasoning(reply: string): FinalReply {
   return { ...final, text: (final.text + reply.slice(textStart)).trim(), mayQuoteTag };
 }
 
-/** A reply in words, without its reasoning. Undefined where the two cannot be told apart, or nothing is left. */
-export function readProse(reply: string): string | undefined {
-  const { text, mayQuoteTag } = dropReasoning(reply);
-  return mayQuoteTag || text === "" ? undefined : text;
-}
-
 /** The one JSON value that a reply gives as its answer. An object with none of `keys` yields to one that has some. */
 export function findAnswer(reply: string, keys: string[]): { json: unknown } | { fault: string } {
   const { text, objects, fault } = dropReasoning(reply);
