@@ -1,9 +1,10 @@
-// Pins the LangGraph internals that src/steps/engine.ts relies on. If one fails after an upgrade, start there.
+// Pins the LangGraph internals that docs/langgraph.md lists. If one fails after an upgrade, start there.
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   _markInvalidResume,
   Annotation,
   Command,
+  GraphInterrupt,
   interrupt,
   MemorySaver,
   START,
@@ -63,4 +64,15 @@ test("a marked error lets the nodes beside it finish", async () => {
   );
   await expect(graph.invoke({}, thread)).rejects.toBe(error);
   expect((await graph.getState(thread)).values.x).toBe("kept");
+});
+
+test("a node may raise interrupts under ids of its own, and finds their answers in the resume map", async () => {
+  const [first, second] = ["a", "b"].map((digit) => digit.repeat(32));
+  const ask = (_, { configurable }) => {
+    if (!configurable.__pregel_resume_map) throw new GraphInterrupt([{ id: first }, { id: second }]);
+    return { x: configurable.__pregel_resume_map };
+  };
+  const graph = graphOf({ ask }, new MemorySaver());
+  expect((await graph.invoke({}, thread)).__interrupt__.map(({ id }) => id)).toEqual([first, second]);
+  expect((await graph.invoke(new Command({ resume: { [second]: "yes" } }), thread)).x).toEqual({ [second]: "yes" });
 });
