@@ -5,6 +5,7 @@ import { fingerprint } from "../serialization/codec.js";
 import { pick, type Values } from "../serialization/copy.js";
 import type { CallEntry, StepEntry } from "../steps/recorder.js";
 import type { Driver } from "../storage/driver.js";
+import { joinFamily } from "../storage/undone-keys.js";
 import { qualifyName } from "../workflow/paths.js";
 import { type Effect, isForced, listEffects } from "./effects.js";
 import { KeptAnswers } from "./kept-answers.js";
@@ -149,6 +150,8 @@ export class Reuse {
 export async function loadReuse(driver: Driver, { thread, seq, state }: RunRecord): Promise<Reuse | undefined> {
   const { rerun } = state;
   if (!rerun) return undefined;
+  // The two runs are about to share work that either may undo.
+  if (state.effects?.length) await joinFamily(driver, [thread, rerun.thread], state.seed);
   const own = seq > 1 ? await loadAudit(driver, thread, false) : [];
   // Progress goes as its step ends, so the audit is read after it.
   const loops = await driver.read(() => selectLoops(driver, rerun.thread));

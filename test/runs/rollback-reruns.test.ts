@@ -74,3 +74,13 @@ test("a step that was cut short keeps its key in a rerun, and may not run under 
   expect((await runs.rerun("1")).status).toBe("completed");
   expect([find("a").length, countKeys(find("a"))]).toEqual([2, 1]);
 });
+
+test.each(["first", "second"])("an undone step stays undone when the %s run, which undid it, is erased", async (id) => {
+  const { step, flow, find } = ledger();
+  const runs = await durable(flow(step("a")));
+  await runs.rerun((await runs.start({}, { id: "first" })).id, { id: "second" });
+  await runs.rollback(id);
+  await runs.erase(id);
+  await runs.rerun(id === "first" ? "second" : "first");
+  expect(countKeys(find("a"))).toBe(2);
+});
