@@ -3,7 +3,7 @@ import { invalidInput } from "../errors.js";
 import { quoted } from "../text/wording.js";
 import { listNodes, listQualifiedNodes, type NodeShape, nameInPath, type Shape } from "./shape.js";
 
-export interface Segment {
+interface Segment {
   name: string;
   /** The round or item, if the segment is a loop. */
   index?: number;
@@ -12,7 +12,7 @@ export interface Segment {
 const LOOP = /\[(\d+)\]\//g;
 
 /** `"perVendor[3]/extract"` gives `[{ name: "perVendor", index: 3 }, { name: "extract" }]`. */
-export function parsePath(path: string): Segment[] {
+function parsePath(path: string): Segment[] {
   return path.split("/").map((segment) => {
     const [name = "", index] = segment.split("[");
     return index === undefined ? { name } : { name, index: Number.parseInt(index, 10) };
