@@ -42,9 +42,15 @@ export default defineConfig({
           ...library,
           name: "library",
           include: ["test/**/*.test.ts"],
-          exclude: [...configDefaults.exclude, "test/postgres/**", ...deleted.map((name) => `test/graphs/${name}/**`)],
+          exclude: [
+            ...configDefaults.exclude,
+            "test/{postgres,tracing}/**",
+            ...deleted.map((name) => `test/graphs/${name}/**`),
+          ],
         },
       },
+      // LangSmith's client reads its address once in a process, and OpenTelemetry keeps globals.
+      { test: { ...common, name: "tracing", include: ["test/tracing/**/*.test.ts"] } },
       { test: { ...common, name: "workflows", include: ["{graphs,examples}/**/*.test.ts"] } },
     ],
     // Many tests wait on child processes, so even two cores have room for three.
