@@ -98,6 +98,8 @@ describe.skipIf(lacksBrowser)("the console", () => {
   const leave = (act) => Promise.all([page.waitForEvent("load"), act()]);
   const press = (name) => leave(() => page.getByRole("button", { name, exact: true }).click());
   const follow = (name) => leave(() => page.getByRole("link", { name }).first().click());
+  // A browser applies `autofocus` at its next paint, which may come after the load event.
+  const typeAtFocus = (keys) => page.locator("input:focus, textarea:focus").pressSequentially(keys);
   const field = (label) => page.getByLabel(label, { exact: true });
   const text = (selector = "main") => page.locator(selector).first().innerText();
   const reach = (status) => page.locator(`header .title > .badge.${status}`).waitFor();
@@ -127,11 +129,11 @@ describe.skipIf(lacksBrowser)("the console", () => {
 
   test("a reviewer signs in, sees a question arrive, and answers it with the keyboard alone", async () => {
     await page.goto(url);
-    await page.keyboard.type("not-the-token-of-anyone");
+    await typeAtFocus("not-the-token-of-anyone");
     await leave(() => page.keyboard.press("Enter"));
     expect(await text("[role=alert]")).toContain("not known");
     await inspect("sign-in");
-    await page.keyboard.type(tokenOf("kim"));
+    await typeAtFocus(tokenOf("kim"));
     await leave(() => page.keyboard.press("Enter"));
     expect([await text(".tabs"), await text(".empty h2")]).toEqual(["Inbox", "Nothing waits for you"]);
 
@@ -184,7 +186,7 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await field("Extras").fill('{ "tip": 2 }');
     for (const sku of ["gone", "K"]) {
       await press("Add to Lines");
-      await page.keyboard.type(sku);
+      await typeAtFocus(sku);
       await field("Cents").last().fill("12345678901234567890");
     }
     await press("Remove Lines 1");

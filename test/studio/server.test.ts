@@ -30,8 +30,11 @@ describe.concurrent("forms and pictures", () => {
   test("gives every graph and subgraph its schemas without running the compiler", async () => {
     for (const id of ids) {
       const schemas = await server.json("GET", `/assistants/${id}/schemas`);
-      for (const part of ["input_schema", "output_schema", "state_schema"])
-        expect(Object.keys(schemas[part].properties)).not.toEqual([]);
+      const empty = ["input", "output", "state"].filter(
+        (part) => Object.keys(schemas[`${part}_schema`].properties).length === 0,
+      );
+      // Only "waits" takes no input.
+      expect(empty, id).toEqual(id === "waits" ? ["input"] : []);
     }
     expect(Object.keys(await server.json("GET", "/assistants/pair/subgraphs?recurse=true"))).toHaveLength(2);
   });

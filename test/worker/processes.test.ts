@@ -1,8 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
-import { newAddress, reaches, sql, until } from "../support/databases.js";
+import { newAddress, postgresUrl, reaches, sql, until } from "../support/databases.js";
 import { entriesOf, open } from "../support/runs.js";
 import { chain, paused } from "../support/worker-flows.js";
 import { fleet } from "../support/workers.js";
@@ -17,6 +18,13 @@ async function setUp(workflow = chain) {
 function everything(address) {
   const tables = ["runs", "audit", "values", "checkpoints", "writes"];
   return Promise.all(tables.map((table) => sql(address, `SELECT * FROM baton_${table} ORDER BY 1, 2`)));
+}
+
+/** Freezes it between writes. Frozen in the middle of one, it would hold a SQLite file against everyone. */
+function freeze(worker, address) {
+  const lock = postgresUrl ? undefined : new Sqlite(address, { timeout: 60_000 }).exec("BEGIN IMMEDIATE");
+  worker.signal("SIGSTOP");
+  lock?.close();
 }
 
 test.each([
@@ -46,7 +54,7 @@ test("a frozen worker's run is taken over, and the worker writes nothing once wo
   await runs.start({ n: 1, hold: "b" }, { id: "r", wait: false });
   const first = await launch();
   await begins("b", first.pid);
-  first.signal("SIGSTOP");
+  freeze(first, address);
   const second = await launch();
   go();
   expect((await reaches(runs, "r")).result.b.pid).toBe(second.pid);
