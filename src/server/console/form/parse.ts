@@ -46,6 +46,8 @@ export function parseInput(control: Control, draft: Draft, name: string): unknow
       return control.kind === "file" ? file : file.data;
     }
     case "json": {
+      // A list with nothing in it is empty, whichever control it has.
+      if (control.schema.type === "array" && text.trim() === "") return [];
       const value = tryJson(text);
       if (value === undefined) throw new Mistake('Enter JSON, such as { "name": "text" }. Text goes in double quotes.');
       return value;
