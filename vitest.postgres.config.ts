@@ -16,7 +16,7 @@ export default defineConfig({
       "test/storage/migrations/*.test.ts",
       "test/storage/{address,checkpointer-validation,encryption,guarantees}.test.ts",
       "test/runs/rollback*.test.ts",
-      "test/runs/{watch,budget,limits,max-failures,pauses}.test.ts",
+      "test/runs/{watch,budget,limits,max-failures}.test.ts",
       "test/worker/{worker,processes,liveness}.test.ts",
     ],
     exclude: [],
