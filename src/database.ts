@@ -11,9 +11,10 @@ import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
 import { MODEL } from "./models/choose.js";
 import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./options/check-options.js";
 import type { SendOptions } from "./runs/delivery.js";
+import { LeaseKeeper } from "./runs/execution/lease-keeper.js";
+import type { CallOptions, RunSettings } from "./runs/execution/own-run.js";
+import { BUDGET } from "./runs/execution/spending.js";
 import { INBOX_OPTIONS, type Inbox, type InboxOptions, listInbox } from "./runs/inbox.js";
-import { LeaseKeeper } from "./runs/lease-keeper.js";
-import type { CallOptions, RunSettings } from "./runs/own-run.js";
 import {
   type Connection,
   checkName,
@@ -25,15 +26,14 @@ import {
 } from "./runs/repository.js";
 import type { Run, RunRecord } from "./runs/run.js";
 import { Runner } from "./runs/runner.js";
-import { BUDGET } from "./runs/spending.js";
 import { type WatchOptions, watchRun } from "./runs/watch.js";
 import type { Values } from "./serialization/copy.js";
 import { copy } from "./serialization/copy.js";
-import type { Verdict } from "./storage/audit-rows.js";
 import { TenantCheckpointer } from "./storage/checkpointer/tenant-checkpointer.js";
 import type { Rekeyed } from "./storage/encryption/rekey.js";
 import { openDriver, rekeyDatabase } from "./storage/open.js";
-import { RunStore } from "./storage/run-store.js";
+import type { Verdict } from "./storage/runs/audit-rows.js";
+import { RunStore } from "./storage/runs/run-store.js";
 import { CALLBACKS } from "./tracing/option.js";
 import type { WorkOptions } from "./worker/options.js";
 import { startWorker, type Worker } from "./worker/worker.js";

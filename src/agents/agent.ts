@@ -8,7 +8,7 @@ import type { Fields } from "../state/field.js";
 import type { Message } from "../state/messages.js";
 import type { OpenIssue } from "../state/notes.js";
 import { slotNames } from "../state/slots.js";
-import { AttemptError } from "../steps/attempt-error.js";
+import { AttemptError } from "../steps/attempts/attempt-error.js";
 import {
   type AnyContract,
   type Attempt,

@@ -1,6 +1,6 @@
 import { findFileFault, listFiles } from "../models/attachments.js";
 import type { Values } from "../serialization/copy.js";
-import { AttemptError } from "../steps/attempt-error.js";
+import { AttemptError } from "../steps/attempts/attempt-error.js";
 
 /** Fails the step, before any request, if a model could not be sent one of the files in these fields. */
 export function checkFiles(fields: Values): void {

@@ -7,7 +7,7 @@ import { isPlainObject, type Values } from "../serialization/copy.js";
 import type { JsonSchema } from "../serialization/json.js";
 import { revive } from "../serialization/revive.js";
 import { buildObjectSchema, slotNames } from "../state/slots.js";
-import { AttemptError } from "../steps/attempt-error.js";
+import { AttemptError } from "../steps/attempts/attempt-error.js";
 import type { StepDefinition } from "../steps/contract.js";
 import { type HandoffInput, handoff } from "../steps/handoff.js";
 import { describeType, quoted } from "../text/wording.js";

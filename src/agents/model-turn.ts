@@ -7,8 +7,8 @@ import { diagnoseError } from "../models/diagnose.js";
 import type { Reply } from "../models/reply.js";
 import type { Request } from "../models/request.js";
 import { admitValue } from "../serialization/parse.js";
-import { AttemptError } from "../steps/attempt-error.js";
-import { elapsedMs } from "../steps/attempts.js";
+import { AttemptError } from "../steps/attempts/attempt-error.js";
+import { elapsedMs } from "../steps/attempts/attempts.js";
 import type { Attempt } from "../steps/contract.js";
 import { addTokens } from "../steps/recorder.js";
 

@@ -1,7 +1,7 @@
 // An agent's offline rules can call its tools, under the same keys and approvals as a model's calls.
 import type { Values } from "../serialization/copy.js";
 import { copy } from "../serialization/copy.js";
-import { AttemptError } from "../steps/attempt-error.js";
+import { AttemptError } from "../steps/attempts/attempt-error.js";
 import type { Attempt, StepContext } from "../steps/contract.js";
 import type { Tool } from "./adapt-tool.js";
 import type { ApprovalOptions } from "./approval.js";

@@ -9,7 +9,7 @@ import type { Values } from "../serialization/copy.js";
 import { type JsonSchema, toJsonSchema, toText } from "../serialization/json.js";
 import type { Field, Fields } from "../state/field.js";
 import { parseSlot, type SlotSpec } from "../state/slots.js";
-import { AttemptError } from "../steps/attempt-error.js";
+import { AttemptError } from "../steps/attempts/attempt-error.js";
 import {
   type Attempt,
   type OwnRules,

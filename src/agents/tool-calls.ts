@@ -8,7 +8,7 @@ import { fingerprint } from "../serialization/codec.js";
 import { bytesOf, copy, type Values } from "../serialization/copy.js";
 import { toJsonWith } from "../serialization/json.js";
 import { admitValue, type Parsed } from "../serialization/parse.js";
-import { elapsedMs } from "../steps/attempts.js";
+import { elapsedMs } from "../steps/attempts/attempts.js";
 import type { Attempt } from "../steps/contract.js";
 import type { Engine } from "../steps/engine.js";
 import type { ReplayedCall } from "../steps/replay.js";

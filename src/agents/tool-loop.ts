@@ -7,7 +7,7 @@ import { buildCorrection, buildOpeningTurns, type Prompt } from "../models/promp
 import type { Reply } from "../models/reply.js";
 import type { Turn } from "../models/turns.js";
 import type { JsonSchema } from "../serialization/json.js";
-import { AttemptError } from "../steps/attempt-error.js";
+import { AttemptError } from "../steps/attempts/attempt-error.js";
 import type { Attempt } from "../steps/contract.js";
 import { quoted } from "../text/wording.js";
 import type { Tool } from "./adapt-tool.js";

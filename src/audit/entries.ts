@@ -10,8 +10,8 @@ import type {
   ToolEntry,
 } from "../steps/recorder.js";
 import type { UndoEntry } from "../steps/undo.js";
-import { type AuditRange, readAudit } from "../storage/audit-rows.js";
 import type { Driver } from "../storage/driver.js";
+import { type AuditRange, readAudit } from "../storage/runs/audit-rows.js";
 import type { AnswerEntry, DeadlineEntry, EventEntry } from "../waits/entries.js";
 import type { Shape } from "../workflow/shape.js";
 

@@ -5,7 +5,7 @@ import { BatonError, invalidInput } from "../errors.js";
 import { importOpenDatabase } from "../project/library.js";
 import { findWorkflow, type LoadedWorkflow } from "../project/workflows.js";
 import { chooseDefinition } from "../runs/deploy/previous.js";
-import type { CallOptions } from "../runs/own-run.js";
+import type { CallOptions } from "../runs/execution/own-run.js";
 import type { Run } from "../runs/run.js";
 import { WORKFLOW, type WorkflowDefinition } from "../workflow/definition.js";
 import type { Call } from "./call.js";

@@ -1,10 +1,10 @@
 // Stored runs, for the commands that need none of the workflow's code. LangGraph is never loaded, so they start quickly.
 import { statSync } from "node:fs";
 import { BatonError } from "../errors.js";
-import { LeaseKeeper } from "../runs/lease-keeper.js";
+import { LeaseKeeper } from "../runs/execution/lease-keeper.js";
 import { checkName, RunRepository } from "../runs/repository.js";
 import { openDriver } from "../storage/open.js";
-import { RunStore } from "../storage/run-store.js";
+import { RunStore } from "../storage/runs/run-store.js";
 import { type Call, isFile } from "./call.js";
 
 /** Why there is nothing to read, if there is not. Opening the address would create a database there. */

@@ -6,7 +6,7 @@ import { extname, relative } from "node:path";
 import { pathToFileURL } from "node:url";
 import { BatonError, errorMessage, invalidInput, type Problem } from "../errors.js";
 import { type CompileOptions, SOURCE } from "../langgraph/compiled/compile.js";
-import type { RunSettings } from "../runs/own-run.js";
+import type { RunSettings } from "../runs/execution/own-run.js";
 import type { Values } from "../serialization/copy.js";
 import { didYouMean, quoted } from "../text/wording.js";
 import type { AnyWorkflow } from "../workflow/definition.js";

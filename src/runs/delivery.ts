@@ -2,10 +2,10 @@
 
 import { BatonError } from "../errors.js";
 import type { StepDefinition } from "../steps/contract.js";
-import { hasSubject } from "../steps/event.js";
-import { listAnsweredWrites, signOutcome } from "../steps/waiting-step.js";
+import { hasSubject } from "../steps/kinds/event.js";
+import { listAnsweredWrites, signOutcome } from "../steps/kinds/waiting-step.js";
 import type { Work } from "../storage/driver.js";
-import type { RunStore } from "../storage/run-store.js";
+import type { RunStore } from "../storage/runs/run-store.js";
 import { countRoom, hasEvent, MAX_KEPT_EVENTS, saveEvent } from "../storage/waits/event-rows.js";
 import { answerWait, findOpenWait, loadWaits, type StoredWait } from "../storage/waits/wait-rows.js";
 import { counted, didYouMean, quoted } from "../text/wording.js";

@@ -14,7 +14,7 @@ import { describeType, didYouMean } from "../text/wording.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import { findCallPrefix, listLoops, qualifyName, resolveName } from "../workflow/paths.js";
 import { listQualifiedNodes, listQualifiedSteps, type Shape } from "../workflow/shape.js";
-import { isForced, listEffects, refuseKnownRepeat } from "./effects.js";
+import { isForced, listEffects, refuseKnownRepeat } from "./rerun/effects.js";
 import { loadStanding } from "./rollback/reruns.js";
 import type { RunRecord, RunState } from "./run.js";
 import { selectLoops } from "./saved-loops.js";

@@ -3,12 +3,12 @@
 import { type AuditEntry, loadAudit } from "../audit/entries.js";
 import { loadFold, summariseFold } from "../audit/history.js";
 import { BatonError } from "../errors.js";
-import type { Verdict } from "../storage/audit-rows.js";
-import type { RunStore } from "../storage/run-store.js";
+import type { Verdict } from "../storage/runs/audit-rows.js";
+import type { RunStore } from "../storage/runs/run-store.js";
 import { loadWaits } from "../storage/waits/wait-rows.js";
 import { describeType, didYouMean, quoted } from "../text/wording.js";
-import { hasLiveOwner } from "./lease.js";
-import type { LeaseKeeper } from "./lease-keeper.js";
+import { hasLiveOwner } from "./execution/lease.js";
+import type { LeaseKeeper } from "./execution/lease-keeper.js";
 import { ENDED, hasEnded, type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
 import { closeStartedCalls } from "./saved-loops.js";
 

@@ -5,10 +5,10 @@ import type { StepErrorCode } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
 import type { JsonSchema } from "../serialization/json.js";
 import type { Decision, OpenIssue } from "../state/notes.js";
-import type { Status } from "../storage/run-rows.js";
-import type { StoredRun } from "../storage/run-store.js";
+import type { Status } from "../storage/runs/run-rows.js";
+import type { StoredRun } from "../storage/runs/run-store.js";
 import type { Wait, WaitKind } from "../waits/wait.js";
-import type { Effect } from "./effects.js";
+import type { Effect } from "./rerun/effects.js";
 
 export type RunStatus = Status;
 export const ENDED: readonly RunStatus[] = ["completed", "cancelled", "rolled_back"];

@@ -3,7 +3,7 @@ import { buildToolEntry, CUT_SHORT } from "../agents/tool-entry.js";
 import { type LoopRecord, Transcript } from "../agents/transcript.js";
 import type { ToolEntry } from "../steps/recorder.js";
 import type { Driver, Work } from "../storage/driver.js";
-import { addProgress, selectProgress } from "../storage/progress-rows.js";
+import { addProgress, selectProgress } from "../storage/runs/progress-rows.js";
 
 export interface SavedLoop {
   step: string;

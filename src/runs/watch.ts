@@ -5,7 +5,7 @@ import { z } from "zod";
 import { type AuditEntry, loadAudit } from "../audit/entries.js";
 import { BatonError } from "../errors.js";
 import { checkOptions, type Rules, SIGNAL } from "../options/check-options.js";
-import { type PolledRun, pollRuns } from "../storage/run-recovery.js";
+import { type PolledRun, pollRuns } from "../storage/runs/run-recovery.js";
 import type { Connection, RunRepository } from "./repository.js";
 import { hasEnded } from "./run.js";
 

@@ -20,11 +20,11 @@ import {
 } from "../state/slots.js";
 import type { ArgsCheck } from "../waits/approval.js";
 import { ROLE, type WaitRequest, type Waits } from "../waits/wait.js";
-import type { AttemptError } from "./attempt-error.js";
+import type { AttemptError } from "./attempts/attempt-error.js";
+import { LIMIT, type Limit } from "./attempts/limit.js";
 import type { StepConversation } from "./conversation.js";
 import type { Engine } from "./engine.js";
 import type { Envelope } from "./handoff.js";
-import { LIMIT, type Limit } from "./limit.js";
 import type { Progress } from "./progress.js";
 import type { ModelEntry, StepEntry, ToolEntry } from "./recorder.js";
 import type { Replay } from "./replay.js";

@@ -10,15 +10,15 @@ import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
 import { findSensitiveFields } from "../state/sensitive.js";
 import { parseSupplied, type Slot } from "../state/slots.js";
 import { parseAnswer } from "../waits/questions.js";
-import { runAttempts } from "./attempts.js";
+import { runAttempts } from "./attempts/attempts.js";
 import type { StepDefinition } from "./contract.js";
 import { addTurns, describeSupplied } from "./conversation.js";
 import type { Engine } from "./engine.js";
 import type { Handoff } from "./handoff.js";
+import { describeWait, signOutcome } from "./kinds/waiting-step.js";
 import { assertValidStep } from "./problems.js";
 import { readInputs } from "./run-step.js";
 import { type Execution, parseContext } from "./runtime.js";
-import { describeWait, signOutcome } from "./waiting-step.js";
 
 export interface InvokeOptions<Context = unknown> {
   model?: Model;

@@ -9,7 +9,7 @@ import { slotNames } from "../state/slots.js";
 import { describeType, didYouMean } from "../text/wording.js";
 import type { StepDefinition } from "./contract.js";
 import { conversationProblems } from "./conversation.js";
-import { BY_DEADLINE } from "./deadline.js";
+import { BY_DEADLINE } from "./kinds/deadline.js";
 
 export function invalidOption(step: string, fault: string, fix: string): Problem {
   return { code: "invalid_option", step, message: `Step "${step}" ${fault}.`, fix };

@@ -5,7 +5,7 @@ import type { Values } from "../serialization/copy.js";
 import type { Claim } from "../state/field.js";
 import type { Decision, OpenIssue } from "../state/notes.js";
 import type { Waits } from "../waits/wait.js";
-import type { StepInputs } from "./attempts.js";
+import type { StepInputs } from "./attempts/attempts.js";
 import type { Handoff } from "./handoff.js";
 import type { Progress, ProgressStore } from "./progress.js";
 

@@ -6,18 +6,25 @@ import type { Values } from "../serialization/copy.js";
 import type { Stamp } from "../state/merge.js";
 import type { OpenIssue, StepNotes } from "../state/notes.js";
 import { Paused } from "../waits/wait.js";
-import { type AttemptsResult, describeInputs, elapsedMs, runAttempts, type StepInputs, toNotes } from "./attempts.js";
+import {
+  type AttemptsResult,
+  describeInputs,
+  elapsedMs,
+  runAttempts,
+  type StepInputs,
+  toNotes,
+} from "./attempts/attempts.js";
 import { type StepDefinition, stepVersion } from "./contract.js";
 import { appendTurns, reviseOutput, signTurns, viewConversation, withholdTraffic } from "./conversation.js";
 import type { Handoff } from "./handoff.js";
 import { copyInputs } from "./inputs.js";
+import { runWaitingStep } from "./kinds/waiting-step.js";
 import type { StepEntry } from "./recorder.js";
 import { askForReview, maskFields } from "./review.js";
 import type { NodeExecution } from "./runtime.js";
 import { type Execution, RunAborted, throwIfAborted, tick } from "./runtime.js";
 import { readStepFields } from "./shared-step.js";
 import { callUserFunction } from "./user-function.js";
-import { runWaitingStep } from "./waiting-step.js";
 
 type Outcome = AttemptsResult & { metadata: Partial<StepEntry> };
 

@@ -1,7 +1,7 @@
 // The limits that all processes share. A place belongs to one ownership of a run, and so lasts no longer than its lease.
-import { computeSpacing, type Limit } from "../steps/limit.js";
+import { computeSpacing, type Limit } from "../steps/attempts/limit.js";
 import { type Driver, escapeName, insert, query, type Work } from "./driver.js";
-import { parseRunRow, type RunRow, selectRuns } from "./run-rows.js";
+import { parseRunRow, type RunRow, selectRuns } from "./runs/run-rows.js";
 
 export interface PlaceRow {
   id: string;

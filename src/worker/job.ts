@@ -1,12 +1,12 @@
 // What a worker does with one job from the queue: take the run and execute it, or put the job back.
 
 import { BatonError, errorMessage } from "../errors.js";
-import type { Listener } from "../runs/recorder.js";
+import type { Listener } from "../runs/execution/recorder.js";
 import { type Connection, RunRepository } from "../runs/repository.js";
 import type { RunRecord, RunState } from "../runs/run.js";
 import { Runner } from "../runs/runner.js";
 import type { Job } from "../storage/driver.js";
-import { putBack } from "../storage/run-recovery.js";
+import { putBack } from "../storage/runs/run-recovery.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import type { Backoff } from "./backoff.js";
 import { countCrashes, failForCrashes, MOST_CRASHES, recordAttempt, SUSPECT_CRASHES } from "./crashes.js";

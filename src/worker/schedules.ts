@@ -9,7 +9,7 @@ import type { RunState } from "../runs/run.js";
 import { createRunId } from "../runs/runner.js";
 import { fingerprint } from "../serialization/codec.js";
 import { copy } from "../serialization/copy.js";
-import type { RunStore } from "../storage/run-store.js";
+import type { RunStore } from "../storage/runs/run-store.js";
 import { claimTick, loadDoneUntil, registerSchedule } from "../storage/schedule-rows.js";
 import { quoted, shorten } from "../text/wording.js";
 import { type AnyWorkflow, WORKFLOW, type WorkflowDefinition } from "../workflow/definition.js";

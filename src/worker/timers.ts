@@ -1,6 +1,6 @@
 // Puts waiting runs in the queue as they fall due.
 import type { RunState } from "../runs/run.js";
-import type { RunStore } from "../storage/run-store.js";
+import type { RunStore } from "../storage/runs/run-store.js";
 import { queueDueRuns } from "../storage/waits/due.js";
 
 /** Queues all of a workflow's due runs. Tenants take turns, so that one's backlog does not hold up another's timer. */

@@ -11,7 +11,7 @@ import type { SensitiveFields } from "../state/sensitive.js";
 import { findKeyNames, findSensitiveFields } from "../state/sensitive.js";
 import { parseSlot, slotNames } from "../state/slots.js";
 import { parseSlotList, type StepDefinition, stepVersion } from "../steps/contract.js";
-import { hasSubject } from "../steps/event.js";
+import { hasSubject } from "../steps/kinds/event.js";
 import { invalidOption, nameProblems, optionProblems, stepProblems, unknownFields } from "../steps/problems.js";
 import { adoptStep, sharedStepProblems } from "../steps/shared-step.js";
 import { DEFINITION } from "../steps/step.js";

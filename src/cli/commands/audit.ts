@@ -2,7 +2,7 @@ import type { AuditEntry } from "../../audit/entries.js";
 import { redactAudit } from "../../insight/redact.js";
 import { watchRun } from "../../runs/watch.js";
 import { toShownJson } from "../../serialization/json.js";
-import type { Verdict } from "../../storage/audit-rows.js";
+import type { Verdict } from "../../storage/runs/audit-rows.js";
 import { formatDuration, formatTime } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
 import type { Call } from "../call.js";

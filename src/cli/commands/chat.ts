@@ -5,7 +5,7 @@ import type { Runs } from "../../database.js";
 import { type BatonError, invalidInput } from "../../errors.js";
 import { redactAudit, redactRun } from "../../insight/redact.js";
 import { findWorkflow, type LoadedWorkflow } from "../../project/workflows.js";
-import type { CallOptions } from "../../runs/own-run.js";
+import type { CallOptions } from "../../runs/execution/own-run.js";
 import type { Question, Run } from "../../runs/run.js";
 import type { Values } from "../../serialization/copy.js";
 import { isConversation } from "../../state/conversation.js";

@@ -1,7 +1,7 @@
 import { listEvents } from "../../runs/delivery.js";
 import { toJsonSchema } from "../../serialization/json.js";
 import { buildObjectSchema } from "../../state/slots.js";
-import { listAnsweredWrites } from "../../steps/waiting-step.js";
+import { listAnsweredWrites } from "../../steps/kinds/waiting-step.js";
 import { findStep, getAnswerRules } from "../../workflow/definition.js";
 import { resolveName } from "../../workflow/paths.js";
 import type { Call } from "../call.js";

@@ -7,7 +7,7 @@ import { type AuditEntry, filterEntries } from "../../audit/entries.js";
 import type { Model } from "../../models/choose.js";
 import { fingerprint } from "../../serialization/codec.js";
 import { copy, type Values } from "../../serialization/copy.js";
-import { AttemptError } from "../../steps/attempt-error.js";
+import { AttemptError } from "../../steps/attempts/attempt-error.js";
 import type { Replay, ReplayedCall } from "../../steps/replay.js";
 import type { Outcome } from "../../waits/wait.js";
 

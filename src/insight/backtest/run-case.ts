@@ -9,7 +9,7 @@ import type { Values } from "../../serialization/copy.js";
 import { findField } from "../../state/field.js";
 import { parseField } from "../../state/sensitive.js";
 import type { Slot } from "../../state/slots.js";
-import { runAttempts } from "../../steps/attempts.js";
+import { runAttempts } from "../../steps/attempts/attempts.js";
 import type { Body, StepDefinition } from "../../steps/contract.js";
 import type { TokenUse } from "../../steps/recorder.js";
 import { readInputs } from "../../steps/run-step.js";

@@ -1,7 +1,7 @@
 // The top of the page: how the run ended, whether its audit verifies, and what needs attention.
 
 import { filterEntries } from "../../audit/entries.js";
-import type { Verdict } from "../../storage/audit-rows.js";
+import type { Verdict } from "../../storage/runs/audit-rows.js";
 import { formatDuration, formatTime } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
 import { describeWaiting, isQuestion } from "../../waits/wording.js";

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import type { AuditEntry } from "../../audit/entries.js";
 import type { Run } from "../../runs/run.js";
-import type { Verdict } from "../../storage/audit-rows.js";
+import type { Verdict } from "../../storage/runs/audit-rows.js";
 import { renderConversation } from "./conversation.js";
 import { renderGrid } from "./grid.js";
 import { type Content, Html, html } from "./html.js";

@@ -2,9 +2,9 @@
 
 import type { AuditEntry } from "../../audit/entries.js";
 import type { Driver } from "../../storage/driver.js";
-import { loadUndoneKeys } from "../../storage/undone-keys.js";
+import { loadUndoneKeys } from "../../storage/runs/undone-keys.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
-import type { Effect } from "../effects.js";
+import type { Effect } from "../rerun/effects.js";
 import type { RunState } from "../run.js";
 import { listUndoables, loadStarts } from "./undoables.js";
 

@@ -1,15 +1,15 @@
 // Rolls back a run that this process owns. Each undo is on disk before the next begins, so any owner can go on.
 
 import { errorMessage, StepError } from "../../errors.js";
-import { describeInputs, elapsedMs, runAttempts } from "../../steps/attempts.js";
+import { describeInputs, elapsedMs, runAttempts } from "../../steps/attempts/attempts.js";
 import type { StepDefinition } from "../../steps/contract.js";
 import { RunAborted, type Runtime, recordError } from "../../steps/runtime.js";
 import { deriveUndoKey, toUndoStep } from "../../steps/undo.js";
 import type { Driver } from "../../storage/driver.js";
-import { saveUndoneKey } from "../../storage/undone-keys.js";
+import { saveUndoneKey } from "../../storage/runs/undone-keys.js";
 import { traceUndo } from "../../tracing/trace-step.js";
 import { findDefinition, findStep, parseContexts, type WorkflowDefinition } from "../../workflow/definition.js";
-import type { RunRecorder } from "../recorder.js";
+import type { RunRecorder } from "../execution/recorder.js";
 import type { RunRecord, RunState, RunStatus } from "../run.js";
 import { chooseUndoCode } from "./compatibility.js";
 import { loadUndoables, type Undoable } from "./undoables.js";

@@ -2,10 +2,10 @@
 
 import { type AuditEntry, loadAudit } from "../../audit/entries.js";
 import type { Values } from "../../serialization/copy.js";
-import type { StepInputs } from "../../steps/attempts.js";
+import type { StepInputs } from "../../steps/attempts/attempts.js";
 import type { ErrorEntry, StepEntry } from "../../steps/recorder.js";
 import type { Driver } from "../../storage/driver.js";
-import { selectProgress } from "../../storage/progress-rows.js";
+import { selectProgress } from "../../storage/runs/progress-rows.js";
 import { findStep, type WorkflowDefinition } from "../../workflow/definition.js";
 import { qualifyName } from "../../workflow/paths.js";
 import { listQualifiedSteps, type Shape, type StepShape } from "../../workflow/shape.js";

@@ -4,7 +4,7 @@ import { STATUSES as RUN_STATUSES } from "../../runs/run.js";
 import { isPlainObject, mapValues } from "../../serialization/copy.js";
 import { type JsonSchema, toJsonSchema } from "../../serialization/json.js";
 import { buildObjectSchema } from "../../state/slots.js";
-import { listAnsweredWrites } from "../../steps/waiting-step.js";
+import { listAnsweredWrites } from "../../steps/kinds/waiting-step.js";
 import { type AnyWorkflow, getDefinition } from "../../workflow/definition.js";
 import { STATUSES } from "../refusal.js";
 import type { Route, Server } from "../route.js";

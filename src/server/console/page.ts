@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { type Content, type Html, html } from "../../insight/report/html.js";
-import type { CallOptions } from "../../runs/own-run.js";
+import type { CallOptions } from "../../runs/execution/own-run.js";
 import { formatTime } from "../../text/time.js";
 import { toRefusal } from "../refusal.js";
 import { type Call, linkTo, type Visit } from "../route.js";

@@ -2,7 +2,7 @@
 import { type Content, type Html, html, renderScroller } from "../../insight/report/html.js";
 import { renderReportBody } from "../../insight/report/report.js";
 import { renderBadge, STATUSES as WORDS } from "../../insight/report/status.js";
-import { hasLiveOwner } from "../../runs/lease.js";
+import { hasLiveOwner } from "../../runs/execution/lease.js";
 import { hasEnded, type Run, STATUSES } from "../../runs/run.js";
 import { hashText } from "../../serialization/codec.js";
 import { getDefinition } from "../../workflow/definition.js";

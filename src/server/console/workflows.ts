@@ -6,7 +6,7 @@ import { renderDiagram } from "../../insight/report/picture.js";
 import { renderBadge, STATUSES as WORDS } from "../../insight/report/status.js";
 import { StepStatistics } from "../../insight/step-statistics.js";
 import { STATUSES } from "../../runs/run.js";
-import { countRuns } from "../../storage/run-rows.js";
+import { countRuns } from "../../storage/runs/run-rows.js";
 import { formatDuration } from "../../text/time.js";
 import { counted } from "../../text/wording.js";
 import { getDefinition, type WorkflowDefinition } from "../../workflow/definition.js";

@@ -1,6 +1,6 @@
 // How a worker finds the waiting runs whose time has come, and puts them in the queue.
 import { type Driver, encodeNames, escapeName, query, unescapeName } from "../driver.js";
-import { lockRun, nextUpdatedAt, parseRunRow, updateQueue } from "../run-rows.js";
+import { lockRun, nextUpdatedAt, parseRunRow, updateQueue } from "../runs/run-rows.js";
 import { expireWaits } from "./wait-rows.js";
 
 const AT_ONCE = 100;

@@ -3,7 +3,7 @@
 import type { AnswerEntry, DeadlineEntry, EventEntry } from "../../waits/entries.js";
 import { toEventEntry, toOutcomeEntries } from "../../waits/entries.js";
 import { type Driver, query, type Work } from "../driver.js";
-import type { Status } from "../run-rows.js";
+import type { Status } from "../runs/run-rows.js";
 import { deliverEvents, takeUnauditedEvents } from "./event-rows.js";
 import { expireWaits, selectWaits } from "./wait-rows.js";
 

@@ -1,5 +1,5 @@
 // A budget has a row of its own, so that a call can replace it while another process owns the run.
-import { type Driver, insert, query, type Work } from "./driver.js";
+import { type Driver, insert, query, type Work } from "../driver.js";
 
 export function* saveBudget(thread: number, tokens: number | undefined): Work<void> {
   if (tokens === undefined) return;

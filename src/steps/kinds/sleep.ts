@@ -1,18 +1,18 @@
 import { z } from "zod";
-import { FUNCTION } from "../options/check-options.js";
-import { DURATION, type Duration } from "../options/duration.js";
-import type { Values } from "../serialization/copy.js";
-import type { Fields } from "../state/field.js";
-import { describeType } from "../text/wording.js";
+import { FUNCTION } from "../../options/check-options.js";
+import { DURATION, type Duration } from "../../options/duration.js";
+import type { Values } from "../../serialization/copy.js";
+import type { Fields } from "../../state/field.js";
+import { describeType } from "../../text/wording.js";
 import {
   parseContract,
   type ReadValues,
   type StateDefinition,
   type StepDefinition,
   type StepWait,
-} from "./contract.js";
+} from "../contract.js";
+import { invalidOption, waitingStepProblems } from "../problems.js";
 import { dueAfter } from "./deadline.js";
-import { invalidOption, waitingStepProblems } from "./problems.js";
 
 export type SleepOptions<F extends Fields, R> =
   | { for: Duration; reads?: undefined; until?: undefined }

@@ -1,11 +1,11 @@
 // A durable run's waits, as its steps see them while one owner runs it.
 import { createHash } from "node:crypto";
-import { hasOpenItem, type StoredWait } from "../storage/waits/wait-rows.js";
-import { buildAnswerSchema } from "../waits/questions.js";
-import { DUE, type Outcome, type WaitRequest, type Waits } from "../waits/wait.js";
-import { findStep, getAnswerRules, type WorkflowDefinition } from "../workflow/definition.js";
-import { createRanker, listLoops, qualifyName } from "../workflow/paths.js";
-import type { KeptAnswers } from "./kept-answers.js";
+import { hasOpenItem, type StoredWait } from "../../storage/waits/wait-rows.js";
+import { buildAnswerSchema } from "../../waits/questions.js";
+import { DUE, type Outcome, type WaitRequest, type Waits } from "../../waits/wait.js";
+import { findStep, getAnswerRules, type WorkflowDefinition } from "../../workflow/definition.js";
+import { createRanker, listLoops, qualifyName } from "../../workflow/paths.js";
+import type { KeptAnswers } from "../rerun/kept-answers.js";
 import type { RunWriter } from "./run-writer.js";
 
 export class RunWaits {

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { ANY, FUNCTION, TEXT } from "../options/check-options.js";
-import type { Values } from "../serialization/copy.js";
-import type { Fields } from "../state/field.js";
-import type { Written } from "./contract.js";
+import { ANY, FUNCTION, TEXT } from "../../options/check-options.js";
+import type { Values } from "../../serialization/copy.js";
+import type { Fields } from "../../state/field.js";
+import type { Written } from "../contract.js";
 import {
   type AnyContract,
   type ContractOptions,
@@ -11,11 +11,11 @@ import {
   parseContract,
   type StateDefinition,
   type StepDefinition,
-} from "./contract.js";
-import { withConversation } from "./conversation.js";
+} from "../contract.js";
+import { withConversation } from "../conversation.js";
+import { waitingStepProblems } from "../problems.js";
 import type { Deadline } from "./deadline.js";
 import { DEADLINE, dueAfter } from "./deadline.js";
-import { waitingStepProblems } from "./problems.js";
 
 export interface HumanOptions<F extends Fields, R, W, Refs, By, C = never>
   extends Pick<ContractOptions<F, R, W, Refs>, "reads" | "writes" | "refs" | "version" | "allowSensitive" | "role"> {

@@ -1,9 +1,9 @@
 // The leases that one open database holds. However many there are, they share one heartbeat and one poll.
 import { randomUUID } from "node:crypto";
-import type { Driver } from "../storage/driver.js";
-import type { Heartbeat } from "../storage/heartbeat.js";
-import { NewerFormatError } from "../storage/migrations/migrate.js";
-import { disownRuns, pollRuns } from "../storage/run-recovery.js";
+import type { Driver } from "../../storage/driver.js";
+import type { Heartbeat } from "../../storage/heartbeat.js";
+import { NewerFormatError } from "../../storage/migrations/migrate.js";
+import { disownRuns, pollRuns } from "../../storage/runs/run-recovery.js";
 import { asOwner } from "./lease.js";
 import type { RunWriter } from "./run-writer.js";
 

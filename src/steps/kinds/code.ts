@@ -1,8 +1,8 @@
-import type { Problem } from "../errors.js";
-import { FUNCTION } from "../options/check-options.js";
-import type { Values } from "../serialization/copy.js";
-import type { Fields } from "../state/field.js";
-import type { OutputsOf, Picked } from "../state/slots.js";
+import type { Problem } from "../../errors.js";
+import { FUNCTION } from "../../options/check-options.js";
+import type { Values } from "../../serialization/copy.js";
+import type { Fields } from "../../state/field.js";
+import type { OutputsOf, Picked } from "../../state/slots.js";
 import {
   type AnyContract,
   type ContractOptions,
@@ -13,9 +13,9 @@ import {
   type StateDefinition,
   type StepContext,
   type StepDefinition,
-} from "./contract.js";
-import { optionProblems } from "./problems.js";
-import type { Undo } from "./undo.js";
+} from "../contract.js";
+import { optionProblems } from "../problems.js";
+import type { Undo } from "../undo.js";
 
 export interface CodeOptions<F extends Fields, Context, R, W, Refs, Result> extends ContractOptions<F, R, W, Refs> {
   run: Run<Inputs<F, R, Refs>, Context, W, Result>;

@@ -1,14 +1,14 @@
 // An owner's writes. Rows gather here and go to the database together, so a step costs one transaction.
 
 import { setMaxListeners } from "node:events";
-import type { Entry } from "../audit/entries.js";
-import { encode } from "../serialization/codec.js";
-import { newEntry } from "../storage/audit-rows.js";
-import { emptyRows, type Rows } from "../storage/checkpointer/rows.js";
-import type { Commit, Release, RunStore } from "../storage/run-store.js";
-import { encodeWait } from "../storage/waits/wait-rows.js";
-import type { Outcome, Wait } from "../waits/wait.js";
-import type { RunRecord, RunState } from "./run.js";
+import type { Entry } from "../../audit/entries.js";
+import { encode } from "../../serialization/codec.js";
+import { emptyRows, type Rows } from "../../storage/checkpointer/rows.js";
+import { newEntry } from "../../storage/runs/audit-rows.js";
+import type { Commit, Release, RunStore } from "../../storage/runs/run-store.js";
+import { encodeWait } from "../../storage/waits/wait-rows.js";
+import type { Outcome, Wait } from "../../waits/wait.js";
+import type { RunRecord, RunState } from "../run.js";
 
 /** The run was taken over, cancelled or erased. */
 export class LeaseLost extends Error {}

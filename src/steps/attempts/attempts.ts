@@ -1,26 +1,26 @@
 // Runs a step's body: its limit, attempts and timeout, and the check of what it returns.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { StepError } from "../errors.js";
-import { countTokens } from "../models/tokens.js";
-import { fingerprint } from "../serialization/codec.js";
-import type { Values } from "../serialization/copy.js";
-import { needsConfidence } from "../state/merge.js";
-import { type OpenIssue, raiseIssues } from "../state/notes.js";
-import { quoted } from "../text/wording.js";
-import { Paused } from "../waits/wait.js";
+import { StepError } from "../../errors.js";
+import { countTokens } from "../../models/tokens.js";
+import { fingerprint } from "../../serialization/codec.js";
+import type { Values } from "../../serialization/copy.js";
+import { needsConfidence } from "../../state/merge.js";
+import { type OpenIssue, raiseIssues } from "../../state/notes.js";
+import { quoted } from "../../text/wording.js";
+import { Paused } from "../../waits/wait.js";
+import type { Attempt, Body, StepDefinition } from "../contract.js";
+import { addTurns } from "../conversation.js";
+import { bareHandoff, checkHandoff, type Handoff } from "../handoff.js";
+import { copyInputs, describeRefs } from "../inputs.js";
+import { findUntrustedRead } from "../problems.js";
+import { Progress } from "../progress.js";
+import type { StepEntry } from "../recorder.js";
+import { redactError, redactHandoff } from "../run-secrets.js";
+import { type Execution, RunAborted, throwIfAborted } from "../runtime.js";
+import { createSpeech } from "../speech.js";
 import { admitRequest, BudgetReached, runWithinLimit } from "./admission.js";
 import { AttemptError, toAttemptError } from "./attempt-error.js";
-import type { Attempt, Body, StepDefinition } from "./contract.js";
-import { addTurns } from "./conversation.js";
-import { bareHandoff, checkHandoff, type Handoff } from "./handoff.js";
-import { copyInputs, describeRefs } from "./inputs.js";
-import { findUntrustedRead } from "./problems.js";
-import { Progress } from "./progress.js";
-import type { StepEntry } from "./recorder.js";
-import { redactError, redactHandoff } from "./run-secrets.js";
-import { type Execution, RunAborted, throwIfAborted } from "./runtime.js";
-import { createSpeech } from "./speech.js";
 import { Timeout } from "./timeout.js";
 
 const MODEL_ATTEMPTS = 3;

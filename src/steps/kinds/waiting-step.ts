@@ -1,17 +1,17 @@
 // What a person's step, an event or a sleep does in place of a body.
-import { errorMessage, StepError } from "../errors.js";
-import { invalidValueError, parseSlots, type Slot } from "../state/slots.js";
-import { DUE, type Outcome, type WaitKind, type WaitRequest, waitFor } from "../waits/wait.js";
-import { type AttemptsResult, describeInputs, type StepInputs } from "./attempts.js";
-import type { StepDefinition, StepWait } from "./contract.js";
-import { addTurns, describeSupplied } from "./conversation.js";
+import { errorMessage, StepError } from "../../errors.js";
+import { invalidValueError, parseSlots, type Slot } from "../../state/slots.js";
+import { DUE, type Outcome, type WaitKind, type WaitRequest, waitFor } from "../../waits/wait.js";
+import { type AttemptsResult, describeInputs, type StepInputs } from "../attempts/attempts.js";
+import type { StepDefinition, StepWait } from "../contract.js";
+import { addTurns, describeSupplied } from "../conversation.js";
+import { bareHandoff, checkHandoff, type Handoff } from "../handoff.js";
+import { copyInputs } from "../inputs.js";
+import type { StepEntry } from "../recorder.js";
+import { maskFields } from "../review.js";
+import { type Execution, type NodeExecution, recordError } from "../runtime.js";
+import { callUserFunction } from "../user-function.js";
 import { BY_DEADLINE } from "./deadline.js";
-import { bareHandoff, checkHandoff, type Handoff } from "./handoff.js";
-import { copyInputs } from "./inputs.js";
-import type { StepEntry } from "./recorder.js";
-import { maskFields } from "./review.js";
-import { type Execution, type NodeExecution, recordError } from "./runtime.js";
-import { callUserFunction } from "./user-function.js";
 
 /** The writes that an answer or an event supplies. */
 export function listAnsweredWrites(step: StepDefinition): Slot[] {

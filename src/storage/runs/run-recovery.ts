@@ -1,5 +1,5 @@
 // Watching running runs, and getting those that nobody is running back into the queue.
-import { ACTIVE, type Driver, encodeNames, type Job, query } from "./driver.js";
+import { ACTIVE, type Driver, encodeNames, type Job, query } from "../driver.js";
 import { lockRun, nextUpdatedAt, parseRunRow, type RunRow, selectRuns, updateQueue } from "./run-rows.js";
 
 export type PolledRun = Pick<RunRow, "thread" | "epoch" | "status" | "seq" | "silentMs">;

@@ -1,23 +1,23 @@
 // Puts what steps report into the writer, and tells the caller as they start and end.
 
-import { type Entry, type EntryOf, filterEntries, loadAudit } from "../audit/entries.js";
-import type { History } from "../audit/history.js";
-import { errorMessage } from "../errors.js";
-import { outsideGraph } from "../langgraph/internals.js";
-import { fingerprint } from "../serialization/codec.js";
-import type { Values } from "../serialization/copy.js";
-import type { StepInputs } from "../steps/attempts.js";
-import type { Progress, ProgressStore } from "../steps/progress.js";
-import type { Recorder, StagedEntry } from "../steps/recorder.js";
-import { recordError } from "../steps/runtime.js";
-import type { UndoEntry } from "../steps/undo.js";
-import { loadProgress } from "../storage/progress-rows.js";
-import type { Waits } from "../waits/wait.js";
-import { formatPrefix, qualifyName } from "../workflow/paths.js";
-import { describeRepeat, RepeatRefused } from "./effects.js";
-import { type Reuse, STEM_LENGTH } from "./reuse.js";
-import type { StepStart } from "./rollback/undoables.js";
-import type { RunEvent } from "./run.js";
+import { type Entry, type EntryOf, filterEntries, loadAudit } from "../../audit/entries.js";
+import type { History } from "../../audit/history.js";
+import { errorMessage } from "../../errors.js";
+import { outsideGraph } from "../../langgraph/internals.js";
+import { fingerprint } from "../../serialization/codec.js";
+import type { Values } from "../../serialization/copy.js";
+import type { StepInputs } from "../../steps/attempts/attempts.js";
+import type { Progress, ProgressStore } from "../../steps/progress.js";
+import type { Recorder, StagedEntry } from "../../steps/recorder.js";
+import { recordError } from "../../steps/runtime.js";
+import type { UndoEntry } from "../../steps/undo.js";
+import { loadProgress } from "../../storage/runs/progress-rows.js";
+import type { Waits } from "../../waits/wait.js";
+import { formatPrefix, qualifyName } from "../../workflow/paths.js";
+import { describeRepeat, RepeatRefused } from "../rerun/effects.js";
+import { type Reuse, STEM_LENGTH } from "../rerun/reuse.js";
+import type { StepStart } from "../rollback/undoables.js";
+import type { RunEvent } from "../run.js";
 import type { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
 

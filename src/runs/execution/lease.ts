@@ -4,8 +4,8 @@ import { randomUUID } from "node:crypto";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { threadId } from "node:worker_threads";
-import { ignoreFailure } from "../storage/heartbeat.js";
-import type { RunRow } from "../storage/run-rows.js";
+import { ignoreFailure } from "../../storage/heartbeat.js";
+import type { RunRow } from "../../storage/runs/run-rows.js";
 
 /** A heartbeat comes every second. An owner that has been silent this long is frozen or gone, and can be replaced. */
 const LEASE_MS = 10_000;

@@ -1,6 +1,6 @@
 // The idempotency keys whose work has been undone. A run and its reruns share keys, so each must hear of the others' undos.
-import { fingerprint } from "../serialization/codec.js";
-import { type Driver, query } from "./driver.js";
+import { fingerprint } from "../../serialization/codec.js";
+import { type Driver, query } from "../driver.js";
 
 /** The seed itself would let a reader test a guess at a step's inputs against its key. */
 const toFamily = (seed: string): string => fingerprint(["family", seed]);

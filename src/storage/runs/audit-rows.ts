@@ -1,12 +1,12 @@
 // The audit: each row's hash covers the one before it, and, through their hashes, the values that it refers to.
 
 import { createHash } from "node:crypto";
-import { BatonError, errorMessage } from "../errors.js";
-import { decode, encode, hashText, partsIn } from "../serialization/codec.js";
-import type { Values } from "../serialization/copy.js";
-import { type Driver, insert, query, type Work } from "./driver.js";
-import { decryptRows } from "./encryption/cipher.js";
-import { loadParts, type Parts } from "./parts.js";
+import { BatonError, errorMessage } from "../../errors.js";
+import { decode, encode, hashText, partsIn } from "../../serialization/codec.js";
+import type { Values } from "../../serialization/copy.js";
+import { type Driver, insert, query, type Work } from "../driver.js";
+import { decryptRows } from "../encryption/cipher.js";
+import { loadParts, type Parts } from "../parts.js";
 
 /** An entry in two halves, so that a run's progress can be read without loading its values. */
 export interface NewEntry {

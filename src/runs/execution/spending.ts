@@ -2,13 +2,13 @@
 
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import type { History } from "../audit/history.js";
-import { COUNT } from "../options/check-options.js";
-import { type Limit, Line, type Place } from "../steps/limit.js";
-import type { Spending } from "../steps/runtime.js";
-import { loadBudget } from "../storage/budget-rows.js";
-import type { Driver } from "../storage/driver.js";
-import { freeDeadPlaces, leavePlace, takePlace } from "../storage/limit-rows.js";
+import type { History } from "../../audit/history.js";
+import { COUNT } from "../../options/check-options.js";
+import { type Limit, Line, type Place } from "../../steps/attempts/limit.js";
+import type { Spending } from "../../steps/runtime.js";
+import type { Driver } from "../../storage/driver.js";
+import { freeDeadPlaces, leavePlace, takePlace } from "../../storage/limit-rows.js";
+import { loadBudget } from "../../storage/runs/budget-rows.js";
 import { hasLiveOwner } from "./lease.js";
 import type { RunWriter } from "./run-writer.js";
 

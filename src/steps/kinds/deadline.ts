@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { FUNCTION } from "../options/check-options.js";
-import { DURATION, type Duration, parseDuration } from "../options/duration.js";
-import type { WaitRequest } from "../waits/wait.js";
+import { FUNCTION } from "../../options/check-options.js";
+import { DURATION, type Duration, parseDuration } from "../../options/duration.js";
+import type { WaitRequest } from "../../waits/wait.js";
 
 export interface Deadline<In, Output> {
   after: Duration;

@@ -1,7 +1,7 @@
-import { ANY, FUNCTION } from "../options/check-options.js";
-import type { Values } from "../serialization/copy.js";
-import type { Fields } from "../state/field.js";
-import { counted, describeType } from "../text/wording.js";
+import { ANY, FUNCTION } from "../../options/check-options.js";
+import type { Values } from "../../serialization/copy.js";
+import type { Fields } from "../../state/field.js";
+import { counted, describeType } from "../../text/wording.js";
 import {
   type AnyContract,
   type Inputs,
@@ -11,10 +11,10 @@ import {
   type StepDefinition,
   type StepWait,
   type Written,
-} from "./contract.js";
+} from "../contract.js";
+import { waitingStepProblems } from "../problems.js";
 import { DEADLINE, type Deadline, dueAfter } from "./deadline.js";
 import { withSigner } from "./human.js";
-import { waitingStepProblems } from "./problems.js";
 
 export interface EventOptions<F extends Fields, R, W, By> {
   reads?: readonly R[];

@@ -1,9 +1,9 @@
 // What unfinished steps have saved of their work so far. A step's rows go when it ends.
 
-import { decode, encode } from "../serialization/codec.js";
-import { type Driver, encodeNames, escapeName, insert, query, unescapeName, type Work } from "./driver.js";
-import { decryptRows } from "./encryption/cipher.js";
-import { loadParts } from "./parts.js";
+import { decode, encode } from "../../serialization/codec.js";
+import { type Driver, encodeNames, escapeName, insert, query, unescapeName, type Work } from "../driver.js";
+import { decryptRows } from "../encryption/cipher.js";
+import { loadParts } from "../parts.js";
 
 export interface ProgressRow {
   step: string;

@@ -1,8 +1,8 @@
 // Reading the run table.
 
+import { type Argument, type Driver, escapeName, query, type RunAddress, unescapeName, type Work } from "../driver.js";
+import { loadCipher } from "../encryption/cipher.js";
 import type { Chain } from "./audit-rows.js";
-import { type Argument, type Driver, escapeName, query, type RunAddress, unescapeName, type Work } from "./driver.js";
-import { loadCipher } from "./encryption/cipher.js";
 
 export type Status = "queued" | "running" | "waiting" | "completed" | "failed" | "cancelled" | "rolled_back";
 

@@ -1,9 +1,9 @@
 // What a request to a model, or a code step's attempt, must pass first: the run's budget and the step's limit.
 
-import { StepError } from "../errors.js";
+import { StepError } from "../../errors.js";
+import type { Runtime } from "../runtime.js";
 import { AttemptError } from "./attempt-error.js";
 import { joinInProcess, type Limit } from "./limit.js";
-import type { Runtime } from "./runtime.js";
 import type { Timeout } from "./timeout.js";
 
 /** Runs `work` once the limit has room for it, and holds a place meanwhile. */

@@ -1,11 +1,11 @@
 // Work that a rerun must not do again unasked. It may reuse such work or go on with it, and start it afresh only by `from`.
 
-import type { AuditEntry } from "../audit/entries.js";
-import { BatonError, StepError } from "../errors.js";
-import { slotNames } from "../state/slots.js";
-import { qualifyName } from "../workflow/paths.js";
-import { findWriters, listNodes, type Shape, type StepShape } from "../workflow/shape.js";
-import type { SavedLoop } from "./saved-loops.js";
+import type { AuditEntry } from "../../audit/entries.js";
+import { BatonError, StepError } from "../../errors.js";
+import { slotNames } from "../../state/slots.js";
+import { qualifyName } from "../../workflow/paths.js";
+import { findWriters, listNodes, type Shape, type StepShape } from "../../workflow/shape.js";
+import type { SavedLoop } from "../saved-loops.js";
 
 export interface Effect {
   runId: string;

@@ -1,18 +1,18 @@
 // Takes a run's lease, and runs it until it stops.
 
 import type { Callbacks } from "@langchain/core/callbacks/manager";
-import { BatonError } from "../errors.js";
-import type { Model } from "../models/choose.js";
-import type { Values } from "../serialization/copy.js";
-import type { SecretRecords } from "../steps/run-secrets.js";
-import type { TokenListener } from "../steps/speech.js";
-import type { Transition } from "../storage/run-store.js";
-import { type TracedRun, traceRun } from "../tracing/trace-run.js";
-import { hasSensitiveFields, parseContexts, type WorkflowDefinition } from "../workflow/definition.js";
+import { BatonError } from "../../errors.js";
+import type { Model } from "../../models/choose.js";
+import type { Values } from "../../serialization/copy.js";
+import type { SecretRecords } from "../../steps/run-secrets.js";
+import type { TokenListener } from "../../steps/speech.js";
+import type { Transition } from "../../storage/runs/run-store.js";
+import { type TracedRun, traceRun } from "../../tracing/trace-run.js";
+import { hasSensitiveFields, parseContexts, type WorkflowDefinition } from "../../workflow/definition.js";
+import type { RunRepository } from "../repository.js";
+import type { RunRecord, RunState } from "../run.js";
 import { type ExecuteOptions, executeRun, loadSecretRecords } from "./execute-run.js";
 import type { Listener } from "./recorder.js";
-import type { RunRepository } from "./repository.js";
-import type { RunRecord, RunState } from "./run.js";
 import { LeaseLost, RunWriter } from "./run-writer.js";
 import type { Budget } from "./spending.js";
 

@@ -1,13 +1,17 @@
 // The run table. Every change of owner raises a run's epoch, and every write by an owner checks it.
 
 import { randomUUID } from "node:crypto";
-import { decode, encode } from "../serialization/codec.js";
+import { decode, encode } from "../../serialization/codec.js";
+import { type Rows, saveRows } from "../checkpointer/rows.js";
+import { type Driver, escapeName, query, type RunAddress, type Work } from "../driver.js";
+import { CLEAR, loadCipher, MARK } from "../encryption/cipher.js";
+import { loadParts, type Parts, saveParts } from "../parts.js";
+import { createThread, deleteThread } from "../threads.js";
+import { settleWaits } from "../waits/settle.js";
+import type { NewWait } from "../waits/wait-rows.js";
+import { closeWaits, dropExpiredWaits, dropItemWaits, dropTakenWaits, saveWaits } from "../waits/wait-rows.js";
 import { extend, type NewEntry, newEntry, saveAudit, type Verdict, verifyAudit } from "./audit-rows.js";
 import { saveBudget } from "./budget-rows.js";
-import { type Rows, saveRows } from "./checkpointer/rows.js";
-import { type Driver, escapeName, query, type RunAddress, type Work } from "./driver.js";
-import { CLEAR, loadCipher, MARK } from "./encryption/cipher.js";
-import { loadParts, type Parts, saveParts } from "./parts.js";
 import type { ProgressRow } from "./progress-rows.js";
 import { deleteProgress, saveProgress } from "./progress-rows.js";
 import {
@@ -22,10 +26,6 @@ import {
   type Status,
   updateQueue,
 } from "./run-rows.js";
-import { createThread, deleteThread } from "./threads.js";
-import { settleWaits } from "./waits/settle.js";
-import type { NewWait } from "./waits/wait-rows.js";
-import { closeWaits, dropExpiredWaits, dropItemWaits, dropTakenWaits, saveWaits } from "./waits/wait-rows.js";
 
 export type StoredRun<State> = RunRow & { state: State };
 

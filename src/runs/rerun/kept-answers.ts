@@ -1,16 +1,16 @@
 // What a rerun with `keepAnswers` takes from the earlier run: its people's answers, and its events.
 
-import { type AuditEntry, filterEntries } from "../audit/entries.js";
-import { MASK } from "../redaction/secrets.js";
-import { fingerprint } from "../serialization/codec.js";
-import type { Values } from "../serialization/copy.js";
-import type { Claim } from "../state/field.js";
-import { optionalSlots, slotNames } from "../state/slots.js";
-import type { Outcome, WaitKind, WaitRequest } from "../waits/wait.js";
-import { findDefinition, getAnswerRules, type WorkflowDefinition } from "../workflow/definition.js";
-import { findShape, qualifyName } from "../workflow/paths.js";
-import type { Shape } from "../workflow/shape.js";
-import { findMisfit } from "./deploy/stored-values.js";
+import { type AuditEntry, filterEntries } from "../../audit/entries.js";
+import { MASK } from "../../redaction/secrets.js";
+import { fingerprint } from "../../serialization/codec.js";
+import type { Values } from "../../serialization/copy.js";
+import type { Claim } from "../../state/field.js";
+import { optionalSlots, slotNames } from "../../state/slots.js";
+import type { Outcome, WaitKind, WaitRequest } from "../../waits/wait.js";
+import { findDefinition, getAnswerRules, type WorkflowDefinition } from "../../workflow/definition.js";
+import { findShape, qualifyName } from "../../workflow/paths.js";
+import type { Shape } from "../../workflow/shape.js";
+import { findMisfit } from "../deploy/stored-values.js";
 import { type Shelves, shelve, takeFrom } from "./shelves.js";
 
 const labelAnswer = (kind: WaitKind, path: string, values: Values): string =>

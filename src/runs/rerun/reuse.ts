@@ -1,17 +1,17 @@
 // What a rerun takes from the earlier run: results, unfinished tool loops, and the idempotency keys of work that it does again.
 
-import { type AuditEntry, loadAudit } from "../audit/entries.js";
-import { fingerprint } from "../serialization/codec.js";
-import { pick, type Values } from "../serialization/copy.js";
-import type { CallEntry, StepEntry } from "../steps/recorder.js";
-import type { Driver } from "../storage/driver.js";
-import { joinFamily } from "../storage/undone-keys.js";
-import { qualifyName } from "../workflow/paths.js";
+import { type AuditEntry, loadAudit } from "../../audit/entries.js";
+import { fingerprint } from "../../serialization/codec.js";
+import { pick, type Values } from "../../serialization/copy.js";
+import type { CallEntry, StepEntry } from "../../steps/recorder.js";
+import type { Driver } from "../../storage/driver.js";
+import { joinFamily } from "../../storage/runs/undone-keys.js";
+import { qualifyName } from "../../workflow/paths.js";
+import { dropUndone, loadStanding } from "../rollback/reruns.js";
+import type { RunRecord } from "../run.js";
+import { type SavedLoop, selectLoops } from "../saved-loops.js";
 import { type Effect, isForced, listEffects } from "./effects.js";
 import { KeptAnswers } from "./kept-answers.js";
-import { dropUndone, loadStanding } from "./rollback/reruns.js";
-import type { RunRecord } from "./run.js";
-import { type SavedLoop, selectLoops } from "./saved-loops.js";
 import { type Shelves, shelve, takeFrom } from "./shelves.js";
 
 /** A key's first characters stand for its step and inputs, and the rest for its place in the run. */
