@@ -1,7 +1,7 @@
 import { beforeEach, describe, expect, test } from "vitest";
 import { reaches } from "../../support/databases.js";
 import { entriesOf, open } from "../../support/runs.js";
-import { FIXTURES, loadFixture } from "./fixtures/load.js";
+import { FIXTURES, loadFixture, WITH_PAUSES } from "./fixtures/load.js";
 import { answerAll, calls, chatOn, input, order } from "./fixtures/order.js";
 import { AFTER, answerRounds, tender } from "./fixtures/tender.js";
 
@@ -61,7 +61,7 @@ describe.each(FIXTURES)("the released database %s", (name) => {
   });
 });
 
-describe("a format 1 run that paused inside parallel, repeat and forEach", () => {
+describe.each(WITH_PAUSES)("a run in %s that paused inside parallel, repeat and forEach", (name) => {
   const lines = (branch, item = branch) => ({
     branchLine: `branch ${branch}`,
     roundLine: `round ${branch}`,
@@ -77,14 +77,14 @@ describe("a format 1 run that paused inside parallel, repeat and forEach", () =>
     ["half-merged", "conflict", lines("before 1 7"), thrice("Write")],
     ["limit", "review", lines("before 1 1"), []],
   ])("goes on from %s, with its answers kept and no finished step run again", async (id, kind, result, steps) => {
-    const runs = (await open(await loadFixture())).tenant("acme").runs(tender);
+    const runs = (await open(await loadFixture(name))).tenant("acme").runs(tender);
     expect((await runs.get(id)).waiting.map((question) => question.kind)).toEqual(thrice(kind));
     expect(await answerRounds(runs, id, AFTER)).toMatchObject({ status: "completed", result });
     expect([called(), (await runs.verify(id)).ok]).toEqual([steps, true]);
   });
 
   test("has a worker act on the answer that it had only accepted", async () => {
-    const db = await open(await loadFixture());
+    const db = await open(await loadFixture(name));
     const runs = db.tenant("acme").runs(tender);
     const worker = await db.work([tender]);
     const { waiting } = await reaches(runs, "accepted", "waiting");
@@ -95,7 +95,7 @@ describe("a format 1 run that paused inside parallel, repeat and forEach", () =>
   });
 
   test("is resumed after one item failed beside open questions, under the same key", async () => {
-    const runs = (await open(await loadFixture())).tenant("acme").runs(tender);
+    const runs = (await open(await loadFixture(name))).tenant("acme").runs(tender);
     const { id } = await runs.resume("failed-inside");
     expect(calls).toEqual([["Write", (await entriesOf(runs, { id }, "error"))[0].idempotencyKey]]);
     expect((await answerRounds(runs, id, AFTER)).result).toEqual(lines("before 1 7", "before 1 1"));
