@@ -168,8 +168,8 @@ undoable.step("charge", {
 
 state.sleep("cool", { for: "3d" });
 state.sleep("till", { reads: ["limit"], until: ({ limit }) => new Date(exactly<number>(limit)) });
-// @ts-expect-error until gives a date
-state.sleep("till", { reads: ["id"], until: ({ id }) => id });
+// @ts-expect-error until gives a date or its text
+state.sleep("till", { reads: ["limit"], until: ({ limit }) => limit });
 // @ts-expect-error a sleep has one end
 state.sleep("both", { for: "3d", reads: [], until: () => new Date() });
 state.event("ruled", {
