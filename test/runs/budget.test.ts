@@ -120,7 +120,8 @@ test("rolls nothing back at the budget, so that a larger one can go on", async (
   const charge = state.step("charge", { run: () => ({}), undo: () => void undone.push("charge") });
   const asks = ["first", "second"].map((name) => state.agent(name, { writes: [name], instructions: "Write it." }));
   const flow = [charge, ...asks];
-  const runs = await runsOf(workflow({ name: "w", state, input: [], result: ["second"], flow, onFailure: "rollback" }));
+  const undoing = workflow({ name: "w", state, input: [], result: ["second"], flow, onFailure: "rollback" });
+  const runs = await runsOf(undoing, {}, await newAddress());
   const stopped = await runs.start({}, { budget: { tokens: 18 } });
   expect([stopped.status, stopped.error.code, undone]).toEqual(["failed", "over_budget", []]);
   expect((await runs.resume(stopped.id, { budget: { tokens: 99 } })).result).toEqual({ second: "b" });

@@ -132,7 +132,7 @@ test("stores the items' restart only together with the run's failure, so that no
     state.step("look", { run: async () => void meanwhile.push(await listRestarts()) }),
   ];
   const flow = [parallel(each, beside)];
-  const runs = await runsOf(workflow({ name: "w", state, input: ["items"], result: [], flow }));
+  const runs = await runsOf(workflow({ name: "w", state, input: ["items"], result: [], flow }), {}, await newAddress());
   const onEvent = ({ type, step }) => type === "step_end" && step === "each[0]/quote" && ended.release();
   expect((await runs.start({ items: [1] }, { id: "R", onEvent })).status).toBe("failed");
   expect([meanwhile, await listRestarts()]).toMatchObject([[[]], [{ restarted: [0] }]]);
