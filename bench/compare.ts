@@ -4,7 +4,7 @@ import { cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { measureListing } from "./listing.js";
 import type { Sample } from "./sample.js";
-import { LONGEST_PATH_MS, upTo, type Workload } from "./workloads.js";
+import { LONGEST_PATH_MS, median, upTo, type Workload } from "./workloads.js";
 
 const ENGINES = {
   baton: "Baton",
@@ -19,10 +19,6 @@ type Name = keyof typeof ENGINES;
 type Samples = Record<Name, Sample[]>;
 
 const PATIENCE_MS = 240_000;
-
-function median(values: number[]): number {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
-}
 
 const rounded = (value: number): string => Number(value.toPrecision(3)).toLocaleString("en-US");
 const spread = (values: number[]): string =>

@@ -11,7 +11,7 @@ import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import { createAgent } from "langchain";
 import { z } from "zod";
 import { conversation, defineState, openDatabase, output, workflow } from "../src/index.js";
-import { check, upTo } from "./workloads.js";
+import { check, median, upTo } from "./workloads.js";
 
 const INSTRUCTIONS = "Help the customer with their order.";
 const ask = (turn: number): string => `Where is order ${turn}? ${"I have been waiting for some days. ".repeat(4)}`;
@@ -122,8 +122,6 @@ async function measure(engine: keyof typeof CHATS, turns: number): Promise<Cost>
     rmSync(dir, { recursive: true });
   }
 }
-
-const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] as number;
 
 function judge(what: string, ratio: number, limit: number): string {
   return `| ${what} | at most ${limit}× | ${ratio.toFixed(2)} | ${ratio <= limit ? "met" : "**missed**"} |`;

@@ -25,6 +25,10 @@ export function upTo(count: number): number[] {
   return Array.from({ length: count }, (_, index) => index);
 }
 
+export function median(values: number[]): number {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
+}
+
 /** 10 KB of text that does not repeat. */
 export function newFact(): string {
   return randomBytes(7680).toString("base64");
