@@ -29,7 +29,7 @@ import { Runner } from "./runs/runner.js";
 import { type WatchOptions, watchRun } from "./runs/watch.js";
 import type { Values } from "./serialization/copy.js";
 import { copy } from "./serialization/copy.js";
-import { TenantCheckpointer } from "./storage/checkpointer/tenant-checkpointer.js";
+import { TenantCheckpointer } from "./storage/checkpointer/checkpointer.js";
 import type { Rekeyed } from "./storage/encryption/rekey.js";
 import { openDriver, rekeyDatabase } from "./storage/open.js";
 import type { Verdict } from "./storage/runs/audit-rows.js";

@@ -6,7 +6,7 @@ import type { StateHandle, WorkflowTypes } from "./define-workflow.js";
 import type { StateAnnotation } from "./langgraph/annotation.js";
 import { createAnnotation } from "./langgraph/annotation.js";
 import { ENGINE } from "./langgraph/internals.js";
-import { settleNode, standaloneNode } from "./langgraph/nodes/standalone.js";
+import { settleNode, standaloneNode } from "./langgraph/standalone.js";
 import type { ConversationName } from "./state/conversation.js";
 import { checkState, type Fields } from "./state/field.js";
 import type { Flat, InputsOf, OutputsOf, Picked } from "./state/slots.js";

@@ -139,10 +139,14 @@ export class History {
     for (const issue of openIssues) this.#fold.openIssues.push(issue);
   }
 
+  listRemaining({ flow }: Shape, walk = new Walk(this.positions)): string[] {
+    return [...new Set(walk.follow(flow).remaining)];
+  }
+
   /** What to store. Of the positions it keeps only those that can matter again: none of a past round, for one. */
-  toFold({ flow }: Shape): Fold {
+  toFold(shape: Shape): Fold {
     const walk = new Walk(this.positions);
-    const remaining = [...new Set(walk.follow(flow).remaining)];
+    const remaining = this.listRemaining(shape, walk);
     const kept = [...this.positions].filter(([path, { status }]) => status === "draft" || walk.paths.has(path));
     return { ...this.#fold, remaining, positions: new Map(kept), openIssues: stillOpen(this.#fold.openIssues) };
   }

@@ -1,6 +1,7 @@
 // The state of a hand-written StateGraph, where each field's merge is its channel's reducer.
 
 import type { AnnotationRoot, BaseChannel } from "@langchain/langgraph";
+import { LIST } from "../graph/channels.js";
 import { mapValues, type Values } from "../serialization/copy.js";
 import { toJsonSchema } from "../serialization/json.js";
 import { hasTransform } from "../serialization/schema.js";
@@ -13,7 +14,7 @@ import type { Decision, OpenIssue } from "../state/notes.js";
 import { type StepNotes, stillOpen } from "../state/notes.js";
 import type { InputsOf, OutputsOf } from "../state/slots.js";
 import { buildObjectSchema, optionalSlots, parseSupplied } from "../state/slots.js";
-import { ChannelSchema, listChannel, ValueChannel } from "./channels.js";
+import { ChannelSchema, toEngineChannel, ValueChannel } from "./channels.js";
 
 type Channels<F extends Fields> = { [K in keyof F]: BaseChannel<OutputsOf<F>[K], InputsOf<F>[K]> } & {
   decisions: BaseChannel<Decision[], Decision[]>;
@@ -111,7 +112,7 @@ export function createAnnotation(fields: Fields): ChannelSchema {
     ...mapValues(fields, (field, name) => fieldChannel(name, field)),
     decisions: notesChannel(fields, "decisions", (items) => items),
     openIssues: notesChannel(fields, "openIssues", stillOpen),
-    previousOutputs: listChannel(),
+    previousOutputs: toEngineChannel(LIST),
   };
   const slots = optionalSlots(Object.keys(fields));
   // The engine passes the graph's input through here twice, and each node's write once.

@@ -1,4 +1,5 @@
 import { BaseChannel, EmptyChannelError, StateSchema, type StateSchemaFields } from "@langchain/langgraph";
+import type { Channel } from "../graph/channels.js";
 import type { Values } from "../serialization/copy.js";
 import type { JsonSchema } from "../serialization/json.js";
 import { seal, unseal } from "../serialization/sealed.js";
@@ -59,19 +60,9 @@ export class ValueChannel extends BaseChannel {
   }
 }
 
-/** The last write stands; writing `undefined` empties it. */
-export function valueChannel(): ValueChannel {
-  return new ValueChannel({ fold: (_, writes) => unseal(writes.at(-1)).value });
-}
-
-/** Each write is a list to append; writing `undefined` starts again. */
-export function listChannel<T>(tidy: (items: T[]) => T[] = (items) => items): ValueChannel {
-  const append = (list: T[], write: unknown): T[] =>
-    write === undefined ? [] : list.concat(unseal(write).value as T[]);
-  return new ValueChannel({
-    fold: (current, writes) => tidy(writes.reduce(append, current as T[])),
-    initial: Object.freeze([]),
-  });
+export function toEngineChannel({ reduce, initial }: Channel): ValueChannel {
+  const fold: Fold = (current, writes) => writes.reduce((value, write) => reduce(value, unseal(write).value), current);
+  return new ValueChannel({ fold, initial });
 }
 
 type EngineJsonSchema = ReturnType<StateSchema<StateSchemaFields>["getJsonSchema"]>;

@@ -1,5 +1,6 @@
 // A conversation as LangGraph's chat clients know one: messages with a type and an id, and a thread that each input adds to.
 import type { CheckpointTuple } from "@langchain/langgraph";
+import { parseInput } from "../graph/input-result.js";
 import { fingerprint } from "../serialization/codec.js";
 import { isMessage, isPlainObject, mapValues, type Values } from "../serialization/copy.js";
 import { unseal } from "../serialization/sealed.js";
@@ -8,7 +9,6 @@ import type { Fields } from "../state/field.js";
 import type { Message } from "../state/messages.js";
 import { slotNames } from "../state/slots.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
-import { parseInput } from "./invoke.js";
 
 const TYPES = { user: "human", assistant: "ai", tool: "tool" } as const;
 

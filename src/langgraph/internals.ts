@@ -110,14 +110,11 @@ export function subgraphConfig({ signal: _, ...config }: NodeConfig, index: numb
 /** A node runs when the channel of this name, followed by its own, is written. */
 const TRIGGER = "branch:to:";
 
-/** The nodes whose triggers are among these channels. */
-export function nodesTriggeredBy(channels: string[]): string[] {
-  return channels.flatMap((channel) => (channel.startsWith(TRIGGER) ? [channel.slice(TRIGGER.length)] : []));
-}
-
 /** The nodes that a checkpoint would run next. */
 export function pendingNodes(channelValues: Values): string[] {
-  return nodesTriggeredBy(Object.keys(channelValues).filter((key) => channelValues[key] !== undefined));
+  return Object.entries(channelValues).flatMap(([channel, value]) =>
+    channel.startsWith(TRIGGER) && value !== undefined ? [channel.slice(TRIGGER.length)] : [],
+  );
 }
 
 export function finishedTasks({ pendingWrites = [] }: CheckpointTuple): Set<string> {

@@ -17,7 +17,7 @@ export class SideWrites {
   }
 
   /** A UUID, as some checkpointers require. No real task's has this version digit. */
-  taskId(name: string): string {
+  #taskId(name: string): string {
     const id = getTaskId(this.#config);
     const end = name === DRAFT ? id.slice(24) : createHash("sha256").update(name).digest("hex").slice(0, 12);
     return `${id.slice(0, 14)}8${id.slice(15, 24)}${end}`;
@@ -34,12 +34,12 @@ export class SideWrites {
   async get<T>(name: string): Promise<T | undefined> {
     if (!mayHaveRun(this.#config)) return undefined;
     this.#values ??= this.#load();
-    return (await this.#values).get(this.taskId(name)) as T | undefined;
+    return (await this.#values).get(this.#taskId(name)) as T | undefined;
   }
 
   /** Each name is set once. */
   async set(name: string, value: unknown, channel = CHANNEL): Promise<void> {
     const config = this.#config;
-    await getCheckpointer(config)?.putWrites(checkpointConfig(config), [[channel, seal(value)]], this.taskId(name));
+    await getCheckpointer(config)?.putWrites(checkpointConfig(config), [[channel, seal(value)]], this.#taskId(name));
   }
 }

@@ -33,7 +33,9 @@ const toIso = (time: number): string => new Date(time).toISOString();
 
 export class GraphWaits implements Waits {
   /** The waits that this run of the node has left open, by id. A retry opens its own again. */
-  readonly open = new Map<string | undefined, Interrupt>();
+  readonly #open = new Map<string | undefined, Interrupt>();
+  /** Those of its subgraphs, in the order in which they began. */
+  readonly #nested: Interrupt[][] = [];
   readonly #rules: AnswerRules;
   readonly #config: NodeConfig;
   readonly #saved: SideWrites;
@@ -44,6 +46,17 @@ export class GraphWaits implements Waits {
     this.#rules = rules;
     this.#config = config;
     this.#saved = saved;
+  }
+
+  get interrupts(): Interrupt[] {
+    return [...this.#open.values(), ...this.#nested.flat()];
+  }
+
+  /** Gives the list for a subgraph's interrupts. */
+  enterSubgraph(): Interrupt[] {
+    const interrupts: Interrupt[] = [];
+    this.#nested.push(interrupts);
+    return interrupts;
   }
 
   isAnswered(): boolean {
@@ -135,12 +148,12 @@ export class GraphWaits implements Waits {
       ...(event && { event }),
       ...(times && { askedAt: toIso(times.askedAt), dueAt: toIso(times.dueAt) }),
     };
-    if (id) return void this.open.set(id, { id, value, response_schema: schema });
+    if (id) return void this.#open.set(id, { id, value, response_schema: schema });
     try {
       insideNode(this.#config, () => interrupt(value, { responseSchema: schema }));
     } catch (error) {
       if (!isGraphInterrupt(error)) throw error;
-      for (const each of error.interrupts) this.open.set(each.id, each);
+      for (const each of error.interrupts) this.#open.set(each.id, each);
     }
   }
 }

@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { listShapes, loadAudit, type StartEntry, storedShape } from "../audit/entries.js";
 import { History } from "../audit/history.js";
 import { BatonError } from "../errors.js";
-import { parseInput } from "../langgraph/invoke.js";
+import { parseInput } from "../graph/input-result.js";
 import { fingerprint } from "../serialization/codec.js";
 import { isPlainObject, type Values } from "../serialization/copy.js";
 import { admitValue } from "../serialization/parse.js";

@@ -1,4 +1,4 @@
-// What steps need from the engine that runs them. src/langgraph/ supplies it, so no step knows LangGraph.
+// What steps need from the engine that runs them. No step knows LangGraph, or whether its run is durable.
 
 import type { Waits } from "../waits/wait.js";
 import type { Handoff } from "./handoff.js";
@@ -17,6 +17,8 @@ export interface Engine {
 
 /** One run of one node. After a pause or a crash, a node runs again from its first line. */
 export interface Task {
+  /** The same each time that it runs again. */
+  readonly id: string;
   checkpointId: string;
   waits: Waits;
   progress: Progress;

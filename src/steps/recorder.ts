@@ -4,10 +4,9 @@ import type { StepErrorCode } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
 import type { Claim } from "../state/field.js";
 import type { Decision, OpenIssue } from "../state/notes.js";
-import type { Waits } from "../waits/wait.js";
 import type { StepInputs } from "./attempts/attempts.js";
 import type { Handoff } from "./handoff.js";
-import type { Progress, ProgressStore } from "./progress.js";
+import type { Progress } from "./progress.js";
 
 export type Executor = "code" | "model" | "offline" | "human" | "event" | "timer";
 
@@ -146,14 +145,8 @@ export interface Recorder {
   stopped(path: string, status: "failed" | "waiting" | "interrupted"): void;
   /** Something that happened, whether or not its step goes on to finish. */
   note(entry: ModelEntry | ToolEntry | ErrorEntry): void;
-  /** Something that is true only once this task's writes are stored, and is stored with them. */
-  stage(taskId: string, entry: StagedEntry): void;
   /** Puts off what may be stored only together with the run's failure. Other branches may work on until then. */
   withFailure(record: () => void): void;
-  waitsAt(path: string): Waits;
-  progressAt(path: string): ProgressStore;
-  /** Removes the step's progress and open waits once this task's writes are stored, and together with them. */
-  clearAfter(taskId: string, path: string): void;
   /** For a `forEach` that has paused before and must again: the only items that can go on. */
   findAnsweredItems(path: string): Promise<number[] | undefined>;
   /** An earlier run's result for the same version and inputs. */

@@ -83,11 +83,3 @@ export function maskCallbacks(callbacks: CallbackManager, secrets: Secrets, with
   );
   return masked;
 }
-
-/** Handlers that hear nothing, and whose names keep these listeners from being added again. */
-export function muteCallbacks({ handlers }: CallbackManager): BaseCallbackHandler[] {
-  const asTracer = { getRunTreeWithTracingConfig: () => undefined, updateFromRunTree: () => {} };
-  return handlers.map(({ name }) =>
-    Object.assign(BaseCallbackHandler.fromMethods({}), asTracer, { name, awaitHandlers: true }),
-  );
-}

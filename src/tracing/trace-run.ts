@@ -4,7 +4,7 @@ import { CallbackManager, type Callbacks } from "@langchain/core/callbacks/manag
 import type { Context } from "@opentelemetry/api";
 import { RunSecrets, type SecretRecords } from "../steps/run-secrets.js";
 import { startChain } from "./chain.js";
-import { maskCallbacks, muteCallbacks } from "./masked-handlers.js";
+import { maskCallbacks } from "./masked-handlers.js";
 import { getTraceScope, inTraceScope, type TraceScope, withoutConfig } from "./scope.js";
 import { classifyError, endSpan, startSpan } from "./spans.js";
 
@@ -72,10 +72,4 @@ export async function traceRun<T extends Outcome>(run: TracedRun, work: () => Pr
     endSpan(open, {}, classifyError(error));
     throw error;
   }
-}
-
-/** The callbacks for a durable run's engine, which would tell a listener from the environment the whole state. */
-export function muteEngine(): { callbacks?: Callbacks } {
-  const listeners = getTraceScope()?.run && withoutConfig(() => CallbackManager.configure());
-  return listeners ? { callbacks: muteCallbacks(listeners) } : {};
 }

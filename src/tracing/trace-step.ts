@@ -50,7 +50,7 @@ async function workInSpan<T>(open: OpenSpan, scope: TraceScope, work: () => Prom
   }
 }
 
-/** In a durable run the engine tells the listeners nothing, so the step is reported from here. */
+/** No engine tells the listeners of a durable run, so its step is reported from here. */
 async function reportStep<T extends Result>(
   { operation, step, execution }: Traced,
   run: RunTrace,

@@ -78,6 +78,11 @@ export interface Waits {
 /** Unwinds a step that has open waits. With a `cause`, an answer was refused; either way the step has not failed. */
 export class Paused extends Error {}
 
+/** What a node has stopped with: a refusal, if that is what unwound its step. */
+export function unwrapRefusal(thrown: unknown): unknown {
+  return thrown instanceof Paused ? (thrown.cause ?? thrown) : thrown;
+}
+
 export async function waitFor(waits: Waits, request: WaitRequest): Promise<Outcome | typeof DUE> {
   const outcome = await waits.check(request);
   if (!outcome) throw new Paused();

@@ -208,7 +208,7 @@ describe("questions in a forEach", () => {
       const runs = await runsOf(reviewing().flow, {}, address);
       const bytes = async () => {
         const sums = ["values", "writes", "checkpoints"].map(
-          (table) => `(SELECT sum(length(body)) FROM baton_${table})`,
+          (table) => `(SELECT coalesce(sum(length(body)), 0) FROM baton_${table})`,
         );
         return (await sql(address, `SELECT ${sums.join(" + ")} AS bytes`))[0].bytes;
       };

@@ -1,7 +1,7 @@
 // The step that a backtest is about, and whether it may run.
 
 import { invalidInput } from "../../errors.js";
-import { adaptChild } from "../../langgraph/nodes/call.js";
+import { adaptChild } from "../../graph/nodes/call.js";
 import { parseSlot, slotNames } from "../../state/slots.js";
 import type { StepDefinition } from "../../steps/contract.js";
 import { didYouMean, quoted } from "../../text/wording.js";

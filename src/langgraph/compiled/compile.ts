@@ -15,20 +15,23 @@ import {
 } from "@langchain/langgraph";
 import pLimit from "p-limit";
 import { BatonError } from "../../errors.js";
+import { parseInput, readResult } from "../../graph/input-result.js";
+import { rootScope } from "../../graph/scope.js";
 import { MODEL, type Model } from "../../models/choose.js";
 import { ANY, checkOptions, type Rules } from "../../options/check-options.js";
 import { isPlainObject, type Values } from "../../serialization/copy.js";
 import { toJson } from "../../serialization/json.js";
+import { RunSecrets } from "../../steps/run-secrets.js";
 import type { Runtime } from "../../steps/runtime.js";
 import { traceGraph } from "../../tracing/trace-graph.js";
 import { parseContexts, type WorkflowDefinition } from "../../workflow/definition.js";
-import type { AnyGraph } from "../build-graph.js";
-import { getGraph } from "../build-graph.js";
 import { continueConversation, showConversations } from "../chat.js";
 import { ENGINE, finishedTasks, getCheckpointer, isNested, type NodeConfig, servedUser } from "../internals.js";
-import { engineOptions, parseInput, readResult } from "../invoke.js";
 import { refuseEditOverProgress } from "../kept-progress.js";
-import { firstFailure } from "../nodes/parallel.js";
+import { scopeConfig } from "../scope-config.js";
+import type { AnyGraph } from "../state-graph.js";
+import { getStateGraph } from "../state-graph.js";
+import { unwrapFailure } from "../subgraph.js";
 import { checkEdits, freshStart, nextNodes, parseEdit } from "./edit-state.js";
 import { isServed, shownChunk, shownEvent, shownState, withResponse } from "./output.js";
 import { answersById, checkNodes } from "./resume.js";
@@ -113,6 +116,7 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
         runId: config.configurable?.thread_id,
         tenant: servedUser({ serverInfo: { user: config.configurable?.langgraph_auth_user } } as NodeConfig).tenant,
         model: options.model,
+        secrets: new RunSecrets(),
         ...(await parseContexts(definition, options.context ?? config.context)),
         ...(config.maxConcurrency && { limit: pLimit(config.maxConcurrency) }),
       };
@@ -123,14 +127,18 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
         const chunks = super._streamIterator(admitted as never, {
           ...call,
           ...durability,
-          ...engineOptions(runtime, call.configurable),
+          // Every loop in a flow has its own bound.
+          recursionLimit: 2 ** 31,
+          // Under a limit the engine can skip tasks. `Runtime.limit` holds step bodies back instead.
+          maxConcurrency: Number.MAX_SAFE_INTEGER,
+          configurable: { ...call.configurable, ...scopeConfig(rootScope(runtime)) },
         });
         const served = isServed(config.configurable) && !isNested(config);
         const run = { workflow: definition.shape.name, id: runtime.runId, tenant: runtime.tenant };
         for await (const chunk of traceGraph(run, chunks, isGraphInterrupt))
           yield shownChunk(chunk, call.streamMode ?? this.streamMode[0], served ? serve : undefined) as never;
       } catch (error) {
-        throw rollbackNotice.explain(firstFailure(error));
+        throw rollbackNotice.explain(unwrapFailure(error));
       }
     }
 
@@ -187,5 +195,5 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
     }
   }
 
-  return new WorkflowGraph({ ...getGraph(definition), checkpointer: options.checkpointer } as never);
+  return new WorkflowGraph({ ...getStateGraph(definition), checkpointer: options.checkpointer } as never);
 }

@@ -3,6 +3,8 @@
 import { type CheckpointTuple, Command, isCommand, START } from "@langchain/langgraph";
 import { z } from "zod";
 import { BatonError } from "../../errors.js";
+import { HIDDEN } from "../../graph/channels.js";
+import { firstUpdate, parseInput } from "../../graph/input-result.js";
 import { isPlainObject, mapValues, type Values } from "../../serialization/copy.js";
 import { toJson, toText } from "../../serialization/json.js";
 import { seal, unseal } from "../../serialization/sealed.js";
@@ -10,10 +12,8 @@ import { fact } from "../../state/field.js";
 import { optionalSlots, parseSupplied } from "../../state/slots.js";
 import { quoted } from "../../text/wording.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
-import { type AnyGraph, notesSchema } from "../build-graph.js";
 import { finishedTasks, pendingNodes } from "../internals.js";
-import { firstUpdate, parseInput } from "../invoke.js";
-import { HIDDEN } from "../scope.js";
+import { type AnyGraph, notesSchema } from "../state-graph.js";
 import { nodesBefore } from "./resume.js";
 
 export interface Edit {
@@ -37,7 +37,7 @@ const NOTES = {
 export function freshStart(definition: WorkflowDefinition, graph: AnyGraph, input: Values): Values {
   return {
     ...mapValues(graph.builder.channels, () => undefined),
-    ...firstUpdate(definition, input),
+    ...mapValues(firstUpdate(definition, input), seal),
   };
 }
 

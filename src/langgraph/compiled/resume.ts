@@ -3,8 +3,8 @@ import type { CheckpointTuple } from "@langchain/langgraph";
 import { BatonError } from "../../errors.js";
 import { isPlainObject, type Values } from "../../serialization/copy.js";
 import { quoted } from "../../text/wording.js";
-import type { AnyGraph } from "../build-graph.js";
 import { openQuestions, pendingNodes } from "../internals.js";
+import type { AnyGraph } from "../state-graph.js";
 
 /** The nodes that can lead straight to `node`. */
 export function nodesBefore({ builder }: AnyGraph, node: string | undefined): string[] {

@@ -4,7 +4,7 @@ import { filterEntries, loadAudit, storedShape } from "../../audit/entries.js";
 import { History } from "../../audit/history.js";
 import { Walk } from "../../audit/walk.js";
 import type { Values } from "../../serialization/copy.js";
-import { listNamespaces } from "../../storage/checkpointer/rows.js";
+import { hasCheckpoints } from "../../storage/checkpointer/rows.js";
 import type { Driver } from "../../storage/driver.js";
 import { loadKeptEvents } from "../../storage/waits/event-rows.js";
 import { loadWaits } from "../../storage/waits/wait-rows.js";
@@ -36,7 +36,7 @@ export async function findIncompatibility(
     ...waits.filter(({ open }) => open).map(({ step }) => step),
     state.error?.step ?? "",
   ]);
-  const started = (await listNamespaces(driver, thread)).length > 0;
+  const started = await hasCheckpoints(driver, thread);
   const merged = new Set(filterEntries(audit, "merge").map(({ step, field }) => `${step}:${field}`));
   const drafts = new Map<string, Values>();
   for (const { step, output } of filterEntries(audit, "step"))

@@ -4,9 +4,10 @@ import { loadAudit } from "../../audit/entries.js";
 import { listSecretRecords } from "../../audit/field-records.js";
 import { type Fold, loadHistory } from "../../audit/history.js";
 import { errorMessage, StepError } from "../../errors.js";
-import { ENGINE } from "../../langgraph/internals.js";
-import { invokeGraph, readResult } from "../../langgraph/invoke.js";
-import { RunCheckpointer } from "../../langgraph/run-checkpointer.js";
+import { getGraph } from "../../graph/build-graph.js";
+import { firstUpdate, readResult } from "../../graph/input-result.js";
+import { rootScope } from "../../graph/scope.js";
+import { ENGINE, outsideGraph } from "../../langgraph/internals.js";
 import { LONG } from "../../redaction/secrets.js";
 import type { Values } from "../../serialization/copy.js";
 import { BudgetReached } from "../../steps/attempts/admission.js";
@@ -15,12 +16,14 @@ import { RunAborted, type Runtime } from "../../steps/runtime.js";
 import type { Driver } from "../../storage/driver.js";
 import { loadWaits } from "../../storage/waits/wait-rows.js";
 import { quoted } from "../../text/wording.js";
+import { Paused } from "../../waits/wait.js";
 import { hasSensitiveFields, type WorkflowDefinition } from "../../workflow/definition.js";
 import { RepeatRefused } from "../rerun/effects.js";
 import { loadReuse } from "../rerun/reuse.js";
 import { rollBack } from "../rollback/rollback.js";
 import type { RunState, RunStatus } from "../run.js";
 import { type Listener, RunRecorder } from "./recorder.js";
+import { GraphRunner } from "./run-graph.js";
 import { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
 import { createSpending } from "./spending.js";
@@ -65,13 +68,6 @@ export async function executeRun(
   const reuse = await loadReuse(driver, writer.record);
   const waits = new RunWaits(definition, writer, fresh ? [] : await loadWaits(driver, thread, "taken"), reuse?.answers);
   const recorder = new RunRecorder(writer, history, waits, reuse, onEvent);
-  const checkpointer = new RunCheckpointer(driver, {
-    thread,
-    stored: writer.stored,
-    addRows: (rows) => writer.addRows(rows),
-    flush: () => writer.flush(),
-    taskEnded: (task, finished) => recorder.taskEnded(task, finished),
-  });
 
   function release(status: RunStatus, change: Partial<RunState>, notes?: Partial<Fold>): Promise<void> {
     const { error: _, takenUpAt: __, summary: ___, ...kept } = state;
@@ -84,26 +80,28 @@ export async function executeRun(
     });
   }
 
-  const started = !fresh && (await checkpointer.survey()).started;
-  const input = started ? undefined : (fresh ?? (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {});
+  const [graph, runner] = [getGraph(definition), new GraphRunner(writer, recorder)];
+  const resumed = fresh || state.rollback ? undefined : await runner.load(graph, "");
   const recall = (): Promise<SecretRecords[]> =>
     loadSecretRecords(driver, thread, state.rollback ? versions : [definition]);
-  const secrets = new RunSecrets(state.rollback || (started && mayLoseSecrets(definition)) ? recall : undefined);
+  const secrets = new RunSecrets(state.rollback || (resumed && mayLoseSecrets(definition)) ? recall : undefined);
   const spending = createSpending(writer, history);
-  const runtime = { ...shared, tenant, runId: id, recorder, secrets, spending, signal: writer.signal };
+  const runtime = { ...shared, engine: ENGINE, tenant, runId: id, recorder, secrets, spending, signal: writer.signal };
   if (state.rollback)
-    return release(...(await rollBack(driver, writer.record, versions, { ...runtime, givenContext, engine: ENGINE })));
-  let result: Values | undefined;
+    return release(...(await rollBack(driver, writer.record, versions, { ...runtime, givenContext })));
+  const loadInput = async (): Promise<Values> => (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {};
+  const root = resumed ?? runner.begin(graph, "", firstUpdate(definition, fresh ?? (await loadInput())));
+  let result: Values;
   try {
-    await invokeGraph(definition, runtime, checkpointer, input);
-    if (!waits.paused) {
-      const skipped = history.toFold(definition.shape).remaining;
-      if (skipped.length > 0)
-        throw new Error(`the engine ended without running ${quoted(skipped)}. Use rerun() to finish the work.`);
-      result = await readResult(definition, checkpointer.values);
-    }
+    // A run that is started from inside a node is a run of its own, and finds nothing of that node's config.
+    await outsideGraph(() => runner.run(graph, rootScope(runtime), root));
+    const skipped = history.listRemaining(definition.shape);
+    if (skipped.length > 0)
+      throw new Error(`it ended without running ${quoted(skipped)}. Use rerun() to finish the work.`);
+    result = await readResult(definition, root.values);
   } catch (error) {
     if (writer.failure) throw writer.failure;
+    if (error instanceof Paused) return release("waiting", { restedAt: writer.seq });
     if (error instanceof RunAborted) return release("queued", {});
     // The database failed to read, which is no fault of the run's.
     if (error instanceof Error && error.name === "BatonError") throw error;
@@ -114,7 +112,7 @@ export async function executeRun(
     } = error instanceof StepError ? error : new StepError("step_failed", "", `The run failed: ${errorMessage(error)}`);
     // A step's own failure is masked already. A merge's claims and a person's reason can quote a sensitive value too.
     await secrets.recall();
-    secrets.learn(definition.sensitive, [checkpointer.values]);
+    secrets.learn(definition.sensitive, [root.values]);
     const message = secrets.all.redact(words, LONG);
     recorder.failed();
     if (!(error instanceof StepError)) recorder.note({ kind: "error", step, code, message });
@@ -127,8 +125,7 @@ export async function executeRun(
     recorder.note({ kind: "rollback" });
     return release("running", { rollback: { cause: { code, step, message } } });
   }
-  if (!result) return release("waiting", { restedAt: writer.seq });
   recorder.note({ kind: "end", status: "completed", output: result });
-  const { decisions, openIssues } = checkpointer.values as unknown as Fold;
+  const { decisions, openIssues } = root.values as unknown as Fold;
   return release("completed", { result }, { decisions, openIssues, lastWords: new Map() });
 }

@@ -27,11 +27,8 @@ export class RunRecorder implements Recorder {
   /** The prefixes of the items that will start again. */
   readonly restarted: string[] = [];
   #ownResults: Promise<Map<string, EntryOf<"step">>> | undefined;
-  /** The path whose progress and open waits go with each task's writes. */
-  readonly #cleared = new Map<string, string>();
   readonly #withFailure: (() => void)[] = [];
   readonly #waits: RunWaits;
-  readonly #staged = new Map<string, Entry[]>();
   readonly #keys = new Map<string, string>();
   readonly #writer: RunWriter;
   readonly #history: History;
@@ -94,32 +91,20 @@ export class RunRecorder implements Recorder {
     for (const record of this.#withFailure.splice(0)) record();
   }
 
-  stage(taskId: string, entry: StagedEntry): void {
-    this.#staged.set(taskId, [...(this.#staged.get(taskId) ?? []), entry]);
-  }
-
-  /** The task's writes have just gone into the writer, so its entries will be in the same transaction. */
-  async taskEnded(taskId: string, finished: boolean): Promise<void> {
-    const entries = this.#staged.get(taskId);
-    this.#staged.delete(taskId);
-    const path = this.#cleared.get(taskId);
-    this.#cleared.delete(taskId);
-    if (path !== undefined && finished) this.#writer.clearStep(path);
-    if (!entries || !finished) return;
+  /** Adds the entries of tasks that have ended, and resolves once they are on disk. With none, there is no need to wait. */
+  store(entries: StagedEntry[]): Promise<void> | undefined {
+    if (entries.length === 0) return undefined;
     const steps = entries.filter((entry) => entry.kind === "step");
     for (const entry of entries) this.note(entry);
     for (const { step } of steps) this.#writer.running.delete(step);
-    await this.#writer.flush();
-    for (const { step, status, durationMs, reused } of steps) {
-      this.#emit({
-        type: "step_end",
-        runId: this.#writer.record.id,
-        step,
-        status,
-        durationMs,
-        ...(reused && { reused }),
-      });
-    }
+    const runId = this.#writer.record.id;
+    const stored = this.#writer.flush().then(() => {
+      for (const { step, status, durationMs, reused } of steps)
+        this.#emit({ type: "step_end", runId, step, status, durationMs, ...(reused && { reused }) });
+    });
+    // The writer keeps a failure, and the next write meets it.
+    stored.catch(() => {});
+    return stored;
   }
 
   async saveStart(path: string, given: StepInputs, progress: Progress): Promise<void> {
@@ -156,11 +141,6 @@ export class RunRecorder implements Recorder {
       add: (record) => writer.addProgress(path, record),
       flush: () => writer.flush(),
     };
-  }
-
-  clearAfter(taskId: string, path: string): void {
-    this.#cleared.set(taskId, path);
-    this.#waits.forget(path);
   }
 
   reusable(path: string, version: string, inputs: Values): ReturnType<Recorder["reusable"]> {

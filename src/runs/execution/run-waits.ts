@@ -9,8 +9,6 @@ import type { KeptAnswers } from "../rerun/kept-answers.js";
 import type { RunWriter } from "./run-writer.js";
 
 export class RunWaits {
-  /** The paths that have stopped at a wait. */
-  readonly #paused = new Set<string>();
   /** By path, and then by part. */
   readonly #outcomes = new Map<string, Map<string, Outcome | typeof DUE>>();
   /** The items that hold those outcomes, by the path of their `forEach`. */
@@ -30,15 +28,6 @@ export class RunWaits {
       for (const [loop, index] of listLoops(step))
         this.#answeredItems.set(loop, (this.#answeredItems.get(loop) ?? new Set()).add(index));
     }
-  }
-
-  get paused(): boolean {
-    return this.#paused.size > 0;
-  }
-
-  /** A step can end with a wait still open: by timing out under `onError: "continue"`, for one. */
-  forget(path: string): void {
-    this.#paused.delete(path);
   }
 
   at(path: string): Waits {
@@ -78,7 +67,6 @@ export class RunWaits {
       kept,
     );
     this.#writer.flushSoon();
-    this.#paused.add(wait.step);
   }
 
   async findAnsweredItems(path: string): Promise<number[] | undefined> {
@@ -86,7 +74,6 @@ export class RunWaits {
     const { thread, state } = this.#writer.record;
     if (state.restedAt === undefined || !(await hasOpenItem(this.#writer.store.driver, thread, path, state.restedAt)))
       return undefined;
-    this.#paused.add(path);
     return [...(this.#answeredItems.get(path) ?? [])];
   }
 }

@@ -3,7 +3,8 @@
 import { setMaxListeners } from "node:events";
 import type { Entry } from "../../audit/entries.js";
 import { encode } from "../../serialization/codec.js";
-import { emptyRows, type Rows } from "../../storage/checkpointer/rows.js";
+import { emptyRows } from "../../storage/checkpointer/rows.js";
+import type { RunCheckpoint } from "../../storage/checkpointer/run-checkpoint.js";
 import { newEntry } from "../../storage/runs/audit-rows.js";
 import type { Commit, Release, RunStore } from "../../storage/runs/run-store.js";
 import { encodeWait } from "../../storage/waits/wait-rows.js";
@@ -25,7 +26,9 @@ export class RunWriter {
   failure: unknown;
   readonly store: RunStore<RunState>;
   readonly #controller = new AbortController();
+  /** The hashes of parts that need not be written again. */
   readonly stored = new Set<string>();
+  readonly #checkpoints = new Set<RunCheckpoint>();
   #batch: Batch = emptyBatch();
   #next: Promise<void> | undefined;
   #last: Promise<void> = Promise.resolve();
@@ -58,14 +61,13 @@ export class RunWriter {
     this.#controller.abort();
   }
 
-  addRows({ parts, checkpoints, writes }: Rows): void {
-    for (const [hash, text] of parts) this.#batch.parts.set(hash, text);
-    this.#batch.checkpoints.push(...checkpoints);
-    // A checkpoint holds what its parent's tasks wrote, so writes that would be stored together with it are not needed.
-    for (const { ns, parent } of checkpoints) {
-      this.#batch.writes = this.#batch.writes.filter((row) => row.checkpoint !== parent || row.ns !== ns);
-    }
-    this.#batch.writes.push(...writes);
+  /** It is stored as it stands by the next commit, so supersteps that share one share a row. */
+  addCheckpoint(checkpoint: RunCheckpoint): void {
+    this.#checkpoints.add(checkpoint);
+  }
+
+  addDraft(checkpoint: RunCheckpoint, draft: unknown): void {
+    this.#batch.writes.push(checkpoint.buildDraftRow(draft, this.#batch.parts));
   }
 
   addEntry(entry: Entry): void {
@@ -89,7 +91,7 @@ export class RunWriter {
     for (const [id, { step }] of batch.waits) if (step === path) batch.waits.delete(id);
   }
 
-  /** Resolves once all that was added is on disk. It waits a turn, for the checkpoint that follows a step's writes. */
+  /** Resolves once all that was added is on disk. It waits a turn, so that the steps which end in this one share a commit. */
   flush(): Promise<void> {
     if (!this.#next) {
       this.#next = this.#last.then(() => new Promise(setImmediate)).then(() => this.#commit());
@@ -122,11 +124,13 @@ export class RunWriter {
     this.#next = undefined;
     // Rows build on the rows before them, so none may follow a batch that was lost.
     if (this.failure) throw this.failure;
-    for (const hash of batch.parts.keys()) {
-      if (this.stored.has(hash)) batch.parts.delete(hash);
-      else this.stored.add(hash);
-    }
     try {
+      for (const checkpoint of this.#checkpoints) batch.checkpoints.push(checkpoint.takeRow(batch.parts));
+      this.#checkpoints.clear();
+      for (const hash of batch.parts.keys()) {
+        if (this.stored.has(hash)) batch.parts.delete(hash);
+        else this.stored.add(hash);
+      }
       const record = await this.store.commit(this.record, { ...batch, running: [...this.running] });
       if (!record) throw new LeaseLost();
       this.record = record;

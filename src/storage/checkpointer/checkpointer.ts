@@ -1,9 +1,10 @@
-// A LangGraph checkpointer that stores each value once. Its subclasses say whose threads it sees, and when rows are written.
+// A LangGraph checkpointer that stores each value once. It serves any graph, and sees one tenant's threads.
 import type { RunnableConfig } from "@langchain/core/runnables";
 import {
   BaseCheckpointSaver,
   type ChannelVersions,
   type Checkpoint,
+  type CheckpointListOptions,
   type CheckpointMetadata,
   type CheckpointTuple,
   compareWritesSortKeys,
@@ -15,23 +16,25 @@ import {
   WRITES_IDX_MAP,
 } from "@langchain/langgraph-checkpoint";
 import { BatonError } from "../../errors.js";
-import type { Driver, Work } from "../driver.js";
-import { loadParts, type Parts } from "../parts.js";
+import { type Driver, escapeName, query, type Work } from "../driver.js";
+import { loadParts } from "../parts.js";
+import { createThread, deleteThread, findThread, type ThreadName } from "../threads.js";
+import { listCheckpoints, matchesFilter } from "./listing.js";
 import {
   advance,
-  type ChangeHints,
   emptyRows,
   loadCheckpoint,
   loadWrites,
   type Rows,
   type Snapshot,
+  saveRows,
   type WritesRow,
 } from "./rows.js";
 import { decodeAll, encodeAll } from "./values.js";
 
 const MAX_CACHED_HEADS = 1000;
 
-export interface CheckpointAddress {
+interface CheckpointAddress {
   thread: string;
   ns: string;
 }
@@ -42,7 +45,7 @@ interface StoredWrite {
   text: string;
 }
 
-export function parseCheckpointAddress(config: RunnableConfig): CheckpointAddress {
+function parseCheckpointAddress(config: RunnableConfig): CheckpointAddress {
   const { thread_id, checkpoint_ns = "" } = config.configurable ?? {};
   if (thread_id === undefined || thread_id === null || thread_id === "") {
     throw new BatonError("invalid_input", "The checkpointer needs a thread: pass { configurable: { thread_id } }.");
@@ -67,31 +70,47 @@ function selectCurrentWrites(rows: WritesRow[]): StoredWrite[] {
   return [...writes.values()].sort((a, b) => compareWritesSortKeys(a.key, b.key));
 }
 
-export abstract class Checkpointer extends BaseCheckpointSaver {
-  protected readonly driver: Driver;
+export class TenantCheckpointer extends BaseCheckpointSaver {
+  readonly #driver: Driver;
+  readonly #tenant: string;
   /** The last checkpoint seen at each address, so that storing its child needs no read. */
   readonly #heads = new Map<string, Snapshot>();
 
-  constructor(driver: Driver) {
+  constructor(driver: Driver, tenant: string) {
     super();
-    this.driver = driver;
+    this.#driver = driver;
+    this.#tenant = tenant;
+  }
+
+  #name(name: string): ThreadName {
+    return { tenant: this.#tenant, kind: "graph", name };
   }
 
   /** Runs `work` on a thread's rows, or gives nothing if there is no such thread. */
-  protected abstract readThread<T>(
-    address: CheckpointAddress,
-    work: (thread: number) => Work<T>,
-  ): Promise<T | undefined>;
-  /** `task` is given when the rows are what a task ended with. */
-  protected abstract save(
-    address: CheckpointAddress,
-    rows: Rows,
-    task?: { id: string; finished: boolean },
-  ): Promise<void>;
+  #readThread<T>(address: CheckpointAddress, work: (thread: number) => Work<T>): Promise<T | undefined> {
+    const name = this.#name(address.thread);
+    return this.#driver.read(function* () {
+      const thread = yield* findThread(name);
+      return thread === undefined ? undefined : yield* work(thread);
+    });
+  }
 
-  /** What follows from new versions in mid-run. In any graph, a `DeltaChannel` can lose its value without one. */
-  protected buildChangeHints(bumped: string[]): ChangeHints {
-    return { bumped };
+  #save(address: CheckpointAddress, rows: Rows): Promise<void> {
+    const name = this.#name(address.thread);
+    const { lock } = this.#driver.dialect;
+    return this.#driver.write(function* () {
+      let thread: number | undefined;
+      while (thread === undefined) thread = (yield* findThread(name, lock)) ?? (yield* createThread(name));
+      for (const { parent } of rows.checkpoints.filter(({ inherits }) => inherits)) {
+        const sql = "SELECT 1 FROM baton_checkpoints WHERE thread = ? AND ns = ? AND id = ?";
+        if ((yield* query(sql, thread, escapeName(address.ns), parent)).length > 0) continue;
+        throw new BatonError(
+          "not_found",
+          `The thread "${address.thread}" was deleted while it ran. Start it again with an input.`,
+        );
+      }
+      yield* saveRows(thread, rows);
+    });
   }
 
   #cacheHead(address: CheckpointAddress, snapshot: Snapshot | undefined): void {
@@ -101,16 +120,10 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
     if (this.#heads.size > MAX_CACHED_HEADS) this.#heads.delete(this.#heads.keys().next().value as string);
   }
 
-  protected clearCache(): void {
-    this.#heads.clear();
-  }
-
-  protected partsLoaded?(parts: Parts): void;
-
   async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
     if (config.configurable?.thread_id === undefined) return undefined;
-    const [address, { driver }] = [parseCheckpointAddress(config), this];
-    const stored = await this.readThread(address, function* (thread) {
+    const [address, driver] = [parseCheckpointAddress(config), this.#driver];
+    const stored = await this.#readThread(address, function* (thread) {
       const [row, snapshot] = (yield* loadCheckpoint(thread, address.ns, getCheckpointId(config))) ?? [];
       if (!row || !snapshot) return undefined;
       const writes = selectCurrentWrites(yield* loadWrites(thread, address.ns, row.id));
@@ -129,7 +142,6 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
     });
     if (!stored) return undefined;
     const { row, snapshot, writes, sends } = stored;
-    this.partsLoaded?.(stored.parts);
     const decoded = (await decodeAll(stored.texts, stored.parts, this.serde)).values();
     const metadata = decoded.next().value as CheckpointMetadata;
     const checkpoint: Checkpoint = {
@@ -169,7 +181,7 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
     if (parent && parent.id === parentId) this.#cacheHead(address, undefined);
     else
       parent = parentId
-        ? (await this.readThread(address, (thread) => loadCheckpoint(thread, address.ns, parentId)))?.[1]
+        ? (await this.#readThread(address, (thread) => loadCheckpoint(thread, address.ns, parentId)))?.[1]
         : undefined;
 
     const { channel_values: values, channel_versions: versions } = checkpoint;
@@ -195,7 +207,7 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
       parent,
       checkpoint,
       new Map(changed.map((channel, at) => [channel, texts[at] as string])),
-      bumped ? this.buildChangeHints(bumped) : {},
+      bumped,
     );
     rows.checkpoints.push({
       ns: address.ns,
@@ -206,7 +218,7 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
       metadata: encodedMetadata as string,
       inherits: !!parent,
     });
-    await this.save(address, rows);
+    await this.#save(address, rows);
     this.#cacheHead(address, snapshot);
     return buildConfig(address, checkpoint.id);
   }
@@ -216,13 +228,11 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
     const checkpoint = getCheckpointId(config);
     if (!checkpoint) throw new BatonError("invalid_input", "Writes belong to a checkpoint: pass its checkpoint_id.");
     const rows = emptyRows();
-    const encoded = encodeAll(
+    const texts = await encodeAll(
       writes.map(([, value]) => value),
       rows.parts,
       this.serde,
     );
-    // With no await here, these rows are saved ahead of the checkpoint that follows them.
-    const texts = Array.isArray(encoded) ? encoded : await encoded;
     rows.writes.push({
       ns: address.ns,
       checkpoint,
@@ -230,7 +240,28 @@ export abstract class Checkpointer extends BaseCheckpointSaver {
       path,
       body: JSON.stringify(writes.map(([channel], at) => [channel, texts[at]])),
     });
-    const finished = !writes.some(([channel]) => channel === "__error__" || channel === "__interrupt__");
-    await this.save(address, rows, { id: task, finished });
+    await this.#save(address, rows);
+  }
+
+  async *list(config: RunnableConfig, options: CheckpointListOptions = {}): AsyncGenerator<CheckpointTuple> {
+    let left = options.limit ?? Number.POSITIVE_INFINITY;
+    if (left <= 0) return;
+    for await (const found of listCheckpoints(this.#driver, this.#tenant, config, options.before)) {
+      const tuple = await this.getTuple(found);
+      if (!tuple || !matchesFilter(tuple, options.filter)) continue;
+      yield tuple;
+      if (--left <= 0) return;
+    }
+  }
+
+  async deleteThread(threadId: string): Promise<void> {
+    const name = this.#name(String(threadId));
+    const driver = this.#driver;
+    await driver.write(function* () {
+      const thread = yield* findThread(name, driver.dialect.lock);
+      if (thread !== undefined) yield* deleteThread(driver, thread);
+    });
+    this.#heads.clear();
+    await driver.cleanUp?.("deleteThread");
   }
 }

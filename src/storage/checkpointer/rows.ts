@@ -1,11 +1,12 @@
 // A checkpoint is stored as what changed since its parent. Now and then one is stored whole, to keep reads short.
 
 import { type ChannelVersions, type Checkpoint, deepCopy } from "@langchain/langgraph-checkpoint";
-import { type Argument, type Driver, escapeName, insert, query, unescapeName, type Work } from "../driver.js";
+import { type Argument, type Driver, escapeName, insert, query, type Work } from "../driver.js";
 import { decryptRows, loadCipher } from "../encryption/cipher.js";
 import { type Parts, saveParts } from "../parts.js";
 
-const SHORTEST_CHAIN = 32;
+/** A whole row costs about one entry for each channel, so storing one every that many steps keeps the total linear. */
+export const SHORTEST_CHAIN = 32;
 
 /** A checkpoint with its values still encoded. */
 export interface Snapshot {
@@ -22,8 +23,9 @@ interface Body {
   header: Snapshot["header"];
   /** `null` removes a value. */
   values: [string, string | null][];
-  versions: ChannelVersions;
-  seen: Checkpoint["versions_seen"];
+  /** A durable run's rows have values alone. */
+  versions?: ChannelVersions;
+  seen?: Checkpoint["versions_seen"];
 }
 
 export interface CheckpointRow {
@@ -81,40 +83,23 @@ function applyAndDiff<T>(
   return only || base.size === keys.length ? changed : undefined;
 }
 
-/** Where a checkpoint can differ from its parent. Whatever is left out is compared in full. */
-export interface ChangeHints {
-  /** Channels with a new version. */
-  bumped?: string[];
-  /** Channels that may have lost their value. */
-  emptied?: string[];
-  /** Nodes that may have run. */
-  ran?: string[];
-}
-
-/** Lays `changed` values over the parent's. The parent's snapshot is used up. */
+/** Lays `changed` values over the parent's, whose snapshot is used up. Without `bumped`, every version is compared. */
 export function advance(
   parent: Snapshot | undefined,
   checkpoint: Checkpoint,
   changed: Map<string, string>,
-  { bumped, emptied, ran }: ChangeHints,
+  bumped: string[] | undefined,
 ): [Snapshot, body: string] {
   const { id, channel_values: present, channel_versions: versions, versions_seen: seen, ...header } = checkpoint;
   const values = parent?.values ?? new Map<string, string>();
   const edits: Body["values"] = [...changed];
-  for (const channel of emptied ?? values.keys())
-    if (present[channel] === undefined && values.has(channel)) edits.push([channel, null]);
+  for (const channel of values.keys()) if (present[channel] === undefined) edits.push([channel, null]);
   applyEdits(values, edits);
 
-  // A whole row costs about one entry for each channel, so storing one every that many steps keeps the total linear.
   if (parent && parent.id !== id && parent.depth < Math.max(SHORTEST_CHAIN, parent.versions.size)) {
     const delta = {
       versions: applyAndDiff(parent.versions, versions, Object.is, bumped),
-      seen: applyAndDiff(
-        parent.seen,
-        seen,
-        sameVersions,
-        ran?.filter((node) => Object.hasOwn(seen, node)),
-      ),
+      seen: applyAndDiff(parent.seen, seen, sameVersions),
     };
     if (delta.versions && delta.seen) {
       return [{ ...parent, id, depth: parent.depth + 1, header }, JSON.stringify({ header, values: edits, ...delta })];
@@ -196,7 +181,7 @@ export function* loadCheckpoint(
     seen: new Map(),
   } as Snapshot;
   for (const { body } of chain) {
-    const { header, values, versions, seen }: Body = JSON.parse(body);
+    const { header, values, versions = {}, seen = {} }: Body = JSON.parse(body);
     snapshot.header = header;
     applyEdits(snapshot.values, values);
     for (const [channel, version] of Object.entries(versions)) snapshot.versions.set(channel, version);
@@ -211,8 +196,8 @@ export function* loadWrites(thread: number, ns: string, checkpoint: string): Wor
   return yield* decryptRows(thread, "baton_writes", yield* query<WritesRow>(sql, thread, checkpoint, escapeName(ns)));
 }
 
-/** The root graph's is the empty text. There are none until a thread's first checkpoint. */
-export async function listNamespaces(driver: Driver, thread: number): Promise<string[]> {
-  const sql = "SELECT DISTINCT ns FROM baton_checkpoints WHERE thread = ?";
-  return (await driver.read(() => query<{ ns: string }>(sql, thread))).map(({ ns }) => unescapeName(ns));
+export async function hasCheckpoints(driver: Driver, thread: number): Promise<boolean> {
+  return (
+    (await driver.read(() => query("SELECT 1 FROM baton_checkpoints WHERE thread = ? LIMIT 1", thread))).length > 0
+  );
 }

@@ -13,7 +13,7 @@ type Foreign = [type: string, text: string];
 const GAVE_UP = '"[unable to serialize';
 
 /** The serialiser is async and the codec is not. A first pass finds what needs it, and is the only pass when nothing does. */
-export function encodeAll(values: unknown[], parts: Parts, serde: SerializerProtocol): string[] | Promise<string[]> {
+export async function encodeAll(values: unknown[], parts: Parts, serde: SerializerProtocol): Promise<string[]> {
   const foreign = new Map<unknown, Foreign | undefined>();
   const extend = (value: unknown): [string, unknown] => {
     if (value instanceof Sealed) return ["sealed", [value.value, value.label]];
@@ -42,7 +42,8 @@ export function encodeAll(values: unknown[], parts: Parts, serde: SerializerProt
       );
     foreign.set(value, [type, text]);
   };
-  return Promise.all(Array.from(foreign.keys(), dump)).then(() => pass(parts));
+  await Promise.all(Array.from(foreign.keys(), dump));
+  return pass(parts);
 }
 
 export async function decodeAll(texts: string[], parts: Parts, serde: SerializerProtocol): Promise<unknown[]> {

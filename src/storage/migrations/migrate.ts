@@ -11,6 +11,7 @@ import { dataKeys } from "./006-data-keys.js";
 import { undoneKeys } from "./007-undone-keys.js";
 import { spending } from "./008-spending.js";
 import { schedules } from "./009-schedules.js";
+import { runCheckpoints } from "./010-run-checkpoints.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
@@ -24,6 +25,7 @@ export const MIGRATIONS: Migration[] = [
   undoneKeys,
   spending,
   schedules,
+  runCheckpoints,
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

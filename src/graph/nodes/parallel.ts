@@ -1,43 +1,23 @@
-// Running a branch or an item as a subgraph, and bringing what they wrote together again.
+// Runs a branch as a subgraph, and brings what branches or items wrote together again.
 
-import { mapValues, pick, type Values } from "../../serialization/copy.js";
-import { seal } from "../../serialization/sealed.js";
+import { pick, type Values } from "../../serialization/copy.js";
 import type { Fields } from "../../state/field.js";
 import type { Stamp } from "../../state/merge.js";
 import { joinNotes, type StepNotes } from "../../state/notes.js";
 import type { MergePoint } from "../../steps/resolve-merge.js";
 import { resolveMerge } from "../../steps/resolve-merge.js";
-import { RunAborted, throwIfAborted } from "../../steps/runtime.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { type FlowShape, findWriters, mergedFields, type ParallelShape } from "../../workflow/shape.js";
-import { type NodeConfig, subgraphConfig } from "../internals.js";
-import { HIDDEN, type Scope, type Stamps, scopeConfig } from "../scope.js";
-import { type Change, createExecution, createUpdater, type NodeBody } from "./update.js";
-
-export interface Subgraph {
-  invoke(input: Values, config: NodeConfig): Promise<Values | undefined>;
-}
+import { HIDDEN } from "../channels.js";
+import type { NodeBody } from "../graph.js";
+import type { Stamps } from "../scope.js";
+import { type Change, createExecution, createUpdater } from "./update.js";
 
 /** What a finished branch or item holds for the join. */
 export interface BranchResult extends StepNotes {
   /** Its values of the fields that merge. */
   claims: Values;
   stamps: Stamps;
-}
-
-/** The engine wraps several failures in one error. A real failure says more than the halts that it caused. */
-export function firstFailure(error: unknown): unknown {
-  if (!(error instanceof AggregateError) || error.errors.length === 0) return error;
-  return error.errors.find((each) => !(each instanceof RunAborted)) ?? error.errors[0];
-}
-
-export async function runSubgraph(graph: Subgraph, scope: Scope, config: NodeConfig, index = 0): Promise<Values> {
-  throwIfAborted(scope.runtime);
-  try {
-    return (await graph.invoke({}, subgraphConfig(config, index, scopeConfig(scope)))) ?? {};
-  } catch (error) {
-    throw firstFailure(error);
-  }
 }
 
 export function toBranchResult(end: Values, merged: string[], leaving: string[]): BranchResult {
@@ -76,15 +56,14 @@ export function parallelBranchNode(
   definition: WorkflowDefinition,
   node: ParallelShape,
   branch: { node: string; flow: FlowShape },
-  graph: Subgraph,
 ): NodeBody {
   const merged = mergedFields(definition.shape, node);
   const leaving = [...findWriters(definition.shape, branch.flow).keys()];
   const own = leaving.filter((field) => !merged.includes(field));
-  return async ({ scope, config }) => {
-    const end = await runSubgraph(graph, scope, config);
+  return async (call) => {
+    const end = await call.runSubgraph(call.scope);
     const report = { ...toBranchResult(end, merged, leaving), branch: branch.node };
-    return { ...mapValues(pick(end, own), seal), [HIDDEN.reports]: seal([report]) };
+    return { update: { ...pick(end, own), [HIDDEN.reports]: [report] } };
   };
 }
 
@@ -95,9 +74,7 @@ export function joinNode(definition: WorkflowDefinition, node: ParallelShape): N
   return async (call) => {
     const reports = call.values[HIDDEN.reports] as (BranchResult & { branch: string })[];
     const ordered = node.branches.flatMap((branch) => reports.filter((report) => report.branch === branch.node));
-    return {
-      ...update(await join(createExecution(definition, node.name, call), definition.fields, merged, ordered)),
-      [HIDDEN.reports]: undefined,
-    };
+    const change = await join(createExecution(definition, node.name, call), definition.fields, merged, ordered);
+    return { update: { ...update(change), [HIDDEN.reports]: undefined } };
   };
 }

@@ -14,9 +14,10 @@ import { type Execution, recordError, tick } from "../../steps/runtime.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { computeLifetimes, isRanked } from "../../workflow/lifetimes.js";
 import type { CallShape } from "../../workflow/shape.js";
-import { HIDDEN, rootScope, type Scope, type Stamps } from "../scope.js";
-import { runSubgraph, type Subgraph } from "./parallel.js";
-import { createExecution, createUpdater, type NodeBody, stampOmitted } from "./update.js";
+import { HIDDEN } from "../channels.js";
+import type { NodeBody } from "../graph.js";
+import { rootScope, type Scope, type Stamps } from "../scope.js";
+import { createExecution, createUpdater, stampOmitted } from "./update.js";
 
 /** The first node of a called workflow, and the name under which it finds what the caller read. No step or field can have it. */
 export const CALL_INPUT = "__input";
@@ -66,7 +67,7 @@ export function callInputNode(parent: WorkflowDefinition, node: CallShape, child
     const input = { ...supplied, ...(runtime.recorder?.findDefaults(path, supplied, defaulted) ?? defaults) };
     runtime.secrets?.learn(child.sensitive, [input]);
     task.stage({ kind: "call", step: path, workflow: child.shape.name, input, defaulted });
-    return update({ values: input });
+    return { update: update({ values: input }) };
   };
 }
 
@@ -81,21 +82,16 @@ function childScope({ runtime, seed }: Scope, path: string, child: WorkflowDefin
   return { ...root, seed, prefix: `${path}/`, read: (name) => (name === CALL_INPUT ? given : root.read(name)) };
 }
 
-export function callNode(
-  definition: WorkflowDefinition,
-  node: CallShape,
-  child: WorkflowDefinition,
-  graph: Subgraph,
-): NodeBody {
+export function callNode(definition: WorkflowDefinition, node: CallShape, child: WorkflowDefinition): NodeBody {
   const { before, after } = definition.lifetimes.of(node);
   const update = createUpdater(definition, [...before, ...slotNames(node.writes)], after);
   const taken = optionalSlots(slotNames(Object.values(node.result)));
   return async (call) => {
-    const { scope, config, task } = call;
+    const { scope, task } = call;
     const execution = createExecution(definition, node.name, call);
     const { path, runtime } = execution;
     const input = await readFields(definition.fields, node.reads, execution);
-    const end = await runSubgraph(graph, childScope(scope, path, child, input), config);
+    const end = await call.runSubgraph(childScope(scope, path, child, input));
     const result = await readFields(child.fields, taken, { path, read: (name) => end[name] });
 
     const output: Values = {};
@@ -114,6 +110,8 @@ export function callNode(
     for (const name of Object.keys(shareable))
       if (isConversation(definition.fields, name)) shareable[name] = withholdCalls(shareable[name] as Message[]);
     const previousOutputs = [{ step: path, output: shareable }];
-    return update({ values: output, stamps, decisions, openIssues: stillOpen(openIssues), previousOutputs });
+    return {
+      update: update({ values: output, stamps, decisions, openIssues: stillOpen(openIssues), previousOutputs }),
+    };
   };
 }

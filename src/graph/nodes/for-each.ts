@@ -1,6 +1,5 @@
-// One node runs all items, a subgraph call each: the engine's own `Send` costs more than linearly in their number.
+// One node runs all items, a subgraph each. LangGraph's own `Send` costs more than linearly in their number.
 
-import { GraphInterrupt, type Interrupt, isGraphInterrupt } from "@langchain/langgraph";
 import { StepError } from "../../errors.js";
 import type { Values } from "../../serialization/copy.js";
 import type { Field } from "../../state/field.js";
@@ -13,11 +12,12 @@ import type { WorkflowDefinition } from "../../workflow/definition.js";
 import type { ForEachElement } from "../../workflow/elements.js";
 import { MAX_ITEMS } from "../../workflow/limits.js";
 import { type ForEachShape, findWriters, mergedFields } from "../../workflow/shape.js";
-import { getTaskId, type NodeConfig } from "../internals.js";
-import { HIDDEN, innerScope, type Scope } from "../scope.js";
+import { HIDDEN } from "../channels.js";
+import { firstFailure, type NodeBody, type NodeCall } from "../graph.js";
+import { innerScope } from "../scope.js";
 import { FailedItems } from "./failed-items.js";
-import { type BranchResult, firstFailure, join, runSubgraph, type Subgraph, toBranchResult } from "./parallel.js";
-import { createExecution, createUpdater, type NodeBody } from "./update.js";
+import { type BranchResult, join, toBranchResult } from "./parallel.js";
+import { createExecution, createUpdater } from "./update.js";
 
 const CONCURRENCY = 8;
 
@@ -29,23 +29,22 @@ async function runItems<T>(
   mustStop: () => boolean,
 ): Promise<T[]> {
   const results: T[] = [];
-  const pauses: Interrupt[][] = [];
   const failures: unknown[] = [];
-  let [next, failed] = [0, false];
+  let [next, failed, paused] = [0, false, false];
   const worker = async (): Promise<void> => {
     while (next < count && !failed && !mustStop()) {
       const index = next++;
       try {
         results[index] = await work(index);
       } catch (error) {
-        if (isGraphInterrupt(error)) pauses[index] = error.interrupts;
+        if (error instanceof Paused) paused = true;
         else [failures[index], failed] = [error, true];
       }
     }
   };
   await Promise.all(Array.from({ length: Math.min(concurrency, count) }, worker));
-  if (failed) throw firstFailure(new AggregateError(failures.flat()));
-  if (pauses.length > 0) throw new GraphInterrupt(pauses.flat());
+  if (failed) throw firstFailure(failures.flat());
+  if (paused) throw new Paused();
   return results;
 }
 
@@ -87,10 +86,12 @@ async function move(
   return parsed.value;
 }
 
+/** Parses each item, or `only` some if the rest will not run. */
 async function readItems(
   definition: WorkflowDefinition,
   { over, as }: ForEachShape,
   execution: Execution,
+  only: number[] | undefined,
 ): Promise<unknown[]> {
   const list = (await readFields(definition.fields, [over], execution))[over.name] ?? [];
   if (!Array.isArray(list) && !(list instanceof Set))
@@ -103,30 +104,30 @@ async function readItems(
       "over_budget",
     );
   }
-  for (const [index, item] of items.entries())
-    items[index] = await move(definition, execution, item, over.name, as, `has an item, number ${index},`);
+  for (const index of only ?? items.keys())
+    items[index] = await move(definition, execution, items[index], over.name, as, `has an item, number ${index},`);
   return items;
 }
 
-export function forEachNode(definition: WorkflowDefinition, node: ForEachShape, graph: Subgraph): NodeBody {
+export function forEachNode(definition: WorkflowDefinition, node: ForEachShape): NodeBody {
   const { concurrency = CONCURRENCY, maxFailures } = (definition.elements.get(node.name) as ForEachElement).options;
   const { before, after } = definition.lifetimes.of(node);
   const update = createUpdater(definition, [...before, ...findWriters(definition.shape, [node]).keys()], after);
   const merged = mergedFields(definition.shape, node);
 
   async function runItem(
-    scope: Scope,
-    config: NodeConfig,
+    call: NodeCall,
     item: unknown,
     index: number,
     failed: FailedItems,
   ): Promise<BranchResult & { collected: Values }> {
+    const { scope } = call;
     const prefix = `${scope.prefix}${node.name}[${index}]/`;
     const inside = innerScope(
       { ...scope, prefix, runtime: failed.enter(scope.runtime, index) },
       { [node.as]: item, [HIDDEN.stamps]: { [node.as]: { step: prefix, finished: 0 } } },
     );
-    const end = await runSubgraph(graph, inside, config, failed.numberSubgraph(index));
+    const end = await call.runSubgraph(inside, failed.numberSubgraph(index));
     const collected = await readFields(definition.fields, Object.values(node.collect), {
       path: prefix.slice(0, -1),
       read: innerScope(inside, end).read,
@@ -135,21 +136,20 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachShape, 
   }
 
   return async (call) => {
-    const { scope, config, task } = call;
+    const { scope, task } = call;
     const execution = createExecution(definition, node.name, call);
-    const items = await readItems(definition, node, execution);
-    const failed = new FailedItems(task.progress, getTaskId(config), maxFailures);
+    const failed = new FailedItems(task.progress, task.id, maxFailures);
     await failed.load();
-    const run = (index: number): ReturnType<typeof runItem> => runItem(scope, config, items[index], index, failed);
     // Visiting every item for each answer would cost the square of their number.
     const answered = await scope.runtime.recorder?.findAnsweredItems(execution.path);
     const visited = answered && [...new Set([...answered, ...failed.restarts.keys()])];
+    const items = await readItems(definition, node, execution, visited);
+    const run = (index: number): ReturnType<typeof runItem> => runItem(call, items[index], index, failed);
     const work = (at: number): ReturnType<typeof run> => run(visited?.[at] ?? at);
     const mustStop = (): boolean => failed.areTooMany;
     const reports = await runItems(visited?.length ?? items.length, concurrency, work, mustStop).catch((error) => {
-      if (mustStop() && (isGraphInterrupt(error) || error instanceof StepError)) return [];
-      // A durable run keeps its waits itself, so one interrupt can stand for all of the items'.
-      throw scope.runtime.recorder && isGraphInterrupt(error) ? new Paused() : error;
+      if (mustStop() && (error instanceof Paused || error instanceof StepError)) return [];
+      throw error;
     });
     if (mustStop()) throw failForItems(execution, failed, maxFailures);
     if (answered) throw new Paused();
@@ -178,6 +178,6 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachShape, 
       items: items.length,
       output,
     });
-    return update({ ...change, values: { ...change.values, ...output } });
+    return { update: update({ ...change, values: { ...change.values, ...output } }) };
   };
 }

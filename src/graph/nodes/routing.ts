@@ -1,6 +1,5 @@
 // The nodes that choose a way: a branch's router and a repeat's gate.
 
-import { Command } from "@langchain/langgraph";
 import { StepError } from "../../errors.js";
 import { mapValues } from "../../serialization/copy.js";
 import { readFields } from "../../steps/inputs.js";
@@ -13,13 +12,12 @@ import type { WorkflowDefinition } from "../../workflow/definition.js";
 import type { BranchElement, RepeatElement } from "../../workflow/elements.js";
 import type { Live } from "../../workflow/lifetimes.js";
 import type { BranchShape, RepeatShape } from "../../workflow/shape.js";
-import { HIDDEN, readRound } from "../scope.js";
-import { type Change, createExecution, createUpdater, type NodeBody } from "./update.js";
+import { HIDDEN } from "../channels.js";
+import type { NodeBody, Routes } from "../graph.js";
+import { readRound } from "../scope.js";
+import { type Change, createExecution, createUpdater } from "./update.js";
 
-/** The nodes to run next for each choice. */
-export type Routes = Record<string, string[]>;
-
-export function branchNode(definition: WorkflowDefinition, node: BranchShape, ways: Routes): NodeBody {
+export function branchNode(definition: WorkflowDefinition, node: BranchShape, routes: Routes): NodeBody {
   const { choose } = (definition.elements.get(node.name) as BranchElement).options;
   const { before, after } = definition.lifetimes.of(node);
   const updates = mapValues(node.cases, (flow) =>
@@ -31,14 +29,14 @@ export function branchNode(definition: WorkflowDefinition, node: BranchShape, wa
     const execution = createExecution(definition, node.name, call);
     const input = await readFields(definition.fields, node.reads, execution);
     const choice = await callUserFunction(execution, input, "choose", choose);
-    if (typeof choice !== "string" || !Object.hasOwn(ways, choice)) {
+    if (typeof choice !== "string" || !Object.hasOwn(routes, choice)) {
       const chosen =
         typeof choice === "string" ? `"${await redactError(execution, choice, input)}"` : describeType(choice);
-      const message = `Branch "${execution.path}" chose ${chosen}, which is not one of its cases. Return ${quoted(Object.keys(ways), "or")}.`;
+      const message = `Branch "${execution.path}" chose ${chosen}, which is not one of its cases. Return ${quoted(Object.keys(routes), "or")}.`;
       throw recordError(scope.runtime, new StepError("contract_violation", execution.path, message));
     }
     task.stage({ kind: "route", step: execution.path, choice, input });
-    return new Command({ goto: ways[choice], update: updates[choice]?.() });
+    return { next: routes[choice], update: updates[choice]?.() ?? {} };
   };
 }
 
@@ -49,10 +47,10 @@ function clearFields({ clear }: RepeatShape): Change {
 /** Clears a `repeat`'s fields before its first round. The gate does so before each of the others. */
 export function clearNode(definition: WorkflowDefinition, node: RepeatShape): NodeBody {
   const update = createUpdater(definition, [], definition.lifetimes.of(node).before);
-  return async () => update(clearFields(node));
+  return async () => ({ update: update(clearFields(node)) });
 }
 
-export function repeatNode(definition: WorkflowDefinition, node: RepeatShape, ways: Routes): NodeBody {
+export function repeatNode(definition: WorkflowDefinition, node: RepeatShape, routes: Routes): NodeBody {
   const { until, role } = (definition.elements.get(node.name) as RepeatElement).options;
   const { before, after, gate } = definition.lifetimes.of(node);
   const updates = {
@@ -76,6 +74,6 @@ export function repeatNode(definition: WorkflowDefinition, node: RepeatShape, wa
     task.stage({ kind: "route", step: execution.path, choice, input });
     const counter = { [HIDDEN.rounds]: { [node.name]: choice === "done" ? 0 : rounds } };
     const update = choice === "again" ? updates.again(clearFields(node)) : updates.done();
-    return new Command({ goto: ways[choice], update: { ...update, ...counter } });
+    return { next: routes[choice], update: { ...update, ...counter } };
   };
 }

@@ -1,27 +1,14 @@
 // What a node writes to its graph's channels.
 
-import { mapValues, type Values } from "../../serialization/copy.js";
-import { seal } from "../../serialization/sealed.js";
+import type { Values } from "../../serialization/copy.js";
 import type { StepNotes } from "../../state/notes.js";
 import type { Slot } from "../../state/slots.js";
-import type { Task } from "../../steps/engine.js";
 import type { NodeExecution } from "../../steps/runtime.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { droppedFields, isKept, type Live, PREVIOUS_OUTPUTS } from "../../workflow/lifetimes.js";
-import type { NodeConfig } from "../internals.js";
-import { HIDDEN, type Scope, type Stamps } from "../scope.js";
-
-/** What a node is given. */
-export interface NodeCall {
-  /** What can be read at its place in the flow. */
-  scope: Scope;
-  task: Task;
-  config: NodeConfig;
-  /** Its own graph's values. */
-  values: Values;
-}
-
-export type NodeBody = (call: NodeCall) => Promise<object>;
+import { HIDDEN } from "../channels.js";
+import type { NodeCall } from "../graph.js";
+import type { Scope, Stamps } from "../scope.js";
 
 export interface Change extends Partial<StepNotes> {
   values?: Values;
@@ -52,13 +39,13 @@ export function createUpdater(
   const drops = droppedFields(shape, held, live);
   const keepsHistory = isKept(live, PREVIOUS_OUTPUTS);
   return ({ values = {}, stamps = {}, decisions, openIssues, previousOutputs } = {}) => {
-    const update = mapValues(values, seal);
+    const update = { ...values };
     const kept = Object.entries(stamps).filter(([name, stamp]) => stamp === null || stamped.has(name));
     for (const [name, stamp] of kept) if (stamp === null) update[name] = undefined;
-    if (kept.length > 0) update[HIDDEN.stamps] = seal(Object.fromEntries(kept));
-    if (decisions?.length) update.decisions = seal(decisions);
-    if (openIssues?.length) update.openIssues = seal(openIssues);
-    if (previousOutputs?.length && keepsHistory) update[PREVIOUS_OUTPUTS] = seal(previousOutputs);
+    if (kept.length > 0) update[HIDDEN.stamps] = Object.fromEntries(kept);
+    if (decisions?.length) update.decisions = decisions;
+    if (openIssues?.length) update.openIssues = openIssues;
+    if (previousOutputs?.length && keepsHistory) update[PREVIOUS_OUTPUTS] = previousOutputs;
     for (const name of drops) update[name] = undefined;
     return update;
   };

@@ -1,22 +1,9 @@
 // What a node can see. A branch or an item holds only its own writes; its reads fall through to the graph around it.
-import { setMaxListeners } from "node:events";
 import type { Values } from "../serialization/copy.js";
 import type { Stamp } from "../state/merge.js";
 import { type IssueChange, stillOpen } from "../state/notes.js";
 import type { Runtime } from "../steps/runtime.js";
-import type { NodeConfig } from "./internals.js";
-
-/** Channels that are Baton's own, and are left out of streams and of `getState`. */
-export const HIDDEN = {
-  /** Differs between runs. */
-  seed: "__seed",
-  /** The current round of each `repeat`. */
-  rounds: "__rounds",
-  /** Who wrote the fields that merge or that a round may clear. */
-  stamps: "__stamps",
-  /** What finished branches hold for their join. */
-  reports: "__reports",
-} as const;
+import { HIDDEN } from "./channels.js";
 
 /** `null` marks a field that was cleared, so that a read does not fall through. */
 export type Stamps = Record<string, Stamp | null>;
@@ -30,16 +17,6 @@ export interface Scope {
   round?: string | undefined;
   read(name: string): unknown;
   stamp(name: string): Stamp | null | undefined;
-}
-
-const KEY = "__baton";
-// A config is shown in debug streams, so it carries an empty token, and never the context or the model.
-const scopes = new WeakMap<object, Scope>();
-
-export function scopeConfig(scope: Scope): Values {
-  const token = {};
-  scopes.set(token, scope);
-  return { [KEY]: token };
 }
 
 export function rootScope(runtime: Runtime): Scope {
@@ -75,14 +52,4 @@ export function innerScope(outer: Scope, values: Values, loops: readonly string[
 export function readRound(rounds: unknown, name: string): number {
   const round = (rounds as Values | undefined)?.[name];
   return typeof round === "number" ? round : 0;
-}
-
-export function readScope(values: Values, config: NodeConfig, loops: readonly string[]): Scope {
-  const outer = scopes.get(config.configurable?.[KEY]);
-  if (!outer) throw new Error("A workflow's nodes run only in the graph that its compile() gives.");
-  const { runtime } = outer;
-  if (runtime.signal || !config.signal) return innerScope(outer, values, loops);
-  // Under a plain invoke the caller's signal reaches the root's nodes alone. They pass it down, to any number of steps.
-  setMaxListeners(0, config.signal);
-  return innerScope({ ...outer, runtime: { ...runtime, signal: config.signal } }, values, loops);
 }

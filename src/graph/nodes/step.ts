@@ -5,7 +5,8 @@ import { traceStep } from "../../tracing/trace-step.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import { isRanked } from "../../workflow/lifetimes.js";
 import type { StepShape } from "../../workflow/shape.js";
-import { createExecution, createUpdater, type NodeBody, stampOmitted } from "./update.js";
+import type { NodeBody } from "../graph.js";
+import { createExecution, createUpdater, stampOmitted } from "./update.js";
 
 export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeBody {
   const step = definition.elements.get(node.name) as StepDefinition;
@@ -17,9 +18,9 @@ export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeB
   return async (call) => {
     const { scope } = call;
     const execution = { ...createExecution(definition, node.name, call), contested, untrusted };
-    const performed = await traceStep(step, execution, call.config, () => runStep(step, execution));
+    const performed = await traceStep(step, execution, call, () => runStep(step, execution));
     const stamps = stampOmitted(scope, node.writes);
     for (const name of writes) if (name in performed.output) stamps[name] = stampOn(name, step, performed);
-    return update({ ...performed, values: performed.output, stamps });
+    return { update: update({ ...performed, values: performed.output, stamps }) };
   };
 }

@@ -1,0 +1,115 @@
+// Makes a StateGraph of a workflow's graph.
+
+import { type BaseChannel, Command, type CompiledStateGraph, END, START, StateGraph } from "@langchain/langgraph";
+import { z } from "zod";
+import { getGraph } from "../graph/build-graph.js";
+import { HIDDEN } from "../graph/channels.js";
+import type { Graph, GraphNode } from "../graph/graph.js";
+import { mapValues, pick, type Values } from "../serialization/copy.js";
+import { type JsonSchema, toJsonSchema } from "../serialization/json.js";
+import { seal } from "../serialization/sealed.js";
+import { buildObjectSchema, optionalSlots, type Slot, slotNames } from "../state/slots.js";
+import { getAnswerRules, type WorkflowDefinition } from "../workflow/definition.js";
+import { ChannelSchema, toEngineChannel } from "./channels.js";
+import { type NodeFunction, skipStart, streamline } from "./internals.js";
+import { readScope } from "./scope-config.js";
+import { invokeSubgraph } from "./subgraph.js";
+import { runTask } from "./task.js";
+
+export type AnyGraph = CompiledStateGraph<Values, Values, string>;
+type Builder = StateGraph<ChannelSchema, Values, Values, string>;
+type Channels = Record<string, BaseChannel>;
+
+const NOTES = ["decisions", "openIssues"];
+
+export const notesSchema = {
+  decisions: z.array(z.looseObject({ step: z.string(), settled: z.string() })),
+  openIssues: z.array(z.object({ id: z.string(), step: z.string(), text: z.string() })),
+};
+
+const orEnd = (nodes: string[]): string[] => (nodes.length > 0 ? nodes : [END]);
+
+function toNodeFunction(definition: WorkflowDefinition, node: GraphNode, subgraph: AnyGraph | undefined): NodeFunction {
+  const rules = getAnswerRules(definition, node.owner);
+  return async (values, config) => {
+    const scope = readScope(values, config, node.loops);
+    const { update, next } = await runTask({ path: scope.prefix + node.owner, rules, config }, (task, waits) =>
+      node.run({
+        scope,
+        task,
+        values,
+        callbacks: config.callbacks,
+        runSubgraph: (inner, number = 0) => invokeSubgraph(subgraph as AnyGraph, inner, config, waits, number),
+      }),
+    );
+    const sealed = mapValues(update, seal);
+    return next ? new Command({ goto: orEnd(next), update: sealed }) : sealed;
+  };
+}
+
+function addEdges(builder: Builder, name: string, { next, routes }: GraphNode): void {
+  if (!routes) {
+    for (const to of orEnd(next)) builder.addEdge(name, to);
+    return;
+  }
+  // The node routes with a Command. These edges are never taken: they put the choices' names in the picture.
+  const labels = Object.entries(routes).flatMap(([choice, nodes]) =>
+    orEnd(nodes).map((to) => [nodes.length > 1 ? `${choice}: ${to}` : choice, to]),
+  );
+  builder.addConditionalEdges(name, () => [], Object.fromEntries(labels));
+}
+
+function compile(graph: Graph, channels: Channels, schemas: Record<string, ChannelSchema>): AnyGraph {
+  const builder = new StateGraph(schemas as never) as unknown as Builder;
+  const functions = new Map<string, NodeFunction>();
+  for (const [name, node] of graph.nodes) {
+    const subgraph = node.subgraph && compileSubgraph(node.subgraph);
+    const run = toNodeFunction(graph.definition, node, subgraph);
+    // A node that lists its reads costs the engine the same however many fields the state has.
+    const input =
+      node.reads && pick(channels, [...slotNames(node.reads), "openIssues", HIDDEN.seed, HIDDEN.rounds, HIDDEN.stamps]);
+    builder.addNode(name, run as never, { input: input as never, subgraphs: subgraph && [subgraph as never] });
+    functions.set(name, run);
+    addEdges(builder, name, node);
+  }
+  for (const to of orEnd(graph.first)) builder.addEdge(START, to);
+  const compiled = builder.compile({ name: graph.name }) as unknown as AnyGraph;
+  streamline(compiled, functions);
+  compiled.streamChannels = [...graph.fields, ...NOTES];
+  return compiled;
+}
+
+function describeState(definition: WorkflowDefinition, slots: Slot[]): () => JsonSchema {
+  return () => toJsonSchema(buildObjectSchema(definition.fields, slots).extend(notesSchema), "output");
+}
+
+function compileSubgraph(graph: Graph): AnyGraph {
+  const channels = mapValues(graph.channels, toEngineChannel);
+  const state = new ChannelSchema(channels, describeState(graph.definition, optionalSlots(graph.fields)));
+  const compiled = compile(graph, channels, { state, input: state });
+  skipStart(compiled);
+  return compiled;
+}
+
+function compileRoot(definition: WorkflowDefinition): AnyGraph {
+  const { shape, fields } = definition;
+  const graph = getGraph(definition);
+  const channels = mapValues(graph.channels, toEngineChannel);
+  return compile(graph, channels, {
+    state: new ChannelSchema(channels, describeState(definition, optionalSlots(graph.fields))),
+    // The form shows the input fields alone, but a new input writes every channel, to clear what a thread held before.
+    input: new ChannelSchema(channels, () => toJsonSchema(buildObjectSchema(fields, shape.input))),
+    output: new ChannelSchema(
+      pick(channels, [...slotNames(shape.result), ...NOTES]),
+      describeState(definition, shape.result),
+    ),
+  });
+}
+
+const graphs = new WeakMap<WorkflowDefinition, AnyGraph>();
+
+/** Built on first use, with no checkpointer. */
+export function getStateGraph(definition: WorkflowDefinition): AnyGraph {
+  if (!graphs.has(definition)) graphs.set(definition, compileRoot(definition));
+  return graphs.get(definition) as AnyGraph;
+}

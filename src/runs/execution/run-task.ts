@@ -1,0 +1,61 @@
+// A running node of a durable run, as its step sees it.
+
+import type { Task } from "../../steps/engine.js";
+import type { Handoff } from "../../steps/handoff.js";
+import { Progress } from "../../steps/progress.js";
+import type { StagedEntry, StepEntry } from "../../steps/recorder.js";
+import type { RunCheckpoint } from "../../storage/checkpointer/run-checkpoint.js";
+import type { Waits } from "../../waits/wait.js";
+import type { RunRecorder } from "./recorder.js";
+import type { RunWriter } from "./run-writer.js";
+
+export class RunTask implements Task {
+  readonly checkpointId: string;
+  readonly waits: Waits;
+  readonly progress: Progress;
+  readonly #writer: RunWriter;
+  readonly #recorder: RunRecorder;
+  readonly #checkpoint: RunCheckpoint;
+  readonly #node: string;
+  readonly #path: string;
+  readonly #isResumed: boolean;
+  readonly #staged: StagedEntry[] = [];
+  #id: string | undefined;
+
+  constructor(writer: RunWriter, recorder: RunRecorder, checkpoint: RunCheckpoint, node: string, path: string) {
+    this.checkpointId = checkpoint.id;
+    this.waits = recorder.waitsAt(path);
+    this.progress = new Progress(recorder.progressAt(path));
+    this.#writer = writer;
+    this.#recorder = recorder;
+    this.#checkpoint = checkpoint;
+    this.#node = node;
+    this.#path = path;
+    this.#isResumed = checkpoint.isResumed;
+  }
+
+  /** Made on demand, since only a node with a subgraph needs one. */
+  get id(): string {
+    this.#id ??= this.#checkpoint.taskId(this.#node);
+    return this.#id;
+  }
+
+  stage(entry: StagedEntry): void {
+    this.#staged.push(entry);
+  }
+
+  async saveDraft(draft: Handoff, entry: StepEntry): Promise<void> {
+    this.#writer.addDraft(this.#checkpoint, draft);
+    await this.#recorder.store([entry]);
+  }
+
+  async loadDraft(): Promise<Handoff | undefined> {
+    return this.#checkpoint.draft as Handoff | undefined;
+  }
+
+  /** Call it as the task's writes go into the writer. It removes what the step kept, and gives the entries to store. */
+  end(): StagedEntry[] {
+    if (this.#isResumed || !this.progress.isEmpty) this.#writer.clearStep(this.#path);
+    return this.#staged;
+  }
+}
