@@ -1,8 +1,5 @@
 // A conversation in which each turn has one tool call, on Baton and on LangChain's `createAgent` with `SqliteSaver`.
-// Alone: `npx tsx bench/conversation.ts [turns] [rounds]`.
-import { mkdtempSync, rmSync, statSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { statSync } from "node:fs";
 import { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { AIMessage, type BaseMessage } from "@langchain/core/messages";
 import type { ChatResult } from "@langchain/core/outputs";
@@ -11,8 +8,11 @@ import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import { createAgent } from "langchain";
 import { z } from "zod";
 import { conversation, defineState, openDatabase, output, workflow } from "../src/index.js";
-import { check, median, upTo } from "./workloads.js";
+import { withFile } from "./databases.js";
+import { median, printTable, ratios, rounded, target } from "./report.js";
+import { check, upTo } from "./workloads.js";
 
+const [TURNS, ROUNDS] = [10, 5];
 const INSTRUCTIONS = "Help the customer with their order.";
 const ask = (turn: number): string => `Where is order ${turn}? ${"I have been waiting for some days. ".repeat(4)}`;
 
@@ -104,10 +104,9 @@ interface Cost {
   bytes: number;
 }
 
-async function measure(engine: keyof typeof CHATS, turns: number): Promise<Cost> {
-  const dir = mkdtempSync(join(tmpdir(), "baton-bench-"));
-  try {
-    const [file, empty] = [join(dir, "chat.db"), join(dir, "empty.db")];
+function measure(engine: keyof typeof CHATS, turns: number): Promise<Cost> {
+  return withFile(async (file) => {
+    const empty = `${file}.empty`;
     await (await openDatabase(empty)).close();
     const chat = await CHATS[engine](file);
     const before = process.cpuUsage();
@@ -118,33 +117,24 @@ async function measure(engine: keyof typeof CHATS, turns: number): Promise<Cost>
       cpuMs: (user + system) / 1000 / turns,
       bytes: statSync(file).size - (engine === "baton" ? statSync(empty).size : 0),
     };
-  } finally {
-    rmSync(dir, { recursive: true });
+  });
+}
+
+export async function measureConversation(): Promise<void> {
+  const engines = ["baton", "createAgent"] as const;
+  const of = (costs: Cost[], key: keyof Cost): number[] => costs.map((cost) => cost[key]);
+  // Both engines are timed warm, as in a server.
+  for (const engine of engines) for (const _ of upTo(ROUNDS)) await measure(engine, TURNS * 2);
+  const [rows, bytes]: [unknown[][], number[][]] = [[], []];
+  for (const turns of [TURNS, TURNS * 10]) {
+    const costs = { baton: [] as Cost[], createAgent: [] as Cost[] };
+    for (const _ of upTo(ROUNDS)) for (const engine of engines) costs[engine].push(await measure(engine, turns));
+    for (const [engine, own] of Object.entries(costs))
+      rows.push([turns, engine, rounded(median(of(own, "cpuMs"))), rounded(median(of(own, "bytes")) / 1000)]);
+    const cpu = ratios(of(costs.baton, "cpuMs"), of(costs.createAgent, "cpuMs"));
+    target(`CPU for a turn over \`createAgent\`'s, in ${turns} turns`, cpu, "at most", 1.25);
+    bytes.push(of(costs.baton, "bytes"));
   }
+  target("A conversation's bytes at ten times the turns", ratios(bytes[1] ?? [], bytes[0] ?? []), "at most", 12);
+  printTable("A conversation", ["Turns", "Engine", "CPU for a turn, ms", "Disk, KB"], rows);
 }
-
-function judge(what: string, ratio: number, limit: number): string {
-  return `| ${what} | at most ${limit}× | ${ratio.toFixed(2)} | ${ratio <= limit ? "met" : "**missed**"} |`;
-}
-
-const [few = 10, rounds = 5] = process.argv.slice(2).map(Number);
-const verdicts: string[] = [];
-const bytes: number[] = [];
-// Both engines are timed warm, as in a server.
-for (const engine of ["baton", "createAgent"] as const) for (const _ of upTo(rounds)) await measure(engine, few * 2);
-
-console.log("\n### A conversation\n\n| Turns | Engine | CPU for a turn, ms | Disk, KB |\n|---|---|---|---|");
-for (const turns of [few, few * 10]) {
-  const costs = { baton: [] as Cost[], createAgent: [] as Cost[] };
-  for (const _ of upTo(rounds))
-    for (const engine of ["baton", "createAgent"] as const) costs[engine].push(await measure(engine, turns));
-  for (const [engine, own] of Object.entries(costs)) {
-    const [cpuMs, size] = [median(own.map(({ cpuMs }) => cpuMs)), median(own.map(({ bytes }) => bytes))];
-    console.log(`| ${turns} | ${engine} | ${cpuMs.toFixed(1)} | ${Math.round(size / 1000)} |`);
-    if (engine === "baton") bytes.push(size);
-  }
-  const ratios = costs.baton.map(({ cpuMs }, round) => cpuMs / (costs.createAgent[round] as Cost).cpuMs);
-  verdicts.push(judge(`CPU for a turn over \`createAgent\`'s, in ${turns} turns`, median(ratios), 1.25));
-}
-verdicts.push(judge("Stored bytes at ten times the turns", (bytes[1] as number) / (bytes[0] as number), 12));
-console.log(`\n| Ratio | Target | Measured | |\n|---|---|---|---|\n${verdicts.join("\n")}`);

@@ -1,11 +1,11 @@
 // The list, the inbox and an answer, in the library and over HTTP, among 1,000 runs and among 100,000.
-import { copyFileSync, mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { copyFileSync } from "node:fs";
 import { z } from "zod";
 import { type Database, defineState, fact, openDatabase, workflow } from "../src/index.js";
 import { createHandler } from "../src/server/index.js";
+import { withFile } from "./databases.js";
 import { multiplyRuns } from "./multiply.js";
+import { printTable, ratios, spread, target } from "./report.js";
 import { check, upTo } from "./workloads.js";
 
 const RUNS = 1000;
@@ -34,7 +34,7 @@ const PAGES = [
 ] as const;
 
 /** Milliseconds for each round, by what was called. */
-export type Timings = Map<string, number[]>;
+type Timings = Map<string, number[]>;
 
 async function measureRound(db: Database, timings: Timings): Promise<void> {
   async function timed<T>(name: string, call: () => Promise<T>): Promise<T> {
@@ -61,23 +61,28 @@ async function measureRound(db: Database, timings: Timings): Promise<void> {
 }
 
 /** Timings among few runs, and among many. */
-export async function measureListing(): Promise<Timings[]> {
-  const dir = mkdtempSync(join(tmpdir(), "baton-bench-"));
-  const [few, many] = [join(dir, "few.db"), join(dir, "many.db")];
-  try {
-    const first = await openDatabase(few);
-    for (const amount of upTo(RUNS)) await first.tenant("bench").runs(approval).start({ amount });
-    await first.close();
-    copyFileSync(few, many);
-    await multiplyRuns(many, COPIES);
+async function measure(few: string): Promise<Timings[]> {
+  const many = `${few}.many`;
+  const first = await openDatabase(few);
+  for (const amount of upTo(RUNS)) await first.tenant("bench").runs(approval).start({ amount });
+  await first.close();
+  copyFileSync(few, many);
+  await multiplyRuns(many, COPIES);
 
-    const sides = await Promise.all(
-      [few, many].map(async (file) => ({ db: await openDatabase(file), timings: new Map() })),
-    );
-    for (const _ of upTo(ROUNDS)) for (const { db, timings } of sides) await measureRound(db, timings);
-    for (const { db } of sides) await db.close();
-    return sides.map(({ timings }) => timings);
-  } finally {
-    rmSync(dir, { recursive: true });
-  }
+  const sides = await Promise.all(
+    [few, many].map(async (file) => ({ db: await openDatabase(file), timings: new Map() })),
+  );
+  for (const _ of upTo(ROUNDS)) for (const { db, timings } of sides) await measureRound(db, timings);
+  for (const { db } of sides) await db.close();
+  return sides.map(({ timings }) => timings);
+}
+
+export async function measureListing(): Promise<void> {
+  const [few, many] = (await withFile(measure)) as [Timings, Timings];
+  const rows = Array.from(few, ([call, small]) => {
+    const large = many.get(call) ?? [];
+    target(`${call}: time among 100,000 runs over 1,000`, ratios(large, small), "at most", 2);
+    return [call, spread(small), spread(large)];
+  });
+  printTable("Among many runs", ["Call", "Among 1,000, ms", "Among 100,000, ms"], rows);
 }

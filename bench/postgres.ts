@@ -1,17 +1,13 @@
-// Workers on Postgres: takeover, scaling, fairness and writes. Run it with `node scripts/bench-postgres.mjs`.
+// Workers on Postgres: takeover, scaling, fairness and writes.
 import { type ChildProcess, fork } from "node:child_process";
-import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { cpus, loadavg } from "node:os";
+import { cpus } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { type Database, openDatabase } from "../src/index.js";
+import { askPostgres, withPostgres } from "./databases.js";
 import { long, short } from "./postgres-worker.js";
-
-const server = process.env.BATON_TEST_DATABASE_URL;
-if (!server) throw new Error("This needs a server. Run it with: node scripts/bench-postgres.mjs");
-const admin = new pg.Client(server);
-await admin.connect();
+import { target } from "./report.js";
 
 type Message = { type: string; runId?: string };
 
@@ -23,10 +19,11 @@ interface Trial {
 }
 
 /** Runs one measurement on a database of its own. */
-async function trial<T>(measure: (trial: Trial) => Promise<T>): Promise<T> {
-  const name = `baton_bench_${randomBytes(6).toString("hex")}`;
-  await admin.query(`CREATE DATABASE ${name}`);
-  const address = Object.assign(new URL(server as string), { pathname: name }).href;
+function trial<T>(measure: (trial: Trial) => Promise<T>): Promise<T> {
+  return withPostgres((address) => runTrial(address, measure));
+}
+
+async function runTrial<T>(address: string, measure: (trial: Trial) => Promise<T>): Promise<T> {
   const [db, client, children] = [await openDatabase(address), new pg.Client(address), [] as ChildProcess[]];
   await client.connect();
   const launch = async (concurrency: number): Promise<ChildProcess> => {
@@ -44,7 +41,6 @@ async function trial<T>(measure: (trial: Trial) => Promise<T>): Promise<T> {
   } finally {
     await Promise.all(children.map((child) => child.kill("SIGKILL") && once(child, "exit")));
     await Promise.all([db.close(), client.end()]);
-    await admin.query(`DROP DATABASE ${name} WITH (FORCE)`);
   }
 }
 
@@ -179,25 +175,18 @@ function writes(bytes: number): Promise<string> {
   });
 }
 
-const verdict = (met: boolean): string => (met ? "met" : "MISSED");
-const version = (await admin.query("SHOW server_version")).rows[0].server_version;
-console.log(
-  `Postgres ${version}, Node ${process.versions.node}, ${cpus().length} × ${cpus()[0]?.model}, load ${loadavg()[0]?.toFixed(1)}`,
-);
-for (const [signal, what] of [
-  ["SIGKILL", "a killed worker on this host"],
-  ["SIGSTOP", "a frozen worker, as for a lost host"],
-] as const) {
-  const seconds = await takeover(signal);
-  console.log(`Takeover from ${what}: ${seconds.toFixed(1)} s (within 15 s: ${verdict(seconds <= 15)})`);
-}
-for (const concurrency of [4, 10]) {
-  const [one, four] = [await runsPerSecond(1, concurrency), await runsPerSecond(4, concurrency)];
+export async function measureWorkers(): Promise<void> {
   console.log(
-    `Runs of five 100 ms steps, concurrency ${concurrency}: 1 worker ${one.text}, 4 workers ${four.text}, ${(four.rate / one.rate).toFixed(2)}× (at least 3×: ${verdict(four.rate / one.rate >= 3)})`,
+    `\n### Workers on Postgres ${await withPostgres((address) => askPostgres(address, "SHOW server_version"))}\n`,
   );
+  target("Takeover from a killed worker on this host", [await takeover("SIGKILL")], "at most", 15, " s");
+  target("Takeover from a frozen worker, as for a lost host", [await takeover("SIGSTOP")], "at most", 15, " s");
+  for (const concurrency of [4, 10]) {
+    const [one, four] = [await runsPerSecond(1, concurrency), await runsPerSecond(4, concurrency)];
+    console.log(`Runs of five 100 ms steps, concurrency ${concurrency}: 1 worker ${one.text}, 4 workers ${four.text}`);
+    target(`4 workers over 1, at concurrency ${concurrency}`, [four.rate / one.rate], "at least", 3);
+  }
+  console.log(`A tenant's single run\n  ${await fairness()}`);
+  for (const bytes of [100, 10_000])
+    console.log(`Writes, with ${bytes} bytes of output a step\n  ${await writes(bytes)}`);
 }
-console.log(`A tenant's single run\n  ${await fairness()}`);
-for (const bytes of [100, 10_000])
-  console.log(`Writes, with ${bytes} bytes of output a step\n  ${await writes(bytes)}`);
-await admin.end();

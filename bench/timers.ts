@@ -1,19 +1,18 @@
 // What sleeping runs cost an idle worker, how late a timer fires, and whether a backlog holds up another tenant.
-// `node --import=tsx bench/timers.ts [runs]` measures SQLite, or Postgres if BATON_TEST_DATABASE_URL is set.
+// It measures SQLite, or Postgres if BATON_TEST_DATABASE_URL is set.
 import { fork } from "node:child_process";
-import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import pg from "pg";
 import { z } from "zod";
 import { defineState, fact, openDatabase, workflow } from "../src/index.js";
+import { withFile, withPostgres } from "./databases.js";
 import { multiplyRuns } from "./multiply.js";
+import { printTable, rounded, target } from "./report.js";
 
 const YEAR_MS = 365 * 86_400_000;
 const TIMERS = 10;
+const FEW = 1000;
+const IDLE_MS = 20_000;
 
 const state = defineState({ at: fact(z.date()) });
 const rest = state.sleep("rest", { reads: ["at"], until: ({ at }) => at });
@@ -26,26 +25,26 @@ interface Idle {
 }
 
 /** In a process of its own, so that nothing else counts. */
-async function beIdleWorker(address: string, idleMs: number): Promise<void> {
+async function beIdleWorker(address: string): Promise<void> {
   const db = await openDatabase(address);
   await db.work([sleeper]);
-  await sleep(idleMs / 2);
+  await sleep(IDLE_MS / 2);
   const before = process.cpuUsage();
-  await sleep(idleMs);
+  await sleep(IDLE_MS);
   const { user, system } = process.cpuUsage(before);
-  process.send?.({ cpuMs: (user + system) / idleMs, megabytes: process.memoryUsage.rss() / 2 ** 20 } satisfies Idle);
+  process.send?.({ cpuMs: (user + system) / IDLE_MS, megabytes: process.memoryUsage.rss() / 2 ** 20 } satisfies Idle);
   await db.close();
   process.disconnect?.();
 }
 
-async function measureIdle(address: string, idleMs: number): Promise<Idle> {
-  const child = fork(new URL(import.meta.url), [address, String(idleMs)]);
+async function measureIdle(address: string): Promise<Idle> {
+  const child = fork(new URL(import.meta.url), [address]);
   const [[idle]] = await Promise.all([once(child, "message"), once(child, "exit")]);
   return idle;
 }
 
 /** How late another tenant's timers fire, while the worker's clock is `aheadMs` ahead. */
-async function measureTimers(address: string, aheadMs: number): Promise<{ worstMs: number; others: number }> {
+async function measureLateness(address: string, aheadMs: number): Promise<{ worstMs: number; others: number }> {
   let ahead = 0;
   const db = await openDatabase(address, { now: () => new Date(Date.now() + ahead) });
   const [dueAt, lateMs] = [new Map<string, number>(), [] as number[]];
@@ -73,57 +72,31 @@ async function measureTimers(address: string, aheadMs: number): Promise<{ worstM
   return { worstMs: Math.max(...lateMs), others };
 }
 
-async function measure(store: string, address: string, many: number): Promise<void> {
-  const [few, idleMs] = [Math.ceil(many / 100), many < 100_000 ? 2000 : 20_000];
+async function measure(address: string): Promise<void> {
   const db = await openDatabase(address);
   const at = new Date(Date.now() + YEAR_MS);
-  for (let count = 0; count < few; count += 1) {
+  for (let count = 0; count < FEW; count += 1) {
     const { error } = await db.tenant("large").runs(sleeper).start({ at });
     if (error) throw new Error(error.message);
   }
   await db.close();
-  const small = await measureIdle(address, idleMs);
+  const small = await measureIdle(address);
   await multiplyRuns(address, 99);
-  const large = await measureIdle(address, idleMs);
-  const idle = await measureTimers(address, 0);
-  const backlog = await measureTimers(address, 2 * YEAR_MS);
+  const large = await measureIdle(address);
+  const idle = await measureLateness(address, 0);
+  const backlog = await measureLateness(address, 2 * YEAR_MS);
 
-  const compare = (key: keyof Idle, unit: string): [string, boolean] => [
-    `${small[key].toFixed(1)} → ${large[key].toFixed(1)} ${unit}`,
-    large[key] <= 2 * small[key],
-  ];
-  const rows: [string, string, string, boolean][] = [
-    [`Idle CPU, ${few} → ${few * 100} sleeping runs`, "at most twice", ...compare("cpuMs", "ms a second")],
-    ["Idle memory, the same", "at most twice", ...compare("megabytes", "MB")],
-    [`The latest of ${TIMERS} timers, on an idle worker`, "within 1 s", `${idle.worstMs} ms`, idle.worstMs <= 1000],
-    [
-      "The same, as all of another tenant's runs fall due",
-      "before a tenth of those",
-      `${backlog.worstMs} ms; ${backlog.others} of those had run`,
-      backlog.others < few * 10,
-    ],
-  ];
-  console.log(`\n| ${store} | Target | Measured | |\n|---|---|---|---|`);
-  for (const [what, target, measured, met] of rows)
-    console.log(`| ${what} | ${target} | ${measured} | ${met ? "met" : "MISSED"} |`);
+  const rows = [small, large].map(({ cpuMs, megabytes }, at) => [FEW * 100 ** at, rounded(cpuMs), rounded(megabytes)]);
+  printTable("An idle worker", ["Sleeping runs", "CPU, ms a second", "Memory, MB"], rows);
+  target("Idle CPU beside 100 times the sleeping runs", [large.cpuMs / small.cpuMs], "at most", 2);
+  target("Idle memory, the same", [large.megabytes / small.megabytes], "at most", 2);
+  target(`The latest of ${TIMERS} timers, on an idle worker`, [idle.worstMs], "at most", 1000, " ms");
+  const what = `Another tenant's runs that fell due with them and ran first (the latest timer: ${backlog.worstMs} ms)`;
+  target(what, [backlog.others], "at most", FEW * 10 - 1, "");
 }
 
-async function measureStore(many: number): Promise<void> {
-  const server = process.env.BATON_TEST_DATABASE_URL;
-  if (!server) {
-    const dir = mkdtempSync(join(tmpdir(), "baton-bench-"));
-    return measure("SQLite", join(dir, "runs.db"), many).finally(() => rmSync(dir, { recursive: true }));
-  }
-  const [admin, name] = [new pg.Client(server), `baton_bench_${randomBytes(6).toString("hex")}`];
-  await admin.connect();
-  await admin.query(`CREATE DATABASE ${name}`);
-  try {
-    await measure("Postgres", Object.assign(new URL(server), { pathname: name }).href, many);
-  } finally {
-    await admin.query(`DROP DATABASE ${name} WITH (FORCE)`);
-    await admin.end();
-  }
+export function measureTimers(): Promise<void> {
+  return (process.env.BATON_TEST_DATABASE_URL ? withPostgres : withFile)(measure);
 }
 
-const [first, second] = process.argv.slice(2);
-await (process.send ? beIdleWorker(first as string, Number(second)) : measureStore(Number(first ?? 100_000)));
+if (process.send) await beIdleWorker(process.argv[2] as string);

@@ -1,11 +1,14 @@
 // What every engine is asked to do. Each engine's file says how.
 import { randomBytes } from "node:crypto";
 
-export type Workload =
+type Flow =
   | { kind: "trivial"; steps: number }
   | { kind: "facts"; steps: number }
   | { kind: "items"; items: number }
   | { kind: "uneven" };
+
+/** One run on SQLite, unless it says otherwise. */
+export type Workload = Flow & { runs?: number; atOnce?: number; postgres?: boolean };
 
 /** A workflow that is built and has its database open. `run` throws unless the result is right. */
 export interface Prepared {
@@ -13,7 +16,7 @@ export interface Prepared {
   close(): Promise<void> | void;
 }
 
-export type Engine = (workload: Workload, file: string) => Promise<Prepared>;
+export type Engine = (workload: Workload, address: string) => Promise<Prepared>;
 
 export const CONCURRENCY = 64;
 
@@ -23,10 +26,6 @@ export const LONGEST_PATH_MS = 1200;
 
 export function upTo(count: number): number[] {
   return Array.from({ length: count }, (_, index) => index);
-}
-
-export function median(values: number[]): number {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
 }
 
 /** 10 KB of text that does not repeat. */

@@ -60,10 +60,10 @@ function build(workload: Workload): Built {
   return [workflow({ name: "w", state, input: [], result: [], flow: [parallel(...branches)] }), {}, () => {}];
 }
 
-async function prepare(workload: Workload, file: string, keys?: string[]): ReturnType<Engine> {
+async function prepare(workload: Workload, address: string, keys?: string[]): ReturnType<Engine> {
   const [flow, input, verify] = build(workload);
   flow.compile();
-  const db = await openDatabase(file, { keys });
+  const db = await openDatabase(address, { keys });
   const runs = db.tenant("bench").runs(flow);
   return {
     async run() {
@@ -76,4 +76,5 @@ async function prepare(workload: Workload, file: string, keys?: string[]): Retur
 }
 
 export const engine: Engine = prepare;
-export const encrypted: Engine = (workload, file) => prepare(workload, file, [randomBytes(32).toString("base64")]);
+export const encrypted: Engine = (workload, address) =>
+  prepare(workload, address, [randomBytes(32).toString("base64")]);
