@@ -1,5 +1,5 @@
-import { hashText } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
+import { hashText } from "../serialization/parts.js";
 import type {
   CallEntry,
   ErrorEntry,

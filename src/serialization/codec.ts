@@ -1,13 +1,18 @@
 // The stored form of a value: JSON, with `{"$": tag, "v": payload}` for whatever JSON would lose.
-import { createHash } from "node:crypto";
 import { describeType } from "../text/wording.js";
 import { binaryOf, bytesOf, isMessage, isPlainObject, MAX_DEPTH, TOO_DEEP, Unstorable, type Values } from "./copy.js";
+import {
+  hashText,
+  joinItems,
+  refer,
+  referIfLong,
+  splitForFingerprint,
+  splitList,
+  splitMessages,
+  tagged,
+} from "./parts.js";
 
-/** A part whose text is at least this long is stored once, under its hash. */
-const PART_LENGTH = 512;
 const CACHED_LENGTH = 4096;
-/** Long lists are cut into runs, so that a list that gains or loses an item shares its other runs. */
-const RUN = { shortest: 8, usual: 32, longest: 128 };
 /** Room for the records that Baton wraps around a value of the greatest depth. */
 const DEPTH_LIMIT = MAX_DEPTH * 4;
 
@@ -27,16 +32,10 @@ export interface DecodeOptions {
   extend?: (tag: string, payload: unknown) => unknown;
 }
 
-export function hashText(text: string): string {
-  return createHash("sha256").update(text).digest("base64url").slice(0, 32);
-}
-
-const tagged = (tag: string, payload: string): string => `{"$":"${tag}","v":${payload}}`;
-
 type Part = { value: string; text: string; hash: string };
 let recent = new WeakRef<Part[]>([]);
 
-/** A step's long text is encoded for its write, its audit entry, a checkpoint and its reader, one right after another. */
+/** A step's long text is encoded for its audit entry, a checkpoint and its reader, one right after another. */
 function partFor(value: string): Part {
   const known = recent.deref() ?? [];
   let found = known.find((part) => part.value === value);
@@ -48,62 +47,8 @@ function partFor(value: string): Part {
   return found;
 }
 
-function refer({ text, hash }: Omit<Part, "value">, parts: Map<string, string>): string {
-  parts.set(hash, text);
-  return tagged("ref", `"${hash}"`);
-}
-
-function part(text: string, { parts }: EncodeOptions): string {
-  return parts && text.length >= PART_LENGTH ? refer({ text, hash: hashText(text) }, parts) : text;
-}
-
-/** A run ends by what it holds, not by where it stands, so the cuts stay put when an earlier item goes. */
-function endsRun(item: string): boolean {
-  let sum = 0;
-  for (let at = 0; at < item.length; at += 1) sum = Math.imul(sum ^ item.charCodeAt(at), 0x9e3779b1);
-  return (sum >>> 16) % RUN.usual === 0;
-}
-
-function list(items: string[], options: EncodeOptions): string {
-  if (!options.parts || items.length <= RUN.usual) return `[${items.join(",")}]`;
-  const runs: string[] = [];
-  for (let [from, to] = [0, 1]; to <= items.length; to += 1) {
-    const length = to - from;
-    if (to < items.length && length < RUN.longest && (length < RUN.shortest || !endsRun(items[to - 1] as string)))
-      continue;
-    runs.push(part(`[${items.slice(from, to).join(",")}]`, options));
-    from = to;
-  }
-  return tagged("runs", list(runs, options));
-}
-
-/** How many messages, or groups of them, make a group. */
-const GROUP = 4;
-/** One turn encodes its conversation about ten times. */
-let recentHashes = new WeakRef(new Map<string, string>());
-const MOST_HASHES = 20_000;
-
-/**
- * A conversation is stored again at every turn, and only ever grows at its end. So each message is a part, and so is
- * each full group, and a longer conversation adds only what is new.
- */
-function messageList(items: string[], parts: Map<string, string>): string {
-  const hashes = recentHashes.deref() ?? new Map<string, string>();
-  recentHashes = new WeakRef(hashes);
-  const store = (text: string): string => {
-    const hash = hashes.get(text) ?? hashText(text);
-    if (hashes.size >= MOST_HASHES) hashes.clear();
-    hashes.set(text, hash);
-    return refer({ text, hash }, parts);
-  };
-  const join = (lists: string[]): string => tagged("runs", `[${lists.join(",")}]`);
-  const loose: string[] = [];
-  for (let level = items.map((item) => store(`[${item}]`)); level.length > 0; ) {
-    const groups = Math.floor(level.length / GROUP);
-    loose.unshift(...level.slice(groups * GROUP));
-    level = Array.from({ length: groups }, (_, at) => store(join(level.slice(at * GROUP, (at + 1) * GROUP))));
-  }
-  return join(loose);
+function list(items: string[], { parts, sorted }: EncodeOptions): string {
+  return parts ? (sorted ? splitForFingerprint : splitList)(items, parts) : joinItems(items);
 }
 
 function unordered(items: string[], options: EncodeOptions): string {
@@ -121,7 +66,7 @@ function objectText(value: unknown, options: EncodeOptions, depth: number): stri
     const items = Array.from(value, (item) => encodeAt(item, options, depth));
     // A fingerprint must not depend on how a list is stored.
     const isTalk = !options.sorted && value.length > 0 && value.every(isMessage);
-    return options.parts && isTalk ? messageList(items, options.parts) : list(items, options);
+    return options.parts && isTalk ? splitMessages(items, options.parts) : list(items, options);
   }
   if (isPlainObject(value)) {
     if (Object.getPrototypeOf(value) === null && !options.sorted)
@@ -154,18 +99,20 @@ function taggedFormOf(value: unknown): [tag: string, payload: unknown] | undefin
 }
 
 function encodeAt(value: unknown, options: EncodeOptions, depth: number): string {
-  if (options.parts && typeof value === "string" && value.length >= CACHED_LENGTH)
-    return refer(partFor(value), options.parts);
+  if (options.parts && typeof value === "string" && value.length >= CACHED_LENGTH) {
+    const { text, hash } = partFor(value);
+    return refer(text, options.parts, hash);
+  }
   if (typeof value === "string" || typeof value === "boolean" || value === null)
-    return part(JSON.stringify(value), options);
+    return referIfLong(JSON.stringify(value), options.parts);
   if (typeof value === "number") {
     if (Object.is(value, -0)) return tagged("number", '"-0"');
     return Number.isFinite(value) ? String(value) : tagged("number", `"${value}"`);
   }
   if (value === undefined) return tagged("undefined", "0");
-  return part(
+  return referIfLong(
     typeof value === "bigint" ? tagged("bigint", `"${value}"`) : objectText(value, options, depth + 1),
-    options,
+    options.parts,
   );
 }
 
@@ -232,11 +179,6 @@ export function decode(text: string, { parts, extend, shared }: DecodeOptions = 
     }
   };
   return visit(JSON.parse(text));
-}
-
-/** The parts that a text refers to directly. Quotes inside strings are escaped, so data cannot pose as a reference. */
-export function partsIn(text: string): string[] {
-  return Array.from(text.matchAll(/\{"\$":"ref","v":"([\w-]+)"\}/g), (match) => match[1] as string);
 }
 
 /** The same for equal values, and different for all others. */

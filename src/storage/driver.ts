@@ -14,8 +14,8 @@ export interface RunAddress {
 export type Job = RunAddress & { thread: number };
 
 export type Effect =
-  /** `?` marks each argument. */
-  | { sql: string; args: Argument[] }
+  /** `?` marks each argument. If its rows are `unwanted`, a driver need not wait for them. */
+  | { sql: string; args: Argument[]; unwanted?: true }
   /** Several statements, with no arguments and no rows. */
   | { script: string }
   | { into: string; columns: string[]; rows: Argument[][]; onConflict?: string }
@@ -68,8 +68,8 @@ export interface Driver {
   };
   /** Sees one consistent state. */
   read<T>(work: () => Work<T>): Promise<T>;
-  /** On disk when it resolves. */
-  write<T>(work: () => Work<T>): Promise<T>;
+  /** On disk when it resolves. Work that names the one `run` that it touches may share a transaction with other runs'. */
+  write<T>(work: () => Work<T>, run?: string): Promise<T>;
   /** A database that no other process can open needs none. */
   startHeartbeat?(id: string): Heartbeat | undefined;
   /** How long ago this process last failed to reach the server. */
@@ -88,6 +88,10 @@ export const ACTIVE = "status IN ('queued', 'running')";
 
 export function* query<T = Row>(sql: string, ...args: Argument[]): Work<T[]> {
   return (yield { sql, args }) as T[];
+}
+
+export function* execute(sql: string, ...args: Argument[]): Work<void> {
+  yield { sql, args, unwanted: true };
 }
 
 export function* insert(into: string, columns: string[], rows: Argument[][], onConflict?: string): Work<void> {

@@ -1,6 +1,6 @@
 // Large values, stored once for a thread under their hash. Nothing is shared between threads, so none between tenants.
 
-import { partsIn } from "../serialization/codec.js";
+import { partsIn } from "../serialization/parts.js";
 import { type Driver, insert, query, type Work } from "./driver.js";
 import { loadCipher } from "./encryption/cipher.js";
 

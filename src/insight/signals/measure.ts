@@ -1,8 +1,8 @@
 // Tells values apart and counts their tokens. An audit repeats a value for each reader, and it is counted once.
 import { countTokens } from "../../models/tokens.js";
-import { hashText } from "../../serialization/codec.js";
 import { isPlainObject } from "../../serialization/copy.js";
 import { toJson, toText } from "../../serialization/json.js";
+import { hashText } from "../../serialization/parts.js";
 
 const PIECE = 2048;
 /** Past this, `countTokens` samples, which is quicker than any cache. */

@@ -4,7 +4,7 @@ import { renderReportBody } from "../../insight/report/report.js";
 import { renderBadge, STATUSES as WORDS } from "../../insight/report/status.js";
 import { hasLiveOwner } from "../../runs/execution/lease.js";
 import { hasEnded, type Run, STATUSES } from "../../runs/run.js";
-import { hashText } from "../../serialization/codec.js";
+import { hashText } from "../../serialization/parts.js";
 import { getDefinition } from "../../workflow/definition.js";
 import { type Call, getParam, linkTo } from "../route.js";
 import { listRuns, listSteps } from "../runs.js";

@@ -42,9 +42,12 @@ export function encryptDriver(driver: Driver, keys: Keys): Driver {
     return step.value;
   }
 
-  async function transact<T>(mode: "read" | "write", work: () => Work<T>): Promise<T> {
+  async function transact<T>(mode: "read" | "write", work: () => Work<T>, run?: string): Promise<T> {
     const opened = new Map<number, Opened>();
-    const result = await driver[mode](() => intercept(work(), mode === "write" ? driver.dialect.lock : "", opened));
+    const result = await driver[mode](
+      () => intercept(work(), mode === "write" ? driver.dialect.lock : "", opened),
+      run,
+    );
     // Only now: a transaction that is rolled back can give its thread's number to another.
     for (const [thread, { cipher, lasting }] of opened) if (lasting) remembered.set(thread, cipher);
     for (const thread of remembered.keys()) {
@@ -57,7 +60,7 @@ export function encryptDriver(driver: Driver, keys: Keys): Driver {
   return {
     ...driver,
     read: (work) => transact("read", work),
-    write: (work) => transact("write", work),
+    write: (work, run) => transact("write", work, run),
     rekey: () => rekey(driver, keys),
   };
 }

@@ -1,4 +1,5 @@
 import type { Driver, Work } from "../driver.js";
+import { groupCommits } from "../group-commit.js";
 import { FORMAT_VERSION } from "../migrations/migrate.js";
 import { Address } from "./address.js";
 import { findQueueSchema, inspect, upgrade } from "./format.js";
@@ -27,10 +28,10 @@ export async function openPostgres(text: string): Promise<Driver> {
 
   async function start(): Promise<Jobs> {
     // A first connection that fails is not retried.
-    const look = <T>(work: Work<T>): Promise<T> =>
-      pool.withConnection((send) => runTransaction(begins.inspect, work, send));
+    const look = async <T>(work: Work<T>): Promise<T> =>
+      (await pool.withConnection((send) => runTransaction(begins.inspect, [work], send)))[0] as T;
     if ((await look(inspect(address))) < FORMAT_VERSION)
-      await pool.retry(() => pool.withConnection((send) => runTransaction(begins.migrate, upgrade(address), send)));
+      await pool.retry(() => pool.withConnection((send) => runTransaction(begins.migrate, [upgrade(address)], send)));
     const { schema, exists } = await look(findQueueSchema(address));
     started = new Jobs((sql, args) => queuePool.withConnection((send) => send(sql, args)), schema, !exists);
     await started.boss.start();
@@ -48,7 +49,7 @@ export async function openPostgres(text: string): Promise<Driver> {
         try {
           return await pool.withConnection(async (send) => {
             if (TIMED_OUT.test(lastCode)) await send(END_STUCK_WRITES);
-            return runTransaction(begin, work(), send, jobs);
+            return (await runTransaction(begin, [work()], send, jobs))[0] as T;
           });
         } catch (error) {
           if (!(error instanceof QueueMissing)) throw error;
@@ -67,7 +68,10 @@ export async function openPostgres(text: string): Promise<Driver> {
       lock: "FOR UPDATE",
     },
     read: (work) => transaction(begins.read, work),
-    write: (work) => transaction(begins.write, work),
+    write: groupCommits(
+      (work) => transaction(begins.write, work),
+      (works) => pool.withConnection((send) => runTransaction(begins.write, works, send, jobs)),
+    ),
     startHeartbeat: (id) => startHeartbeat(address, id),
     reachableMs: () => pool.reachableMs(),
     queue: (workflows, listener) => openPostgresQueue(driver, address, jobs, workflows, listener),

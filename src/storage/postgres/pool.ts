@@ -11,7 +11,8 @@ const RETRY_FOR_MS = 60_000;
 const TRANSIENT = /^(08|57P0[1235]|57014|53300|25P03|40001|40P01|55P03)/;
 
 const MAX_PREPARED = 200;
-const MAX_PREPARED_ARGUMENTS = 64;
+/** Longer statements are inserts of many rows, which seldom have the same text twice. */
+const MAX_PREPARED_ARGUMENTS = 32;
 
 /** Need not wait for the statement before: they run in order, and those sent in one tick share a round trip. */
 export type Send = (sql: string, args?: unknown[]) => Promise<Row[]>;

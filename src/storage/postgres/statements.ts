@@ -13,28 +13,28 @@ export function numberArguments(sql: string): string {
   return sql.replaceAll("?", () => `$${++count}`);
 }
 
-function joinInserts(batch: Map<Insert, string[]>): string {
-  const inserts = Array.from(
-    batch,
-    ([{ into, columns, onConflict = "" }, rows], at) =>
-      `i${at} AS (INSERT INTO ${into} (${columns}) VALUES ${rows} ${onConflict})`,
-  );
-  return `WITH ${inserts} SELECT`;
+/** The rows for each table, with the words that go before and after them. */
+type Batch = Map<string, { head: string; tail: string; rows: string[] }>;
+
+function joinInserts(batch: Batch): string {
+  return `WITH ${Array.from(batch.values(), ({ head, tail, rows }, at) => `i${at} AS (${head} ${rows} ${tail})`)} SELECT`;
 }
 
 /** Inserts give nothing back, so those that follow one another go in as few statements as will hold them. */
 export function* batchInserts(inserts: Insert[]): Generator<Statement> {
-  let [batch, args, characters] = [new Map<Insert, string[]>(), [] as Argument[], 0];
-  for (const insert of inserts) {
-    for (const row of insert.rows) {
+  let [batch, args, characters]: [Batch, Argument[], number] = [new Map(), [], 0];
+  for (const { into, columns, rows, onConflict: tail = "" } of inserts) {
+    const head = `INSERT INTO ${into} (${columns}) VALUES`;
+    for (const row of rows) {
       // The parts of one statement run in no set order, which matters within a table.
-      const follows = !batch.has(insert) && [...batch.keys()].some(({ into }) => into === insert.into);
-      if (follows || args.length >= MAX_ARGUMENTS || characters >= MAX_CHARACTERS) {
+      const earlier = batch.get(into);
+      const differs = earlier && (earlier.head !== head || earlier.tail !== tail);
+      if (differs || args.length >= MAX_ARGUMENTS || characters >= MAX_CHARACTERS) {
         yield [joinInserts(batch), args];
         [batch, args, characters] = [new Map(), [], 0];
       }
-      if (!batch.has(insert)) batch.set(insert, []);
-      batch.get(insert)?.push(`(${row.map((value) => `$${args.push(value)}`)})`);
+      if (!batch.has(into)) batch.set(into, { head, tail, rows: [] });
+      batch.get(into)?.rows.push(`(${row.map((value) => `$${args.push(value)}`)})`);
       for (const value of row) if (typeof value === "string") characters += value.length;
     }
   }

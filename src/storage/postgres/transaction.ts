@@ -26,23 +26,37 @@ export const END_STUCK_WRITES = `SELECT pg_terminate_backend(pid) FROM pg_stat_a
   WHERE datname = current_database() AND usename = current_user AND application_name = 'baton writer'
     AND state = 'active' AND wait_event = 'ClientRead' AND state_change < clock_timestamp() - interval '10s'`;
 
-/** Waits for the server only when it needs an answer, so a step's commit takes two round trips. */
-export async function runTransaction<T>(begin: string, work: Work<T>, send: Send, jobs?: Jobs): Promise<T> {
+/**
+ * Waits for the server only when it needs an answer, so a step's commit takes two round trips.
+ * Several works go side by side, and share those trips and their inserts.
+ */
+export async function runTransaction<T>(begin: string, works: Work<T>[], send: Send, jobs?: Jobs): Promise<T[]> {
   const inserts: Insert[] = [];
   const unsent: Parameters<Send>[] = [[begin]];
+  const hold = (...statement: Parameters<Send>): void =>
+    void unsent.push(...batchInserts(inserts.splice(0)), statement);
   // Once a statement fails, the server refuses those behind it, and takes a COMMIT for a ROLLBACK.
   const ask: Send = async (...statement) => {
-    const statements = [...unsent.splice(0), ...batchInserts(inserts.splice(0)), statement];
-    return (await Promise.all(statements.map(([sql, args]) => send(sql, args)))).at(-1) as Row[];
+    hold(...statement);
+    return (await Promise.all(unsent.splice(0).map(([sql, args]) => send(sql, args)))).at(-1) as Row[];
   };
-  let step = work.next([]);
-  while (!step.done) {
-    const effect = step.value;
-    if ("into" in effect) inserts.push(effect);
-    else if ("script" in effect) await ask(effect.script);
-    else if ("queued" in effect || "unqueued" in effect) await jobs?.apply(effect, ask);
-    step = work.next("sql" in effect ? await ask(numberArguments(effect.sql), effect.args) : []);
+
+  async function run(work: Work<T>): Promise<T> {
+    let step = work.next([]);
+    while (!step.done) {
+      const effect = step.value;
+      let rows: Row[] = [];
+      if ("into" in effect) inserts.push(effect);
+      else if ("script" in effect) await ask(effect.script);
+      else if ("queued" in effect || "unqueued" in effect) await jobs?.apply(effect, ask);
+      else if ("unwanted" in effect) hold(numberArguments(effect.sql), effect.args);
+      else if ("sql" in effect) rows = await ask(numberArguments(effect.sql), effect.args);
+      step = work.next(rows);
+    }
+    return step.value;
   }
+
+  const results = await Promise.all(works.map(run));
   await ask("COMMIT");
-  return step.value;
+  return results;
 }

@@ -2,8 +2,9 @@
 
 import { createHash } from "node:crypto";
 import { BatonError, errorMessage } from "../../errors.js";
-import { decode, encode, hashText, partsIn } from "../../serialization/codec.js";
+import { decode, encode } from "../../serialization/codec.js";
 import type { Values } from "../../serialization/copy.js";
+import { hashText, partsIn } from "../../serialization/parts.js";
 import { type Driver, insert, query, type Work } from "../driver.js";
 import { decryptRows } from "../encryption/cipher.js";
 import { loadParts, type Parts } from "../parts.js";

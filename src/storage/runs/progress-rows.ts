@@ -1,7 +1,7 @@
 // What unfinished steps have saved of their work so far. A step's rows go when it ends.
 
 import { decode, encode } from "../../serialization/codec.js";
-import { type Driver, encodeNames, escapeName, insert, query, unescapeName, type Work } from "../driver.js";
+import { type Driver, encodeNames, escapeName, execute, insert, query, unescapeName, type Work } from "../driver.js";
 import { decryptRows } from "../encryption/cipher.js";
 import { loadParts } from "../parts.js";
 
@@ -37,5 +37,5 @@ export async function loadProgress(driver: Driver, thread: number, step: string)
 }
 
 export function* deleteProgress({ dialect }: Driver, thread: number, paths: string[]): Work<void> {
-  yield* query(`DELETE FROM baton_progress WHERE thread = ? AND step ${dialect.inList}`, thread, encodeNames(paths));
+  yield* execute(`DELETE FROM baton_progress WHERE thread = ? AND step ${dialect.inList}`, thread, encodeNames(paths));
 }

@@ -1,6 +1,15 @@
-// Reading the run table.
+// The rows of the run table.
 
-import { type Argument, type Driver, escapeName, query, type RunAddress, unescapeName, type Work } from "../driver.js";
+import {
+  type Argument,
+  type Driver,
+  escapeName,
+  execute,
+  query,
+  type RunAddress,
+  unescapeName,
+  type Work,
+} from "../driver.js";
 import { loadCipher } from "../encryption/cipher.js";
 import type { Chain } from "./audit-rows.js";
 
@@ -40,6 +49,20 @@ export function parseRunRow({ state: _, lastCommit: __, ...raw }: RawRunRow): Ru
 export function nextUpdatedAt({ updatedAt }: RunRow): string {
   const now = new Date().toISOString();
   return now > updatedAt ? now : updatedAt;
+}
+
+/** Stores a run that has just changed hands. Its first epoch is its creation. */
+export function saveRun({ dialect }: Driver, run: RunRow & { state: string }, commit: string): Work<void> {
+  const columns = "status, owner, epoch, last_commit, updated_at, seq, head, state, running, beat";
+  const marks = `?, ?, ?, ?, ?, ?, ?, ?, '[]', ${dialect.now}`;
+  const values = [run.status, run.owner, run.epoch, commit, run.updatedAt, run.seq, run.head, run.state, run.thread];
+  if (run.epoch > 1) return execute(`UPDATE baton_runs SET (${columns}) = (${marks}) WHERE thread = ?`, ...values);
+  return execute(
+    `INSERT INTO baton_runs (${columns}, thread, tenant, id, workflow, created_at) VALUES (${marks}, ?, ?, ?, ?, ?)`,
+    ...values,
+    ...[run.tenant, run.id, run.workflow].map(escapeName),
+    run.createdAt,
+  );
 }
 
 /** A run has a job in the queue only while it is queued. `run` is as it was before the change. */

@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { decode, encode } from "../../serialization/codec.js";
 import { type Rows, saveRows } from "../checkpointer/rows.js";
-import { type Driver, escapeName, query, type RunAddress, type Work } from "../driver.js";
+import { type Driver, query, type RunAddress, type Work } from "../driver.js";
 import { CLEAR, loadCipher, MARK } from "../encryption/cipher.js";
 import { loadParts, type Parts, saveParts } from "../parts.js";
 import { createThread, deleteThread } from "../threads.js";
@@ -24,6 +24,7 @@ import {
   type RunFilter,
   type RunRow,
   type Status,
+  saveRun,
   updateQueue,
 } from "./run-rows.js";
 
@@ -86,8 +87,10 @@ export class RunStore<State> {
     return this.driver.read(work.bind(this));
   }
 
-  #write<T>(work: (this: RunStore<State>) => Work<T>): Promise<T> {
-    return this.driver.write(work.bind(this));
+  /** Work that touches only this `run` can share a commit. Its key sorts as timers take their locks, by thread. */
+  #write<T>(run: RunAddress | RunRow | undefined, work: (this: RunStore<State>) => Work<T>): Promise<T> {
+    const key = run && ("thread" in run ? String(run.thread).padStart(16) : JSON.stringify([run.tenant, run.id]));
+    return this.driver.write(work.bind(this), key);
   }
 
   get(tenant: string, id: string): Promise<StoredRun<State> | undefined> {
@@ -115,22 +118,13 @@ export class RunStore<State> {
   create(address: RunAddress, transition: Transition<State>): Promise<StoredRun<State> | undefined> {
     const [commit, now] = [randomUUID(), new Date().toISOString()];
     const { tenant, id, workflow } = address;
-    return this.#write(function* () {
+    return this.#write({ tenant, id, workflow }, function* () {
       if (transition.delivery && !(yield* transition.delivery())) return undefined;
       const thread = yield* createThread({ tenant, kind: "run", name: id });
       if (thread === undefined) {
         const raw = yield* findRun(this.driver, tenant, id);
         return raw?.lastCommit === commit ? { ...parseRunRow(raw), state: transition.state } : undefined;
       }
-      yield* query(
-        `INSERT INTO baton_runs (thread, tenant, id, workflow, status, epoch, beat, last_commit, created_at, updated_at, seq, head, running, state)
-         VALUES (?, ?, ?, ?, ?, 0, 0, '', ?, ?, 0, '', '[]', '')`,
-        thread,
-        ...[tenant, id, workflow].map(escapeName),
-        transition.status,
-        now,
-        now,
-      );
       yield* saveBudget(thread, transition.budget);
       const { status, owner } = transition;
       const row = {
@@ -153,7 +147,7 @@ export class RunStore<State> {
   /** Changes a run's status or owner, and ends any earlier ownership. Gives nothing if either has changed since `seen`. */
   transition(seen: StoredRun<State>, transition: Transition<State>): Promise<StoredRun<State> | undefined> {
     const commit = randomUUID();
-    return this.#write(function* () {
+    return this.#write(seen, function* () {
       const raw = yield* lockRun(this.driver, seen.thread);
       // A connection can break after its commit has landed, and the work is then run again.
       if (raw?.lastCommit === commit) return yield* this.#withState(raw);
@@ -183,7 +177,7 @@ export class RunStore<State> {
     delivery: () => Work<boolean>,
     budget: number | undefined,
   ): Promise<StoredRun<State> | undefined> {
-    return this.#write(function* () {
+    return this.#write(seen, function* () {
       const raw = yield* lockRun(this.driver, seen.thread);
       if (raw?.status !== "running" || !(yield* delivery())) return undefined;
       yield* saveBudget(seen.thread, budget);
@@ -210,19 +204,7 @@ export class RunStore<State> {
       state,
     };
     const stored = (yield* loadCipher(row.thread)).encrypt("baton_runs", { head, state: encode(state, { parts }) });
-    yield* query(
-      `UPDATE baton_runs SET status = ?, owner = ?, epoch = ?, beat = ${this.driver.dialect.now}, last_commit = ?, updated_at = ?,
-         seq = ?, head = ?, running = '[]', state = ? WHERE thread = ?`,
-      status,
-      owner,
-      next.epoch,
-      commit,
-      next.updatedAt,
-      seq,
-      stored.head,
-      stored.state,
-      row.thread,
-    );
+    yield* saveRun(this.driver, { ...next, ...stored }, commit);
     yield* saveParts(row.thread, parts);
     yield* saveAudit(row.thread, audit);
     yield* updateQueue(row, status);
@@ -237,7 +219,7 @@ export class RunStore<State> {
     const commit = randomUUID();
     const [audit, { seq, head }] = extend(held, entries);
     const next = { ...held, seq, head, running, updatedAt: nextUpdatedAt(held) };
-    return this.#write(function* () {
+    return this.#write(held, function* () {
       const cipher = yield* loadCipher(held.thread);
       // An owner without keys must not write to a run that `rekey` has encrypted meanwhile.
       const stillClear = cipher === CLEAR ? `AND head NOT LIKE '${MARK}%'` : "";
@@ -309,7 +291,7 @@ export class RunStore<State> {
   /** Deletes the runs that have not changed since they were seen, and counts them. */
   remove(seen: RunRow[]): Promise<number> {
     const deleted = new Set<number>();
-    return this.#write(function* () {
+    return this.#write(undefined, function* () {
       let removed = 0;
       for (const run of seen) {
         const raw = yield* lockRun(this.driver, run.thread);

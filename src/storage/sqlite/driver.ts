@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite, { type Database } from "better-sqlite3";
 import { BatonError, errorCode } from "../../errors.js";
 import type { Driver, Work } from "../driver.js";
+import { groupCommits } from "../group-commit.js";
 import { FORMAT_VERSION } from "../migrations/migrate.js";
 import { explainError } from "./errors.js";
 import { inspect, inspectFile, refuseNewer, upgrade } from "./format.js";
@@ -80,9 +81,9 @@ export async function openSqlite(path: string): Promise<Driver> {
   const db = await retryWhileLocked(path, () => connect(path));
   const runWork = createWorkRunner(db);
   const format = await retryWhileLocked(path, () => db.prepare("PRAGMA user_version").pluck());
-  const transaction = db.transaction((work: Work<unknown>): unknown => {
+  const transaction = db.transaction((works: Work<unknown>[]): unknown[] => {
     refuseNewer(path, format.get() as number);
-    return runWork(work);
+    return works.map(runWork);
   });
   const whileOpen = <T>(action: () => unknown): Promise<T> =>
     retryWhileLocked(path, () => {
@@ -93,8 +94,11 @@ export async function openSqlite(path: string): Promise<Driver> {
   const heartbeats = db.memory ? undefined : new HeartbeatFiles(path);
   db.function("baton_heartbeat", (id) => (heartbeats && id ? heartbeats.read(String(id)) : null));
 
-  const read: Driver["read"] = (work) => whileOpen(() => transaction.deferred(work()));
-  const write: Driver["write"] = (work) => whileOpen(() => transaction.immediate(work()));
+  const read: Driver["read"] = (work) => whileOpen(() => transaction.deferred([work()])[0]);
+  const write = groupCommits(
+    (work) => whileOpen(() => transaction.immediate([work()])[0]),
+    async (works) => transaction.immediate(works),
+  );
   const emptyLog = (): Promise<void> =>
     whileOpen(() => {
       const busy = db.pragma("wal_checkpoint(TRUNCATE)", { simple: true }) === 1;

@@ -1,6 +1,7 @@
 // Events that were sent to a run. Each is kept until a wait takes it, and its key for as long as the run exists.
 
-import { decode, encode, hashText } from "../../serialization/codec.js";
+import { decode, encode } from "../../serialization/codec.js";
+import { hashText } from "../../serialization/parts.js";
 import type { SentEvent } from "../../waits/wait.js";
 import { type Driver, insert, query, type Work } from "../driver.js";
 import { decryptRows, loadCipher } from "../encryption/cipher.js";

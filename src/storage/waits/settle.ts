@@ -2,7 +2,7 @@
 // and only that owner may extend the audit. So they enter the audit here, whenever the run changes hands.
 import type { AnswerEntry, DeadlineEntry, EventEntry } from "../../waits/entries.js";
 import { toEventEntry, toOutcomeEntries } from "../../waits/entries.js";
-import { type Driver, query, type Work } from "../driver.js";
+import { type Driver, execute, query, type Work } from "../driver.js";
 import type { Status } from "../runs/run-rows.js";
 import { deliverEvents, takeUnauditedEvents } from "./event-rows.js";
 import { expireWaits, selectWaits } from "./wait-rows.js";
@@ -14,7 +14,7 @@ export interface Settled {
 }
 
 function* move(thread: number, from: string, to: string): Work<void> {
-  yield* query("UPDATE baton_waits SET state = ? WHERE thread = ? AND state = ?", to, thread, from);
+  yield* execute("UPDATE baton_waits SET state = ? WHERE thread = ? AND state = ?", to, thread, from);
 }
 
 /** `status` is the one that the run is about to have. */
@@ -37,7 +37,7 @@ export function* settleWaits(driver: Driver, thread: number, status: Status, now
   const answered = yield* selectWaits(driver, "thread = ? AND state = 'answered' ORDER BY position", thread);
   if (answered.length > 0) yield* move(thread, "answered", "taken");
   if (status === "failed") yield* move(thread, "open", "suspended");
-  else if (!goesOn) yield* query("DELETE FROM baton_waits WHERE thread = ?", thread);
+  else if (!goesOn) yield* execute("DELETE FROM baton_waits WHERE thread = ?", thread);
   const outcomes = answered.flatMap((wait) => toOutcomeEntries(wait, wait.outcome));
   return { entries: [...events, ...outcomes], ready: answered.length > 0 };
 }

@@ -5,9 +5,20 @@
 //   answered   it has an outcome, which is not yet in the audit
 //   taken      its outcome is in the audit, and its step can go on
 
-import { decode, encode, hashText } from "../../serialization/codec.js";
+import { decode, encode } from "../../serialization/codec.js";
+import { hashText } from "../../serialization/parts.js";
 import type { EventAddress, Outcome, Wait } from "../../waits/wait.js";
-import { type Argument, type Driver, encodeNames, escapeName, insert, type Job, query, type Work } from "../driver.js";
+import {
+  type Argument,
+  type Driver,
+  encodeNames,
+  escapeName,
+  execute,
+  insert,
+  type Job,
+  query,
+  type Work,
+} from "../driver.js";
 import { loadCipher } from "../encryption/cipher.js";
 import { loadParts, type Parts, saveParts } from "../parts.js";
 
@@ -132,12 +143,12 @@ export function* answerWait({ thread, id, step, part }: StoredWait, outcome: Out
 /** A step can end with a wait still open, as when changed code no longer asks. */
 export function* closeWaits({ dialect }: Driver, thread: number, paths: string[]): Work<void> {
   const sql = `DELETE FROM baton_waits WHERE thread = ? AND step ${dialect.inList} AND state || '' = 'open'`;
-  yield* query(sql, thread, encodeNames(paths));
+  yield* execute(sql, thread, encodeNames(paths));
 }
 
 /** Once a run is at rest it has acted on every outcome. Only a step that still waits will ask for its own again. */
 export function* dropTakenWaits(thread: number): Work<void> {
-  yield* query(
+  yield* execute(
     `DELETE FROM baton_waits WHERE thread = ? AND state = 'taken' AND NOT EXISTS (
        SELECT 1 FROM baton_waits w WHERE w.thread = baton_waits.thread AND w.step = baton_waits.step AND w.state <> 'taken'
      )`,
@@ -155,7 +166,7 @@ export function* expireWaits(thread: number, now: number): Work<boolean> {
 /** Lets the steps that failed at their deadlines wait afresh when their run is resumed. */
 export function* dropExpiredWaits({ dialect }: Driver, thread: number, paths: string[]): Work<void> {
   const sql = `DELETE FROM baton_waits WHERE thread = ? AND step ${dialect.inList} AND part = '' AND outcome IS NULL`;
-  yield* query(sql, thread, encodeNames(paths));
+  yield* execute(sql, thread, encodeNames(paths));
 }
 
 /** An item that starts again may show other values, so it asks afresh. A tool's approval and a taken event still hold. */
@@ -163,5 +174,5 @@ export function* dropItemWaits(thread: number, prefix: string): Work<void> {
   // "0" is the character after "/".
   const sql = `DELETE FROM baton_waits WHERE thread = ? AND step > ? AND step < ?
     AND kind <> 'tool' AND (kind <> 'event' OR outcome IS NULL)`;
-  yield* query(sql, thread, escapeName(prefix), escapeName(`${prefix.slice(0, -1)}0`));
+  yield* execute(sql, thread, escapeName(prefix), escapeName(`${prefix.slice(0, -1)}0`));
 }
