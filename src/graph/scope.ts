@@ -19,6 +19,9 @@ export interface Scope {
   stamp(name: string): Stamp | null | undefined;
 }
 
+/** A graph adds to these, where it would replace a field. */
+const NOTES = ["decisions", "openIssues", "previousOutputs"];
+
 export function rootScope(runtime: Runtime): Scope {
   return {
     runtime,
@@ -34,18 +37,20 @@ export function innerScope(outer: Scope, values: Values, loops: readonly string[
   const rounds = values[HIDDEN.rounds] as Record<string, number> | undefined;
   const stamps = (values[HIDDEN.stamps] ?? {}) as Stamps;
   const prefix = outer.prefix + loops.map((name) => `${name}[${readRound(rounds, name)}]/`).join("");
-  const list = (name: string): unknown[] => [outer.read(name) ?? [], values[name] ?? []].flat();
   return {
     runtime: outer.runtime,
     seed: (values[HIDDEN.seed] as string | undefined) ?? outer.seed,
     prefix,
     round: loops.length > 0 ? prefix : outer.round,
-    read: (name) => {
-      if (name === "openIssues") return stillOpen(list(name) as IssueChange[]);
-      if (name === "decisions" || name === "previousOutputs") return list(name);
-      return values[name] !== undefined || stamps[name] === null ? values[name] : outer.read(name);
+    read(name) {
+      if (!NOTES.includes(name))
+        return values[name] !== undefined || stamps[name] === null ? values[name] : outer.read(name);
+      const list = [outer.read(name) ?? [], values[name] ?? []].flat();
+      return name === "openIssues" ? stillOpen(list as IssueChange[]) : list;
     },
-    stamp: (name) => (stamps[name] === undefined ? outer.stamp(name) : stamps[name]),
+    stamp(name) {
+      return stamps[name] === undefined ? outer.stamp(name) : stamps[name];
+    },
   };
 }
 

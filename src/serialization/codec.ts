@@ -74,7 +74,9 @@ function objectText(value: unknown, options: EncodeOptions, depth: number): stri
     if (Object.hasOwn(value, "$"))
       return tagged("object", unordered(pairs(Object.entries(value), options, depth), options));
     const keys = options.sorted ? Object.keys(value).sort() : Object.keys(value);
-    return `{${keys.map((key) => `${JSON.stringify(key)}:${encodeAt(value[key], options, depth)}`).join(",")}}`;
+    let text = "";
+    for (const key of keys) text += `${text && ","}${JSON.stringify(key)}:${encodeAt(value[key], options, depth)}`;
+    return `{${text}}`;
   }
   if (value instanceof Map) return tagged("map", unordered(pairs(value, options, depth), options));
   if (value instanceof Set)

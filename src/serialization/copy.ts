@@ -42,7 +42,9 @@ export function mapValues<T, U>(object: Record<string, T>, change: (value: T, ke
 }
 
 export function pick<T>(from: Record<string, T>, names: string[]): Record<string, T> {
-  return Object.fromEntries(names.flatMap((name) => (from[name] === undefined ? [] : [[name, from[name]]])));
+  const picked: Record<string, T> = {};
+  for (const name of names) if (from[name] !== undefined) setKey(picked, name, from[name]);
+  return picked;
 }
 
 export const BINARY_TYPES = {
@@ -74,40 +76,57 @@ export function binaryOf(type: string, bytes: Uint8Array): unknown {
   return type === "ArrayBuffer" ? buffer : new BINARY_TYPES[type as keyof typeof BINARY_TYPES](buffer);
 }
 
-function clone(root: unknown, maxBytes: number, maxDepth: number): { value: unknown; bytes: number } {
-  let bytes = 0;
-  const spend = (amount: number): void => {
-    bytes += amount;
-    if (bytes <= maxBytes) return;
+/** Copies one value, and counts its bytes on the way. */
+class Copier {
+  bytes = 0;
+  readonly #maxBytes: number;
+  readonly #maxDepth: number;
+
+  constructor(maxBytes = Number.POSITIVE_INFINITY, maxDepth = Number.POSITIVE_INFINITY) {
+    this.#maxBytes = maxBytes;
+    this.#maxDepth = maxDepth;
+  }
+
+  #spend(amount: number): void {
+    this.bytes += amount;
+    if (this.bytes <= this.#maxBytes) return;
     throw new Unstorable(
       `is larger than the limit of ${MAX_BYTES / 2 ** 20} MB. Keep it elsewhere and pass its address.`,
     );
-  };
-  const visit = (value: unknown, depth: number): unknown => {
-    if (typeof value === "string") spend(value.length > maxBytes ? value.length : Buffer.byteLength(value) + 2);
-    else if (typeof value !== "bigint") spend(4);
-    else if (Number.isFinite(maxBytes) && hasTooManyDigits(value)) throw new Unstorable(TOO_MANY_DIGITS);
-    else spend(Math.max(4, value.toString(16).length));
-    if (value === null || !["object", "function", "symbol"].includes(typeof value)) return value;
-    if (depth >= maxDepth) throw new Unstorable(TOO_DEEP);
-    const inner = (item: unknown): unknown => visit(item, depth + 1);
+  }
+
+  copy(value: unknown, depth = 0): unknown {
+    const type = typeof value;
+    if (typeof value === "string")
+      this.#spend(value.length > this.#maxBytes ? value.length : Buffer.byteLength(value) + 2);
+    else if (typeof value !== "bigint") this.#spend(4);
+    else if (Number.isFinite(this.#maxBytes) && hasTooManyDigits(value)) throw new Unstorable(TOO_MANY_DIGITS);
+    else this.#spend(Math.max(4, value.toString(16).length));
+    if (value === null || (type !== "object" && type !== "function" && type !== "symbol")) return value;
+    if (depth >= this.#maxDepth) throw new Unstorable(TOO_DEEP);
+    return this.#copyObject(value, depth + 1);
+  }
+
+  /** `depth` is that of the value's own parts. */
+  #copyObject(value: unknown, depth: number): unknown {
     if (Array.isArray(value) && value.constructor.name === "Array") {
       // Each item costs at least this, so a list that is far too long is refused unread.
-      if (value.length * 4 > maxBytes) spend(value.length * 4);
-      return Array.from(value, inner);
+      if (value.length * 4 > this.#maxBytes) this.#spend(value.length * 4);
+      return Array.from(value, (item) => this.copy(item, depth));
     }
     if (isPlainObject(value)) {
       return mapValues(value, (item, key) => {
-        spend(key.length);
-        return inner(item);
+        this.#spend(key.length);
+        return this.copy(item, depth);
       });
     }
     const type = (value as object).constructor;
     // By name, since a value from another realm has that realm's class; a subclass would not come back as itself.
     const name: unknown = type?.name;
     if (name === "Date" && types.isDate(value)) return new Date(value);
-    if (name === "Map" && types.isMap(value)) return new Map(Array.from(value, ([k, v]) => [inner(k), inner(v)]));
-    if (name === "Set" && types.isSet(value)) return new Set(Array.from(value, inner));
+    if (name === "Map" && types.isMap(value))
+      return new Map(Array.from(value, ([key, item]) => [this.copy(key, depth), this.copy(item, depth)]));
+    if (name === "Set" && types.isSet(value)) return new Set(Array.from(value, (item) => this.copy(item, depth)));
     if (type === RegExp) return new RegExp(value as RegExp);
     if (type === URL) return new URL(value as URL);
     const binary = bytesOf(value);
@@ -115,20 +134,20 @@ function clone(root: unknown, maxBytes: number, maxDepth: number): { value: unkn
       const kind = Array.isArray(value) ? `an instance of ${type.name}` : describeType(value);
       throw new Unstorable(`holds ${kind}, which cannot be stored. Write plain data instead.`);
     }
-    spend(binary.length);
+    this.#spend(binary.length);
     return binaryOf(type.name, binary);
-  };
-  return { value: visit(root, 0), bytes };
+  }
 }
 
 /** A private copy of a value on its way into a run. Throws `Unstorable` if it could not come back the same. */
 export function admit<T>(value: T): T {
-  return clone(value, MAX_BYTES, MAX_DEPTH).value as T;
+  return new Copier(MAX_BYTES, MAX_DEPTH).copy(value) as T;
 }
 
 /** A private copy of a value that was admitted before, with its size in bytes, roughly. */
 export function copyWithSize<T>(value: T): { value: T; bytes: number } {
-  return clone(value, Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY) as { value: T; bytes: number };
+  const copier = new Copier();
+  return { value: copier.copy(value) as T, bytes: copier.bytes };
 }
 
 export function copy<T>(value: T): T {

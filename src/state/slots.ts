@@ -52,6 +52,8 @@ export function buildObjectSchema(fields: Fields, slots: readonly Slot[]): z.Zod
   return z.strictObject(Object.fromEntries(entries));
 }
 
+const listKeys = (names: string[]): string => (names.length > 0 ? quoted(names) : "no keys");
+
 /**
  * Checks an object against slots: no key undeclared, none missing, each value parsed once.
  * A caller may send JSON forms and lean on defaults; a step must return every write that it declared.
@@ -63,12 +65,11 @@ export async function parseSlots(
   from: "caller" | "step",
 ): Promise<Parsed<Values>> {
   const names = slotNames(slots);
-  const keys = names.length > 0 ? quoted(names) : "no keys";
-  if (!isPlainObject(raw)) return { faults: [`Expected an object with ${keys}, not ${describeType(raw)}.`] };
+  if (!isPlainObject(raw)) return { faults: [`Expected an object with ${listKeys(names)}, not ${describeType(raw)}.`] };
   const unknown = Object.keys(raw).filter((key) => !names.includes(key));
   const faults = unknown
     .slice(0, MAX_UNKNOWN_KEYS)
-    .map((key) => `"${shorten(key)}" is not declared.${didYouMean(key, names) || ` Expected ${keys}.`}`);
+    .map((key) => `"${shorten(key)}" is not declared.${didYouMean(key, names) || ` Expected ${listKeys(names)}.`}`);
   if (unknown.length > faults.length)
     faults.push(`${counted(unknown.length - faults.length, "more key is", "more keys are")} not declared.`);
   const value: Values = {};

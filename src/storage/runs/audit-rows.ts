@@ -38,25 +38,30 @@ export interface Verdict {
   brokenAt?: number;
 }
 
+const VALUE_KEYS = new Set(["input", "output", "refs", "claims", "given"]);
+
 export function newEntry(entry: object, parts: Parts): NewEntry {
-  const { input, output, refs, claims, given, ...body } = entry as Values;
-  const data = Object.fromEntries(
-    Object.entries({ input, output, refs, claims, given }).filter(([, value]) => value !== undefined),
-  );
+  const [body, data]: [Values, Values] = [{}, {}];
+  for (const [key, value] of Object.entries(entry)) {
+    if (!VALUE_KEYS.has(key)) body[key] = value;
+    else if (value !== undefined) data[key] = value;
+  }
   return { at: new Date().toISOString(), body: encode(body, { parts }), data: encode(data, { parts }) };
 }
 
-function link({ tenant, id, seq, head }: Chain, entry: NewEntry): AuditRow {
-  const covered = JSON.stringify([head, tenant, id, seq + 1, entry.at, entry.body, entry.data]);
-  return { ...entry, seq: seq + 1, hash: createHash("sha256").update(covered).digest("hex") };
+function link({ tenant, id, seq, head }: Chain, { at, body, data }: NewEntry): AuditRow {
+  const covered = JSON.stringify([head, tenant, id, seq + 1, at, body, data]);
+  return { at, body, data, seq: seq + 1, hash: createHash("sha256").update(covered).digest("hex") };
 }
 
 /** The rows that continue a chain, and where it then ends. */
 export function extend(chain: Chain, entries: NewEntry[]): [AuditRow[], Chain] {
-  let end = chain;
+  const { thread, tenant, id, seq, head } = chain;
+  const end = { thread, tenant, id, seq, head };
   const rows = entries.map((entry) => {
     const row = link(end, entry);
-    end = { ...end, seq: row.seq, head: row.hash };
+    end.seq = row.seq;
+    end.head = row.hash;
     return row;
   });
   return [rows, end];
