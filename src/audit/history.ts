@@ -2,15 +2,14 @@
 
 import { type Decision, type IssueChange, type OpenIssue, stillOpen } from "../state/notes.js";
 import { addTokens, type TokenUse } from "../steps/recorder.js";
-import type { Driver } from "../storage/driver.js";
 import { listLoops } from "../workflow/paths.js";
 import type { Shape } from "../workflow/shape.js";
-import { type Entry, listShapes, loadAudit } from "./entries.js";
+import type { Entry } from "./entries.js";
 import { appendPath, type PackedPaths, unpackPaths } from "./packed-paths.js";
 import { type Position, Walk } from "./walk.js";
 
 /** Raise it with any change to `Fold` or to `add`. A fold of another version is made again from the audit. */
-const FOLD_VERSION = 3;
+export const FOLD_VERSION = 3;
 
 type LastWords = { decisions: Decision[]; openIssues: OpenIssue[] };
 
@@ -165,30 +164,4 @@ export function summariseFold(fold: Fold): Summary {
     remaining: fold.remaining,
     failures: Object.fromEntries(fold.failures),
   };
-}
-
-interface Folded {
-  thread: number;
-  seq: number;
-  state: { history?: Fold };
-}
-
-const findFold = ({ state }: Folded): Fold | undefined =>
-  state.history?.version === FOLD_VERSION ? state.history : undefined;
-
-/** Reads only the entries that the run's stored fold does not cover. */
-export async function loadHistory(driver: Driver, run: Folded): Promise<History> {
-  const stored = findFold(run);
-  if (stored?.seq === run.seq) return new History([], stored);
-  return new History(await loadAudit(driver, run.thread, false, { after: stored?.seq, upTo: run.seq }), stored);
-}
-
-/** The run's fold as of now, without the workflow's code. Gives nothing if the run has just been erased. */
-export async function loadFold(driver: Driver, run: Folded): Promise<Fold | undefined> {
-  const stored = findFold(run);
-  if (stored?.seq === run.seq) return stored;
-  const history = await loadHistory(driver, run);
-  const upTo = history.shapeSeq;
-  const [shape] = listShapes(await loadAudit(driver, run.thread, false, { after: upTo - 1, upTo }));
-  return shape && history.toFold(shape);
 }

@@ -1,7 +1,8 @@
 // Reading, cancelling and removing runs. None of it needs the workflow's code.
 
 import { type AuditEntry, loadAudit } from "../audit/entries.js";
-import { loadFold, summariseFold } from "../audit/history.js";
+import { summariseFold } from "../audit/history.js";
+import { loadFold } from "../audit/stored-history.js";
 import { BatonError } from "../errors.js";
 import type { Verdict } from "../storage/runs/audit-rows.js";
 import type { RunStore } from "../storage/runs/run-store.js";

@@ -1,6 +1,7 @@
 // A run as callers see it, and what is stored to make that view.
 
-import type { Fold, Summary } from "../audit/history.js";
+import type { Summary } from "../audit/history.js";
+import type { StoredHistory } from "../audit/stored-history.js";
 import type { StepErrorCode } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
 import type { JsonSchema } from "../serialization/json.js";
@@ -86,7 +87,7 @@ export type RunEvent =
       undo?: true;
     };
 
-export interface RunState {
+export interface RunState extends StoredHistory {
   /** The hash of the workflow's shape when the run last went on. */
   shape: string;
   /** Hashes of the input as given and as parsed, to recognise the same `start` again. */
@@ -101,7 +102,6 @@ export interface RunState {
   restedAt?: number;
   /** The audit's `seq` each time a worker has taken the run up, since it was last given up in good order. */
   takenUpAt?: number[];
-  history?: Fold;
   /** What format 1 stored in place of `history`. It is dropped when the run goes on. */
   summary?: unknown;
   result?: Values;

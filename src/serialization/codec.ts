@@ -124,11 +124,13 @@ export function encode(value: unknown, options: EncodeOptions = {}): string {
 
 export function decode(text: string, { parts, extend, shared }: DecodeOptions = {}): unknown {
   const texts = new Map<string, string>();
+  // Most data is plain JSON, with no tag to look for.
+  const parse = (json: string): unknown => (json.includes('"$"') ? visit(JSON.parse(json)) : JSON.parse(json));
   const resolve = (hash: string): unknown => {
     if (texts.has(hash)) return texts.get(hash);
     const stored = parts?.get(hash);
     if (stored === undefined) throw new Error(`the stored value ${hash} is missing`);
-    const value = visit(JSON.parse(stored));
+    const value = parse(stored);
     if (typeof value === "string") texts.set(hash, value);
     return value;
   };
@@ -152,7 +154,7 @@ export function decode(text: string, { parts, extend, shared }: DecodeOptions = 
       case "ref":
         return resolve(payload as string);
       case "runs":
-        return pairs.flat();
+        return ([] as unknown[]).concat(...pairs);
       case "undefined":
         return undefined;
       case "number":
@@ -180,7 +182,7 @@ export function decode(text: string, { parts, extend, shared }: DecodeOptions = 
         return extend(tag, payload);
     }
   };
-  return visit(JSON.parse(text));
+  return parse(text);
 }
 
 /** The same for equal values, and different for all others. */

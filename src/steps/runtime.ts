@@ -16,7 +16,7 @@ import type { TokenListener } from "./speech.js";
 
 /** A durable run's budget, and the limits on its database. */
 export interface Spending {
-  readBudget(): Promise<{ budget: number | undefined; used: number }>;
+  readBudget(): Promise<{ budget: number; used: number } | undefined>;
   /** Waits for a place, and gives the function that frees it. */
   join(limit: Limit, runtime: Runtime): Promise<() => void>;
 }

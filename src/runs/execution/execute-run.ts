@@ -2,7 +2,7 @@
 
 import { loadAudit } from "../../audit/entries.js";
 import { listSecretRecords } from "../../audit/field-records.js";
-import { type Fold, loadHistory } from "../../audit/history.js";
+import type { Fold } from "../../audit/history.js";
 import { errorMessage, StepError } from "../../errors.js";
 import { getGraph } from "../../graph/build-graph.js";
 import { firstUpdate, readResult } from "../../graph/input-result.js";
@@ -24,6 +24,7 @@ import { rollBack } from "../rollback/rollback.js";
 import type { RunState, RunStatus } from "../run.js";
 import { type Listener, RunRecorder } from "./recorder.js";
 import { GraphRunner } from "./run-graph.js";
+import { RunHistory } from "./run-history.js";
 import { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
 import { createSpending } from "./spending.js";
@@ -64,19 +65,19 @@ export async function executeRun(
 ): Promise<void> {
   const { thread, tenant, id, state } = writer.record;
   const { fresh, onEvent, versions, givenContext, ...shared } = options;
-  const history = await loadHistory(driver, writer.record);
+  const history = await RunHistory.open(writer);
   const reuse = await loadReuse(driver, writer.record);
   const waits = new RunWaits(definition, writer, fresh ? [] : await loadWaits(driver, thread, "taken"), reuse?.answers);
   const recorder = new RunRecorder(writer, history, waits, reuse, onEvent);
 
   function release(status: RunStatus, change: Partial<RunState>, notes?: Partial<Fold>): Promise<void> {
-    const { error: _, takenUpAt: __, summary: ___, ...kept } = state;
+    const { error, takenUpAt, summary, history: short, longHistory, ...kept } = state;
     return writer.release({
       status,
       restarted: recorder.restarted,
       ...(change.rollback && { dropWaits: true }),
       ...(change.error?.code === "timeout" && { expired: [change.error.step, ...waits.listExpired()] }),
-      state: { ...kept, ...change, history: { ...history.toFold(definition.shape), ...notes } },
+      state: { ...kept, ...change, ...history.store(definition.shape, notes) },
     });
   }
 
@@ -95,7 +96,7 @@ export async function executeRun(
   try {
     // A run that is started from inside a node is a run of its own, and finds nothing of that node's config.
     await outsideGraph(() => runner.run(graph, rootScope(runtime), root));
-    const skipped = history.listRemaining(definition.shape);
+    const skipped = (await history.load()).listRemaining(definition.shape);
     if (skipped.length > 0)
       throw new Error(`it ended without running ${quoted(skipped)}. Use rerun() to finish the work.`);
     result = await readResult(definition, root.values);

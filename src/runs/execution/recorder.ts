@@ -1,7 +1,6 @@
 // Puts what steps report into the writer, and tells the caller as they start and end.
 
 import { type Entry, type EntryOf, filterEntries, loadAudit } from "../../audit/entries.js";
-import type { History } from "../../audit/history.js";
 import { errorMessage } from "../../errors.js";
 import { outsideGraph } from "../../langgraph/internals.js";
 import { fingerprint } from "../../serialization/codec.js";
@@ -18,6 +17,7 @@ import { describeRepeat, RepeatRefused } from "../rerun/effects.js";
 import { type Reuse, STEM_LENGTH } from "../rerun/reuse.js";
 import type { StepStart } from "../rollback/undoables.js";
 import type { RunEvent } from "../run.js";
+import type { RunHistory } from "./run-history.js";
 import type { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
 
@@ -31,14 +31,14 @@ export class RunRecorder implements Recorder {
   readonly #waits: RunWaits;
   readonly #keys = new Map<string, string>();
   readonly #writer: RunWriter;
-  readonly #history: History;
+  readonly #history: RunHistory;
   readonly #reuse: Reuse | undefined;
   readonly #listener: Listener | undefined;
   #ticks: number;
 
   constructor(
     writer: RunWriter,
-    history: History,
+    history: RunHistory,
     waits: RunWaits,
     reuse: Reuse | undefined,
     listener: Listener | undefined,

@@ -5,6 +5,7 @@ import type { Entry } from "../../audit/entries.js";
 import { encode } from "../../serialization/codec.js";
 import { emptyRows } from "../../storage/checkpointer/rows.js";
 import type { RunCheckpoint } from "../../storage/checkpointer/run-checkpoint.js";
+import type { Parts } from "../../storage/parts.js";
 import { newEntry } from "../../storage/runs/audit-rows.js";
 import type { Commit, Release, RunStore } from "../../storage/runs/run-store.js";
 import { encodeWait } from "../../storage/waits/wait-rows.js";
@@ -55,6 +56,11 @@ export class RunWriter {
   /** Whether there are entries or running steps that other processes cannot see yet. */
   get hasNews(): boolean {
     return this.#batch.entries.length > 0 || String([...this.running]) !== String(this.record.running);
+  }
+
+  /** Whatever is put here is stored by the next commit. */
+  get parts(): Parts {
+    return this.#batch.parts;
   }
 
   halt(): void {

@@ -2,7 +2,6 @@
 
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import type { History } from "../../audit/history.js";
 import { COUNT } from "../../options/check-options.js";
 import { type Limit, Line, type Place } from "../../steps/attempts/limit.js";
 import type { Spending } from "../../steps/runtime.js";
@@ -10,6 +9,7 @@ import type { Driver } from "../../storage/driver.js";
 import { freeDeadPlaces, leavePlace, takePlace } from "../../storage/limit-rows.js";
 import { loadBudget } from "../../storage/runs/budget-rows.js";
 import { hasLiveOwner } from "./lease.js";
+import type { RunHistory } from "./run-history.js";
 import type { RunWriter } from "./run-writer.js";
 
 export interface Budget {
@@ -71,13 +71,15 @@ function createPlace(writer: RunWriter, limit: Limit): Place {
   };
 }
 
-export function createSpending(writer: RunWriter, history: History): Spending {
+export function createSpending(writer: RunWriter, history: RunHistory): Spending {
   const { driver } = writer.store;
   return {
     // It is read for each request, since an answer from another process can replace it.
     async readBudget() {
       const budget = await stopOnFailure(writer, loadBudget(driver, writer.record.thread));
-      return { budget, used: history.usage.input + history.usage.output };
+      if (budget === undefined) return undefined;
+      const { usage } = await stopOnFailure(writer, history.load());
+      return { budget, used: usage.input + usage.output };
     },
     join: (limit, runtime) => getLine(driver, limit.name).join(createPlace(writer, limit), runtime),
   };
