@@ -2,8 +2,8 @@ import { onTestFinished } from "vitest";
 import { openDatabase } from "../../src/index.js";
 
 /** A database that is closed when the current test ends. */
-export async function open(address = ":memory:") {
-  const db = await openDatabase(address);
+export async function open(address = ":memory:", options?) {
+  const db = await openDatabase(address, options);
   onTestFinished(() => db.close());
   return db;
 }
