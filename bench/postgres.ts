@@ -62,13 +62,14 @@ async function queue(
   count: number,
   input: { waitMs: number; bytes: number },
   flow = short,
+  lanes = 4,
 ): Promise<void> {
   const runs = db.tenant("big").runs(flow);
   let left = count;
   const lane = async (): Promise<void> => {
     while (left-- > 0) await runs.start(input, { wait: false });
   };
-  await Promise.all(Array.from({ length: 4 }, lane));
+  await Promise.all(Array.from({ length: lanes }, lane));
 }
 
 const completed = ({ number }: Trial): Promise<number> =>
@@ -149,10 +150,10 @@ const COUNTERS = {
 };
 
 /** The difference between runs of 25 steps and of 5 is the cost of steps; what is left is the cost of a run. */
-function writes(bytes: number): Promise<string> {
+function writes(bytes: number, atOnce: number): Promise<string> {
   const runs = 40;
   return trial(async (on) => {
-    await begin(await on.workers(1, 10));
+    await begin(await on.workers(1, atOnce));
     const read = async (): Promise<number[]> => {
       const counts = [];
       for (const sql of Object.values(COUNTERS)) counts.push(await on.number(`SELECT ${sql}`));
@@ -160,8 +161,10 @@ function writes(bytes: number): Promise<string> {
     };
     const costOf = async (flow: typeof short): Promise<number[]> => {
       const [before, done] = [await read(), await completed(on)];
-      await queue(on, runs, { waitMs: 0, bytes }, flow);
-      while ((await completed(on)) < done + runs) await sleep(50);
+      for (let started = atOnce; started <= runs; started += atOnce) {
+        await queue(on, atOnce, { waitMs: 0, bytes }, flow, atOnce);
+        while ((await completed(on)) < done + started) await sleep(10);
+      }
       return (await read()).map((count, at) => (count - (before[at] as number)) / runs);
     };
     await costOf(short);
@@ -187,6 +190,11 @@ export async function measureWorkers(): Promise<void> {
     target(`4 workers over 1, at concurrency ${concurrency}`, [four.rate / one.rate], "at least", 3);
   }
   console.log(`A tenant's single run\n  ${await fairness()}`);
-  for (const bytes of [100, 10_000])
-    console.log(`Writes, with ${bytes} bytes of output a step\n  ${await writes(bytes)}`);
+  // One at a time, no two runs can share a commit.
+  for (const [bytes, atOnce] of [
+    [100, 1],
+    [10_000, 1],
+    [100, 10],
+  ] as const)
+    console.log(`Writes, with ${bytes} bytes of output a step and ${atOnce} at once\n  ${await writes(bytes, atOnce)}`);
 }

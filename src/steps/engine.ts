@@ -1,4 +1,4 @@
-// What steps need from the engine that runs them. No step knows LangGraph, or whether its run is durable.
+// What steps need from the engine that runs them. src/langgraph/ and src/runs/ supply it, so no step knows LangGraph.
 
 import type { Waits } from "../waits/wait.js";
 import type { Handoff } from "./handoff.js";

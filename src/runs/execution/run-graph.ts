@@ -52,7 +52,7 @@ export class GraphRunner {
   }
 
   /**
-   * A step is on disk before the next one starts. The caller waits for the last one to be `stored`, so that
+   * A step is on disk before the next one starts. Waiting until the last one is `stored` is left to the caller, so that
    * a run's end can share its commit.
    */
   async run(graph: Graph, outer: Scope, checkpoint: RunCheckpoint): Promise<{ stored?: Promise<void> | undefined }> {
