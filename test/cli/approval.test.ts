@@ -1,15 +1,12 @@
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { redactAudit, redactRun } from "../../src/index.js";
 import { renderReport } from "../../src/insight/report/report.js";
 import { claims } from "../agents/fixtures/claims.js";
-import { root } from "../support/files.js";
 import { open } from "../support/runs.js";
-import { project } from "./project.js";
+import { projectFrom } from "./bundled.js";
 
 test("the command edits a call and names the next by its id, and the report says who let what run", async () => {
-  const graphs = { claims: `${join(root, "test/agents/fixtures/claims.ts")}:claims` };
-  const { baton, db } = project({ "langgraph.json": { graphs } });
+  const { baton, db } = projectFrom("claims", "claims");
   const runs = (await open(db)).tenant("default").runs(claims);
   await runs.start({ pin: 73 }, { id: "C" });
   const edited = await baton("answer", "C", "--by", "kim", "--set", "action=edit", "--set", "args.amount=50");

@@ -1,16 +1,13 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { root } from "../support/files.js";
 import { open } from "../support/runs.js";
+import { projectFrom } from "./bundled.js";
 import { triageUpTo } from "./fixtures/triage.js";
-import { project } from "./project.js";
 
 const IBAN = "DE02120300000000202051";
 
 test("backtest shows what changed with secrets masked, gates on --max-changed, and finds unneeded reads", async () => {
-  const { baton, dir } = project({
-    "langgraph.json": { graphs: { claims: `${root}/test/cli/fixtures/triage.ts:claims` } },
-  });
+  const { baton, dir } = projectFrom("triage", "claims");
   const file = join(dir, "past.db");
   const runs = (await open(file)).tenant("default").runs(triageUpTo(1000), { model: "offline" });
   for (const amount of [50, 200, 900])

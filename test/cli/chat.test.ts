@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { root } from "../support/files.js";
 import { answers, calls, mockOpenAI, says } from "../support/mock-openai.js";
+import * as bundled from "./bundled.js";
 import { project, start } from "./project.js";
 
 const SUPPORT = join(root, "graphs", "support", "graph.ts");
-const PARROT = join(root, "test", "cli", "fixtures", "chat.ts");
 
 test.skipIf(!existsSync(SUPPORT))("streams replies, asks for approvals, and goes on with a run", async () => {
   const refund = calls(["issue_refund", { orderId: "A-1002", amount: 240 }]);
@@ -38,9 +38,9 @@ test.skipIf(!existsSync(SUPPORT))("streams replies, asks for approvals, and goes
 });
 
 test("keeps what is said as text, masks secrets, and asks any other question field by field", async () => {
-  const { dir } = project({ "langgraph.json": { graphs: { parrot: `${PARROT}:parrot` } } });
+  const { dir } = bundled.projectFrom("chat", "parrot");
   const stdin = "@langgraph.json \u001b[2J\n/done Bye\n9\n\n4\n@langgraph.json\n";
-  const { status, stdout, stderr } = await start(dir, ["chat", "parrot"], { stdin }).ended;
+  const { status, stdout, stderr } = await bundled.start(dir, ["chat", "parrot"], { stdin }).ended;
   expect(stdout).toMatch(/^echo: @langgraph.json \\u001b\[2J\n {2}you> \[sensitive\]\necho: Bye\n/);
   expect(stdout).toContain("stars: 4\n  note: @langgraph.json");
   expect(stderr).toMatch(/How was it\?.*"stars": Too big/s);

@@ -7,7 +7,7 @@ import { applySets } from "../../src/cli/input/set.js";
 import { defineState, fact, file, openDatabase, output, workflow } from "../../src/index.js";
 import { toJsonSchema } from "../../src/serialization/json.js";
 import { tempDir } from "../support/files.js";
-import { project } from "./project.js";
+import { project } from "./bundled.js";
 
 const data = randomBytes(900);
 const base64 = data.toString("base64");

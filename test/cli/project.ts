@@ -43,13 +43,6 @@ export function project(files = {}, command = bin) {
   return { dir, write, db: join(dir, ".baton", "runs.db"), baton: (...args) => start(dir, args, { command }).ended };
 }
 
-/** A langgraph.json that names these exports of a file. */
-export function listExports(file, names) {
-  return { "langgraph.json": { graphs: Object.fromEntries(names.map((name) => [name, `${file}:${name}`])) } };
-}
-
-export const projectOf = (...names) => project(listExports(fixtures, names));
-
 /** A second checkout, whose bundled workflows have been deleted. */
 export function fork() {
   const made = project({ "langgraph.json": { node_version: "20", graphs: {}, env: ".env" } });

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { library, project } from "./project.js";
+import { library, project } from "./bundled.js";
 
 const source = (flow, note = "") => `
   import { z } from "zod";
@@ -65,4 +65,4 @@ test("a run is sent its event, and the command says what it waits for and until 
   write("parcel.ts", source("older", '"note?"'));
   const { waiting } = (await baton("rerun", "P", "--keep-answers", "--json")).json();
   expect(waiting.map(({ step }) => step)).toEqual(["rest"]);
-}, 180_000);
+});

@@ -3,8 +3,8 @@ import { z } from "zod";
 import { formatInfluences, listInfluences } from "../../src/cli/check/influence.js";
 import { defineState, fact, openDatabase, workflow } from "../../src/index.js";
 import { WORKFLOW } from "../../src/workflow/definition.js";
+import { project } from "./bundled.js";
 import { quick, sample } from "./fixtures/workflows.js";
-import { project } from "./project.js";
 
 test("why draws a value's causes without the workflow's code, masked until --reveal", async () => {
   const { db: address, baton } = project();

@@ -1,8 +1,9 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { openDatabase } from "../../src/index.js";
+import { projectOf } from "./bundled.js";
 import { order, quick, sample } from "./fixtures/workflows.js";
-import { fixtures, fork, library, project, projectOf } from "./project.js";
+import { fixtures, fork, library, project } from "./project.js";
 
 /** Dates, a parallel and a failure each go wrong when a run straddles two copies of the library. */
 const source = (from, extra = "") => `
