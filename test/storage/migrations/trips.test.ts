@@ -1,7 +1,6 @@
 import { beforeEach, describe, expect, test } from "vitest";
 import { until } from "../../support/databases.js";
-import { open } from "../../support/runs.js";
-import { DAY } from "../../support/time.js";
+import { DAY, openWithClock } from "../../support/time.js";
 import { loadFixture, WITH_TRIPS } from "./fixtures/load.js";
 import { approve, BEGUN, confirm, effects, KEYS, trip, tripsOf } from "./fixtures/trip.js";
 
@@ -13,8 +12,7 @@ const repliesIn = ({ messages }) => messages.flatMap(({ content }) => (/^Charged
 
 describe.each(WITH_TRIPS)("an encrypted run in %s", (name) => {
   async function opened() {
-    const clock = { now: BEGUN };
-    const db = await open(await loadFixture(name), { keys: KEYS, now: () => clock.now });
+    const { db, clock } = await openWithClock(BEGUN.toISOString(), { address: await loadFixture(name), keys: KEYS });
     return { db, clock, runs: tripsOf(db) };
   }
 
@@ -31,7 +29,7 @@ describe.each(WITH_TRIPS)("an encrypted run in %s", (name) => {
     await confirm(runs, "midway", "Rome", "9F");
     await approve(runs, "midway");
     await runs.answer("midway", "talk[1]/customer", { done: true });
-    clock.now = onDay(2);
+    clock.skip(2 * DAY);
     const { result } = await runs.resume("midway");
     expect(result).toMatchObject({ seats: ["1A", "9F"], insured: false });
     expect(repliesIn(result)).toEqual(["Charged 2 and 200", "Charged 3 and 300"]);
@@ -52,7 +50,7 @@ describe.each(WITH_TRIPS)("an encrypted run in %s", (name) => {
       "sleep legs[1]/book/coolOff",
       "tool talk[0]/assist",
     ]);
-    clock.now = onDay(2);
+    clock.skip(2 * DAY);
     await waitsBecome("sent", ["event legs[0]/book/confirmed", "tool talk[0]/assist"]);
     await waitsBecome("midway", ["event legs[1]/book/confirmed", "tool talk[1]/assist"]);
     expect(effects).toEqual([]);
