@@ -5,14 +5,14 @@ import type { StructuredToolInterface } from "@langchain/core/tools";
 import { toJsonSchema as convertSchema } from "@langchain/core/utils/json_schema";
 import { type InteropZodType, interopSafeParseAsync, isZodSchemaV3 } from "@langchain/core/utils/types";
 import { z } from "zod";
-import type { Problem } from "../errors.js";
+import { errorMessage, type Problem } from "../errors.js";
 import { withSettings } from "../models/clients/exchange.js";
 import type { ToolSpec } from "../models/request.js";
-import { checkArguments, fitsStrictMode, flattenRoot } from "../models/strict/json-schema.js";
+import { checkArguments as checkJson, fitsStrictMode, flattenRoot } from "../models/strict/json-schema.js";
 import { toStrictSchema } from "../models/strict/translate.js";
 import type { Values } from "../serialization/copy.js";
 import { type JsonSchema, toJsonSchema } from "../serialization/json.js";
-import { describeIssues, type Parsed } from "../serialization/parse.js";
+import { admitValue, describeIssues, type Parsed } from "../serialization/parse.js";
 import { revive } from "../serialization/revive.js";
 import { anywhere, type Schema, zodDefinition } from "../serialization/schema.js";
 import { invalidOption } from "../steps/problems.js";
@@ -31,6 +31,8 @@ export interface Tool extends ToolSpec {
   transforms: boolean;
   /** It is Baton's own and has no effect, so even a backtest runs it. */
   isPure?: true;
+  /** Its MCP server says that it changes nothing. */
+  readOnlyHint?: boolean;
   run(args: unknown, config: RunnableConfig): Promise<unknown>;
 }
 
@@ -75,7 +77,7 @@ function adaptSchema({ schema }: StructuredToolInterface): Offer & Pick<Tool, "a
   const json = convertSchema(schema) as JsonSchema;
   const offer = translateJsonSchema(json) ?? { ...flattenRoot(json), strict: false, read: (args: Values) => args };
   if (!isZodSchemaV3(schema)) {
-    return { ...offer, argsSchema: json, check: async (args) => checkArguments(json, args), transforms: false };
+    return { ...offer, argsSchema: json, check: async (args) => checkJson(json, args), transforms: false };
   }
   // Baton does not look inside a zod 3 schema, so it may hold a transform.
   return { ...offer, argsSchema: json, check: (args) => checkWithZod(schema, args), transforms: true };
@@ -88,14 +90,34 @@ async function invokeTool(tool: StructuredToolInterface, args: unknown, config: 
   return addResources(await withSettings(tool, { responseFormat: "content" }).invoke(args, config));
 }
 
+export function hasReadOnlyHint(tool: StructuredToolInterface): boolean {
+  const { metadata } = tool as { metadata?: { annotations?: { readOnlyHint?: unknown } } };
+  return metadata?.annotations?.readOnlyHint === true;
+}
+
 export function adaptTool(tool: StructuredToolInterface): Tool {
   const { rules, ...offer } = adaptSchema(tool);
   return {
     ...offer,
     name: tool.name,
+    readOnlyHint: hasReadOnlyHint(tool),
     description: rules ? `${tool.description}\n\n${rules}` : tool.description,
     run: (args, config) => invokeTool(tool, args, config),
   };
+}
+
+/** `args` is what the tool is called with, and `received` what its function then gets. */
+export async function checkArguments(tool: Tool, raw: Values): Promise<Parsed<{ args: unknown; received: unknown }>> {
+  try {
+    const given = tool.read(raw);
+    const { value: received, faults } = await tool.check(given);
+    if (faults) return { faults };
+    // With its defaults filled in, a call is shown as it will run. A transform must run only once.
+    const admitted = admitValue("arguments", tool.transforms ? given : received);
+    return admitted.faults ? admitted : { value: { args: admitted.value, received } };
+  } catch (thrown) {
+    return { faults: [errorMessage(thrown)] };
+  }
 }
 
 /** `taken` holds the names of the tools that Baton adds. */

@@ -26,7 +26,7 @@ import { CONVERSATION, type ConversationOption, describeSupplied, withConversati
 import { peekRef } from "../steps/inputs.js";
 import { invalidOption } from "../steps/problems.js";
 import { describeType } from "../text/wording.js";
-import { adaptTool, type Tool, toolProblems } from "./adapt-tool.js";
+import { adaptTool, checkArguments, type Tool, toolProblems } from "./adapt-tool.js";
 import type { ApprovalOptions } from "./approval.js";
 import { APPROVAL_OPTIONS, approvalProblems } from "./approval.js";
 import { checkFiles } from "./check-files.js";
@@ -36,8 +36,8 @@ import { LOOKUP, lookupTool } from "./lookup-tool.js";
 import { resolveModel } from "./model-turn.js";
 import type { RulesContext } from "./offline.js";
 import { runRules } from "./offline.js";
-import { checkArguments } from "./tool-calls.js";
 import { runToolLoop } from "./tool-loop.js";
+import { describeToolEffects, TOOL_OPTIONS, type ToolOptions, toolOptionProblems } from "./tool-options.js";
 import { unguardedProblems } from "./untrusted-tools.js";
 
 const MAX_TURNS = 10;
@@ -56,7 +56,8 @@ interface ModelOptions<In, Context, T> {
 export interface AgentOptions<F extends Fields, Context, R, W, Refs, Result, T = AnyTool, C = never>
   extends ContractOptions<F, R, W, Refs>,
     ModelOptions<Inputs<F, R | C, Refs>, Context, T>,
-    ApprovalOptions<Inputs<F, R | C, Refs>, T> {
+    ApprovalOptions<Inputs<F, R | C, Refs>, T>,
+    ToolOptions<T, Context> {
   /** The conversation in which it answers the user. Its turns are added to that field. */
   conversation?: ConversationOption<C>;
   /** Rules that do the agent's job when no model is configured. */
@@ -65,6 +66,7 @@ export interface AgentOptions<F extends Fields, Context, R, W, Refs, Result, T =
 
 type AnyAgent = AnyContract &
   ModelOptions<Values, unknown, AnyTool> &
+  ToolOptions &
   ApprovalOptions & { conversation?: ConversationOption; offline?: (inputs: Values, ctx: RulesContext) => unknown };
 
 const OPTIONS: OwnRules<AnyAgent> = {
@@ -75,6 +77,7 @@ const OPTIONS: OwnRules<AnyAgent> = {
   conversation: CONVERSATION,
   offline: FUNCTION,
   ...APPROVAL_OPTIONS,
+  ...TOOL_OPTIONS,
 };
 
 function isText(instructions: unknown): instructions is string {
@@ -87,13 +90,9 @@ function ownTools({ refs }: StepDefinition): string[] {
 
 function toolListProblems(step: StepDefinition, options: AnyAgent, tools: readonly AnyTool[]): Problem[] {
   const problems = toolProblems(step.name, tools, ownTools(step));
-  return problems.length > 0
-    ? problems
-    : approvalProblems(
-        step.name,
-        options,
-        tools.map(({ name }) => name),
-      );
+  if (problems.length > 0) return problems;
+  const names = tools.map(({ name }) => name);
+  return [...approvalProblems(step.name, options, names), ...toolOptionProblems(step.name, options, names)];
 }
 
 function agentProblems(step: StepDefinition, options: AnyAgent): Problem[] {
@@ -181,6 +180,7 @@ export function agentStep(state: StateDefinition, name: string, options: AnyAgen
     ),
     ...(typeof instructions === "function" ? { variant: instructions } : { settings: instructions }),
     body: (attempt) => runAgent(step, options, attempt),
+    toolEffects: describeToolEffects(options),
     checkArgs: (tool, args) => checkEdit(options, tool, args),
     problems: () => agentProblems(step, options),
     guardProblems: (path, chain) =>

@@ -1,6 +1,5 @@
 // Which tool calls wait for a person, and how they are asked.
 
-import type { ToolCall } from "@langchain/core/messages";
 import { z } from "zod";
 import type { Problem } from "../errors.js";
 import { FLAG, FUNCTION, type Rules } from "../options/check-options.js";
@@ -14,21 +13,11 @@ import { invalidOption } from "../steps/problems.js";
 import { didYouMean, quoted } from "../text/wording.js";
 import { DUE, type Outcome, Paused, type WaitRequest } from "../waits/wait.js";
 import type { Tool } from "./adapt-tool.js";
+import type { ArgsOf, NamesOf } from "./tool-options.js";
 import type { Call } from "./transcript.js";
 
 /** As a method, so that a rule may annotate its arguments more narrowly. */
 type Rule<Args, In> = { rule(args: Args, inputs: In): boolean | Promise<boolean> }["rule"];
-
-/** The arguments of the tool with this name, as its function receives them. Without a zod 4 schema they are unchecked. */
-type ArgsOf<Tools, Name> = Tools extends { name: infer Own; schema: infer Schema }
-  ? Name extends Own
-    ? Schema extends z.ZodType
-      ? z.output<Schema>
-      : ToolCall["args"]
-    : never
-  : never;
-
-type NamesOf<Tools> = Tools extends { name: infer Name extends string } ? Name : never;
 
 export interface ApprovalOptions<In = Values, Tools = { name: string; schema: unknown }> {
   /** The tools whose calls wait for a person: always, never, or when a function says so. */

@@ -1,59 +1,22 @@
 // Takes a tool call from the model's wish to its saved result: check, approval, start, result.
 
-import { ToolMessage } from "@langchain/core/messages";
 import { errorMessage } from "../errors.js";
 import type { ToolCall } from "../models/turns.js";
-import { describeBytes } from "../serialization/bytes.js";
 import { fingerprint } from "../serialization/codec.js";
-import { bytesOf, copy, type Values } from "../serialization/copy.js";
-import { toJsonWith } from "../serialization/json.js";
-import { admitValue, type Parsed } from "../serialization/parse.js";
+import { copy } from "../serialization/copy.js";
+import { admitValue } from "../serialization/parse.js";
 import { elapsedMs } from "../steps/attempts/attempts.js";
 import type { Attempt } from "../steps/contract.js";
-import type { Engine } from "../steps/engine.js";
 import type { ReplayedCall } from "../steps/replay.js";
 import { redactCredentials } from "../steps/run-secrets.js";
 import { quoted } from "../text/wording.js";
 import { traceTool } from "../tracing/span-handler.js";
 import { Paused } from "../waits/wait.js";
-import type { Tool } from "./adapt-tool.js";
+import { checkArguments, type Tool } from "./adapt-tool.js";
 import { type ApprovalOptions, askApproval, needsApproval } from "./approval.js";
 import { buildToolEntry, CUT_SHORT } from "./tool-entry.js";
-import { readFileBlocks } from "./tool-files.js";
+import { readResult } from "./tool-result.js";
 import type { Call, CallOutput, CallResult, CallStart, PlannedCall, Transcript } from "./transcript.js";
-
-/** A class's instance becomes JSON, in which bytes would be a list of numbers. */
-function describeUnstorable(value: unknown): string {
-  function replace(this: Values, key: string, part: unknown): unknown {
-    const bytes = bytesOf(this[key]);
-    return bytes ? describeBytes(bytes) : part;
-  }
-  return JSON.stringify(toJsonWith(value, describeBytes), replace) ?? "";
-}
-
-function readResult(returned: unknown, engine: Engine): unknown {
-  if (engine.isCommand(returned))
-    throw new Error("The tool returned a Command, which cannot act here. It should return data.");
-  if (ToolMessage.isInstance(returned) && returned.status === "error") throw new Error(returned.text);
-  const value = ToolMessage.isInstance(returned) ? returned.content : returned;
-  return (
-    readFileBlocks(admitValue("result", value).value) ?? (value === undefined ? "Done." : describeUnstorable(value))
-  );
-}
-
-/** `args` is what the tool is called with, and `received` what its function then gets. */
-export async function checkArguments(tool: Tool, raw: Values): Promise<Parsed<{ args: unknown; received: unknown }>> {
-  try {
-    const given = tool.read(raw);
-    const { value: received, faults } = await tool.check(given);
-    if (faults) return { faults };
-    // With its defaults filled in, a call is shown as it will run. A transform must run only once.
-    const admitted = admitValue("arguments", tool.transforms ? given : received);
-    return admitted.faults ? admitted : { value: { args: admitted.value, received } };
-  } catch (thrown) {
-    return { faults: [errorMessage(thrown)] };
-  }
-}
 
 function toReplayed({ args }: Call, tool: Tool): ReplayedCall {
   return { tool: tool.name, args, parse: async (recorded) => (await checkArguments(tool, recorded)).value?.args };

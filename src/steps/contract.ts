@@ -29,7 +29,7 @@ import type { Progress } from "./progress.js";
 import type { ModelEntry, StepEntry, ToolEntry } from "./recorder.js";
 import type { Replay } from "./replay.js";
 import type { Speech } from "./speech.js";
-import type { Undo } from "./undo.js";
+import type { ToolEffects, Undo } from "./undo.js";
 
 export interface StepContext<Context = unknown> {
   /** Fires when the step times out, or its run is aborted or cancelled. */
@@ -189,6 +189,7 @@ export interface StepDefinition {
   body?: Body;
   wait?: StepWait;
   undo?: Undo | undefined;
+  toolEffects?: ToolEffects;
   checkArgs?: ArgsCheck;
   /** The conversation in which it takes a turn. Its field is among the reads and the writes. */
   conversation?: StepConversation;

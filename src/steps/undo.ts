@@ -17,6 +17,14 @@ export type Undo<Inputs = Values, Output = Values, Context = unknown> = (
   ctx: UndoContext<Context>,
 ) => unknown;
 
+/** What an agent's code says of its tools' calls. */
+export interface ToolEffects {
+  /** `hint` is what the tool's MCP server says, where the tool is at hand. */
+  isReadOnly(tool: string, hint?: boolean): boolean;
+  findUndo(tool: string): Undo | undefined;
+  listUndoable(): string[];
+}
+
 /** One finished undo. Its failed attempts are `error` entries with the code `undo_failed`. */
 export interface UndoEntry {
   kind: "undo";
