@@ -30,6 +30,7 @@ import { type WatchOptions, watchRun } from "./runs/watch.js";
 import type { Values } from "./serialization/copy.js";
 import { copy } from "./serialization/copy.js";
 import { TenantCheckpointer } from "./storage/checkpointer/checkpointer.js";
+import type { Driver } from "./storage/driver.js";
 import type { Rekeyed } from "./storage/encryption/rekey.js";
 import { openDriver, rekeyDatabase } from "./storage/open.js";
 import type { Verdict } from "./storage/runs/audit-rows.js";
@@ -214,7 +215,7 @@ function createTenant(connection: Connection, id: string): Tenant {
 }
 
 export interface DatabaseOptions {
-  /** Replaces the clock of sleeps and deadlines, so that a test can skip days. */
+  /** Replaces the clock of sleeps, deadlines and the times on a run, so that a test can skip days. */
   now?: () => Date;
   /** Encrypts what is stored. Each is 32 bytes in base64, the current one first. By default, those in BATON_KEYS. */
   keys?: readonly string[];
@@ -231,11 +232,18 @@ export async function openDatabase(address: string, options?: DatabaseOptions): 
   checkOptions("openDatabase", options, OPTIONS.openDatabase);
   const now = options?.now;
   if (now) readClock(now);
-  const driver = await openDriver(address, options?.keys);
+  return createDatabase(await openDriver(address, options?.keys), now);
+}
+
+/** Marks the `now` of a test clock. It is registered, so that two copies of the package recognise each other's. */
+export const SKIPS_WAITS: unique symbol = Symbol.for("baton.skipsWaits");
+
+export function createDatabase(driver: Driver, now?: () => Date): Database {
   const connection: Connection = {
     store: new RunStore(driver, now && (() => readClock(now))),
     leases: new LeaseKeeper(driver),
     closing: false,
+    skipsWaits: now && SKIPS_WAITS in now,
     calls: new Set(),
   };
   const workers = new Set<Worker>();

@@ -24,6 +24,8 @@ export interface Connection {
   store: RunStore<RunState>;
   leases: LeaseKeeper;
   closing: boolean;
+  /** Under a test clock, a retry does not wait. */
+  skipsWaits?: boolean;
   /** The calls that `close` must wait for. */
   calls?: Set<Promise<unknown>>;
 }
@@ -168,7 +170,7 @@ export class RunRepository {
     if (!(olderThanMs >= 0 && Number.isFinite(olderThanMs)))
       throw new BatonError("invalid_input", "olderThanMs must be a number of milliseconds, at least 0.");
     const { store } = this.connection;
-    const updatedBefore = new Date(Math.max(0, Date.now() - olderThanMs)).toISOString();
+    const updatedBefore = new Date(Math.max(0, store.now() - olderThanMs)).toISOString();
     let pruned = 0;
     for (const status of [...ENDED, ...(failed ? ["failed"] : [])] as RunStatus[]) {
       for (let before: number | undefined, more = true; more; ) {

@@ -22,7 +22,7 @@ import { runWaitingStep } from "./kinds/waiting-step.js";
 import type { StepEntry } from "./recorder.js";
 import { askForReview, maskFields } from "./review.js";
 import type { NodeExecution } from "./runtime.js";
-import { type Execution, RunAborted, throwIfAborted, tick } from "./runtime.js";
+import { type Execution, RunAborted, throwIfAborted, tick, timestamp } from "./runtime.js";
 import { readStepFields } from "./shared-step.js";
 import { callUserFunction } from "./user-function.js";
 
@@ -94,7 +94,7 @@ async function getHandoff(step: StepDefinition, execution: NodeExecution, given:
 async function runAndRecord(step: StepDefinition, execution: NodeExecution): Promise<Handoff> {
   const { path, task, runtime } = execution;
   runtime.recorder?.started(path);
-  const [startedAt, began] = [new Date().toISOString(), performance.now()];
+  const [startedAt, began] = [timestamp(runtime), performance.now()];
   try {
     const given = await readInputs(step, execution);
     const { handoff, metadata } = await getHandoff(step, execution, given);

@@ -34,6 +34,8 @@ export interface Runtime {
   /** Lets running steps finish, and starts no more. */
   drain?: AbortSignal | undefined;
   recorder?: Recorder;
+  /** The database's. With `skipsWaits`, a retry does not wait. */
+  clock?: { now(): number; skipsWaits?: boolean | undefined };
   secrets?: RunSecrets;
   onToken?: TokenListener | undefined;
   spending?: Spending;
@@ -83,6 +85,10 @@ export class RunAborted extends Error {
 
 export function throwIfAborted({ signal, drain }: Runtime): void {
   if (signal?.aborted || drain?.aborted) throw new RunAborted();
+}
+
+export function timestamp({ clock }: Runtime): string {
+  return new Date(clock?.now() ?? Date.now()).toISOString();
 }
 
 let lastTick = 0;

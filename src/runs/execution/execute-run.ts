@@ -29,7 +29,8 @@ import { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
 import { createSpending } from "./spending.js";
 
-export interface ExecuteOptions extends Pick<Runtime, "model" | "context" | "contexts" | "drain" | "onToken"> {
+export interface ExecuteOptions
+  extends Pick<Runtime, "model" | "context" | "contexts" | "drain" | "onToken" | "clock"> {
   onEvent?: Listener | undefined;
   /** The parsed input of a run that was created just now, and so has nothing to load. */
   fresh?: Values | undefined;

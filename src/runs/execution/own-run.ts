@@ -104,7 +104,17 @@ export async function ownRun(setup: OwnerSetup, call: WorkerCall, take: Take, fr
   if (!wait) return take({ status: "queued", owner: null, budget });
   const { definition, versions, model, context: givenContext } = setup;
   const contexts = await parseContexts(definition, givenContext);
-  const options = { model, ...contexts, givenContext, versions, drain, onEvent, onToken };
+  const { store, skipsWaits } = setup.records.connection;
+  const options = {
+    clock: { now: store.now, skipsWaits },
+    model,
+    ...contexts,
+    givenContext,
+    versions,
+    drain,
+    onEvent,
+    onToken,
+  };
   return setup.records.connection.leases.hold(async (owner) => {
     let record = await take({ status: "running", owner, budget });
     // The owner keeps a run that would have paused, if an answer, an event or a time has come meanwhile.

@@ -77,7 +77,7 @@ export class RunWriter {
   }
 
   addEntry(entry: Entry): void {
-    this.#batch.entries.push(newEntry(entry, this.#batch.parts));
+    this.#batch.entries.push(newEntry(entry, this.#batch.parts, this.store.now()));
     this.#seq += 1;
   }
 

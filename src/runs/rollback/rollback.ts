@@ -3,7 +3,7 @@
 import { errorMessage, StepError } from "../../errors.js";
 import { describeInputs, elapsedMs, runAttempts } from "../../steps/attempts/attempts.js";
 import type { StepDefinition } from "../../steps/contract.js";
-import { RunAborted, type Runtime, recordError } from "../../steps/runtime.js";
+import { RunAborted, type Runtime, recordError, timestamp } from "../../steps/runtime.js";
 import { deriveUndoKey, toUndoStep } from "../../steps/undo.js";
 import type { Driver } from "../../storage/driver.js";
 import { saveUndoneKey } from "../../storage/runs/undone-keys.js";
@@ -75,7 +75,7 @@ async function runUndo(
   const { sensitive } = owner;
   const context = await findContext(path, owner, runtime);
   const execution = { path, runtime: { ...runtime, context }, read, sensitive, contested: [], seed: "", isUndo: true };
-  const [startedAt, began] = [new Date().toISOString(), performance.now()];
+  const [startedAt, began] = [timestamp(runtime), performance.now()];
   recorder.started(path);
   try {
     const { attempts } = await traceUndo(step, execution, given.values, async () => {

@@ -17,7 +17,7 @@ import { findUntrustedRead } from "../problems.js";
 import { Progress } from "../progress.js";
 import type { StepEntry } from "../recorder.js";
 import { redactError, redactHandoff } from "../run-secrets.js";
-import { type Execution, RunAborted, throwIfAborted } from "../runtime.js";
+import { type Execution, RunAborted, throwIfAborted, timestamp } from "../runtime.js";
 import { createSpeech } from "../speech.js";
 import { admitRequest, BudgetReached, runWithinLimit } from "./admission.js";
 import { AttemptError, toAttemptError } from "./attempt-error.js";
@@ -188,7 +188,7 @@ export async function runAttempts(
 
   for (;;) {
     metadata.attempts += 1;
-    const [startedAt, began] = [new Date().toISOString(), performance.now()];
+    const [startedAt, began] = [timestamp(runtime), performance.now()];
     let declined: Handoff | undefined;
     try {
       const handoff = await attempt();
@@ -229,6 +229,7 @@ export async function runAttempts(
         return { handoff: { ...handoff, openIssues: [...handoff.openIssues, message] }, metadata };
       return { handoff, metadata, error, declined: declined !== undefined };
     }
+    if (runtime.clock?.skipsWaits) continue;
     const backoff = Math.min(backoffMs * 2 ** (metadata.attempts - 1), Math.max(backoffMs, LONGEST_BACKOFF_MS));
     await sleep(previous.afterMs ?? backoff, undefined, { signal: runtime.signal }).catch(() =>
       throwIfAborted(runtime),

@@ -40,13 +40,13 @@ export interface Verdict {
 
 const VALUE_KEYS = new Set(["input", "output", "refs", "claims", "given"]);
 
-export function newEntry(entry: object, parts: Parts): NewEntry {
+export function newEntry(entry: object, parts: Parts, now: number): NewEntry {
   const [body, data]: [Values, Values] = [{}, {}];
   for (const [key, value] of Object.entries(entry)) {
     if (!VALUE_KEYS.has(key)) body[key] = value;
     else if (value !== undefined) data[key] = value;
   }
-  return { at: new Date().toISOString(), body: encode(body, { parts }), data: encode(data, { parts }) };
+  return { at: new Date(now).toISOString(), body: encode(body, { parts }), data: encode(data, { parts }) };
 }
 
 function link({ tenant, id, seq, head }: Chain, { at, body, data }: NewEntry): AuditRow {

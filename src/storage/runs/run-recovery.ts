@@ -25,7 +25,12 @@ export async function listSilentRuns(driver: Driver, workflows: string[], forMs:
 }
 
 /** Takes a run from its owner and queues it, unless the owner has come back while this waited for the lock. */
-export function requeue(driver: Driver, thread: number, hasLiveOwner: (run: RunRow) => boolean): Promise<void> {
+export function requeue(
+  driver: Driver,
+  thread: number,
+  hasLiveOwner: (run: RunRow) => boolean,
+  now = Date.now(),
+): Promise<void> {
   return driver.write(function* () {
     const raw = yield* lockRun(driver, thread);
     const run = raw && parseRunRow(raw);
@@ -33,7 +38,7 @@ export function requeue(driver: Driver, thread: number, hasLiveOwner: (run: RunR
     yield* query(
       `UPDATE baton_runs SET status = 'queued', owner = NULL, epoch = epoch + 1, running = '[]', last_commit = '', updated_at = ?
        WHERE thread = ?`,
-      nextUpdatedAt(run),
+      nextUpdatedAt(run, now),
       thread,
     );
     yield* updateQueue(run, "queued");

@@ -46,8 +46,8 @@ export function parseRunRow({ state: _, lastCommit: __, ...raw }: RawRunRow): Ru
 }
 
 /** The clock may step back; a run's time of change does not. */
-export function nextUpdatedAt({ updatedAt }: RunRow): string {
-  const now = new Date().toISOString();
+export function nextUpdatedAt({ updatedAt }: RunRow, time: number): string {
+  const now = new Date(time).toISOString();
   return now > updatedAt ? now : updatedAt;
 }
 

@@ -69,7 +69,7 @@ export interface Release<State> extends Pick<Transition<State>, "dropWaits"> {
 
 export class RunStore<State> {
   readonly driver: Driver;
-  /** The clock of sleeps and deadlines, in milliseconds. */
+  /** The clock of sleeps, deadlines and the times on a run, in milliseconds. */
   readonly now: () => number;
 
   constructor(driver: Driver, now: () => number = Date.now) {
@@ -116,7 +116,7 @@ export class RunStore<State> {
 
   /** Gives nothing if the id is taken, or the delivery is refused. */
   create(address: RunAddress, transition: Transition<State>): Promise<StoredRun<State> | undefined> {
-    const [commit, now] = [randomUUID(), new Date().toISOString()];
+    const [commit, now] = [randomUUID(), new Date(this.now()).toISOString()];
     const { tenant, id, workflow } = address;
     return this.#write({ tenant, id, workflow }, function* () {
       if (transition.delivery && !(yield* transition.delivery())) return undefined;
@@ -189,7 +189,7 @@ export class RunStore<State> {
     const parts: Parts = new Map();
     const [audit, { seq, head }] = extend(
       row,
-      entries.map((entry) => newEntry(entry, parts)),
+      entries.map((entry) => newEntry(entry, parts, this.now())),
     );
     const next = {
       ...row,
@@ -197,7 +197,7 @@ export class RunStore<State> {
       owner,
       epoch: row.epoch + 1,
       silentMs: 0,
-      updatedAt: nextUpdatedAt(row),
+      updatedAt: nextUpdatedAt(row, this.now()),
       seq,
       head,
       running: [],
@@ -218,7 +218,7 @@ export class RunStore<State> {
   ): Promise<StoredRun<State> | undefined> {
     const commit = randomUUID();
     const [audit, { seq, head }] = extend(held, entries);
-    const next = { ...held, seq, head, running, updatedAt: nextUpdatedAt(held) };
+    const next = { ...held, seq, head, running, updatedAt: nextUpdatedAt(held, this.now()) };
     return this.#write(held, function* () {
       const cipher = yield* loadCipher(held.thread);
       // An owner without keys must not write to a run that `rekey` has encrypted meanwhile.
@@ -263,7 +263,7 @@ export class RunStore<State> {
     const settled = yield* settleWaits(this.driver, held.thread, dropWaits ? "rolled_back" : status, this.now());
     for (const prefix of restarted) yield* dropItemWaits(held.thread, prefix);
     const parts: Parts = new Map();
-    const late = settled.entries.map((entry) => newEntry(entry, parts));
+    const late = settled.entries.map((entry) => newEntry(entry, parts, this.now()));
     yield* saveParts(held.thread, parts);
     // A run's end stays its last entry.
     const ends = status === "completed" || status === "rolled_back";

@@ -38,7 +38,7 @@ export async function queueDueRuns(
         if (raw?.status !== "waiting" || !(yield* expireWaits(thread, now))) continue;
         const run = parseRunRow(raw);
         const sql = "UPDATE baton_runs SET status = 'queued', epoch = epoch + 1, updated_at = ? WHERE thread = ?";
-        yield* query(sql, nextUpdatedAt(run), thread);
+        yield* query(sql, nextUpdatedAt(run, now), thread);
         yield* updateQueue(run, "queued");
       }
     });
