@@ -49,6 +49,16 @@ export interface QueueListener {
   failed(error: unknown): void;
 }
 
+/** A step's body, its undo, or a call of one of its tools. */
+export interface Action {
+  step: string;
+  tool?: string;
+  undo?: boolean | undefined;
+}
+
+/** Hears of each action as it begins. `running` settles when its code ends, though the run may have stopped waiting. */
+export type Probe = (action: Action, running: Promise<unknown>) => void;
+
 export interface Driver {
   dialect: {
     /** Milliseconds on a clock that every process using the database shares. */
@@ -80,6 +90,8 @@ export interface Driver {
   cleanUp?(after: "erase" | "prune" | "deleteThread" | "rekey"): Promise<void>;
   /** Present when it encrypts. */
   rekey?(): Promise<{ rewrapped: number; encrypted: number }>;
+  /** Present when a test crashes it. Its runs are not polled, so that their writes do not depend on the time. */
+  probe?: Probe;
   close(): Promise<void>;
 }
 
