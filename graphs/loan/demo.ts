@@ -5,6 +5,8 @@ import { loan } from "./graph.js";
 import sample from "./sample.json" with { type: "json" };
 
 if (existsSync(".env")) process.loadEnvFile();
+// With no key, agents run their offline rules only in development.
+process.env.NODE_ENV ||= "development";
 const address = process.env.BATON_DB || ".baton/runs.db";
 const tenant = process.env.BATON_TENANT || "default";
 

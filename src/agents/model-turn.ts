@@ -4,6 +4,7 @@ import { callModel } from "../models/call.js";
 import type { ChatModel, Model } from "../models/choose.js";
 import { chooseModel } from "../models/choose.js";
 import { diagnoseError } from "../models/diagnose.js";
+import { admitRules } from "../models/offline-default.js";
 import type { Reply } from "../models/reply.js";
 import type { Request } from "../models/request.js";
 import { admitValue } from "../serialization/parse.js";
@@ -13,6 +14,11 @@ import type { Attempt } from "../steps/contract.js";
 import { addTokens } from "../steps/recorder.js";
 
 const SET_A_MODEL = "Set OPENAI_API_KEY, or pass a model";
+
+/** The fault is the deploy's, so the run stops where it is, to go on once it has a model. */
+export function missingModel(message: string): AttemptError {
+  return new AttemptError("model_failed", message, { failsRun: true });
+}
 
 /** The model for this attempt, or undefined when the step's rules should run. Either way, the run is told. */
 export async function resolveModel(
@@ -26,17 +32,16 @@ export async function resolveModel(
     return model;
   }
   if (!hasRules) {
-    const message = model
-      ? `it was asked to run offline, and has no offline rules. Give it an "offline" function. Or leave "offline" and BATON_OFFLINE out, and set OPENAI_API_KEY.`
-      : `it has no model and no offline rules. ${SET_A_MODEL}, or give the step an "offline" function.`;
-    throw new AttemptError("model_failed", message);
-  }
-  if (!model && process.env.NODE_ENV === "production") {
-    const fix = `${SET_A_MODEL}. To run the rules, pass model: "offline" or set BATON_OFFLINE=1.`;
-    throw new AttemptError(
-      "model_failed",
-      `it has no model, and with NODE_ENV=production rules run only on request. ${fix}`,
+    throw missingModel(
+      model
+        ? `it was asked to run offline, and has no offline rules. Give it an "offline" function. Or leave "offline" and BATON_OFFLINE out, and set OPENAI_API_KEY.`
+        : `it has no model and no offline rules. ${SET_A_MODEL}, or give the step an "offline" function.`,
     );
+  }
+  const { refusedIn } = (!model && admitRules()) || {};
+  if (refusedIn) {
+    const fix = `${SET_A_MODEL}. To run the rules, pass model: "offline" or set BATON_OFFLINE=1.`;
+    throw missingModel(`it has no model, and ${refusedIn} offline rules run only on request. ${fix}`);
   }
   attempt.metadata.executor = "offline";
   return undefined;

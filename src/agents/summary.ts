@@ -9,7 +9,6 @@ import type { Values } from "../serialization/copy.js";
 import { type JsonSchema, toJsonSchema, toText } from "../serialization/json.js";
 import type { Field, Fields } from "../state/field.js";
 import { parseSlot, type SlotSpec } from "../state/slots.js";
-import { AttemptError } from "../steps/attempts/attempt-error.js";
 import {
   type Attempt,
   type OwnRules,
@@ -22,7 +21,7 @@ import { invalidOption } from "../steps/problems.js";
 import { checkFiles } from "./check-files.js";
 import { asHandoff, buildAnswerFormat, writeProblems, wrongShape } from "./envelope.js";
 import { extractSummary } from "./extractive-summary.js";
-import { resolveModel } from "./model-turn.js";
+import { missingModel, resolveModel } from "./model-turn.js";
 import { runToolLoop } from "./tool-loop.js";
 
 export interface SummaryOptions<F extends Fields, From extends SlotSpec<keyof F>, To extends keyof F & string>
@@ -92,10 +91,7 @@ async function summarise(step: StepDefinition, options: AnySummary, attempt: Att
   if (!hasFiles && fits(whole, budget)) return taken(whole);
   const model = await resolveModel(attempt, options.model, true);
   if (!model && hasFiles)
-    throw new AttemptError(
-      "model_failed",
-      "its source holds a file, which only a model can read. Give the run a model.",
-    );
+    throw missingModel("its source holds a file, which only a model can read. Give the run a model.");
   if (!model) return taken(extractSummary(source, budget));
   checkFiles(inputs);
 

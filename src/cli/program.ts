@@ -1,8 +1,10 @@
 // Every command and flag. A command's own file is loaded only when it is called.
 import { createRequire } from "node:module";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
+import { type BatonCommand, setCommand } from "../models/offline-default.js";
 import { type Call, prepareCall } from "./call.js";
 import { EXIT, type Outcome } from "./outcome.js";
+import { note } from "./terminal.js";
 
 type Perform = (call: Call, flags: never, ...args: string[]) => Promise<Outcome>;
 
@@ -39,11 +41,24 @@ const GRAPH = ["--graph <id>", "which entry of langgraph.json to use, when sever
 const BUDGET = ["--budget <tokens>", "start no request to a model once the run has used this many", count] as const;
 const NO_WAIT = ["--no-wait", "queue the run for a worker"] as const;
 
+function describeCommand(called: Command): BatonCommand {
+  const name = `baton ${called.name()}`;
+  if (called.name() === "worker") return { name };
+  if (called.opts().auth) return { name: `${name} --auth` };
+  let said = false;
+  const announce = (): void => {
+    if (!said) note("No model is set, so agents run their offline rules. To use a model, set OPENAI_API_KEY.");
+    said = true;
+  };
+  return { name, announce };
+}
+
 function define(program: Command, done: (outcome: Outcome) => void): void {
   const command = (usage: string, summary: string, load: () => Promise<{ default: Perform }>): Command => {
     const defined = program.command(usage).description(summary);
     return defined.action(async () => {
       const call = prepareCall(program.opts());
+      setCommand(describeCommand(defined));
       done(await (await load()).default(call, defined.opts() as never, ...defined.args));
     });
   };
