@@ -61,6 +61,7 @@ export interface Problem {
     | "undeclared_overlap"
     | "read_write_race"
     | "fact_rewritten"
+    | "stale_read"
     | "sensitive_read"
     | "forbidden_influence"
     | "unguarded_tool"

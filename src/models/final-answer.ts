@@ -1,6 +1,8 @@
 // What a model finally said, apart from its reasoning. It is read in one pass, so a tag inside a JSON string is text.
 import { isDeepStrictEqual } from "node:util";
+import { errorMessage } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
+import { parseJson } from "../serialization/parse-json.js";
 
 export interface FinalReply {
   /** All that is outside the reasoning. */
@@ -19,39 +21,35 @@ const CLOSING = String.raw`</(?:${NAMES}) ?>|\[/THINK\]|◁/think▷|<\|end_of_t
 /** A brace before a key, however that is quoted. */
 const OBJECT = String.raw`\{(?=\s*(?:["'“}]|\w+\s*:|$))`;
 const LANDMARK = new RegExp(`(?<opening>${OPENING})|(?<closing>${CLOSING})|${OBJECT}`, "gi");
-const JSON_TOKEN = /\s*(?:("[^"\\\n]*(?:\\.[^"\\\n]*)*")(\s*:)?|([{}[\]])|,|-?\d[\d.eE+-]*|true|false|null)/y;
+const JSON_TOKEN = /\s*(?:"[^"\\\n]*(?:\\.[^"\\\n]*)*"(?:\s*:)?|([{}[\]])|,|-?\d[\d.eE+-]*|true|false|null)/y;
 
-/** Undefined if the text is not JSON. */
+/** Undefined if `parseJson` refuses the text. */
 export function tryJson(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return parseJson(text, "It");
   } catch {
     return undefined;
   }
 }
 
-/** Reads on from a brace until it closes or stops being JSON. `JSON.parse` alone would keep the last of two equal keys. */
+/** Reads on from a brace until it closes or stops being JSON. */
 function scanObject(text: string, start: number): { end: number; object?: Values; fault?: string } {
-  const open: Set<unknown>[] = [];
-  let repeatsKey = false;
-  let end = start;
+  let [end, depth] = [start, 0];
   do {
     JSON_TOKEN.lastIndex = end;
     const token = JSON_TOKEN.exec(text);
     if (!token) return { end, fault: "the reply is not JSON." };
     end = JSON_TOKEN.lastIndex;
-    const [, string = "", colon, bracket] = token;
-    if (bracket === "{" || bracket === "[") open.push(new Set());
-    else if (bracket) open.pop();
-    else if (colon) {
-      const key = string.includes("\\") ? tryJson(string) : string.slice(1, -1);
-      repeatsKey ||= open.at(-1)?.has(key) === true;
-      open.at(-1)?.add(key);
-    }
-  } while (open.length > 0);
-  const object = tryJson(text.slice(start, end)) as Values | undefined;
-  if (!object) return { end, fault: "the reply is not JSON." };
-  return repeatsKey ? { end, fault: "the reply gives a key twice in one object. Give each once." } : { end, object };
+    if (token[1]) depth += "{[".includes(token[1]) ? 1 : -1;
+  } while (depth > 0);
+  try {
+    return { end, object: parseJson(text.slice(start, end), "the reply") as Values };
+  } catch (error) {
+    const fault = errorMessage(error);
+    if (fault.includes("is given twice"))
+      return { end, fault: "the reply gives a key twice in one object. Give each once." };
+    return { end, fault: fault.includes("is not valid JSON") ? "the reply is not JSON." : fault };
+  }
 }
 
 /** The word that an opening tag shares with its closing one. Channels have none. */

@@ -5,8 +5,8 @@ import { fileURLToPath } from "node:url";
 import dotenv from "dotenv";
 import { errorMessage, invalidInput } from "../errors.js";
 import { isPlainObject, type Values } from "../serialization/copy.js";
+import { parseJson } from "../serialization/parse-json.js";
 import { readText } from "../text/files.js";
-import { parseJson } from "./parse-json.js";
 
 /** The checkout's own, or the one that the build writes. */
 const BUNDLED = fileURLToPath(new URL("../../langgraph.json", import.meta.url));

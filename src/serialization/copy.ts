@@ -8,6 +8,11 @@ export const MAX_BYTES = 80 * 1024 * 1024;
 export const MAX_DEPTH = 256;
 export const TOO_DEEP = `is nested more than ${MAX_DEPTH} levels deep, or contains itself. Flatten it.`;
 
+/** Each list and object counts, and each thing in one. It leaves room for a full `forEach` of wide records. */
+export const MAX_VALUES = 3_000_000;
+export const TOO_MANY_VALUES =
+  "holds more than 3,000,000 values, which is the limit. Split it, or keep it elsewhere and pass its address.";
+
 /** Turning a BigInt into text takes more than linear time. */
 export const MAX_DIGITS = 10_000;
 export const TOO_MANY_DIGITS = "has an integer of more than 10,000 digits, which is the limit. Keep it as text.";
@@ -18,7 +23,10 @@ export function hasTooManyDigits(value: bigint): boolean {
 }
 
 /** Its message completes a sentence that starts with the field's name. */
-export class Unstorable extends Error {}
+export class Unstorable extends Error {
+  /** Where in the field the fault is, if that is known. */
+  readonly path: PropertyKey[] = [];
+}
 
 export function isPlainObject(value: unknown): value is Values {
   if (typeof value !== "object" || value === null) return false;
@@ -76,6 +84,43 @@ export function binaryOf(type: string, bytes: Uint8Array): unknown {
   return type === "ArrayBuffer" ? buffer : new BINARY_TYPES[type as keyof typeof BINARY_TYPES](buffer);
 }
 
+function listParts(value: object): unknown[] | undefined {
+  if (Array.isArray(value)) return value;
+  if (isPlainObject(value)) return Object.values(value);
+  if (!types.isMap(value) && !types.isSet(value)) return undefined;
+  if (value.size > MAX_VALUES) throw new Unstorable(TOO_MANY_VALUES);
+  return types.isMap(value) ? [...value.keys(), ...value.values()] : [...value];
+}
+
+/**
+ * Throws `Unstorable` for a value that is too large to copy or check. A part counts each time that it appears, as it
+ * would in a copy. A cycle is let pass, since a schema may leave it out. `see` is shown each value that is no object.
+ */
+export function checkSize(root: unknown, see?: (scalar: unknown) => void): void {
+  const open = new Set<unknown>();
+  const outer: { holder?: object; parts: unknown[]; at: number }[] = [];
+  let count = 1;
+  for (let level: (typeof outer)[number] | undefined = { parts: [root], at: 0 }; level; ) {
+    if (level.at === level.parts.length) {
+      open.delete(level.holder);
+      level = outer.pop();
+      continue;
+    }
+    const value: unknown = level.parts[level.at++];
+    if (typeof value !== "object" || value === null) {
+      see?.(value);
+      continue;
+    }
+    const parts = listParts(value);
+    if (!parts?.length || open.has(value)) continue;
+    count += parts.length;
+    if (count > MAX_VALUES) throw new Unstorable(TOO_MANY_VALUES);
+    open.add(value);
+    outer.push(level);
+    level = { holder: value, parts, at: 0 };
+  }
+}
+
 /** Copies one value, and counts its bytes on the way. */
 class Copier {
   bytes = 0;
@@ -109,11 +154,8 @@ class Copier {
 
   /** `depth` is that of the value's own parts. */
   #copyObject(value: unknown, depth: number): unknown {
-    if (Array.isArray(value) && value.constructor.name === "Array") {
-      // Each item costs at least this, so a list that is far too long is refused unread.
-      if (value.length * 4 > this.#maxBytes) this.#spend(value.length * 4);
+    if (Array.isArray(value) && value.constructor.name === "Array")
       return Array.from(value, (item) => this.copy(item, depth));
-    }
     if (isPlainObject(value)) {
       return mapValues(value, (item, key) => {
         this.#spend(key.length);
@@ -141,6 +183,7 @@ class Copier {
 
 /** A private copy of a value on its way into a run. Throws `Unstorable` if it could not come back the same. */
 export function admit<T>(value: T): T {
+  checkSize(value);
   return new Copier(MAX_BYTES, MAX_DEPTH).copy(value) as T;
 }
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { errorMessage } from "../errors.js";
 import { shorten } from "../text/wording.js";
-import { admit, TOO_DEEP, Unstorable } from "./copy.js";
+import { admit, checkSize, TOO_DEEP, Unstorable } from "./copy.js";
 import { revive } from "./revive.js";
 import type { Schema } from "./schema.js";
 
@@ -24,11 +24,15 @@ const UNCENSORED: Censor = { path: (keys) => keys, text: (words) => words };
 /** It names only types, and masking a word of it would give away a value that is spelt like one. */
 const TYPE_MESSAGE = /^Invalid input: expected \w+, received \w+$/;
 
+function describePlace(name: string, path: PropertyKey[], censor: Censor): string {
+  const steps = censor.path(path).map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`));
+  return shorten(`${name}${steps.join("")}`.replace(/^\./, ""));
+}
+
 /** One sentence for each of zod's first few issues, starting with the place: `"documents.payslip": expected …`. */
 export function describeIssues(name: string, issues: readonly z.core.$ZodIssue[], censor = UNCENSORED): string[] {
   const faults = issues.slice(0, 5).map((issue) => {
-    const steps = censor.path(issue.path).map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`));
-    const place = shorten(`${name}${steps.join("")}`.replace(/^\./, ""));
+    const place = describePlace(name, issue.path, censor);
     const message = shorten(TYPE_MESSAGE.test(issue.message) ? issue.message : censor.text(issue.message), 500);
     const hint = issue.code === "invalid_type" ? (JSON_FORMS[issue.expected] ?? "") : "";
     const said = `${message.replace(/^Invalid (input|option): /, "").replace(/\.$/, "")}${hint}.`;
@@ -37,8 +41,8 @@ export function describeIssues(name: string, issues: readonly z.core.$ZodIssue[]
   return issues.length > 5 ? [...faults, `"${name}" has ${issues.length - 5} more faults.`] : faults;
 }
 
-function describeThrow(name: string, error: unknown, censor = UNCENSORED): string {
-  if (error instanceof Unstorable) return `"${name}" ${error.message}`;
+export function describeThrow(name: string, error: unknown, censor = UNCENSORED): string {
+  if (error instanceof Unstorable) return `"${describePlace(name, error.path, censor)}" ${error.message}`;
   if (error instanceof RangeError && error.message.includes("call stack")) return `"${name}" ${TOO_DEEP}`;
   return `"${name}" made its schema throw: ${shorten(censor.text(errorMessage(error)), 500)}.`;
 }
@@ -61,6 +65,7 @@ export async function parseValue(
   censor?: Censor,
 ): Promise<Parsed> {
   try {
+    if (!json) checkSize(raw);
     const result = await z.safeParseAsync(schema, json ? revive(schema, raw) : raw);
     return result.success
       ? admitValue(name, result.data)

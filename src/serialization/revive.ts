@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { binaryOf, isPlainObject, MAX_DIGITS, mapValues, TOO_MANY_DIGITS, Unstorable } from "./copy.js";
+import { binaryOf, checkSize, isPlainObject, MAX_DIGITS, mapValues, TOO_MANY_DIGITS, Unstorable } from "./copy.js";
 import { anywhere, bytesClassOf, innerSchema, listOptions, type Schema, zodDefinition } from "./schema.js";
 
 const BEYOND_JSON = new Set(["date", "bigint", "map", "set", "nan"]);
@@ -21,12 +21,54 @@ function accepts(schema: Schema, value: unknown): boolean {
   }
 }
 
-/** Turns the JSON form of dates, BigInts, bytes, maps and sets into what `schema` expects. All else is left for it to judge. */
+export const TOO_LARGE_FOR_NUMBER =
+  "is an integer too large for a number to hold exactly. Its schema must take it as text or as a BigInt.";
+
+export function isLargeInteger(value: unknown): value is bigint {
+  return typeof value === "bigint" && !Number.isSafeInteger(Number(value));
+}
+
+/** A large integer becomes a number only if that number is written with the same digits, as 10^18 is. */
+export function narrowInteger(value: unknown): unknown {
+  if (!isLargeInteger(value)) return value;
+  const number = Number(value);
+  return number.toLocaleString("en-US", { useGrouping: false }) === String(value) ? number : value;
+}
+
+/** Runs `read` on one part of a value, and tells a refusal where that part is. */
+function atKey<T>(key: PropertyKey, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof Unstorable) error.path.unshift(key);
+    throw error;
+  }
+}
+
+/**
+ * Turns the JSON form of dates, BigInts, bytes, maps and sets into what `schema` expects. All else is left for it to
+ * judge. Throws `Unstorable` for a value past a limit, or an integer that the schema would round.
+ */
 export function revive(schema: Schema, json: unknown): unknown {
-  if (!needsReviving(schema)) return json;
+  let hasLargeInteger = false;
+  checkSize(json, (scalar) => {
+    hasLargeInteger ||= isLargeInteger(scalar);
+  });
+  return revivePart(schema, json, hasLargeInteger);
+}
+
+/** Without `everywhere`, only the parts that JSON lacks are visited. */
+function revivePart(schema: Schema | null | undefined, json: unknown, everywhere: boolean): unknown {
+  if (!schema || !(everywhere || needsReviving(schema))) return json;
   const def = zodDefinition(schema);
   const list = Array.isArray(json) ? (json as unknown[]) : undefined;
+  const whole = (inner: Schema | undefined, item: unknown): unknown => revivePart(inner, item, everywhere);
+  const part = (inner: Schema | null | undefined, item: unknown, key: PropertyKey): unknown =>
+    atKey(key, () => revivePart(inner, item, everywhere));
   switch (def.type) {
+    case "number":
+      if (isLargeInteger(narrowInteger(json))) throw new Unstorable(TOO_LARGE_FOR_NUMBER);
+      return narrowInteger(json);
     case "date":
       return accepts(isoDate, json) ? new Date(json as string) : json;
     case "bigint":
@@ -37,41 +79,41 @@ export function revive(schema: Schema, json: unknown): unknown {
     case "nan":
       return json === "NaN" ? Number.NaN : json;
     case "array":
-      return list?.map((item) => revive(def.element, item)) ?? json;
+      return list?.map((item, at) => part(def.element, item, at)) ?? json;
     case "set":
-      return list ? new Set(list.map((item) => revive(def.valueType, item))) : json;
+      return list ? new Set(list.map((item, at) => part(def.valueType, item, at))) : json;
     case "map": {
       const pairs = isPlainObject(json) ? Object.entries(json) : list;
       if (!pairs?.every((pair): pair is unknown[] => Array.isArray(pair) && pair.length === 2)) return json;
-      return new Map(pairs.map(([key, value]) => [revive(def.keyType, key), revive(def.valueType, value)]));
+      return new Map(pairs.map(([key, value]) => [whole(def.keyType, key), whole(def.valueType, value)]));
     }
     case "tuple":
-      return list?.map((item, index) => reviveIf(def.items[index] ?? def.rest, item)) ?? json;
+      return list?.map((item, at) => part(def.items[at] ?? def.rest, item, at)) ?? json;
     case "object":
       if (!isPlainObject(json)) return json;
       return mapValues(json, (item, key) =>
-        reviveIf(Object.hasOwn(def.shape, key) ? def.shape[key] : def.catchall, item),
+        part(Object.hasOwn(def.shape, key) ? def.shape[key] : def.catchall, item, key),
       );
     case "record":
-      return isPlainObject(json) ? mapValues(json, (item) => revive(def.valueType, item)) : json;
+      return isPlainObject(json) ? mapValues(json, (item, key) => part(def.valueType, item, key)) : json;
     case "intersection":
-      return revive(def.right, revive(def.left, json));
+      return whole(def.right, whole(def.left, json));
     case "union":
-      return reviveUnion(listOptions(def, json), json);
+      return reviveUnion(listOptions(def, json), json, everywhere);
     default: {
       const bytes = bytesClassOf(schema);
       if (bytes) return accepts(base64, json) ? binaryOf(bytes, Buffer.from(json as string, "base64")) : json;
-      return reviveIf(innerSchema(schema), json);
+      return whole(innerSchema(schema), json);
     }
   }
 }
 
-function reviveUnion(options: readonly Schema[], json: unknown): unknown {
-  if (options.length === 1) return reviveIf(options[0], json);
+function reviveUnion(options: readonly Schema[], json: unknown, everywhere: boolean): unknown {
+  if (options.length === 1) return revivePart(options[0], json, everywhere);
   let refusal: unknown;
   for (const option of options) {
     try {
-      const revived = revive(option, json);
+      const revived = revivePart(option, json, everywhere);
       if (accepts(option, revived)) return revived;
     } catch (error) {
       // What is past a limit for one option may suit another.
@@ -81,8 +123,4 @@ function reviveUnion(options: readonly Schema[], json: unknown): unknown {
   }
   if (refusal) throw refusal;
   return json;
-}
-
-function reviveIf(schema: Schema | null | undefined, json: unknown): unknown {
-  return schema ? revive(schema, json) : json;
 }

@@ -1,6 +1,7 @@
 // A message as plain data, and the forms in which a caller may give some.
 import { z } from "zod";
 import type { Values } from "../serialization/copy.js";
+import { parseJson } from "../serialization/parse-json.js";
 
 export interface Message {
   role: "user" | "assistant" | "tool";
@@ -45,7 +46,9 @@ function joinBlocks(content: unknown): unknown {
 /** OpenAI's form of a call holds its arguments as JSON text. */
 function readCall(call: Values): unknown {
   const { name, arguments: text } = (call?.function ?? {}) as Values;
-  return typeof text === "string" ? { id: call.id, name, args: JSON.parse(text || "{}") } : call;
+  return typeof text === "string"
+    ? { id: call.id, name, args: parseJson(text || "{}", "The text of a call's arguments") }
+    : call;
 }
 
 function readMessage(given: unknown): unknown {

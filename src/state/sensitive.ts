@@ -20,9 +20,13 @@ export function findSensitiveFields(fields: Fields): Map<string, KeyNames> {
 
 /** A place inside a sensitive value shows the keys that its schema names, and the positions in its lists. */
 export function createCensor(schema: Schema, raw: unknown): Censor {
-  const secrets = new Secrets().add(raw, findKeyNames(schema));
+  let secrets: Secrets | undefined;
   return {
-    text: (words) => secrets.redact(words),
+    text: (words) => {
+      // Not before it is needed, by when the value is known to be within the limits.
+      secrets ??= new Secrets().add(raw, findKeyNames(schema));
+      return secrets.redact(words);
+    },
     path: (keys) => {
       const names: PropertyKey[] = listKeyNames(schema);
       let holder = raw;

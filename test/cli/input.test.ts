@@ -74,18 +74,16 @@ test.each([
   [utf16("\ufeff{}").subarray(0, 5), "not valid UTF-16LE"],
   [utf16(text), "UTF-16 with no byte-order mark"],
   [utf16(text).swap16(), "UTF-16 with no byte-order mark"],
-  ['{ "amount": 9007199254740993 }', '"amount" is an integer too large'],
-  ['{ "person": { "age": 9007199254740993 } }', '"person.age" is an integer too large'],
   ['{ "papers": { "paysilp": "" } }', 'Did you mean "payslip"?'],
   ['{ "person": { "name": "Ada", "nickName": "A" } }', 'Did you mean "nickname"?'],
 ])("refuses broken input %#, saying where and why", async (content, words) => {
   await expect(read(content)).rejects.toThrow(words);
 });
 
-test("keeps a huge integer wherever it can be held exactly", async () => {
+test("keeps every digit of a huge integer, for its schema to judge", async () => {
   expect(await read('{ "big": 9007199254740993, "amount": 10000000000000000000 }')).toEqual({
     big: 9007199254740993n,
-    amount: 1e19,
+    amount: 10n ** 19n,
   });
 });
 

@@ -4,10 +4,10 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { applySets } from "../../src/cli/input/set.js";
 import { BatonError } from "../../src/index.js";
-import { parseJson } from "../../src/project/parse-json.js";
 import { decode, encode } from "../../src/serialization/codec.js";
 import { toJson, toJsonSchema } from "../../src/serialization/json.js";
 import { parseValue } from "../../src/serialization/parse.js";
+import { parseJson } from "../../src/serialization/parse-json.js";
 import { thrownBy } from "../support/runs.js";
 
 const seeded = { seed: 11, numRuns: 200 };

@@ -1,9 +1,9 @@
 // Puts each kind of question to the person at the terminal, and gives their answer.
 import { invalidInput } from "../../errors.js";
-import { parseJson } from "../../project/parse-json.js";
 import type { Question } from "../../runs/run.js";
 import type { Values } from "../../serialization/copy.js";
 import type { JsonSchema } from "../../serialization/json.js";
+import { parseJson } from "../../serialization/parse-json.js";
 import { MESSAGE } from "../../steps/conversation.js";
 import { describeSchema, getProperties } from "../input/forms.js";
 import { applySets } from "../input/set.js";

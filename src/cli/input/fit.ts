@@ -1,4 +1,4 @@
-// What a schema would lose without a word: a misspelled key inside a field, and the digits of a huge integer.
+// What a schema would lose without a word: a misspelled key inside a field.
 
 import { invalidInput } from "../../errors.js";
 import { MASK } from "../../redaction/secrets.js";
@@ -27,22 +27,13 @@ function judgeUnknownKey(key: string, shape: object, given: Values, strict: bool
   return `Warning: "${place}" has no field "${key}", so it is left out.${hint}`;
 }
 
-function fitInteger(type: string, value: bigint, place: string): unknown {
-  if (type !== "number" && type !== "string") return value;
-  const number = Number(value);
-  if (type === "number" && Number.isFinite(number) && BigInt(number) === value) return number;
-  const fix = type === "string" ? "Put it in quotes." : "Declare the field as z.bigint() or z.string().";
-  throw invalidInput(`"${place}" is an integer too large for a number to hold exactly. ${fix}`);
-}
-
 function fitPart(schema: Schema | null | undefined, value: unknown, place: string, walk: Walk): unknown {
   if (!schema) return value;
   const def = zodDefinition(schema);
   // A preprocessor may rename keys.
-  if (def.type === "pipe" && zodDefinition(def.in).type === "transform" && typeof value !== "bigint") return value;
+  if (def.type === "pipe" && zodDefinition(def.in).type === "transform") return value;
   const inner = innerSchema(schema);
   if (inner) return fitPart(inner, value, place, walk);
-  if (typeof value === "bigint") return fitInteger(def.type, value, place);
   if (Array.isArray(value)) {
     const itemAt = (at: number): Schema | null | undefined =>
       def.type === "array" ? def.element : def.type === "tuple" ? (def.items[at] ?? def.rest) : undefined;

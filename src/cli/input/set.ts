@@ -3,9 +3,9 @@
 import { basename } from "node:path";
 import { lookup } from "mime-types";
 import { invalidInput } from "../../errors.js";
-import { parseJson } from "../../project/parse-json.js";
 import { isPlainObject, MAX_DEPTH, mapValues, setKey, TOO_DEEP } from "../../serialization/copy.js";
 import type { JsonSchema } from "../../serialization/json.js";
+import { parseJson } from "../../serialization/parse-json.js";
 import { decodeText } from "../../text/files.js";
 import { didYouMean, quoted, shorten } from "../../text/wording.js";
 import { getProperties, listChoices, listOptions } from "./forms.js";

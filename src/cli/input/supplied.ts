@@ -1,8 +1,8 @@
 // A workflow's input, from --input and --set.
 
 import { existsSync } from "node:fs";
-import { parseJson } from "../../project/parse-json.js";
 import { type JsonSchema, toJsonSchema } from "../../serialization/json.js";
+import { parseJson } from "../../serialization/parse-json.js";
 import { buildObjectSchema } from "../../state/slots.js";
 import { decodeText } from "../../text/files.js";
 import type { AnyWorkflow } from "../../workflow/definition.js";

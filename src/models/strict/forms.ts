@@ -18,8 +18,9 @@ export interface Property {
 
 export function scalar(json: JsonSchema & { type: string; enum?: unknown[] }): Form {
   const type = json.type === "integer" ? "number" : json.type;
-  const fits = (value: unknown): boolean =>
-    json.enum?.includes(value) ?? (value === null ? "null" : typeof value) === type;
+  const typeOf = (value: unknown): string =>
+    value === null ? "null" : typeof value === "bigint" ? "number" : typeof value;
+  const fits = (value: unknown): boolean => json.enum?.includes(value) ?? typeOf(value) === type;
   return { json, fits, read: (value) => value };
 }
 

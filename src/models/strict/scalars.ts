@@ -1,6 +1,7 @@
 // Single values in strict mode. A rule that it has no keyword for is said in words, and zod still checks it.
 import type { z } from "zod";
 import { type JsonSchema, toJson, toJsonSchema } from "../../serialization/json.js";
+import { narrowInteger } from "../../serialization/revive.js";
 import { bytesClassOf, type Schema, zodDefinition } from "../../serialization/schema.js";
 import { described, either, type Form, NULL, scalar } from "./forms.js";
 
@@ -80,7 +81,8 @@ export function scalarOf(schema: Schema): Form | undefined {
       return text(toJsonSchema(schema));
     case "number": {
       const json = toJsonSchema(schema);
-      return scalar({ type: json.type === "integer" ? "integer" : "number", ...pick(json, NUMBER_KEYWORDS) });
+      const type = json.type === "integer" ? "integer" : "number";
+      return { ...scalar({ type, ...pick(json, NUMBER_KEYWORDS) }), read: narrowInteger };
     }
     case "boolean":
       return scalar({ type: "boolean" });
