@@ -42,8 +42,12 @@ export async function defaultModel(model = readEnv("BATON_MODEL") ?? DEFAULT_MOD
   });
 }
 
+/** Marks a run's model that takes the place of every step's own, as in a crash test. */
+export const OVERRIDES: unique symbol = Symbol.for("baton.overrides");
+
 /** What a step runs on, given its own model and its run's. Undefined when none is configured. */
 export async function chooseModel(own: Model | undefined, run: Model | undefined): Promise<Model | undefined> {
+  if (typeof run === "object" && OVERRIDES in run) return run;
   const offline = run ? run === "offline" : ["1", "true"].includes(readEnv("BATON_OFFLINE") ?? "");
   return offline ? "offline" : (own ?? run ?? defaultModel());
 }

@@ -17,8 +17,10 @@ export interface ToolCall {
   id: string;
   name: string;
   args: Values;
-  /** The text of arguments that were not JSON. */
+  /** The text of arguments that could not be read. */
   malformed?: string;
+  /** Why they could not, as the model is told it. */
+  fault?: string;
 }
 
 export interface UserTurn {
@@ -31,8 +33,10 @@ export interface AssistantTurn {
   role: "assistant";
   content: string;
   toolCalls?: ToolCall[];
-  /** What the provider wants back with its tool calls, such as signed reasoning. No other provider is sent it. */
+  /** The turn as its provider sent it, to go back as it came. No other provider is sent it. */
   native?: { provider: string } & Values;
+  /** The provider stopped in mid-turn, and goes on when it is sent this back. */
+  paused?: true;
 }
 
 export interface ToolTurn {
