@@ -8,8 +8,8 @@ export const EVENTS = ["event", "earlyEvent", "timedEvent"];
 export const DEADLINES = ["timedHuman", "timedEvent"];
 export const WAITS = ["human", "timedHuman", "sleep", ...EVENTS];
 export const digest = (...parts) => createHash("md5").update(JSON.stringify(parts)).digest("hex").slice(0, 6);
-const dice = (sides, ...parts) => Number.parseInt(digest(...parts), 16) % sides;
-const nameOf = (slot) => slot.replace("?", "");
+export const dice = (sides, ...parts) => Number.parseInt(digest(...parts), 16) % sides;
+export const nameOf = (slot) => slot.replace("?", "");
 
 /** A called workflow has fields of the same names, and each stands for another of its caller's. */
 export const inChild = (slot) => slot.replace(/\w/, (name) => FIELDS.at(FIELDS.indexOf(name) - 1));
@@ -62,7 +62,7 @@ const { flow } = fc.letrec((tie) => {
   };
 });
 
-const partsOf = (node) => node.branches ?? node.cases ?? (node.flow ? [node.flow] : []);
+export const partsOf = (node) => node.branches ?? node.cases ?? (node.flow ? [node.flow] : []);
 
 export const programs = fc
   .record({ flow, input: fc.subarray(FIELDS), result: slots(5), items: fc.nat(3) })
@@ -81,7 +81,7 @@ export const programs = fc
     return program;
   });
 
-const writesIn = (nodes) =>
+export const writesIn = (nodes) =>
   nodes.flatMap((node) => [
     ...(node.writes ?? []).map(nameOf),
     ...(node.to ? [node.to] : []),
@@ -92,19 +92,19 @@ const writesIn = (nodes) =>
  * A scope is `{ seen, own, round }`: the values it can read, the ones it wrote or cleared itself, and the fields
  * written in the current round, if it is in a loop.
  */
-function write(scope, values) {
+export function write(scope, values) {
   const written = Object.keys(values).filter((name) => values[name] !== undefined);
   const round = scope.round && [...new Set([...scope.round, ...written])].sort();
   return { seen: { ...scope.seen, ...values }, own: { ...scope.own, ...values }, round };
 }
 
-function afterStep(node, scope, output) {
+export function afterStep(node, scope, output) {
   const stale = node.writes.map(nameOf).filter((name) => scope.round && !scope.round.includes(name));
   return write(scope, { ...Object.fromEntries(stale.map((name) => [name, undefined])), ...output });
 }
 
-function joined(scope, ends, merge) {
-  const touched = FIELDS.filter((name) => ends.some(({ own }) => name in own));
+export function joined(scope, ends, merge) {
+  const touched = [...new Set(ends.flatMap(({ own }) => Object.keys(own)))];
   const claimsOn = (name) => ends.map(({ own }) => own[name]).filter((value) => value !== undefined);
   return write(
     scope,
@@ -112,8 +112,11 @@ function joined(scope, ends, merge) {
   );
 }
 
-const afterLoop = (outer, end) => ({ ...end, round: outer.round && [...new Set([...outer.round, ...end.all])].sort() });
-const nextRound = (scope) => ({ ...scope, round: [] });
+export const afterLoop = (outer, end) => ({
+  ...end,
+  round: outer.round && [...new Set([...outer.round, ...end.all])].sort(),
+});
+export const nextRound = (scope) => ({ ...scope, round: [] });
 const forItem = (scope, item) => ({ ...scope, seen: { ...scope.seen, item }, own: {} });
 
 /** The result, and every step's path and input. */
