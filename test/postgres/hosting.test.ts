@@ -119,3 +119,23 @@ test("behind PgBouncer with one server connection, runs work in the schema that 
   for (const schema of ['"My Staging"', "public"])
     expect(await sql(address, `SELECT status FROM ${schema}.baton_runs`)).toEqual([{ status: "completed" }]);
 });
+
+test.for([
+  ["off", "on", "directly"],
+  ["off", "on", "behind PgBouncer"],
+  ["remote_apply", "remote_apply", "directly"],
+  ["local", "local", "directly"],
+])("under synchronous_commit=%s, Baton alone commits with %s, %s", async ([given, used, how], { skip }) => {
+  skip(how !== "directly" && !pgbouncer, "PgBouncer is not installed");
+  const direct = await newAddress();
+  await (await open(direct)).close();
+  await sql(
+    direct,
+    `ALTER DATABASE ${new URL(direct).pathname.slice(1)} SET synchronous_commit = ${given};
+     ALTER TABLE baton_audit ADD COLUMN setting TEXT DEFAULT current_setting('synchronous_commit')`,
+  );
+  const address = how === "directly" ? direct : await startPooler(direct);
+  await expectWorkerToFinishRun(address);
+  expect(await sql(address, "SELECT DISTINCT setting FROM baton_audit")).toEqual([{ setting: used }]);
+  expect(await sql(address, "SHOW synchronous_commit")).toEqual([{ synchronous_commit: given }]);
+});

@@ -8,16 +8,20 @@ import { batchInserts, type Insert, numberArguments } from "./statements.js";
 
 const limitIdling = (time: string): string => `SET LOCAL idle_in_transaction_session_timeout = '${time}';`;
 
+/** Under "off", a crash of the server loses commits that it has confirmed. Every other setting waits for the disk, and stays. */
+const BE_DURABLE =
+  "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';";
+
 /** The statements that open each kind of transaction. They travel with its first query. */
 export function buildBegins(address: Address): Record<"inspect" | "migrate" | "read" | "write", string> {
   const begin = address.begin("ISOLATION LEVEL READ COMMITTED");
   return {
     inspect: begin,
-    migrate: `${begin} ${limitIdling("60s")} SET LOCAL statement_timeout = 0`,
+    migrate: `${begin} ${BE_DURABLE} ${limitIdling("60s")} SET LOCAL statement_timeout = 0`,
     read: `${address.begin("ISOLATION LEVEL REPEATABLE READ READ ONLY")} ${limitIdling("60s")} ${REQUIRE_FORMAT}`,
     // The server ends the transaction of a frozen process well before its lease does, so its locks delay no successor.
     write: `${begin} ${limitIdling("5s")} SET LOCAL lock_timeout = '2s'; SET LOCAL application_name = 'baton writer';
-      ${REQUIRE_FORMAT}`,
+      ${BE_DURABLE} ${REQUIRE_FORMAT}`,
   };
 }
 
