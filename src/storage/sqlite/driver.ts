@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, statSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
 import { uptime } from "node:os";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -42,6 +42,13 @@ function mendSideFiles(path: string): void {
   }
 }
 
+/** For its owner alone. SQLite would let everyone read it, and gives its side files the same mode. */
+function createFile(path: string): void {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  // Appending leaves it whole if another process has just made it.
+  writeFileSync(path, "", { flag: "a", mode: 0o600 });
+}
+
 let clock = { readAt: Number.NEGATIVE_INFINITY, ms: 0 };
 
 /** Every process on a SQLite file is on one host, and its uptime does not step back as the wall clock can. */
@@ -55,7 +62,7 @@ function connect(path: string): Database {
   const inMemory = path === ":memory:";
   const format = inMemory ? 0 : inspectFile(path, BLOCKING_WAIT_MS);
   if (format > 0) mendSideFiles(path);
-  else if (!inMemory) mkdirSync(dirname(path), { recursive: true });
+  else if (!inMemory && !existsSync(path)) createFile(path);
   const db = new Sqlite(path, { timeout: BLOCKING_WAIT_MS });
   try {
     db.pragma("journal_mode = WAL");

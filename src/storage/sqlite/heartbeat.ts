@@ -15,17 +15,17 @@ const thread = new HeartbeatThread(`
     }
   }
 
-  function open(id, { prefix }) {
+  function open(id, { database, prefix }) {
     let first = true;
     return {
       async beat() {
         // The file is written over and never emptied, so a reader always finds a time in it.
         const flag = fs.constants.O_WRONLY | fs.constants.O_CREAT;
-        fs.writeFileSync(prefix + id, String(Math.round(uptime() * 1000)), { flag });
+        fs.writeFileSync(prefix + id, String(Math.round(uptime() * 1000)), { flag, mode: 0o600 });
         if (!first) return;
         first = false;
-        // Whatever the umask, processes of other users must be able to read it.
-        fs.chmodSync(prefix + id, 0o644);
+        // Whatever the umask, whoever may use the database must be able to read it.
+        fs.chmodSync(prefix + id, fs.statSync(database).mode & 0o666);
         removeStale(prefix);
       },
       close: async () => fs.rmSync(prefix + id),
@@ -33,16 +33,18 @@ const thread = new HeartbeatThread(`
   }`);
 
 export class HeartbeatFiles {
+  readonly #database: string;
   readonly #prefix: string;
   /** Many runs share an owner's heartbeat, and one query asks for each of them. */
   readonly #recent = new Map<string, number | null>();
 
   constructor(database: string) {
-    this.#prefix = `${realpathSync(database)}-heartbeat-`;
+    this.#database = realpathSync(database);
+    this.#prefix = `${this.#database}-heartbeat-`;
   }
 
   start(id: string): Heartbeat {
-    const { renew, stop } = thread.start(id, { prefix: this.#prefix });
+    const { renew, stop } = thread.start(id, { database: this.#database, prefix: this.#prefix });
     return {
       renew,
       stop: () => {
