@@ -27,7 +27,8 @@ export async function findRun(
   id: string,
   { graph }: DriveFlags,
 ): Promise<{ run: Run; found: LoadedWorkflow }> {
-  const run = await withRecords(call, (records) => records.get(id));
+  // Not `get`, which would suggest another run to act on.
+  const run = await withRecords(call, async (records) => records.view(await records.load(id)));
   const found = await findWorkflow(call.project, graph ?? run.workflow, { by: graph ? "id" : "name", warn: note });
   if (found.workflow.name === run.workflow) return { run, found };
   throw invalidInput(

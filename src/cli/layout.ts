@@ -21,6 +21,11 @@ export function indentText(text: string, by = "  "): string {
     .join("\n");
 }
 
+/** Someone's text after a label of Baton's. Its later lines are marked, so that none can pass for a field or a command. */
+export function markLines(text: string): string {
+  return text.trimEnd().replace(/\r?\n/g, "\n  | ");
+}
+
 export function formatTable(rows: string[][]): string {
   const cells = rows.map((row) => row.map((cell) => oneLine(cell)));
   const widths: number[] = [];
@@ -35,23 +40,28 @@ export function formatTable(rows: string[][]): string {
     .join("\n");
 }
 
+function cutValue(whole: string): string {
+  const left = whole.length - LONGEST_VALUE;
+  return left > 0 ? `${whole.slice(0, LONGEST_VALUE)}… (${counted(left, "more character")}; --json has it all)` : whole;
+}
+
+/** What follows a field's name and its colon. */
 function formatValue(value: unknown): string {
   const json = toShownJson(value);
-  if (typeof json === "string" && json !== "") return json.trimEnd();
+  if (typeof json === "string" && json !== "") {
+    const text = cutValue(json.trimEnd());
+    return markLines(text.includes("\n") ? `\n${text}` : ` ${text}`);
+  }
   const compact = JSON.stringify(json) ?? "";
-  return compact.length <= 80 ? compact : JSON.stringify(json, null, 2);
+  const text = cutValue(compact.length <= 80 ? compact : JSON.stringify(json, null, 2));
+  return text.includes("\n") ? `\n${indentText(text)}` : ` ${text}`;
 }
 
 /** One field to a line, or to a block when its value has several lines. */
 export function formatFields(values: Values): string {
-  const lines = Object.entries(values).map(([name, value]) => {
-    const whole = formatValue(value);
-    const left = whole.length - LONGEST_VALUE;
-    const text =
-      left > 0 ? `${whole.slice(0, LONGEST_VALUE)}… (${counted(left, "more character")}; --json has it all)` : whole;
-    return text.includes("\n") ? `${oneLine(name)}:\n${indentText(text)}` : `${oneLine(name)}: ${text}`;
-  });
-  return lines.join("\n");
+  return Object.entries(values)
+    .map(([name, value]) => `${oneLine(name)}:${formatValue(value)}`)
+    .join("\n");
 }
 
 /** A heading with its body under it, or nothing when there is no body. */

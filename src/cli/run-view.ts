@@ -9,7 +9,7 @@ import { describeStatus } from "../waits/wording.js";
 import { qualifyName } from "../workflow/paths.js";
 import type { Call } from "./call.js";
 import { buildExample, describeSchema } from "./input/forms.js";
-import { formatFields, indentText, oneLine, paragraphs, section } from "./layout.js";
+import { formatFields, indentText, markLines, oneLine, paragraphs, section } from "./layout.js";
 import { EXIT, type Outcome } from "./outcome.js";
 import { note } from "./terminal.js";
 
@@ -60,7 +60,7 @@ function questionText(call: Call, run: Run, question: Question, flags: string[] 
     return `${oneLine(step)} sleeps until ${formatTime(dueAt as string)}. A worker or resume goes on then.`;
   if (kind === "event") return eventText(call, run, question, flags);
   const parts = [
-    `${oneLine(question.step)} asks: ${indentText(question.question).trimStart()}`,
+    `${oneLine(question.step)} asks: ${markLines(question.question)}`,
     indentText(formatFields(question.shown)),
     dueAt && `Its deadline is ${formatTime(dueAt)}.`,
     `Answer with ${describeSchema(question.schema)}, for example:`,
@@ -87,7 +87,7 @@ function nextStep(call: Call, run: Run, flags: string[]): string {
   return run.status === "failed" ? section("Once the cause is mended, go on with:", resume) : "";
 }
 
-const bullets = (items: string[]): string => items.map((item) => `- ${indentText(item).trimStart()}`).join("\n");
+const bullets = (items: string[]): string => items.map((item) => `- ${markLines(item)}`).join("\n");
 
 function runText(call: Call, run: Run, flags: string[]): string {
   const { id, workflow, status, error, progress, waiting, usage } = run;
@@ -112,7 +112,7 @@ function runText(call: Call, run: Run, flags: string[]): string {
     ),
     section("Open issues", bullets(run.openIssues.map(({ step, text }) => `${step}: ${text}`))),
     section("Result", formatFields(run.result ?? {})),
-    error && section(`Error (${error.code})`, error.message),
+    error && section(`Error (${error.code})`, markLines(error.message)),
     ...waiting.slice(0, MOST_QUESTIONS).map((question) => questionText(call, run, question, flags)),
     unshown > 0 && `${counted(unshown, "more question is", "more questions are")} open; --json has them all.`,
     nextStep(call, run, flags),

@@ -7,6 +7,7 @@ import type { RunRecord, RunState } from "../runs/run.js";
 import { Runner } from "../runs/runner.js";
 import type { Job } from "../storage/driver.js";
 import { putBack } from "../storage/runs/run-recovery.js";
+import { quoted } from "../text/wording.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import type { Backoff } from "./backoff.js";
 import { countCrashes, failForCrashes, MOST_CRASHES, recordAttempt, SUSPECT_CRASHES } from "./crashes.js";
@@ -95,7 +96,7 @@ function clearSuspect(job: Job, worker: WorkerState): void {
 function backOff(job: Job, error: unknown, workflow: ServedWorkflow, errors: ErrorReporter): number {
   const code = error instanceof BatonError ? error.code : undefined;
   if (code === "not_found") return 0;
-  const what = `The run "${job.id}" of "${job.workflow}", for the tenant "${job.tenant}",`;
+  const what = `The run ${quoted([job.id])} of "${job.workflow}", for the tenant ${quoted([job.tenant])},`;
   const cause = JSON.stringify([job.workflow, job.tenant, code]);
   if (code === "busy") {
     errors.report(`${what} has passed to another owner`, error, cause);

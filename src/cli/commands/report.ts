@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, realpathSync, statSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { errorMessage, invalidInput } from "../../errors.js";
 import { renderReport } from "../../insight/report/report.js";
@@ -15,10 +15,13 @@ export default async function report(call: Call, flags: { out?: string }, id: st
     entries: await records.audit(id),
     verdict: await records.verify(id),
   }));
-  const page = await renderReport({ ...stored, reveal: call.flags.reveal ?? false });
+  const { reveal = false } = call.flags;
+  const page = await renderReport({ ...stored, reveal });
   try {
-    mkdirSync(dirname(out), { recursive: true });
-    writeFileSync(out, page);
+    mkdirSync(dirname(out), { recursive: true, mode: reveal ? 0o700 : 0o777 });
+    // The run's masked report has the same name, and others may read that one.
+    if (reveal && statSync(out, { throwIfNoEntry: false })?.isFile()) chmodSync(out, 0o600);
+    writeFileSync(out, page, { mode: reveal ? 0o600 : 0o666 });
   } catch (error) {
     throw invalidInput(`"${out}" cannot be written: ${errorMessage(error)}. Give --out another file.`);
   }

@@ -1,6 +1,6 @@
 import { computeSignals } from "../../insight/signals/signals.js";
 import type { Call } from "../call.js";
-import { formatTable, paragraphs, section } from "../layout.js";
+import { formatTable, oneLine, paragraphs, section } from "../layout.js";
 import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
@@ -12,7 +12,7 @@ export default async function signals(call: Call, _flags: object, id: string): P
     figure(passedTokens),
     figure(storedTokens),
   ]);
-  const warnings = data.warnings.map(({ code, message }) => `${code}: ${message}`).join("\n");
+  const warnings = data.warnings.map(({ code, message }) => `${code}: ${oneLine(message)}`).join("\n");
   return {
     data,
     text: () =>
