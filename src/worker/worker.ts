@@ -132,7 +132,7 @@ class WorkerLoop implements QueueListener {
       try {
         for (const run of await listSilentRuns(driver, [...this.#workflows.keys()], silentMs)) {
           if (drain.aborted || hasLiveOwner(run)) continue;
-          await requeue(driver, run.thread, hasLiveOwner);
+          await requeue(driver, run.thread, hasLiveOwner, connection.store.now());
           this.wake(run.workflow);
         }
       } catch (error) {

@@ -32,7 +32,10 @@ describe.each(WITH_PAYMENTS)("the effects in %s", (name) => {
 
   test("a call that was killed runs again under its key", async () => {
     const { runs } = await opened(claim);
-    expect((await runs.resume("killed")).result).toEqual({ outcome: "settled" });
+    // On another host than the one that wrote it, the owner must first have been silent for a while.
+    const resume = () =>
+      runs.resume("killed").catch((error) => (error.code === "busy" ? false : Promise.reject(error)));
+    expect((await until(resume)).result).toEqual({ outcome: "settled" });
     const { callKey } = (await entriesOf(runs, { id: "killed" }, "tool")).find(({ interrupted }) => interrupted);
     expect([requests, (await runs.verify("killed")).ok]).toEqual([[["pay 60", callKey]], true]);
   });
