@@ -12,6 +12,9 @@ import { undoneKeys } from "./007-undone-keys.js";
 import { spending } from "./008-spending.js";
 import { schedules } from "./009-schedules.js";
 import { runCheckpoints } from "./010-run-checkpoints.js";
+import { effects } from "./011-effects.js";
+import { sessions } from "./012-sessions.js";
+import { replacedSchedules } from "./013-replaced-schedules.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
@@ -26,6 +29,9 @@ export const MIGRATIONS: Migration[] = [
   spending,
   schedules,
   runCheckpoints,
+  effects,
+  sessions,
+  replacedSchedules,
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;
