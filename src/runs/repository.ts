@@ -73,7 +73,8 @@ export class RunRepository {
     this.#workflow = workflow;
   }
 
-  async load(id: string): Promise<RunRecord> {
+  /** Only a call that reads may `suggest` a like id. One that acts would invite the same act on another run. */
+  async load(id: string, suggest = false): Promise<RunRecord> {
     const record = typeof id === "string" ? await this.connection.store.get(this.tenant, id) : undefined;
     if (record && (this.#workflow ?? record.workflow) === record.workflow) return record;
     if (record)
@@ -81,11 +82,12 @@ export class RunRepository {
         "not_found",
         `The run "${id}" belongs to the workflow "${record.workflow}", not to "${this.#workflow}".`,
       );
-    throw await this.#notFound(id);
+    throw await this.#notFound(id, suggest);
   }
 
-  async #notFound(id: string): Promise<BatonError> {
-    const recent = await this.connection.store.rows({ tenant: this.tenant, workflow: this.#workflow, limit: 200 });
+  async #notFound(id: string, suggest = false): Promise<BatonError> {
+    const filter = { tenant: this.tenant, workflow: this.#workflow, limit: 200 };
+    const recent = suggest ? await this.connection.store.rows(filter) : [];
     const hint = didYouMean(
       String(id).slice(0, LONGEST_NAME),
       recent.map((run) => run.id),
@@ -104,7 +106,7 @@ export class RunRepository {
   }
 
   async get(id: string): Promise<Run> {
-    return this.view(await this.load(id));
+    return this.view(await this.load(id, true));
   }
 
   async list({ status, search, limit = 50, cursor }: ListOptions = {}): Promise<RunList<Record<string, unknown>>> {
@@ -131,12 +133,12 @@ export class RunRepository {
   }
 
   async audit(id: string): Promise<AuditEntry[]> {
-    return loadAudit(this.connection.store.driver, (await this.load(id)).thread, true);
+    return loadAudit(this.connection.store.driver, (await this.load(id, true)).thread, true);
   }
 
   async verify(id: string, { head }: { head?: string } = {}): Promise<Verdict> {
     const found = typeof id === "string" ? await this.connection.store.verify(this.tenant, id, head) : undefined;
-    if (!found || (this.#workflow ?? found.workflow) !== found.workflow) throw await this.#notFound(id);
+    if (!found || (this.#workflow ?? found.workflow) !== found.workflow) throw await this.#notFound(id, true);
     return found.verdict;
   }
 
