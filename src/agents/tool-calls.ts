@@ -49,12 +49,12 @@ export class ToolCalls {
     const { ctx, inputs } = this.#attempt;
     const batch = this.#transcript.batches.length;
     return Promise.all(
-      calls.map(async ({ name, args, malformed }, index): Promise<PlannedCall> => {
+      calls.map(async ({ name, args, malformed, fault }, index): Promise<PlannedCall> => {
         const given = malformed ?? admitValue("arguments", args).value ?? {};
         const call = { key: fingerprint([ctx.idempotencyKey, batch, index, name, given]), tool: name, args: given };
         const tool = this.#find(name);
         if (!tool) return { ...call, fault: this.#describeMissing(name) };
-        if (malformed !== undefined) return { ...call, fault: "The arguments are not valid JSON." };
+        if (malformed !== undefined) return { ...call, fault: fault ?? "The arguments are not valid JSON." };
         const { value, faults } = await checkArguments(tool, args);
         if (faults) return { ...call, fault: `The arguments do not fit the tool's schema. ${faults.join(" ")}` };
         const asks = await needsApproval(this.#approval, name, value.received, inputs);
@@ -122,13 +122,15 @@ export class ToolCalls {
 
   /** A tool's failure is the model's to deal with, so it is a result too. */
   async #invoke(tool: Tool, args: unknown, idempotencyKey: string): Promise<CallOutput> {
-    const { ctx, engine } = this.#attempt;
+    const { ctx, engine, path, probe } = this.#attempt;
     ctx.signal.throwIfAborted();
     try {
       const config = { signal: ctx.signal, configurable: { idempotencyKey } };
-      return await traceTool(tool.name, idempotencyKey, async (traced) => ({
-        result: readResult(await tool.run(copy(args), { ...config, ...traced }), engine),
-      }));
+      return await traceTool(tool.name, idempotencyKey, async (traced) => {
+        const running = tool.run(copy(args), { ...config, ...traced });
+        probe?.({ step: path, tool: tool.name }, running);
+        return { result: readResult(await running, engine) };
+      });
     } catch (thrown) {
       if (engine.isInterrupt(thrown)) throw thrown;
       return { error: redactCredentials(errorMessage(thrown), ctx.context) };

@@ -142,21 +142,26 @@ export class Transcript {
 
   /** The text of each reply that made calls. */
   listAsides(): string[] {
-    return this.#replies.filter(({ calls }) => calls.length > 0).map(({ reply }) => reply.content);
+    return this.#replies
+      .filter(({ calls, reply }) => calls.length > 0 || reply.paused)
+      .map(({ reply }) => reply.content);
   }
 
   /** The calls that have a result, with that result. */
   toCallTurns(): (AssistantTurn | ToolTurn)[] {
-    return this.#replies.flatMap(({ reply: { content, toolCalls: asked = [] }, calls }) => {
-      const finished = calls.flatMap((call, at) => (call.result ? [{ call, id: asked[at]?.id as string }] : []));
-      const toolCalls = finished.map(({ call: { tool, args }, id }) => ({
-        id,
-        name: tool,
-        args: isPlainObject(args) ? args : { input: args },
-      }));
-      const results = finished.map(({ call, id }) => toResultTurn(id, call));
-      return finished.length > 0 ? [{ role: "assistant" as const, content, toolCalls }, ...results] : [];
-    });
+    return this.#replies.flatMap<AssistantTurn | ToolTurn>(
+      ({ reply: { content, paused, toolCalls: asked = [] }, calls }) => {
+        if (paused) return content.trim() ? [{ role: "assistant" as const, content }] : [];
+        const finished = calls.flatMap((call, at) => (call.result ? [{ call, id: asked[at]?.id as string }] : []));
+        const toolCalls = finished.map(({ call: { tool, args }, id }) => ({
+          id,
+          name: tool,
+          args: isPlainObject(args) ? args : { input: args },
+        }));
+        const results = finished.map(({ call, id }) => toResultTurn(id, call));
+        return finished.length > 0 ? [{ role: "assistant" as const, content, toolCalls }, ...results] : [];
+      },
+    );
   }
 
   /** The model's replies and what it was told. Every call must have its result. */

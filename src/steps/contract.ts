@@ -28,6 +28,7 @@ import type { Envelope } from "./handoff.js";
 import type { Progress } from "./progress.js";
 import type { ModelEntry, StepEntry, ToolEntry } from "./recorder.js";
 import type { Replay } from "./replay.js";
+import type { Runtime } from "./runtime.js";
 import type { Speech } from "./speech.js";
 import type { ToolEffects, Undo } from "./undo.js";
 
@@ -155,6 +156,7 @@ export interface Attempt {
   waits: Waits | undefined;
   /** Present in a backtest, where no tool runs and nobody is asked. */
   replay: Replay | undefined;
+  probe: Runtime["probe"];
   /** What the step's audit entry will say of how it ran. */
   metadata: Pick<StepEntry, "executor" | "tokens">;
   /** Present when the step has a conversation, and someone listens to it. */
@@ -176,6 +178,14 @@ export interface StepWait {
   otherwise?: ((inputs: Values) => unknown) | undefined;
 }
 
+/** An agent's part in the check on untrusted text. */
+export interface ToolGuard {
+  /** Whether a tool of its may return an outsider's words. */
+  marksWrites(): boolean;
+  /** Its faults under this name. `chain` says how marked text reaches it, if any does. */
+  problems(name: string, chain: string | undefined): Problem[];
+}
+
 export interface StepDefinition {
   kind: "step" | "agent" | "human" | "summary" | "event" | "sleep";
   name: string;
@@ -190,6 +200,7 @@ export interface StepDefinition {
   wait?: StepWait;
   undo?: Undo | undefined;
   toolEffects?: ToolEffects;
+  guard?: ToolGuard;
   checkArgs?: ArgsCheck;
   /** The conversation in which it takes a turn. Its field is among the reads and the writes. */
   conversation?: StepConversation;

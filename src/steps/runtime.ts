@@ -7,6 +7,7 @@ import { describeIssues } from "../serialization/parse.js";
 import type { SensitiveFields } from "../state/sensitive.js";
 import { createCensor } from "../state/sensitive.js";
 import { invalidValueError } from "../state/slots.js";
+import type { Probe } from "../storage/driver.js";
 import type { Limit } from "./attempts/limit.js";
 import type { Engine, Task } from "./engine.js";
 import type { Recorder } from "./recorder.js";
@@ -36,6 +37,7 @@ export interface Runtime {
   recorder?: Recorder;
   /** The database's. With `skipsWaits`, a retry does not wait. */
   clock?: { now(): number; skipsWaits?: boolean | undefined };
+  probe?: Probe | undefined;
   secrets?: RunSecrets;
   onToken?: TokenListener | undefined;
   spending?: Spending;

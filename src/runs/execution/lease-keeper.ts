@@ -58,7 +58,7 @@ export class LeaseKeeper {
   #startSession(): Session {
     const id = randomUUID();
     const heartbeat = this.#driver.startHeartbeat?.(id);
-    const timer = setInterval(() => this.#tick(session), POLL_MS);
+    const timer = setInterval(() => this.#driver.probe || this.#tick(session), POLL_MS);
     const session: Session = { id, leases: 0, heartbeat, timer, failedOwners: new Set() };
     return session;
   }

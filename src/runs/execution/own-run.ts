@@ -107,6 +107,7 @@ export async function ownRun(setup: OwnerSetup, call: WorkerCall, take: Take, fr
   const { store, skipsWaits } = setup.records.connection;
   const options = {
     clock: { now: store.now, skipsWaits },
+    probe: store.driver.probe,
     model,
     ...contexts,
     givenContext,

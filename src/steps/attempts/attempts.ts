@@ -52,7 +52,7 @@ export function describeInputs({ values, refs }: StepInputs): Values {
 /** Waits for `body`, but no longer than the timeout or the run. The signal tells the body that nobody is waiting. */
 async function runWithTimeout(
   step: StepDefinition,
-  { runtime }: Execution,
+  { runtime, path, isUndo }: Execution,
   body: (signal: AbortSignal, timeout: Timeout) => unknown,
 ): Promise<unknown> {
   throwIfAborted(runtime);
@@ -72,7 +72,9 @@ async function runWithTimeout(
         reject(reason);
         controller.abort(reason);
       };
-      runtime.engine.isolate(async () => body(controller.signal, timeout)).then(resolve, reject);
+      const running = runtime.engine.isolate(async () => body(controller.signal, timeout));
+      runtime.probe?.({ step: path, undo: isUndo }, running);
+      running.then(resolve, reject);
     });
     if (timeout.hasPassed) throw timedOut();
     return returned;
@@ -159,6 +161,7 @@ export async function runAttempts(
         progress,
         waits: execution.task?.waits,
         replay: runtime.replay,
+        probe: runtime.probe,
         metadata,
         speech,
         note,
