@@ -42,7 +42,9 @@ test("every code block type-checks", () => {
 
 test("every code block that is a whole program runs, and the tutorial's tests pass", async () => {
   const dir = layOut();
-  const run = async (...args) => (await promisify(execFile)(process.execPath, args, { cwd: dir })).stdout;
+  const run = async (...args) =>
+    (await promisify(execFile)(process.execPath, args, { cwd: dir, env: { ...process.env, NODE_ENV: undefined } }))
+      .stdout;
   const whole = blocks.filter(({ code }) => !/^declare |"vitest"|process\.env|\.work\(/m.test(code));
   writeFileSync(join(dir, "all.ts"), whole.map(({ path }) => `await import("./${path}");`).join("\n"));
   expect(await run(...TSX, "all.ts")).toContain("Your loan of 12000 was approved.");
