@@ -22,6 +22,7 @@ const common = {
   // The package's own name leads to the source, as in tsconfig.json, and never to a stale build.
   alias: {
     "langgraph-baton/http": inCheckout("src/server/index.ts"),
+    "langgraph-baton/testing": inCheckout("src/testing/index.ts"),
     "langgraph-baton": inCheckout("src/index.ts"),
     // scripts/test-newest-openai.mjs names another release of the client.
     ...(process.env.BATON_TEST_OPENAI && { "@langchain/openai": `${process.env.BATON_TEST_OPENAI}/dist/index.js` }),

@@ -66,6 +66,7 @@ writeFileSync(
   `import { MemorySaver } from "@langchain/langgraph";
 import { defineState, fact, openDatabase, workflow } from "langgraph-baton";
 import { createHandler } from "langgraph-baton/http";
+import { crashTest } from "langgraph-baton/testing";
 import { z } from "zod";
 
 const state = defineState({ n: fact(z.number()), twice: fact(z.number()) });
@@ -81,11 +82,12 @@ const durable: number | undefined = (await db.tenant("acme").runs(flow).start({ 
 const handler = createHandler({ db, workflows: [flow], authenticate: () => ({ tenant: "acme", name: "kim", roles: [] }) });
 const { status } = await handler(new Request("http://localhost/inbox"));
 await db.close();
-console.log(plain, durable, status);
+const { points } = await crashTest(flow, { input: { n: 2 }, check: (run) => run.result?.twice === 4 });
+console.log(plain, durable, status, points);
 `,
 );
 const types = `--types node --typeRoots "${join(root, "node_modules", "@types")}"`;
 const strictly = "--strict --skipLibCheck --module nodenext --target es2023 --outDir out";
 run(app, `${tool("tsc")} ${strictly} ${types} app.mts graphs/replies/graph.ts`);
-assert.equal(run(app, "node out/app.mjs").trim(), "4 42 200");
+assert.equal(run(app, "node out/app.mjs").trim(), "4 42 200 4");
 console.error("The package installs, type-checks and runs.");

@@ -10,6 +10,7 @@ const CHECKOUT = import.meta.url.endsWith(".ts") ? new URL("../..", import.meta.
 const SOURCES = new Map([
   ["langgraph-baton", "src/index.ts"],
   ["langgraph-baton/http", "src/server/index.ts"],
+  ["langgraph-baton/testing", "src/testing/index.ts"],
 ]);
 
 /** Outside a "type": "module" package, TypeScript would become CommonJS, and load a second copy of all it imports. */

@@ -3,6 +3,7 @@
 import { createDatabase, type Database } from "../database.js";
 import { BatonError } from "../errors.js";
 import type { Action, Driver, Work } from "../storage/driver.js";
+import { Paused } from "../waits/wait.js";
 
 export type Side = "before" | "after";
 
@@ -14,8 +15,8 @@ export class Crashed extends BatonError {
 }
 
 export interface WatchedAction extends Action {
-  /** How many writes the connection had begun when the action's code ended. Absent while it runs. */
-  endedAt?: number;
+  /** How its code ended, and how many writes the connection had begun by then. Absent if a crash came first. */
+  end?: { how: "returned" | "threw" | "paused"; writes: number };
 }
 
 /** Code cannot be killed within a process. A body that ignores its signal for longer than this is left to itself. */
@@ -79,11 +80,14 @@ export class CrashableConnection {
   }
 
   #watch(action: WatchedAction, running: Promise<unknown>): void {
-    const end = (): void => {
-      if (!this.crashed) action.endedAt = this.writes;
+    const end = (how: "returned" | "threw" | "paused"): void => {
+      if (!this.crashed) action.end = { how, writes: this.writes };
       this.#running.delete(ended);
     };
-    const ended = running.then(end, end);
+    const ended = running.then(
+      () => end("returned"),
+      (thrown) => end(thrown instanceof Paused ? "paused" : "threw"),
+    );
     this.actions.push(action);
     this.#running.add(ended);
   }
