@@ -1,4 +1,5 @@
 import fc from "fast-check";
+import { crashTest } from "langgraph-baton/testing";
 import { describe, expect, test } from "vitest";
 import { article, graph } from "./graph.js";
 import { editor, qualityGate, writer } from "./steps.js";
@@ -40,6 +41,16 @@ describe("with no model", () => {
     expect(rounds.map(({ review }) => review.feedback)).toEqual([[expect.stringContaining("Add up to")], []]);
     expect(rounds[1].draftWordCount).toBeGreaterThan(rounds[0].draftWordCount);
     expect(rounds[1].review.score).toBeGreaterThan(rounds[0].review.score);
+  });
+
+  test("wherever a crash falls, the article is the same, and no round of drafting is repeated", async () => {
+    const calm = await graph.invoke(sample);
+    await crashTest(article, {
+      check: ({ result, progress }) => {
+        expect(result.article).toBe(calm.article);
+        expect(progress.completed.filter((step) => step.endsWith("/writer"))).toHaveLength(2);
+      },
+    });
   });
 
   test("finishes without a pause, whatever the target and the lengths of the sentences", async () => {

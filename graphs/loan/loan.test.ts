@@ -1,4 +1,5 @@
 import { openDatabase } from "langgraph-baton";
+import { crashTest } from "langgraph-baton/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { loan } from "./graph.js";
 import sample from "./sample.json" with { type: "json" };
@@ -81,4 +82,16 @@ test("asks the bureau again when it is down for a moment", async () => {
     .mockRejectedValueOnce(new Error("503"))
     .mockResolvedValue({ creditScore: 800, debtRatio: 0.1 });
   expect((await (await loans({ bureau })).start(sample)).result.approvalDecision).toBe("approved");
+});
+
+test("wherever a crash falls, the reviewer's one answer decides the loan, and the audit verifies", async () => {
+  await crashTest(loan, {
+    answer: () => ({ approvalDecision: "declined" }),
+    by: "ana",
+    check: async ({ id, result }, _setup, runs) => {
+      expect(result).toMatchObject({ approvalDecision: "declined", approver: "ana" });
+      expect((await runs.audit(id)).filter(({ kind }) => kind === "answer")).toHaveLength(1);
+      expect(await runs.verify(id)).toMatchObject({ ok: true });
+    },
+  });
 });

@@ -1,17 +1,23 @@
 import { openDatabase } from "langgraph-baton";
+import { crashTest, testClock } from "langgraph-baton/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { order } from "./graph.js";
 import sample from "./sample.json" with { type: "json" };
 import { madeUp } from "./services.js";
 
+const watchServices = () => Object.fromEntries(Object.entries(madeUp).map(([name, call]) => [name, vi.fn(call)]));
+
+/** A service acts once for each key, which is its last argument. */
+const timesActed = (service) => new Set(service.mock.calls.map((args) => args.at(-1))).size;
+
 async function shop() {
-  let now = Date.parse("2030-01-01");
-  const db = await openDatabase(":memory:", { now: () => new Date(now) });
+  const clock = testClock("2030-01-01");
+  const db = await openDatabase(":memory:", { now: clock.now });
   onTestFinished(() => db.close());
-  const services = Object.fromEntries(Object.entries(madeUp).map(([name, call]) => [name, vi.fn(call)]));
+  const services = watchServices();
   const orders = db.tenant("shop").runs(order, { context: { services } });
   const skipDays = (id, days) => {
-    now += days * 86_400_000;
+    clock.advance(`${days}d`);
     return orders.resume(id);
   };
   return { orders, services, skipDays };
@@ -59,4 +65,19 @@ test("a follow-up that cannot be sent leaves an open issue, and the order stands
   const { id } = await orders.start(sample);
   await orders.send(id, "shipped", { tracking: "Z9" });
   expect(await skipDays(id, 3)).toMatchObject({ status: "completed", openIssues: [{ step: "followUp" }] });
+});
+
+test.for([
+  ["shipped", { tracking: "Z9" }, "completed", { reserve: 1, charge: 1, mail: 1, refund: 0, release: 0 }],
+  ["never shipped", undefined, "rolled_back", { reserve: 1, charge: 1, mail: 0, refund: 1, release: 1 }],
+])("wherever a crash falls, an order that is %s has each effect once", async ([, event, status, effects]) => {
+  await crashTest(order, {
+    setup: () => ({ context: { services: watchServices() } }),
+    answer: () => event,
+    check: (run, { context: { services } }) => {
+      expect(run.status).toBe(status);
+      for (const [name, times] of Object.entries(effects)) expect(timesActed(services[name]), name).toBe(times);
+      for (const [chargeKey] of services.refund.mock.calls) expect(chargeKey).toBe(services.charge.mock.calls[0][2]);
+    },
+  });
 });

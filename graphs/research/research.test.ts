@@ -1,3 +1,4 @@
+import { crashTest } from "langgraph-baton/testing";
 import { describe, expect, test } from "vitest";
 import { graph, research } from "./graph.js";
 import { readDeployment, readPricing } from "./steps.js";
@@ -16,6 +17,11 @@ describe("with no model", () => {
     expect(summaries[2].uncertain).toEqual(expect.arrayContaining(["SOC 2 only planned", "HIPAA denied"]));
     expect(comparison).toContain("| vendor-hosted, managed in your cloud | claimed | - | claimed | - |");
     expect(openIssues).toEqual([]);
+  });
+
+  test("wherever a crash falls, no vendor is lost, repeated or moved", async () => {
+    const { summaries, comparison } = await graph.invoke(research.sample);
+    await crashTest(research, { check: (run) => expect(run.result).toEqual({ summaries, comparison }) });
   });
 
   test.each(

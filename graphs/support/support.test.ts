@@ -1,4 +1,5 @@
 import { openDatabase } from "langgraph-baton";
+import { crashTest } from "langgraph-baton/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { support } from "./graph.js";
 import sample from "./sample.json" with { type: "json" };
@@ -52,4 +53,21 @@ test.for([
   const desk = await chat(message);
   expect(desk.lastReply()).toContain(reply);
   expect(desk.refund).not.toHaveBeenCalled();
+});
+
+test("wherever a crash falls, the supervisor is asked once and the refund is paid once", async () => {
+  await crashTest(support, {
+    setup: () => ({ context: { shop: { ...bundledShop, refund: vi.fn(bundledShop.refund) } }, asked: [] }),
+    answer: ({ kind }, { asked }) => {
+      asked.push(kind);
+      return kind === "tool" ? { action: "accept" } : { done: true };
+    },
+    check: (run, { context, asked }) => {
+      expect(asked).toEqual(["tool", "human"]);
+      // The shop pays once for each key.
+      const paid = new Map(context.shop.refund.mock.calls.map(([, amount, key]) => [key, amount]));
+      expect([...paid.values()]).toEqual([240]);
+      expect(run.result.messages.at(-1).content).toContain("I have refunded $240.00");
+    },
+  });
 });

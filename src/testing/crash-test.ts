@@ -121,8 +121,7 @@ export async function crashTest<Input, Result, Context, Setup extends Fixtures<N
   getDefinition(workflow);
   checkOptions("crashTest", options, OPTIONS);
   const startAt = Date.now();
-  const tryPoint = (point: number): Promise<number> =>
-    runTrial(workflow as Workflow, options as Options, point, startAt);
+  const tryPoint = (point: number): Promise<number> => runTrial(workflow as never, options as never, point, startAt);
   const points = await tryPoint(options.only ?? 0);
   if (options.only !== undefined) return { points: Math.min(options.only, 1) };
   for (let point = 1; point <= points; point++) await tryPoint(point);

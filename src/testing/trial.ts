@@ -14,7 +14,7 @@ import { type Crash, describeCrash } from "./describe-crash.js";
 import { type TestClock, testClock } from "./test-clock.js";
 
 /** A sweep's time grows with the square of this. */
-const MOST_WRITES = 500;
+const MOST_WRITES = 1000;
 const LONGEST_SKIP_MS = 100 * 365 * 86_400_000;
 const ID = "crash-test";
 
@@ -41,7 +41,8 @@ export class Trial {
     this.#driver = driver;
     this.#scenario = scenario;
     this.#clock = testClock(scenario.startAt);
-    this.#plan = point > 0 ? { write: Math.ceil(point / 2), side: point % 2 ? "before" : "after" } : undefined;
+    const write = Math.ceil(point / 2);
+    if (write > 0 && write <= MOST_WRITES) this.#plan = { write, side: point % 2 ? "before" : "after" };
     this.#connection = this.#connect();
   }
 

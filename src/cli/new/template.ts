@@ -68,6 +68,7 @@ export const graph = ${constant}.compile();
 `;
 
   const test = `import { openDatabase } from "langgraph-baton";
+import { crashTest } from "langgraph-baton/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { ${constant} } from "./graph.js";
 import sample from "./sample.json" with { type: "json" };
@@ -96,6 +97,15 @@ test("waits for a person before it replies to an urgent message", async () => {
   expect(paused.status).toBe("waiting");
   const run = await runs.answer(paused.id, paused.waiting[0]?.id ?? "", { approved: true });
   expect(run.result?.approved).toBe(true);
+});
+
+// It runs the workflow again and again, and crashes it on each side of each write to the database.
+test("keeps the reply and the person's answer, wherever a crash falls", async () => {
+  await crashTest(${constant}, {
+    input: { ...sample, message: "This is urgent." },
+    answer: () => ({ approved: true }),
+    check: (run) => expect(run.result).toMatchObject({ reply: "Dear Ada, we will answer today.", approved: true }),
+  });
 });
 `;
 
