@@ -23,7 +23,7 @@ test("what new writes passes lint, types and tests untouched, and runs", { timeo
   await tool("biome", "check", "--error-on-warnings", "--vcs-enabled=false", "graphs", "langgraph.json");
   write("tsconfig.new.json", { extends: "./tsconfig.json", include: ["graphs"], exclude: [] });
   await tool("tsc", "-p", "tsconfig.new.json");
-  expect((await tool("vitest", "run", "graphs/order-review", "--maxWorkers=1")).stdout).toContain("3 passed");
+  expect((await tool("vitest", "run", "graphs/order-review", "--maxWorkers=1")).stdout).toContain("4 passed");
 
   // The package's own name means the source, and so does a fork's own path to it.
   const graph = readFileSync(join(dir, "graphs/class/graph.ts"), "utf8");

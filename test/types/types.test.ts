@@ -22,7 +22,7 @@ const wiring = ['import { kyc, state } from "./calls.js";', ...calls].join("\n")
 const at = (name) => join(root, "test/types", name);
 let errors = [];
 beforeAll(() => {
-  errors = typeErrors([at("mistakes.ts"), at("calls.ts"), at("approve.ts")], {
+  errors = typeErrors([at("mistakes.ts"), at("calls.ts"), at("approve.ts"), at("test-kit.ts")], {
     [at("extra.ts")]: extra,
     [at("wiring.ts")]: wiring,
   });
