@@ -126,7 +126,6 @@ describe("a failure", () => {
     const said = [];
     for (let only = 1; only <= points; only++)
       said.push((await failureOf(order, { setup, answer, check: () => false, only })).message.split("\n")[0]);
-    console.log(said.join("\n"));
     for (const words of [
       "just before the run's start was stored; the caller then tried again",
       "just after the outcome of `charge` was stored",
