@@ -45,7 +45,13 @@ class ScriptedModel extends BaseChatModel {
 
 const state = defineState({ messages: conversation(), done: output(z.boolean()) });
 const turn = { reads: [], conversation: "messages" } as const;
-const assist = state.agent("assist", { ...turn, writes: [], instructions: INSTRUCTIONS, tools: [findOrder] });
+const assist = state.agent("assist", {
+  ...turn,
+  writes: [],
+  instructions: INSTRUCTIONS,
+  tools: [findOrder],
+  readOnly: [findOrder.name],
+});
 const customer = state.human("customer", { ...turn, writes: ["done"], question: "Your reply" });
 const talk = state.repeat("talk", { flow: [assist, customer], reads: ["done"], until: ({ done }) => done, max: 5000 });
 const support = workflow({ name: "support", state, input: ["messages"], result: ["messages"], flow: [talk] });

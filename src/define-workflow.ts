@@ -25,6 +25,7 @@ import {
 import { spreadMarks } from "./workflow/influence/untrusted.js";
 import { computeLifetimes } from "./workflow/lifetimes.js";
 import { callLimitProblems } from "./workflow/limits.js";
+import { staleReadProblems } from "./workflow/stale-reads.js";
 
 declare const TYPES: unique symbol;
 
@@ -134,6 +135,7 @@ function define(
     origin: import.meta.url,
   };
   const conflicts = [
+    ...staleReadProblems(built),
     ...limitProblems(listDefinitions(definition)),
     ...independenceProblems(source.independent, influences),
     ...unguarded,

@@ -22,7 +22,8 @@ export const billing = state.agent("billing", {
   instructions: `You work in a shop's billing team. Look the customer's orders up before you speak of them. Refund only what
 they ask for, and never an order twice. If a refund is rejected, tell them why. Be brief.`,
   tools: ({ customerId }, { context }) => createTools(context.shop, customerId),
-  approve: { find_orders: false, issue_refund: ({ amount }) => Number(amount) > APPROVAL_THRESHOLD },
+  readOnly: ["find_orders"],
+  approve: { issue_refund: ({ amount }) => Number(amount) > APPROVAL_THRESHOLD },
   role: "supervisor",
   offline: ({ messages }, { callTool }) => answerBilling(messages, callTool),
 });

@@ -38,7 +38,7 @@ import type { RulesContext } from "./offline.js";
 import { runRules } from "./offline.js";
 import { runToolLoop } from "./tool-loop.js";
 import { describeToolEffects, TOOL_OPTIONS, type ToolOptions, toolOptionProblems } from "./tool-options.js";
-import { unguardedProblems } from "./untrusted-tools.js";
+import { describeToolGuard, unguardedProblems } from "./untrusted-tools.js";
 
 const MAX_TURNS = 10;
 
@@ -112,12 +112,13 @@ async function loadTools(step: StepDefinition, options: AnyAgent, attempt: Attem
   const given = typeof tools === "function" ? await tools(inputs, ctx) : tools;
   // A list was checked when the workflow was defined; what a function returns can only be checked now.
   const problems = given === tools ? [] : toolListProblems(step, options, given);
-  const unguarded = problems.length === 0 && untrusted ? unguardedProblems(path, untrusted, options, given) : [];
+  const unguarded = problems.length === 0 ? unguardedProblems(path, untrusted, options, given) : [];
   if (problems.length + unguarded.length > 0) {
     const faults = [...problems, ...unguarded].map(({ message, fix }) => `${message} ${fix}`);
     throw new AttemptError(
       unguarded.length > 0 ? "unguarded_tool" : "step_failed",
       `its tools cannot be used. ${faults.join(" ")}`,
+      { failsRun: unguarded.length > 0 },
     );
   }
   const refs = step.refs.flatMap(({ name }) => (inputs[name] as Ref | undefined) ?? []);
@@ -183,8 +184,7 @@ export function agentStep(state: StateDefinition, name: string, options: AnyAgen
     toolEffects: describeToolEffects(options),
     checkArgs: (tool, args) => checkEdit(options, tool, args),
     problems: () => agentProblems(step, options),
-    guardProblems: (path, chain) =>
-      typeof options.tools === "function" ? [] : unguardedProblems(path, chain, options, options.tools ?? []),
+    guard: describeToolGuard(options),
   };
   return step;
 }

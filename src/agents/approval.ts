@@ -13,15 +13,25 @@ import { invalidOption } from "../steps/problems.js";
 import { didYouMean, quoted } from "../text/wording.js";
 import { DUE, type Outcome, Paused, type WaitRequest } from "../waits/wait.js";
 import type { Tool } from "./adapt-tool.js";
-import type { ArgsOf, NamesOf } from "./tool-options.js";
+import { LOOKUP } from "./lookup-tool.js";
+import type { ArgsOf, NamesOf, ToolOptions } from "./tool-options.js";
 import type { Call } from "./transcript.js";
+
+const OTHERS = "*";
 
 /** As a method, so that a rule may annotate its arguments more narrowly. */
 type Rule<Args, In> = { rule(args: Args, inputs: In): boolean | Promise<boolean> }["rule"];
 
 export interface ApprovalOptions<In = Values, Tools = { name: string; schema: unknown }> {
-  /** The tools whose calls wait for a person: always, never, or when a function says so. */
-  approve?: NoInfer<{ [Name in NamesOf<Tools>]?: boolean | Rule<ArgsOf<Tools, Name>, In> }>;
+  /**
+   * The tools whose calls wait for a person: always, never, or when a function says so.
+   * `"*"` stands for those that are neither named here nor listed in `readOnly`.
+   */
+  approve?: NoInfer<{
+    [Name in NamesOf<Tools> | typeof OTHERS]?:
+      | boolean
+      | Rule<Name extends typeof OTHERS ? Values : ArgsOf<Tools, Name>, In>;
+  }>;
   /** Rejects a call that nobody has answered by then. */
   deadline?: { after: Duration };
 }
@@ -35,7 +45,7 @@ export const APPROVAL_OPTIONS: Rules<ApprovalOptions> = {
 
 export function approvalProblems(step: string, { approve }: ApprovalOptions, tools: string[]): Problem[] {
   return Object.keys(approve ?? {})
-    .filter((name) => !tools.includes(name))
+    .filter((name) => name !== OTHERS && !tools.includes(name))
     .map((name) =>
       invalidOption(
         step,
@@ -45,13 +55,21 @@ export function approvalProblems(step: string, { approve }: ApprovalOptions, too
     );
 }
 
+export function findApprovalRule(
+  { approve = {}, readOnly = [] }: ApprovalOptions & ToolOptions,
+  tool: string,
+): boolean | Rule<Values, Values> | undefined {
+  const named = Object.hasOwn(approve, tool) ? approve[tool] : undefined;
+  return named ?? (tool === LOOKUP || readOnly.includes(tool) ? undefined : approve[OTHERS]);
+}
+
 export async function needsApproval(
-  { approve = {} }: ApprovalOptions,
+  options: ApprovalOptions,
   tool: string,
   args: unknown,
   inputs: Values,
 ): Promise<boolean> {
-  const rule = Object.hasOwn(approve, tool) ? approve[tool] : false;
+  const rule = findApprovalRule(options, tool);
   if (typeof rule !== "function") return rule === true;
   try {
     // A rule that is in doubt must not let a call through.

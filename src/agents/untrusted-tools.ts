@@ -1,18 +1,41 @@
-// An agent that reads an outsider's text can be talked into any call, so its author must rule on each tool.
+// An agent that meets an outsider's text, in a read or in a tool's result, can be talked into any call.
+// So its author must rule on each tool.
 import type { Problem } from "../errors.js";
+import type { ToolGuard } from "../steps/contract.js";
 import { quoted } from "../text/wording.js";
-import type { ApprovalOptions } from "./approval.js";
+import { type ApprovalOptions, findApprovalRule } from "./approval.js";
+import type { ToolOptions } from "./tool-options.js";
 
-/** `chain` says how the text gets to the step. */
-export function unguardedProblems(
-  step: string,
-  chain: string,
-  { approve = {} }: ApprovalOptions,
-  tools: readonly { name: string }[],
-): Problem[] {
-  const unnamed = tools.map(({ name }) => name).filter((name) => !Object.hasOwn(approve, name));
-  if (unnamed.length === 0) return [];
-  const message = `Step "${step}" reads untrusted text (${chain}), and does not name ${quoted(unnamed)} in approve.`;
-  const fix = "Give each tool true or a function, so that a person checks its calls, or false if any call is harmless.";
-  return [{ code: "unguarded_tool", step, message, fix }];
+type Options = ApprovalOptions & ToolOptions;
+type Tools = readonly { name: string }[];
+
+const listUntrusted = ({ trusted = [] }: Options, tools: Tools): string[] =>
+  tools.map(({ name }) => name).filter((name) => !trusted.includes(name));
+
+/** `chain` says how marked text gets to the step, if any does. */
+export function unguardedProblems(step: string, chain: string | undefined, options: Options, tools: Tools): Problem[] {
+  const untrusted = listUntrusted(options, tools);
+  if (!chain && (tools.length === 1 || untrusted.length === 0)) return [];
+  const unlisted = tools
+    .map(({ name }) => name)
+    .filter((name) => !options.readOnly?.includes(name) && findApprovalRule(options, name) === undefined);
+  if (unlisted.length === 0) return [];
+  const cause = chain ? `reads untrusted text (${chain})` : `gets untrusted text from ${quoted(untrusted)}`;
+  const message = `Step "${step}" ${cause}, and has ${quoted(unlisted)} in neither readOnly nor approve.`;
+  const example = JSON.stringify(unlisted[0]);
+  const fix = [
+    `Add approve: { ${example}: true } to have a person check its calls, or readOnly: [${example}] if it changes nothing.`,
+    'In approve, false lets every call run, and "*" stands for the rest.',
+    ...(chain ? [] : ["If no tool returns an outsider's words, list them all in trusted."]),
+  ];
+  return [{ code: "unguarded_tool", step, message, fix: fix.join(" ") }];
+}
+
+/** What a function gives is checked when it returns. Until then, any of it may be untrusted. */
+export function describeToolGuard(options: Options & { tools?: Tools | ((...args: never[]) => unknown) }): ToolGuard {
+  const { tools = [] } = options;
+  return {
+    marksWrites: () => typeof tools === "function" || listUntrusted(options, tools).length > 0,
+    problems: (path, chain) => (typeof tools === "function" ? [] : unguardedProblems(path, chain, options, tools)),
+  };
 }

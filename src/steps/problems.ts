@@ -94,8 +94,7 @@ export function findUntrustedRead({ state, reads, refs }: StepDefinition): strin
 /** For a step that is used outside `workflow()`. */
 export function assertValidStep(step: StepDefinition): void {
   const problems = stepProblems(step, step.state.fields, findSensitiveFields(step.state.fields));
-  const chain = findUntrustedRead(step);
-  if (problems.length === 0 && chain) problems.push(...(step.guardProblems?.(step.name, chain) ?? []));
+  if (problems.length === 0) problems.push(...(step.guard?.problems(step.name, findUntrustedRead(step)) ?? []));
   if (problems.length > 0) throw new DefinitionError(`Step "${step.name}"`, problems);
 }
 

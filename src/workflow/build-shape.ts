@@ -60,6 +60,7 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
         ...nameProblems(name),
         ...optionProblems(name, element.options, REPEAT_OPTIONS),
         ...unknownFields(fields, name, "clears", [element.options.clear ?? []].flat().map(String)),
+        ...unknownFields(fields, name, "keeps", [element.options.keep ?? []].flat().map(String)),
         ...unknownFields(fields, name, "reads", slotNames(parseSlotList(element.options.reads))),
       ];
     case "forEach": {

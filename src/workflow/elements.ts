@@ -38,16 +38,21 @@ export interface RepeatOptions<F extends Fields, R> {
   max: number;
   /** Outputs that each round starts without. */
   clear?: readonly (keyof F & string)[];
+  /** Outputs that keep an earlier round's value, on purpose, when a branch skips their writer. */
+  keep?: readonly (keyof F & string)[];
   /** Who may answer when it pauses at `max`. */
   role?: string;
 }
+
+const FIELD_NAMES = z.array(z.string()).describe("a list of fields' names");
 
 export const REPEAT_OPTIONS: Rules<RepeatOptions<Fields, string>> = {
   flow: ANY,
   reads: ANY,
   until: FUNCTION.nonoptional(),
   max: COUNT.nonoptional(),
-  clear: z.array(z.string()).describe("a list of fields' names"),
+  clear: FIELD_NAMES,
+  keep: FIELD_NAMES,
   role: ROLE,
 };
 
@@ -100,6 +105,7 @@ export type RepeatElement = {
     flow: Flow | FlowItem;
     max: number;
     clear?: readonly string[];
+    keep?: readonly string[];
     role?: string;
   };
 };

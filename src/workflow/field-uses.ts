@@ -12,7 +12,6 @@ import {
   mergedFields,
   type NodeShape,
 } from "./shape.js";
-import { findStaleReads, type StaleRead } from "./stale-reads.js";
 
 const INPUT = "(input)";
 const RESULT = "(result)";
@@ -29,7 +28,7 @@ export interface FieldUse {
 }
 
 export interface Warning {
-  code: "unread_output" | "stale_read";
+  code: "unread_output";
   field: string;
   message: string;
 }
@@ -120,19 +119,12 @@ function listOwnUses(definition: WorkflowDefinition): FieldUse[] {
   return uses.filter(({ writtenBy, readBy }) => writtenBy.length + readBy.length > 0);
 }
 
-function describeStaleRead({ step, field, loop, branch }: StaleRead): Warning {
-  const reader = step === undefined ? "The result has" : `Step "${step}" reads`;
-  const fault = `${reader} "${field}?", which keeps an earlier round's value when "${branch}" skips its writer.`;
-  const fix = `To start each round without it, give "${loop}" clear: ["${field}"].`;
-  return { code: "stale_read", field, message: `${fault} ${fix}` };
-}
-
 function listOwnWarnings(definition: WorkflowDefinition): Warning[] {
   const [{ shape }, uses] = [definition, listOwnUses(definition)];
   const nodes = listNodes(shape.flow);
   const lastHistorian = nodes.findLastIndex((node) => readsOf(node).includes(PREVIOUS_OUTPUTS));
   const inHistory = nodes.slice(0, Math.max(0, lastHistorian)).flatMap(writesOf);
-  const unread = uses
+  return uses
     .filter(({ field, layer, readBy }) => layer === "output" && readBy.length === 0 && !inHistory.includes(field))
     .map(
       ({ field, writtenBy }): Warning => ({
@@ -141,7 +133,6 @@ function listOwnWarnings(definition: WorkflowDefinition): Warning[] {
         message: `Nobody reads the output "${field}", which ${writtenBy.join(" and ")} writes. Read it, put it in the result, or remove it.`,
       }),
     );
-  return [...unread, ...findStaleReads(shape).map(describeStaleRead)];
 }
 
 /** The workflow's fields, and then those of each workflow that it calls, under names such as `kyc/personId`. */

@@ -1,19 +1,23 @@
-// Finds optional reads that may get an earlier round's value, because the last round skipped the field's writer.
+// Refuses optional reads that may get an earlier round's value, because the last round skipped the field's writer.
 
+import type { Problem } from "../errors.js";
 import { type Slot, slotNames } from "../state/slots.js";
-import type { FlowShape, NodeShape, Shape } from "./shape.js";
+import { invalidOption } from "../steps/problems.js";
+import type { BuiltShape } from "./build-shape.js";
+import type { RepeatElement } from "./elements.js";
+import { type FlowShape, listNodes, type NodeShape, type RepeatShape, type Shape } from "./shape.js";
 
-export interface StaleRead {
+interface StaleRead {
   /** Absent for the workflow's result. */
   step?: string;
   field: string;
-  loop: string;
+  loop: RepeatShape;
   branch: string;
 }
 
 interface Round {
   /** The innermost `repeat` that can run more than once. */
-  loop?: string;
+  loop?: RepeatShape;
   /** Fields that this round has written or cleared on every path. */
   fresh: Set<string>;
   /** Fields that a branch writes in only some of its cases. */
@@ -31,12 +35,12 @@ function refresh(round: Round, fields: Iterable<string>): Round {
 }
 
 /** A read that comes before its writer in the round asks for the round before's value, and is not reported. */
-export function findStaleReads(shape: Shape): StaleRead[] {
+function findStaleReads(shape: Shape): StaleRead[] {
   const found = new Map<string, StaleRead>();
 
   function read(step: string | undefined, slots: Slot[], { stale }: Round): void {
     for (const { name: field, optional } of slots) {
-      const cause = optional && stale.get(field);
+      const cause = optional && shape.fields[field]?.layer === "output" && stale.get(field);
       if (cause) found.set(`${step}:${field}`, { step, field, ...cause });
     }
   }
@@ -69,7 +73,7 @@ export function findStaleReads(shape: Shape): StaleRead[] {
         return refresh({ ...round, stale: new Map(ends.flatMap(({ stale }) => [...stale])) }, written);
       }
       case "repeat": {
-        const start = node.max > 1 ? { loop: node.name, fresh: new Set<string>(), stale: round.stale } : round;
+        const start = node.max > 1 ? { loop: node, fresh: new Set<string>(), stale: round.stale } : round;
         const end = follow(node.flow, refresh(start, node.clear?.fields ?? []));
         read(node.name, node.reads, end);
         return { loop, fresh: new Set([...round.fresh, ...end.fresh]), stale: end.stale };
@@ -84,4 +88,36 @@ export function findStaleReads(shape: Shape): StaleRead[] {
 
   read(undefined, shape.result, follow(shape.flow, { fresh: new Set(), stale: new Map() }));
   return [...found.values()];
+}
+
+function describeStaleRead({ step, field, loop, branch }: StaleRead): Problem {
+  const reader = step === undefined ? "The result has" : `Step "${step}" reads`;
+  return {
+    code: "stale_read",
+    ...(step !== undefined && { step }),
+    field,
+    message: `${reader} "${field}?", which keeps an earlier round's value when "${branch}" skips its writer.`,
+    fix: `Give "${loop.name}" clear: ["${field}"] to start each round without it, or keep: ["${field}"] if that value is meant.`,
+  };
+}
+
+/** `keep` changes nothing that a run does, so it is no part of the shape, and no stored run can tell it was added. */
+export function staleReadProblems({ shape, elements }: BuiltShape): Problem[] {
+  const kept = listNodes(shape.flow).flatMap((loop) =>
+    loop.type === "repeat"
+      ? ((elements.get(loop.name) as RepeatElement).options.keep ?? []).map((field) => ({ loop, field }))
+      : [],
+  );
+  const isKept = (read: StaleRead): boolean =>
+    kept.some(({ loop, field }) => field === read.field && listNodes([loop]).includes(read.loop));
+  return [
+    ...kept
+      .filter(({ loop, field }) => loop.clear?.fields.includes(field))
+      .map(({ loop, field }) =>
+        invalidOption(loop.name, `both clears and keeps "${field}"`, "List it in one of them."),
+      ),
+    ...findStaleReads(shape)
+      .filter((read) => !isKept(read))
+      .map(describeStaleRead),
+  ];
 }

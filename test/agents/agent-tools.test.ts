@@ -18,7 +18,9 @@ test("when one of two calls throws, the model gets both results, and both are in
     z.object({ on: z.date() }),
   );
   const broken = toolOf("broken", () => Promise.reject(new Error("The feed is down.")));
-  const { run, entries } = await audited(agentWriting(undefined, { tools: [rate, broken] }).flow);
+  const { run, entries } = await audited(
+    agentWriting(undefined, { tools: [rate, broken], readOnly: ["rate", "broken"] }).flow,
+  );
   expect(run.result).toEqual({ answer: "ok" });
   expect(resultsIn(mock.requests[1])).toEqual(['{"year":2026,"cents":"5","tags":["a"]}', "Error: The feed is down."]);
   expect(entries("tool").toSorted((a, b) => a.tool.localeCompare(b.tool))).toMatchObject([
@@ -36,7 +38,7 @@ test("the calls of one reply run together", async () => {
     release = resolve;
   });
   const tools = [toolOf("wait", () => released), toolOf("release", () => release("go"))];
-  expect((await agentWriting(undefined, { tools }).ask()).status).toBe("completed");
+  expect((await agentWriting(undefined, { tools, approve: { "*": false } }).ask()).status).toBe("completed");
 });
 
 test("many calls at once raise no warning", async () => {
@@ -71,7 +73,7 @@ test("a tool may take nothing, and return nothing or what cannot be stored", asy
     toolOf("client", () => new Client()),
     toolOf("jump", () => new Command({ goto: "x" })),
   ];
-  const { run } = await audited(agentWriting(undefined, { tools }).flow);
+  const { run } = await audited(agentWriting(undefined, { tools, approve: { "*": false } }).flow);
   expect(run.status).toBe("completed");
   expect(resultsIn(mock.requests[1])).toEqual(['{"id":7}', expect.stringContaining("should return data"), "Done."]);
 });
@@ -92,6 +94,7 @@ test("after a timeout, only the call that had not finished runs again", async ()
   const retry = { attempts: 30, backoffMs: 0 };
   await agentWriting(undefined, {
     tools: [toolOf("quick", quick), toolOf("slow", slow)],
+    approve: { "*": false },
     timeoutMs: 3000,
     retry,
   }).ask();
@@ -122,7 +125,9 @@ test("a tool that calls getCurrentTaskInput() or getConfig() finds no undeclared
     toolOf("config", (_, given) => configs.push(given, getConfig())),
     toolOf("input", () => getCurrentTaskInput()),
   ];
-  await agentWriting(undefined, { tools }).flow.compile().invoke({ question: "Why?", secret: "hidden-41" });
+  await agentWriting(undefined, { tools, approve: { "*": false } })
+    .flow.compile()
+    .invoke({ question: "Why?", secret: "hidden-41" });
   expect(configs).toHaveLength(2);
   expect(inspect(configs, { depth: 12 })).not.toMatch(/hidden-41|__pregel/);
   expect(resultsIn(mock.requests[1])[1]).toMatch(/^Error: /);

@@ -170,7 +170,7 @@ describe("bad input", () => {
     });
     const tools = [tool((got) => void paid.push(got), { name: "pay", description: "Pays.", schema })];
     const { answer } = await started(
-      refunds().build({ tools: kind === "list" ? tools : () => tools, approve: { pay: true } }),
+      refunds().build({ tools: kind === "list" ? tools : () => tools, readOnly: [], approve: { pay: true } }),
     );
     await answer({ action: "edit", args: { to: "y", memo: "m" } });
     expect(paid).toEqual([{ on: new Date(args.on), tags: { a: 1 }, cents: 200, memo: "m", to: "y" }]);
@@ -192,7 +192,7 @@ describe("the saved loop", () => {
     const mock = await mockOpenAI(calls(LOOK_UP, refundOf(500), refundOf(600)), done);
     const { build, ran } = refunds();
     const { run, deploy } = await started(build());
-    const next = await deploy(build({ instructions: "Be brief.", approve: {}, version: "2" }));
+    const next = await deploy(build({ instructions: "Be brief.", approve: { refund: false }, version: "2" }));
     expect((await next.answer(run.id, run.waiting[0].id, ACCEPT)).waiting).toEqual([run.waiting[1]]);
     expect((await next.answer(run.id, run.waiting[1].id, REJECT)).status).toBe("completed");
     expect(ran.map(({ name }) => name)).toEqual(["find", "refund"]);

@@ -46,6 +46,7 @@ export function refunds({ during = async (_args, _config) => {}, schema = {} } =
       writes: ["outcome"],
       instructions: "Help.",
       tools,
+      readOnly: ["find"],
       approve: { refund: ({ amount }) => amount > 100 },
       retry: { attempts: 3, backoffMs: 0 },
       ...options,

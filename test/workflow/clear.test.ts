@@ -3,7 +3,6 @@ import { z } from "zod";
 import { buildTrace } from "../../src/audit/trace.js";
 import { defineState, fact, output, parallel, workflow } from "../../src/index.js";
 import { WORKFLOW } from "../../src/workflow/definition.js";
-import { warningsOf } from "../../src/workflow/field-uses.js";
 import { open, runsOf, thrownBy } from "../support/runs.js";
 
 const state = defineState({
@@ -29,6 +28,7 @@ const use = (spec) =>
 /** Three rounds, of which a person edits only those listed. */
 function loop({
   clear = undefined,
+  keep = clear ? [] : ["edited"],
   edits = [0],
   spec = "edited?",
   wrap = (item) => item,
@@ -40,7 +40,14 @@ function loop({
     cases: { person: [edit], skip: [] },
   });
   const flow = [count, inner(route), use(spec)];
-  const rounds = state.repeat("rounds", { flow, reads: ["round"], until: ({ round }) => round === 2, max: 5, clear });
+  const rounds = state.repeat("rounds", {
+    flow,
+    reads: ["round"],
+    until: ({ round }) => round === 2,
+    max: 5,
+    clear,
+    keep,
+  });
   return workflow({ name: "w", state, input: ["edited?"], result: ["log", "edited?"], flow: [wrap(rounds)] });
 }
 
@@ -93,15 +100,32 @@ describe("a repeat's clear", () => {
   });
 
   test("leaves the shape of a workflow without it as it was", () => {
-    expect(JSON.stringify(loop({ clear: [] })[WORKFLOW].shape)).not.toContain("clear");
+    expect(JSON.stringify(loop({ clear: [], keep: ["edited"] })[WORKFLOW].shape)).not.toContain("clear");
+  });
+});
+
+describe("a read that may get a skipped branch's earlier value", () => {
+  const problemsOf = async (options) => (await thrownBy(() => loop(options))).problems;
+
+  test("is refused, with both fixes", async () => {
+    const fix = expect.stringMatching(/"rounds" clear: \["edited"\].*keep: \["edited"\]/);
+    expect(await problemsOf({ keep: [], inner: beside })).toMatchObject([
+      { code: "stale_read", step: "use", field: "edited", message: expect.stringContaining('"route"'), fix },
+      { code: "stale_read", field: "edited", message: expect.stringMatching(/^The result has "edited\?"/), fix },
+    ]);
   });
 
-  test("is suggested for a read that may get a skipped branch's earlier value, and for no other", () => {
-    const check = ({ [WORKFLOW]: definition }) => warningsOf(definition);
-    expect(check(loop({ inner: beside }))).toMatchObject([
-      { code: "stale_read", field: "edited", message: expect.stringMatching(/^Step "use".*"route".*"rounds" clear/) },
-      { code: "stale_read", field: "edited", message: expect.stringMatching(/^The result has "edited\?"/) },
-    ]);
-    expect(check(loop({ clear }))).toEqual([]);
+  test("gets that value under keep, which no stored run can tell from its absence", async () => {
+    const runs = await runsOf(loop());
+    expect((await answer(runs, await runs.start({}), "mine")).result.log).toEqual(["mine", "mine", "mine"]);
+    expect(JSON.stringify(loop()[WORKFLOW].shape)).not.toContain("keep");
+  });
+
+  test("is not excused by a keep that is misspelt, of another field, or also cleared", async () => {
+    const codes = async (options) => [...new Set((await problemsOf(options)).map(({ code }) => code))];
+    expect(await codes({ keep: ["editd"] })).toEqual(["unknown_field"]);
+    expect(await codes({ keep: "edited" })).toEqual(["invalid_option"]);
+    expect(await codes({ keep: ["round"] })).toEqual(["stale_read"]);
+    expect(await codes({ keep: clear, clear })).toEqual(["invalid_option"]);
   });
 });

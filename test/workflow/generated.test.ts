@@ -47,6 +47,7 @@ function build(program, independent?) {
         reads,
         flow: flowOf(node.flow),
         max: node.max,
+        keep: FIELDS,
         until: (inputs) => behaviour.until(node, inputs),
       });
     if (kind === "forEach")

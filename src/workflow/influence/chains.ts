@@ -12,7 +12,7 @@ export function findReach(all: Influence[], starts: Influence[], listLinks: (to:
   return reach;
 }
 
-const WORDS = { field: "", step: "step ", choice: "the choice of " };
+const WORDS = { field: "", step: "step ", tools: "the tools of ", choice: "the choice of " };
 
 /** Such as `"age" → step "score" → "risk"`. */
 export function describeChain(reach: Reach, end: Influence): string {

@@ -16,9 +16,9 @@ import {
 } from "../shape.js";
 import { FieldCauses, listCauses, listChangeable, listMergeNotes, NOTES } from "./causes.js";
 
-/** A field's value at one point, a step, or the choice of a branch or a loop. */
+/** A field's value at one point, a step, what its tools return, or the choice of a branch or a loop. */
 export interface Influence {
-  kind: "field" | "step" | "choice";
+  kind: "field" | "step" | "tools" | "choice";
   /** Qualified by the calls around it. */
   name: string;
   /** A built-in read has none. */
@@ -28,6 +28,8 @@ export interface Influence {
   reads: Influence[];
   /** What can only decide whether it happens. */
   choices: Influence[];
+  /** For a conversation that is an input: how the run leaves it. A thread's next message starts from there. */
+  carried?: Influence[];
 }
 
 interface Place {
@@ -88,10 +90,11 @@ function followStep(node: StepShape, place: Place): void {
   const names = slotNames(node.reads);
   const work = addNode(place, "step", node.name, [...read(place, names), ...names.flatMap(markedAtHome)]);
   work.step = step;
+  const sources = step.guard?.marksWrites() ? [work, addNode(place, "tools", node.name, [])] : [work];
   const written = new Map<string, Influence>();
   for (const { name, optional } of node.writes)
-    written.set(name, write(place, name, [work, ...markedAtHome(name)], !optional));
-  for (const name of ["decisions", "openIssues"]) write(place, name, [work], false);
+    written.set(name, write(place, name, [...sources, ...markedAtHome(name)], !optional));
+  for (const name of ["decisions", "openIssues"]) write(place, name, [...sources], false);
   addPreviousOutput(place, written).choices.push(work);
 }
 
@@ -180,5 +183,10 @@ function start(around: Omit<Place, "causes">): Place {
 
 /** For a flow that has passed its other checks. Called workflows are followed as part of it. */
 export function buildInfluences(workflow: BuiltShape): Influence[] {
-  return followFlow(workflow.shape.flow, start({ workflow, prefix: "", choices: [], all: [] })).all;
+  const place = start({ workflow, prefix: "", choices: [], all: [] });
+  const talks = slotNames(workflow.shape.input).filter((name) => isConversation(workflow.fields, name));
+  const given = read(place, talks);
+  followFlow(workflow.shape.flow, place);
+  for (const value of given) value.carried = read(place, [value.name]);
+  return place.all;
 }

@@ -3,7 +3,7 @@ import type { Problem } from "../../errors.js";
 import { mayHoldText } from "../../serialization/free-text.js";
 import { nameInPath } from "../shape.js";
 import { NOTES } from "./causes.js";
-import { describeChain, findReach } from "./chains.js";
+import { describeChain, findReach, type Reach } from "./chains.js";
 import type { Influence } from "./graph.js";
 
 export interface MarkedField {
@@ -19,21 +19,38 @@ export interface Marks {
   agents: ReadonlyMap<string, string>;
 }
 
+const carries = ({ kind, field }: Influence): boolean => kind !== "choice" && (!field || mayHoldText(field.schema));
+
+function findMarked(all: Influence[], starts: Influence[], listLinks: (to: Influence) => Influence[]): Reach {
+  return findReach(starts.length > 0 ? all : [], starts, (to) => (carries(to) ? listLinks(to) : []));
+}
+
+/** What later steps add to a conversation comes back with the thread's next message. Its own tools' words are not news. */
+function findCarriedChain(all: Influence[], starts: Influence[], agent: Influence): string | undefined {
+  const others = starts.filter(({ kind, name }) => kind !== "tools" || name !== agent.name);
+  const reach = findMarked(all, others, ({ reads, carried = [] }) => [...reads, ...carried]);
+  const before = reach.get(agent);
+  return before && `${describeChain(reach, before)}, from an earlier message`;
+}
+
 export function spreadMarks(all: Influence[]): Marks & { problems: Problem[] } {
-  const starts = all.filter(({ field }) => field?.untrusted);
-  const carries = ({ kind, field }: Influence): boolean => kind !== "choice" && (!field || mayHoldText(field.schema));
-  const reach = findReach(starts.length > 0 ? all : [], starts, (to) => (carries(to) ? to.reads : []));
+  const starts = all.filter(({ kind, field }) => kind === "tools" || field?.untrusted);
+  const reach = findMarked(all, starts, ({ reads }) => reads);
   const fields = new Map<string, MarkedField>();
   const agents = new Map<string, string>();
-  const problems: Problem[] = [];
-  for (const [node, before] of reach) {
-    const { kind, name, step } = node;
+  for (const [{ kind, name, step }, before] of reach) {
     if (kind === "field" && !fields.has(name)) fields.set(name, { field: name, from: before?.name, readBy: [] });
-    if (!step?.guardProblems || agents.has(name)) continue;
-    const chain = describeChain(reach, before as Influence);
-    agents.set(name, chain);
-    problems.push(...step.guardProblems(name, chain));
+    if (step?.guard && !agents.has(name)) agents.set(name, describeChain(reach, before as Influence));
   }
+  const guarded = all.filter(({ step }) => step?.guard);
+  const isCarried = all.some(({ carried }) => carried?.some((value) => reach.has(value)));
+  for (const agent of isCarried ? guarded : []) {
+    const chain = agents.get(agent.name) ?? findCarriedChain(all, starts, agent);
+    if (chain) agents.set(agent.name, chain);
+  }
+  // One step may stand in several cases of a branch.
+  const guards = new Map(guarded.map(({ name, step }) => [name, step?.guard]));
+  const problems = [...guards].flatMap(([name, guard]) => guard?.problems(name, agents.get(name)) ?? []);
   for (const { name, reads } of all.filter((node) => node.step && reach.has(node))) {
     for (const value of reads.filter((each) => reach.has(each))) {
       const { readBy } = fields.get(value.name) as MarkedField;

@@ -119,7 +119,7 @@ test("looks up a reference that was not read then, but never runs a user's tool 
     description: "Pays.",
     schema: z.object({ key: z.string() }),
   });
-  const { failed } = await tenant.runs(build({ tools: [own], approve: {} })).backtest("assist");
+  const { failed } = await tenant.runs(build({ tools: [own], readOnly: [], approve: {} })).backtest("assist");
   expect(failed).toMatchObject([{ code: "diverged" }]);
 });
 
