@@ -1,0 +1,226 @@
+// What people, time and mishaps do to a workflow. A new operation is one more record of OPERATIONS.
+import fc from "fast-check";
+import { behaviour } from "../workflow/reference.js";
+import { subjectOf } from "./build.js";
+import { chance, describeOptions, isStep, listNodes, listOf, lists, oneKindOf, reads, weighted } from "./flows.js";
+
+/** An operation is generated before the run is known, so it chooses among what it finds by a number. */
+const choose = (some, pick) => some[pick % some.length];
+const pick = fc.nat(11);
+const maybe = (percent, value) => fc.tuple(chance(percent), value).map(([given, it]) => (given ? it : undefined));
+
+const hasEnded = ({ view }) => ["completed", "cancelled", "rolled_back"].includes(view.status);
+const nameInCalls = (path) => path.replace(/\w+\[\d+\]\//g, "");
+
+/** Each answer and event comes from a person of its own, by whom it is found in the audit. */
+const nextPerson = (world) => `person${world.count("person", "")}`;
+
+function composeAnswer(world, { kind, step, shown }, action, by) {
+  const node = world.nodeAt(step);
+  const output = behaviour.write({ name: by, writes: node.writes ?? [] }, {});
+  if (kind === "human") return output;
+  if (action === "reject") return { action, reason: "No." };
+  // To change the sum of a call that is made again after an error would be to order a second payment.
+  const isAgain = ({ place, slot, threw }) => threw && place === shown.args.place && slot === shown.args.slot;
+  const canEdit = kind === "tool" ? !world.bank.standing.some(isAgain) : node.writes?.length > 0;
+  if (action === "accept" || !canEdit) return { action: "accept" };
+  return kind === "tool" ? { action, args: { amount: shown.args.amount + 100 } } : { action, output };
+}
+
+async function answer(world, run, question, action) {
+  const by = nextPerson(world);
+  const value = composeAnswer(world, question, action, by);
+  const words = `${by} answers ${question.step} of ${run.id} with ${JSON.stringify(value)}`;
+  const outcome = await world.call(run, words, (runs, call) =>
+    runs.answer(run.id, question.id, value, { by, ...call }),
+  );
+  if (wasAccepted(run, outcome, by)) run.answers.push({ question, value, by });
+  return outcome;
+}
+
+async function send(world, run, name, subject) {
+  const by = nextPerson(world);
+  const value = behaviour.write({ name: by, writes: world.nodeAt(name).writes }, {});
+  const words = `${by} sends ${name}${subject ? ` about ${subject}` : ""} to ${run.id}`;
+  const outcome = await world.call(run, words, (runs, call) =>
+    runs.send(run.id, name, value, { by, subject, ...call }),
+  );
+  if (wasAccepted(run, outcome, by)) run.events.push({ step: world.nodeAt(name).name, subject, by });
+  return outcome;
+}
+
+/** A caller whose call crashed was promised nothing, but what was stored then counts. */
+const wasAccepted = ({ audit }, outcome, by) =>
+  outcome === "done" || (outcome === "crashed" && audit.some((entry) => entry.by === by));
+
+const resume = (world, run) => world.call(run, `resume ${run.id}`, (runs, call) => runs.resume(run.id, call));
+
+function passTime(world, days) {
+  world.clock.advance(`${days}d`);
+  world.story.push(`  ${days === 1 ? "a day passes" : `${days} days pass`}`);
+}
+
+/** Does whatever the run needs next. */
+function proceed(world, run, { pick = 0, action = "accept" } = {}) {
+  const { status, waiting } = run.view;
+  const question = choose(waiting, pick);
+  // A failed run may have open questions. Whoever looks after it seldom answers them first.
+  if (!question || (status !== "waiting" && pick % 4 < 3)) return resume(world, run);
+  if (Date.parse(question.dueAt) <= world.clock.now() && pick % 4 < 3) return resume(world, run);
+  if (question.kind === "event") return send(world, run, nameInCalls(question.step), question.subject);
+  if (question.kind !== "sleep") return answer(world, run, question, action);
+  passTime(world, 1);
+  return resume(world, run);
+}
+
+const EDITS = {
+  version: (node) => ({ version: (node.version ?? 0) + 1 }),
+  prompt: (node) => (node.kind === "agent" ? { prompt: (node.prompt ?? 0) + 1 } : { reworded: !node.reworded }),
+  reads: (_node, reads) => ({ reads }),
+  presence: (node) => ({ removed: !node.removed }),
+};
+
+const edits = fc.record({ pick, reads, what: weighted([3, "version"], [3, "prompt"], [4, "reads"], [1, "presence"]) });
+
+function deploy(world, { pick, what, reads }, keepsPrevious = false) {
+  const program = structuredClone(world.program);
+  const canEdit = ({ kind, writes }) =>
+    what === "presence" ? !writes?.length : what === "reads" ? kind !== "sleep" : ["step", "agent"].includes(kind);
+  const node = choose(listNodes(program.flow).filter(isStep).filter(canEdit), pick);
+  // A loop or a branch of a parallel may not be left empty.
+  const isAlone = ({ flow, branches = [flow ?? []] }) =>
+    branches.some((part) => part.includes(node) && part.every((each) => each === node || each.removed));
+  if (!node || (what === "presence" && [program, ...listNodes(program.flow)].some(isAlone))) return;
+  const change = EDITS[what](node, reads);
+  Object.assign(node, change);
+  world.story.push(`  deploy ${node.name} with ${JSON.stringify(change)}${keepsPrevious ? ", keeping previous" : ""}`);
+  world.deploy(program, keepsPrevious);
+}
+
+/** A step or a container by its name, or one execution of a step by its path. */
+function chooseFrom(world, { audit }, { pick, as }) {
+  const paths = audit.filter(({ kind }) => kind === "step" || kind === "tool").map(({ step }) => step);
+  const path = choose(paths, pick);
+  if (!path) return {};
+  const from = as === "path" ? path : as === "name" ? nameInCalls(path) : path.split(/[[/]/)[0];
+  const steps = listNodes([world.nodeAt(from)]).map(({ name }) => name);
+  return {
+    from,
+    isNamed: ({ step, place }) => (/\[/.test(from) ? place === world.placeAt(audit[0], from) : steps.includes(step)),
+  };
+}
+
+async function rerun(world, earlier, { a, items, edit, forcing, keepAnswers, keepOriginal, reuse }) {
+  if (edit) deploy(world, edit);
+  const { from, isNamed } = forcing ? chooseFrom(world, earlier, forcing) : {};
+  const input = { ...(a && { a }), ...(items && { items }) };
+  const given = Object.entries({ from, keepAnswers, keepOriginal, reuse }).filter(([, value]) => value);
+  const options = Object.fromEntries(given);
+  const run = { ...world.describeRun({ ...earlier.input, ...input }, earlier), ...options };
+  const named = [...earlier.holds].filter((payment) => isNamed?.(payment));
+  run.holds = new Set([...earlier.holds].filter((payment) => !named.includes(payment)));
+  run.replaces = !keepOriginal && !hasEnded(earlier);
+  if (run.replaces) run.events = earlier.events.filter(({ by }) => !earlier.audit.some(isTakenFrom(by)));
+  const words = `rerun ${earlier.id} as ${run.id}  ${describeOptions({ ...input, ...options })}`;
+  await world.call(run, words, (runs, call) => runs.rerun(earlier.id, { id: run.id, input, ...options, ...call }));
+  if (world.runs.includes(run)) for (const payment of named) payment.isForced = true;
+}
+
+export const isTakenFrom = (person) => (entry) => entry.kind === "step" && entry.by === person;
+
+const OPERATIONS = {
+  proceed: {
+    weight: 20,
+    options: () => ({ pick, action: weighted([7, "accept"], [2, "edit"], [1, "reject"]) }),
+    apply: proceed,
+  },
+  resume: { weight: 1, options: () => ({}), apply: resume },
+  sendEarly: {
+    weight: 2,
+    options: () => ({ pick }),
+    apply(world, run, { pick }) {
+      const nodes = listNodes(world.program.flow);
+      const node = choose(
+        nodes.filter(({ kind }) => kind === "event"),
+        pick,
+      );
+      if (!node) return undefined;
+      const item = choose(run.input.items, pick) ?? "x";
+      return send(world, run, node.name, subjectOf(node, { item0: item, item1: "x" }));
+    },
+  },
+  time: {
+    weight: 2,
+    options: () => ({ days: weighted([1, 1], [2, 2]) }),
+    apply: (world, _run, { days }) => passTime(world, days),
+  },
+  deploy: {
+    weight: 4,
+    options: () => ({ edit: edits, keepsPrevious: chance(30) }),
+    apply: (world, _run, { edit, keepsPrevious }) => deploy(world, edit, keepsPrevious),
+  },
+  rerun: {
+    weight: 9,
+    options: () => ({
+      a: maybe(35, weighted([2, "a2"], [1, "a1"])),
+      items: maybe(30, lists),
+      edit: maybe(30, edits),
+      forcing: maybe(20, fc.record({ pick, as: weighted([3, "name"], [1, "path"], [1, "container"]) })),
+      keepAnswers: chance(40),
+      keepOriginal: chance(25),
+      reuse: chance(50),
+    }),
+    apply: rerun,
+  },
+  cancel: {
+    weight: 1,
+    options: () => ({}),
+    apply: (world, run) => world.call(run, `cancel ${run.id}`, (runs) => runs.cancel(run.id)),
+  },
+  rollback: {
+    weight: 3,
+    options: () => ({}),
+    apply: (world, run) => world.call(run, `roll ${run.id} back`, (runs, call) => runs.rollback(run.id, call)),
+  },
+};
+
+const mishaps = fc.record({
+  crash: maybe(30, fc.record({ write: fc.integer({ min: 1, max: 8 }), side: weighted([1, "before"], [1, "after"]) })),
+  abortAt: maybe(6, fc.integer({ min: 1, max: 5 })),
+});
+
+/** `age` says which run an operation is for: 0 is the newest. */
+export const scripts = fc.record({
+  items: lists,
+  mishap: mishaps,
+  operations: listOf(fc.record({ what: oneKindOf(OPERATIONS), age: weighted([8, 0], [2, 1]), mishap: mishaps }), 0, 10),
+});
+
+/** A failure that `resume` gets past, since each planned fault passes. */
+export const isPassing = ({ code, message }) => code === "timeout" || /planned|maxFailures/.test(message);
+
+/** Plays a script, and then brings each run as far as it can go. It yields after each operation. */
+export async function* play(world, { items, mishap, operations }) {
+  world.mishap = mishap;
+  while (world.runs.length === 0) {
+    const run = world.describeRun({ items, a: "a1" });
+    await world.call(run, `start ${run.id}  items ${items}`, (runs, call) =>
+      runs.start(run.input, { id: run.id, ...call }),
+    );
+    yield;
+  }
+  for (const { what, age, mishap } of operations) {
+    world.mishap = mishap;
+    await OPERATIONS[what.kind].apply(world, world.runs.at(-1 - age) ?? world.runs[0], what);
+    yield;
+  }
+  world.mishap = {};
+  for (const run of world.runs.toReversed()) {
+    for (let turn = 0; !hasEnded(run) && (run.view.status !== "failed" || isPassing(run.view.error)); turn += 1) {
+      if (turn === 200) throw new Error(`${run.id} never ends.`);
+      const outcome = await proceed(world, run);
+      yield;
+      if (outcome !== "done") break;
+    }
+  }
+}
