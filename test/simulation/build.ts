@@ -37,7 +37,9 @@ export const toChild = (field) => (FIELDS.includes(field) ? inChild(field) : fie
 const finishing = (node) => (inputs, receipts) => ({
   status: node.review ? "needs_review" : "completed",
   output: behaviour.write({ ...node, name: `${node.name} ${node.version}` }, inputs),
-  decisions: receipts.map((receipt) => ({ settled: `receipt ${receipt}` })),
+  decisions: [...receipts.map((receipt) => `receipt ${receipt}`), ...(node.reworded ? ["reworded"] : [])].map(
+    (settled) => ({ settled }),
+  ),
 });
 
 const attemptOptions = (node) => ({
@@ -98,7 +100,7 @@ const BUILDERS = {
       flow: buildFlow(node.flow, world),
       max: node.max,
       until: (inputs) => behaviour.until(node, inputs),
-      ...(node.clears && { clear: [...new Set(writesIn(node.flow))] }),
+      ...(node.clears ? { clear: [...new Set(writesIn(node.flow))] } : { keep: RESULT }),
     }),
   forEach: (node, world) =>
     state.forEach(node.name, {

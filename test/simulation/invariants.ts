@@ -95,7 +95,10 @@ export const INVARIANTS = {
     // What may not have finished is undone first, wherever it stood.
     const finished = undos
       .map(({ step, undoes }) => ({ ...world.bank.payments.get(undoes), path: step }))
-      .filter(({ key, threw, inDoubt }) => !threw && !inDoubt && run.asked.has(world.bank.payments.get(key)));
+      .filter(
+        ({ key, threw, inDoubt, undoneBy }) =>
+          !threw && !inDoubt && undoneBy === run && run.asked.has(world.bank.payments.get(key)),
+      );
     const isBefore = (one, other) =>
       one.path === other.path ? !world.nodeAt(one.path).together : precedes(one.path, other.path, world);
     for (const one of finished)
@@ -130,6 +133,16 @@ export const INVARIANTS = {
     if (run.replaces && (!["cancelled", "rolled_back"].includes(status) || replacedBy !== run.id) && !run.before)
       yield `${run.parent.id} is ${status}, and replaced by ${replacedBy}`;
     if (run.keepOriginal && replacedBy === run.id) yield `it replaced ${run.parent.id} in spite of keepOriginal`;
+  },
+
+  *"a rerun does not reuse the result of other source text unasked"(run) {
+    if (lineageOf(run).some(({ reuse }) => reuse)) return;
+    for (const { node, entry } of run.path.visits) {
+      if (node.kind !== "step" || entry.reusedFrom === undefined) continue;
+      const { reworded = false } = listNodes(run.program.flow).find(({ name }) => name === node.name);
+      if (reworded !== (entry.decisions ?? []).some(({ settled }) => settled === "reworded"))
+        yield `it reused ${entry.step}`;
+    }
   },
 
   *"a call that needs approval runs only as it was approved"(run, world) {
@@ -168,6 +181,18 @@ export const INVARIANTS = {
       const isRedone = since.some((entry) => entry.kind === "step" && entry.step === step && !entry.reused);
       if (![...run.asked].some(isSpent) && !(kind === "review" && isRedone))
         yield `${given.by} has answered ${step} about ${show(shown)}`;
+    }
+  },
+
+  *"a rerun that keeps answers does not ask for them again"(run, world) {
+    if (!run.keepAnswers || run.from || run.parent.audit.some(({ kind }) => kind === "rollback")) return;
+    for (const { kind, step, shown } of run.view.waiting) {
+      const isAlike = (path, values) => world.nodeAt(path) === world.nodeAt(step) && isEqual(values, shown);
+      const given = new Set(run.kept.filter((entry) => isAlike(entry.step, entry.input)).map((entry) => entry.step));
+      const reused = run.audit.filter(
+        (entry) => entry.kind === "answer" && entry.reused && isAlike(entry.step, entry.input),
+      );
+      if (kind === "human" && reused.length < given.size) yield `it asks ${step} about ${show(shown)}`;
     }
   },
 

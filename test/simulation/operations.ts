@@ -119,6 +119,7 @@ async function rerun(world, earlier, { a, items, edit, forcing, keepAnswers, kee
   const run = { ...world.describeRun({ ...earlier.input, ...input }, earlier), ...options };
   const named = [...earlier.holds].filter((payment) => isNamed?.(payment));
   run.holds = new Set([...earlier.holds].filter((payment) => !named.includes(payment)));
+  run.kept = earlier.audit.filter(({ kind }) => kind === "answer");
   run.replaces = !keepOriginal && !hasEnded(earlier);
   if (run.replaces) run.events = earlier.events.filter(({ by }) => !earlier.audit.some(isTakenFrom(by)));
   const words = `rerun ${earlier.id} as ${run.id}  ${describeOptions({ ...input, ...options })}`;

@@ -98,8 +98,11 @@ export class World {
 
   reverse({ undoFails, name }, { undoes, idempotencyKey }) {
     const payment = this.bank.reverse(undoes, idempotencyKey);
-    if (payment) this.story.push(`    the bank undoes payment ${payment.receipt}`);
-    if (payment) this.#call.touched.add(payment);
+    if (payment) {
+      this.story.push(`    the bank undoes payment ${payment.receipt}`);
+      this.#call.touched.add(payment);
+      payment.undoneBy ??= this.#call.run;
+    }
     if (!undoFails || this.count("undo", name) > 1) return;
     if (payment) payment.inDoubt = true;
     throw new Error("planned");
@@ -111,6 +114,7 @@ export class World {
       id: `r${this.runs.length + 1}`,
       input,
       parent,
+      program: this.program,
       /** The payments that it asked the bank for, and those together with the ones that it took over. */
       asked: new Set(),
       holds: new Set(),
