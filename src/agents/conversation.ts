@@ -10,11 +10,16 @@ import type { StepDefinition } from "../steps/contract.js";
 import { describeSupplied } from "../steps/conversation.js";
 import type { Progress } from "../steps/progress.js";
 import type { Speech } from "../steps/speech.js";
-import { type AnswerFormat, buildAnswerFormat, type Offer, wrongShape } from "./envelope.js";
+import { type AnswerFormat, buildAnswerFormat, type Offer } from "./envelope.js";
 import { ReplyStream } from "./reply-stream.js";
 import { Transcript } from "./transcript.js";
 
 const MAY_BE_REASONING = /^\s*[<[◁]/;
+
+/** A conversation keeps no files. Left as it was, a file's number would name one of a later request. */
+function forgetFiles(result: string): string {
+  return result.replace(/\[attached as file \d+\]/g, "[this file is gone: it was attached only in its own turn]");
+}
 
 /** A turn runs from one message of the user's to the next. Where agents talk alone, each step's messages are a turn. */
 function dropOldestTurns(messages: Message[], maxTokens: number): Message[] {
@@ -36,7 +41,7 @@ export function toRequestTurns(messages: Message[], maxTokens: number | undefine
   const taken = new Set<string>();
   const ids = new Map<string, string>();
   return sent.map(({ role, content, toolCalls, toolCallId = "" }): Turn => {
-    if (role === "tool") return { role, content, toolCallId: ids.get(toolCallId) ?? toolCallId };
+    if (role === "tool") return { role, content: forgetFiles(content), toolCallId: ids.get(toolCallId) ?? toolCallId };
     if (role === "user" || !toolCalls) return { role, content };
     for (const { id } of toolCalls) ids.set(id, takeCallId(id, taken));
     return { role, content, toolCalls: toolCalls.map((call) => ({ ...call, id: ids.get(call.id) as string })) };
@@ -44,22 +49,16 @@ export function toRequestTurns(messages: Message[], maxTokens: number | undefine
 }
 
 /** A plain answer, without the reasoning before it. A tag in mid-sentence is only being spoken of. */
-function readWords(text: string): string {
+export function readWords(text: string): string {
   const final = dropReasoning(text);
   const hasReasoning = !final.mayQuoteTag && (final.text !== "" || MAY_BE_REASONING.test(text));
   return hasReasoning && final.text !== text.trim() ? final.text : text;
 }
 
-function readPlainReply(text: string): { reply: string } {
-  const reply = readWords(text);
-  if (reply.trim() === "") throw wrongShape("the reply says nothing to the user.");
-  return { reply };
-}
-
 /** An agent with writes answers with an envelope, and one with none in plain text. */
 export function buildReplyFormat(step: StepDefinition, offer: Offer): AnswerFormat {
   const { writes } = describeSupplied(step);
-  if (writes.length === 0) return { read: readPlainReply, howToAnswer: HOW_TO_REPLY.plain };
+  if (writes.length === 0) return { read: (text) => ({ reply: readWords(text) }), howToAnswer: HOW_TO_REPLY.plain };
   return {
     ...buildAnswerFormat({ ...step, writes }, { ...offer, hasReply: true }),
     howToAnswer: HOW_TO_REPLY.envelope,
@@ -80,7 +79,7 @@ export async function listFinishedCalls(step: StepDefinition, progress: Progress
   const hasEnvelope = describeSupplied(step).writes.length > 0;
   const turns = (await Transcript.load(progress)).toCallTurns();
   return turns.map((turn): Message => {
-    if (turn.role === "tool") return { role: "tool", content: turn.content, toolCallId: turn.toolCallId };
+    if (turn.role === "tool") return { role: "tool", content: forgetFiles(turn.content), toolCallId: turn.toolCallId };
     return { ...turn, content: readAside(turn.content, hasEnvelope) };
   });
 }

@@ -5,6 +5,7 @@ import { findAnswer } from "../models/final-answer.js";
 import { isOptional, toStrictSchema, UnsupportedSchema } from "../models/strict/translate.js";
 import { isPlainObject, type Values } from "../serialization/copy.js";
 import type { JsonSchema } from "../serialization/json.js";
+import { describeThrow } from "../serialization/parse.js";
 import { revive } from "../serialization/revive.js";
 import { buildObjectSchema, slotNames } from "../state/slots.js";
 import { AttemptError } from "../steps/attempts/attempt-error.js";
@@ -76,6 +77,15 @@ function withoutBlanks(object: Values, blank: (value: unknown) => boolean): Valu
   return Object.fromEntries(Object.entries(object).filter(([, value]) => value !== null && !blank(value)));
 }
 
+/** A number that its field would round is the model's to mend. */
+function reviveOutput(schema: z.ZodType, output: Values): unknown {
+  try {
+    return revive(schema, output);
+  } catch (error) {
+    throw wrongShape(describeThrow("output", error));
+  }
+}
+
 export function buildAnswerFormat({ state, writes }: Writer, offer: Offer): AnswerFormat {
   const outputSchema = buildObjectSchema(state.fields, writes);
   const strict = toStrictSchema(envelopeOf(outputSchema, offer), "");
@@ -100,7 +110,7 @@ export function buildAnswerFormat({ state, writes }: Writer, offer: Offer): Answ
       isPlainObject(made) ? withoutBlanks(made, (part) => Array.isArray(part) && part.length === 0) : made;
     return {
       ...rest,
-      output: isPlainObject(output) ? revive(outputSchema, { ...unset, ...output }) : output,
+      output: isPlainObject(output) ? reviveOutput(outputSchema, { ...unset, ...output }) : output,
       decisions: Array.isArray(decisions) ? decisions.map(brief) : decisions,
     };
   };

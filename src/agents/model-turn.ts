@@ -47,19 +47,7 @@ export async function resolveModel(
   return undefined;
 }
 
-/** Puts the reply in the audit. Throws if it is a refusal, or was cut off. */
-async function fetchReply(model: ChatModel, request: Request, attempt: Attempt): Promise<Reply> {
-  request.signal.throwIfAborted();
-  const { note, metadata } = attempt;
-  const memory: { brokenOff?: Set<ChatModel> } = attempt.memory;
-  memory.brokenOff ??= new Set();
-  const began = performance.now();
-  const reply = await callModel(model, request, memory.brokenOff).catch((thrown: unknown) => {
-    // The client's error is not kept as a cause, since it may hold the key.
-    const { message, ...options } = diagnoseError(thrown, model);
-    throw new AttemptError("model_failed", message, options);
-  });
-  request.signal.throwIfAborted();
+function noteReply({ note, metadata }: Attempt, reply: Reply, durationMs: number): void {
   const { text, refusal, finishReason, tokens } = reply;
   const toolCalls = admitValue("toolCalls", reply.toolCalls).value ?? reply.toolCalls.map(({ name }) => ({ name }));
   metadata.tokens = addTokens(metadata.tokens, tokens);
@@ -73,10 +61,26 @@ async function fetchReply(model: ChatModel, request: Request, attempt: Attempt):
       ...(finishReason && { finishReason }),
     },
     tokens,
-    durationMs: elapsedMs(began),
+    durationMs,
   });
+}
+
+/** Puts each reply in the audit. Throws if the last is a refusal, or was cut off. */
+async function fetchReply(model: ChatModel, request: Request, attempt: Attempt): Promise<Reply> {
+  request.signal.throwIfAborted();
+  const memory: { brokenOff?: Set<ChatModel> } = attempt.memory;
+  memory.brokenOff ??= new Set();
+  const began = performance.now();
+  const onReply = (reply: Reply): void => noteReply(attempt, reply, elapsedMs(began));
+  const reply = await callModel(model, { ...request, onReply }, memory.brokenOff).catch((thrown: unknown) => {
+    // The client's error is not kept as a cause, since it may hold the key.
+    const { message, ...options } = diagnoseError(thrown, model);
+    throw new AttemptError("model_failed", message, options);
+  });
+  request.signal.throwIfAborted();
+  const { refusal, ending, finishReason } = reply;
   if (refusal) throw new AttemptError("model_refused", `the model refused: ${refusal}`);
-  if (!reply.cut) return reply;
+  if (ending !== "cut") return reply;
   const fix = "Raise the model's limit on output tokens, or ask for less.";
   throw new AttemptError("model_failed", `the model's reply was cut off at its token limit (${finishReason}). ${fix}`);
 }

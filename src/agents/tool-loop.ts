@@ -12,7 +12,8 @@ import type { Attempt } from "../steps/contract.js";
 import { quoted } from "../text/wording.js";
 import type { Tool } from "./adapt-tool.js";
 import type { ApprovalOptions } from "./approval.js";
-import { createListener, readAside } from "./conversation.js";
+import { createListener, readAside, readWords } from "./conversation.js";
+import { wrongShape } from "./envelope.js";
 import { requestReply } from "./model-turn.js";
 import { ToolCalls } from "./tool-calls.js";
 import { Transcript } from "./transcript.js";
@@ -55,7 +56,8 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
   const calls = new ToolCalls(tools, approval, transcript, attempt);
   const specs = tools.map(({ name, description, parameters, strict }) => ({ name, description, parameters, strict }));
   const opening = buildOpeningTurns(prompt, settings.history);
-  if (speech) speech.saved = transcript.listAsides().flatMap((text) => readAside(text, hasEnvelope) || []);
+  const listSaid = (): string[] => transcript.listAsides().flatMap((text) => readAside(text, hasEnvelope) || []);
+  if (speech) speech.saved = listSaid();
   for (;;) {
     await calls.finish(transcript.batches.at(-1) ?? []);
     const messages = [...opening, ...transcript.toTurns()];
@@ -65,13 +67,17 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
       { system: prompt.system, messages, schema, tools: specs, signal: ctx.signal, ...listener },
       attempt,
     );
-    if (reply.toolCalls.length === 0) {
+    if (reply.toolCalls.length === 0 && reply.ending !== "paused") {
       memory.answer = reply;
+      // A model that spoke beside its calls may have nothing to add.
+      if (!hasEnvelope && [...listSaid(), readWords(reply.text)].every((said) => said.trim() === ""))
+        throw wrongShape("the reply says nothing to the user.");
       return reply.text;
     }
     // The model would never see the results, so these calls are not run.
     if (transcript.batches.length + 1 >= maxTurns) {
-      const calling = `was still calling ${quoted(new Set(reply.toolCalls.map(({ name }) => name)))}`;
+      const names = new Set(reply.toolCalls.map(({ name }) => name));
+      const calling = `was still calling ${names.size > 0 ? quoted(names) : "its provider's tools"}`;
       const fix = "Raise maxTurns, or say in the instructions when to stop.";
       throw new AttemptError("model_failed", `the model ${calling} when it reached maxTurns (${maxTurns}). ${fix}`);
     }

@@ -8,7 +8,7 @@ import type { RunEvent } from "../runs/run.js";
 import type { Worker } from "../worker/worker.js";
 import type { Call } from "./call.js";
 import { interruption } from "./interrupt.js";
-import { oneLine } from "./layout.js";
+import { markLines, oneLine } from "./layout.js";
 import { formatEvent } from "./progress.js";
 import { note } from "./terminal.js";
 
@@ -71,7 +71,7 @@ export async function runWorkers(
       const options = {
         model: settings.model,
         context: () => settings.context,
-        onError: ({ message }: Error) => note(message),
+        onError: ({ message }: Error) => note(markLines(message)),
       };
       workers.push(
         await db.work(

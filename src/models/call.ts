@@ -9,10 +9,6 @@ import type { Reply } from "./reply.js";
 import type { Request } from "./request.js";
 import { sendRequest } from "./send.js";
 
-export type { Reply } from "./reply.js";
-export type { Request, ToolSpec } from "./request.js";
-export type { ToolCall } from "./turns.js";
-
 type Binding = RunnableBinding<unknown, unknown>;
 
 /** Wrappers are known by their fields, since an app may hold two copies of @langchain/core. */

@@ -1,31 +1,27 @@
 // A model's reply in one shape, whichever provider gave it.
 import type { AIMessage, AIMessageChunk } from "@langchain/core/messages";
 import type { Values } from "../serialization/copy.js";
-import { tryJson } from "./final-answer.js";
+import { toJson } from "../serialization/json.js";
 import type { Request } from "./request.js";
 import { countTokens } from "./tokens.js";
+import { type RawCall, readArguments } from "./tool-arguments.js";
 import { toWireName } from "./tool-name.js";
 import type { AssistantTurn, ToolCall } from "./turns.js";
+
+/** Only a finished reply may be taken for an answer, or have its calls run. */
+type Ending = keyof typeof ENDINGS | "unfinished";
 
 export interface Reply {
   text: string;
   /** Their ids differ from each other, and from every id in the request. */
   toolCalls: ToolCall[];
   refusal: string | undefined;
-  /** It stopped at a limit on its length. */
-  cut: boolean;
+  ending: Ending;
   finishReason: string | undefined;
   model: string | undefined;
   tokens: { input: number; output: number };
   /** The reply as later requests repeat it. */
   message: AssistantTurn;
-}
-
-/** A call as the model made it: `args` may be text yet to be parsed. */
-export interface RawCall {
-  id?: string | undefined;
-  name?: string | undefined;
-  args?: Values | string | undefined;
 }
 
 /** What a provider sent, before it is checked. */
@@ -34,6 +30,8 @@ export interface RawReply {
   calls: RawCall[];
   refusal?: string | undefined;
   finishReason?: string | undefined;
+  /** Its provider ends every whole reply with a reason. */
+  needsReason?: boolean;
   model?: string | undefined;
   usage?: AIMessage["usage_metadata"];
   native?: Values | undefined;
@@ -41,10 +39,22 @@ export interface RawReply {
 
 // Providers name the same things differently.
 const FINISH_KEYS = ["finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"];
-const CUT = /^(length|model_length|max_tokens|max_output_tokens|model_context_window_exceeded)$/i;
-const BLOCKED =
-  /^(refusal|content_filter(ed)?|(image_)?safety|prohibited_content|blocklist|spii|recitation|guardrail_intervened)$/i;
-const FAILED = /^(error|malformed_function_call|insufficient_system_resource)$/i;
+const ENDINGS = {
+  finished: matchAny(
+    "stop|end_turn|stop_sequence|eos|eos_token|tool_calls?|tool_use|function_call|completed?|finish(ed)?",
+  ),
+  paused: matchAny("pause_turn|compaction"),
+  /** At a limit on its length. */
+  cut: matchAny("length|model_length|max_tokens|max_output_tokens|model_context_window_exceeded"),
+  blocked: matchAny(
+    "refusal|content_filter(ed)?|(image_)?(safety|prohibited_content|recitation)|blocklist|spii|guardrail_intervened",
+  ),
+};
+
+/** LangChain joins a reason that a stream repeats, as in "stopstop". */
+function matchAny(reasons: string): RegExp {
+  return new RegExp(`^(${reasons})\\1*$`, "i");
+}
 
 export function firstText(...candidates: unknown[]): string | undefined {
   return candidates.find((candidate): candidate is string => typeof candidate === "string" && candidate !== "");
@@ -54,7 +64,7 @@ export function listBlocks({ content }: AIMessage): Values[] {
   return [content ?? []].flat().map((block): Values => (typeof block === "string" ? { text: block } : block));
 }
 
-export function isTextBlock({ type = "text", thought }: Values): boolean {
+function isTextBlock({ type = "text", thought }: Values): boolean {
   return (type === "text" || type === "output_text") && !thought;
 }
 
@@ -64,15 +74,24 @@ export function readText(message: AIMessage): string {
 }
 
 function readCalls(message: AIMessage): RawCall[] {
-  const pieces = (message as AIMessageChunk).tool_call_chunks ?? [];
-  const calls = [...(message.tool_calls ?? []), ...(message.invalid_tool_calls ?? [])];
-  // LangChain completes the JSON of a streamed call that broke off, and would make 10 of an amount of 1000.
-  if (pieces.length === calls.length) return pieces;
-  return calls;
+  const isCall = ({ id, name }: RawCall): boolean => Boolean(id || name);
+  const parsed = [...(message.tool_calls ?? []), ...(message.invalid_tool_calls ?? [])].filter(isCall);
+  // A provider's own tool may stream its input in pieces that belong to no call.
+  const pieces = ((message as AIMessageChunk).tool_call_chunks ?? []).filter(isCall);
+  const wired = (message.additional_kwargs?.tool_calls ?? []).map(({ id, function: made }) => ({
+    id,
+    name: made?.name,
+    args: made?.arguments,
+  }));
+  // LangChain rounds large integers. It also completes a streamed call that broke off, and would make 10 of 1000.
+  const texts = [pieces, wired].find((calls) => calls.length === parsed.length && calls.every(isCall));
+  return texts?.map((call) => ({ ...call, mayBeRewritten: true })) ?? parsed;
 }
 
 export function readMessage(message: AIMessage): RawReply {
   const metadata: Values = { ...message.additional_kwargs, ...message.response_metadata };
+  // Where Bedrock's client puts the reason of a streamed reply.
+  Object.assign(metadata, metadata.messageStop);
   const incomplete = metadata.incomplete_details as Values | null | undefined;
   return {
     text: readText(message),
@@ -84,11 +103,10 @@ export function readMessage(message: AIMessage): RawReply {
   };
 }
 
-function parseArguments(args: RawCall["args"]): Pick<ToolCall, "args" | "malformed"> {
-  if (typeof args !== "string") return { args: args ?? {} };
-  // Some servers send nothing at all for a tool that takes nothing.
-  const parsed = tryJson(args.trim() || "{}");
-  return parsed === undefined ? { args: {}, malformed: args } : { args: (parsed ?? {}) as Values };
+/** Gemini counts thinking in the total alone. It is paid for as output. */
+export function countOutput(usage: RawReply["usage"]): number | undefined {
+  const rest = usage ? usage.total_tokens - usage.input_tokens : 0;
+  return rest > (usage?.output_tokens ?? 0) ? rest : usage?.output_tokens;
 }
 
 /** The given id if it is free, or else a new one. It is added to `taken`. */
@@ -104,39 +122,46 @@ function buildToolCalls(calls: RawCall[], { messages, tools }: Request): ToolCal
   const earlier = messages.flatMap((turn) => (turn.role === "assistant" ? (turn.toolCalls ?? []) : []));
   const taken = new Set(earlier.map(({ id }) => id));
   const ownNames = new Map(tools.map(({ name }) => [toWireName(name), name]));
-  const built = calls.map(({ id, name = "", args }) => ({
-    id: takeCallId(id, taken),
-    name: ownNames.get(name) ?? name,
-    ...parseArguments(args),
-  }));
-  // As in LangChain's own messages, a call that cannot be read comes last.
-  return [...built.filter(({ malformed }) => !malformed), ...built.filter(({ malformed }) => malformed)];
+  return calls.map((call) => {
+    const name = call.name ?? "";
+    return { id: takeCallId(call.id, taken), name: ownNames.get(name) ?? name, ...readArguments(call) };
+  });
+}
+
+function readEnding({ finishReason, needsReason, refusal, native }: RawReply): Ending {
+  if (refusal) return "blocked";
+  if (!finishReason) return needsReason ? "unfinished" : "finished";
+  const ending = (Object.keys(ENDINGS) as (keyof typeof ENDINGS)[]).find((key) => ENDINGS[key].test(finishReason));
+  // A paused turn goes on only if it can be sent back as it came.
+  return !ending || (ending === "paused" && !native) ? "unfinished" : ending;
 }
 
 export function buildReply(raw: RawReply, request: Request, provider: string): Reply {
   const { text, finishReason, usage, native } = raw;
-  if (FAILED.test(finishReason ?? "")) throw new Error(`The provider ended its reply with "${finishReason}".`);
-  const toolCalls = buildToolCalls(raw.calls, request);
-  const blocked = BLOCKED.test(finishReason ?? "") && `${text} (The reply was stopped: ${finishReason}.)`.trim();
-  // Providers ask for their reasoning back only where there are tools.
-  const keepsNative = native && request.tools.length > 0 && (toolCalls.length > 0 || text.trim() !== "");
+  const ending = readEnding(raw);
+  const paused = ending === "paused";
+  const toolCalls = paused ? [] : buildToolCalls(raw.calls, request);
+  const blocked = ending === "blocked" && `${text} (The reply was stopped: ${finishReason}.)`.trim();
+  // Providers refuse a turn with nothing in it, though it is their own.
+  const keepsNative = native && (paused || toolCalls.length > 0 || text.trim() !== "");
   const sent = (): string => [request.system, ...request.messages.map(({ content }) => content)].join("\n");
   return {
     text,
     toolCalls,
     refusal: firstText(raw.refusal, blocked),
-    cut: CUT.test(finishReason ?? ""),
+    ending,
     finishReason,
     model: raw.model,
     tokens: {
       input: usage?.input_tokens ?? countTokens(sent()),
-      output: usage?.output_tokens ?? countTokens(text) + (toolCalls.length > 0 ? countTokens(toolCalls) : 0),
+      output: countOutput(usage) ?? countTokens(text) + (toolCalls.length > 0 ? countTokens(toolCalls) : 0),
     },
     message: {
       role: "assistant",
       content: text,
       ...(toolCalls.length > 0 && { toolCalls }),
-      ...(keepsNative && { native: { ...JSON.parse(JSON.stringify(native)), provider } }),
+      ...(keepsNative && { native: { ...JSON.parse(JSON.stringify(toJson(native))), provider } }),
+      ...(paused && { paused }),
     },
   };
 }

@@ -1,8 +1,10 @@
 // What a step asks of a model, in no provider's form.
 import type { RunnableConfig } from "@langchain/core/runnables";
-import type { JsonSchema } from "../serialization/json.js";
+import type { Values } from "../serialization/copy.js";
+import { type JsonSchema, toJson } from "../serialization/json.js";
+import type { Reply } from "./reply.js";
 import { toWireName } from "./tool-name.js";
-import type { Turn } from "./turns.js";
+import type { ToolCall, Turn } from "./turns.js";
 
 export interface ToolSpec {
   name: string;
@@ -23,6 +25,8 @@ export interface Request {
   onText?: ((text: string) => void) | undefined;
   /** Told before each model is asked. A retry or a fallback begins the reply again. */
   onSend?: (() => void) | undefined;
+  /** Told of each reply, also of one that is thrown away as unfinished. Its tokens are spent. */
+  onReply?: ((reply: Reply) => void) | undefined;
   config?: Pick<RunnableConfig, "callbacks" | "metadata" | "tags"> | undefined;
 }
 
@@ -38,11 +42,15 @@ function renameTool<T extends { name: string }>(named: T): T {
   return { ...named, name: toWireName(named.name) };
 }
 
+function toSentCall(call: ToolCall): ToolCall {
+  return { ...renameTool(call), args: toJson(call.args) as Values };
+}
+
 /** The request with only such text and names as every provider takes. */
 export function toSendable(request: Request): Request {
   const { system, schema, tools } = request;
   const messages = request.messages.map((turn) =>
-    turn.role === "assistant" && turn.toolCalls ? { ...turn, toolCalls: turn.toolCalls.map(renameTool) } : turn,
+    turn.role === "assistant" && turn.toolCalls ? { ...turn, toolCalls: turn.toolCalls.map(toSentCall) } : turn,
   );
   return { ...request, ...toWellFormed({ system, schema, messages, tools: tools.map(renameTool) }) };
 }

@@ -28,7 +28,6 @@ async function receive(exchange: Exchange, timer: Timer, listener: TextStream | 
     if (!chunk.tool_call_chunks?.length) wholeCalls.push(...(chunk.tool_calls ?? []));
     whole = whole ? whole.concat(chunk) : chunk;
   }
-  if (!whole && exchange.hidesBlock) return client.invoke(messages, options);
   if (!whole) throw new Error("The server's reply holds no message.");
   if (!whole.tool_call_chunks?.length) whole.tool_calls = wholeCalls;
   return whole;
@@ -53,6 +52,12 @@ function readName(client: object): string | undefined {
   return firstText(model, modelName);
 }
 
+function describeUnfinished({ finishReason }: Reply): string {
+  return finishReason
+    ? `The provider ended its reply with "${finishReason}", which is not known to mean that it is finished.`
+    : "The reply broke off before its end: the provider gave no reason for ending it.";
+}
+
 export async function sendRequest(model: BaseChatModel, request: Request, given: CallOptions): Promise<Reply> {
   try {
     return await withTimeLimits(request.signal, async (timer) => {
@@ -64,13 +69,15 @@ export async function sendRequest(model: BaseChatModel, request: Request, given:
       };
       const exchange = isOpenAIClient(model)
         ? prepareOpenAI(model, sendable, options, timer)
-        : prepareLangChain(model, sendable, options);
+        : prepareLangChain(model, sendable, options, timer);
       request.onSend?.();
       const listener = request.onText && new TextStream(request.onText);
       const raw = await readReply(exchange, timer, listener);
       timer.signal.throwIfAborted();
       const name = firstText(raw.model, readName(model));
       const reply = buildReply({ ...raw, model: name }, request, exchange.provider);
+      request.onReply?.(reply);
+      if (reply.ending === "unfinished") throw new Error(describeUnfinished(reply));
       listener?.end(reply.text);
       return reply;
     });

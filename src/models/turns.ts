@@ -49,13 +49,42 @@ export interface ToolTurn {
 
 export type Turn = UserTurn | AssistantTurn | ToolTurn;
 
-/** The turns, less whatever another provider wanted back. */
+/** The turns, less whatever another provider wanted back. A turn that it paused, no other can go on with. */
 export function dropForeign(turns: Turn[], provider: string): Turn[] {
-  return turns.map((turn) => {
-    if (turn.role !== "assistant") return turn;
-    const { native, ...plain } = turn;
-    return native?.provider === provider ? turn : plain;
+  return turns.flatMap((turn) => {
+    if (turn.role !== "assistant" || turn.native?.provider === provider) return turn;
+    const { native: _, ...plain } = turn;
+    return turn.paused ? [] : plain;
   });
+}
+
+/** After a handoff one agent's turn follows another's. Anthropic would go on with the last, and Gemini would refuse. */
+export function alternate(turns: Turn[]): Turn[] {
+  return turns.flatMap((turn, at): Turn[] => {
+    const hasEnded = turn.role === "assistant" && !turn.paused;
+    const isUnanswered = hasEnded && (turns[at + 1]?.role ?? "assistant") === "assistant";
+    return isUnanswered ? [turn, { role: "user", content: "(The user has said nothing more. Go on.)" }] : [turn];
+  });
+}
+
+/** The messages that a client made of `turns`, with each of the model's, which have this `role`, as `restore` gives it. */
+export function restoreTurns<Message extends { role?: unknown }>(
+  messages: Message[],
+  role: string,
+  turns: Turn[],
+  restore: (message: Message, turn: AssistantTurn) => Message,
+): Message[] {
+  const own = turns.filter((turn) => turn.role === "assistant").values();
+  return messages.map((message) => {
+    const turn = message.role === role ? own.next().value : undefined;
+    return turn?.native ? restore(message, turn) : message;
+  });
+}
+
+/** A call's arguments in the model's own text, unless that is no JSON object, for which servers refuse the request. */
+export function restoreArguments(text: unknown, call: ToolCall | undefined): { arguments: string } {
+  const isObject = typeof text === "string" && text.trimStart().startsWith("{") && call?.malformed === undefined;
+  return { arguments: isObject ? text : JSON.stringify(call?.args ?? {}) };
 }
 
 function toContent({ content, files = [] }: UserTurn | ToolTurn, family: string): string | ContentBlock[] {

@@ -4,6 +4,7 @@ import { BaseCallbackHandler } from "@langchain/core/callbacks/base";
 import type { AIMessage } from "@langchain/core/messages";
 import type { ChatGeneration, LLMResult } from "@langchain/core/outputs";
 import type { Attributes, Context } from "@opentelemetry/api";
+import { countOutput } from "../models/reply.js";
 import type { Values } from "../serialization/copy.js";
 import { getTraceScope, inTraceScope } from "./scope.js";
 import { classifyError, endSpan, type OpenSpan, startSpan } from "./spans.js";
@@ -20,11 +21,14 @@ function describeReply({ generations, llmOutput }: LLMResult): Attributes {
   const message = (generations[0]?.[0] as ChatGeneration | undefined)?.message as AIMessage | undefined;
   const details: Values = message?.response_metadata ?? {};
   const reason = details.finish_reason ?? details.stop_reason ?? details.finishReason ?? details.done_reason;
+  const usage = message?.usage_metadata;
   return {
     "gen_ai.response.model": (details.model_name ?? details.model) as string | undefined,
     "gen_ai.response.finish_reasons": typeof reason === "string" ? [reason] : undefined,
-    "gen_ai.usage.input_tokens": message?.usage_metadata?.input_tokens ?? llmOutput?.tokenUsage?.promptTokens,
-    "gen_ai.usage.output_tokens": message?.usage_metadata?.output_tokens ?? llmOutput?.tokenUsage?.completionTokens,
+    "gen_ai.usage.input_tokens": usage?.input_tokens ?? llmOutput?.tokenUsage?.promptTokens,
+    "gen_ai.usage.output_tokens": countOutput(usage) ?? llmOutput?.tokenUsage?.completionTokens,
+    "gen_ai.usage.cache_read.input_tokens": usage?.input_token_details?.cache_read,
+    "gen_ai.usage.cache_write.input_tokens": usage?.input_token_details?.cache_creation,
   };
 }
 

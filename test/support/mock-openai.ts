@@ -124,9 +124,13 @@ export function promptOf(request) {
   return request.messages.map(({ content }) => content ?? "").join("\n");
 }
 
+/** JSON in which a BigInt is a bare number. */
+export const toJsonText = (value) =>
+  JSON.stringify(value, (_, part) => (typeof part === "bigint" ? `<${part}n>` : part)).replace(/"<(-?\d+)n>"/g, "$1");
+
 /** A reply of server-sent events. */
 export function events(list, end = "") {
-  const lines = list.map((event) => `${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`);
+  const lines = list.map((event) => `${event.type ? `event: ${event.type}\n` : ""}data: ${toJsonText(event)}\n\n`);
   return { headers: { "content-type": "text/event-stream" }, body: lines.join("") + end };
 }
 

@@ -4,7 +4,7 @@ import { tool } from "@langchain/core/tools";
 import { z } from "zod";
 import { callModel } from "../../src/models/call.js";
 import { agentWriting } from "./agents.js";
-import { events, fails, message, piecesOf } from "./mock-openai.js";
+import { events, fails, message, piecesOf, toJsonText } from "./mock-openai.js";
 
 export const double = tool(({ n }) => n * 2, { name: "double", schema: z.object({ n: z.number().positive() }) });
 
@@ -84,18 +84,16 @@ export function responsesServer(request) {
   return responds(responseMessage(answerWith(result.output)))(request);
 }
 
-function streamAnthropic({ content, stop_reason, ...head }) {
-  const open = ({ type, text, thinking, signature, input, ...rest }) => {
-    if (type === "text") return [{ type, text: "" }, piecesOf(text).map((text) => ({ type: "text_delta", text }))];
-    if (type === "tool_use") {
-      const pieces = piecesOf(JSON.stringify(input)).map((partial_json) => ({
-        type: "input_json_delta",
-        partial_json,
-      }));
-      return [{ type, ...rest, input: {} }, pieces];
-    }
-    const pieces = piecesOf(thinking).map((thinking) => ({ type: "thinking_delta", thinking }));
-    return [{ type, thinking: "", signature: "" }, [...pieces, { type: "signature_delta", signature }]];
+function streamAnthropic({ content, stop_reason, container, ...head }) {
+  const deltas = (type, key, text) => piecesOf(text).map((piece) => ({ type, [key]: piece }));
+  const open = (block) => {
+    const { type, text, citations = [], thinking, signature, input } = block;
+    const cited = citations.map((citation) => ({ type: "citations_delta", citation }));
+    if (type === "text") return [{ type, text: "" }, [...cited, ...deltas("text_delta", "text", text)]];
+    if (input) return [{ ...block, input: {} }, deltas("input_json_delta", "partial_json", toJsonText(input))];
+    if (type !== "thinking") return [block, []];
+    const signed = [...deltas("thinking_delta", "thinking", thinking), { type: "signature_delta", signature }];
+    return [{ type, thinking: "", signature: "" }, signed];
   };
   return events([
     { type: "message_start", message: { ...head, content: [], stop_reason: null } },
@@ -106,10 +104,19 @@ function streamAnthropic({ content, stop_reason, ...head }) {
         ...deltas.map((delta) => ({ type: "content_block_delta", index, delta })),
         { type: "content_block_stop", index },
       ]),
-    { type: "message_delta", delta: { stop_reason }, usage: { output_tokens: 7 } },
+    { type: "message_delta", delta: { stop_reason, container }, usage: { output_tokens: 7 } },
     { type: "message_stop" },
   ]);
 }
+
+/** A reply of Anthropic's with these blocks. */
+export const anthropicSays =
+  (content, stop_reason = "end_turn", rest = {}) =>
+  ({ stream }) => {
+    const head = { id: "msg_1", type: "message", role: "assistant", usage: { input_tokens: 11, output_tokens: 7 } };
+    const body = { ...head, content, stop_reason, ...rest };
+    return stream ? streamAnthropic(body) : { body: toJsonText(body) };
+  };
 
 export function anthropicServer({ messages, tools = [], stream }) {
   const thinking = { type: "thinking", thinking: "I should use the tool.", signature: "signed" };
@@ -125,10 +132,22 @@ export function anthropicServer({ messages, tools = [], stream }) {
   const last = calls
     ? { type: "tool_use", id: "toolu_1", name: offered.name, input: ARGS }
     : { type: "text", text: answerWith(result?.content) };
-  const head = { id: "msg_1", type: "message", role: "assistant", usage: { input_tokens: 11, output_tokens: 7 } };
-  const body = { ...head, content: [thinking, last], stop_reason: calls ? "tool_use" : "end_turn" };
-  return stream ? streamAnthropic(body) : { body };
+  return anthropicSays([thinking, last], calls ? "tool_use" : "end_turn")({ stream });
 }
+
+/** A reply of Gemini's with these parts. Streamed, each is an event, and the reason comes in one with no content. */
+export const geminiSays =
+  (parts, finishReason = "STOP", rest = {}) =>
+  (_, { req }) => {
+    const eventOf = (...some) => ({ content: { role: "model", parts: some } });
+    if (!req.url.includes("streamGenerateContent"))
+      return { body: toJsonText({ candidates: [{ ...eventOf(...parts), finishReason }], ...rest }) };
+    const list = [
+      ...parts.map((part) => ({ candidates: [eventOf(part)] })),
+      { candidates: [{ finishReason }], ...rest },
+    ];
+    return events(list);
+  };
 
 export function geminiServer({ contents, tools = [] }, { req }) {
   const [offered] = tools.flatMap(({ functionDeclarations = [] }) => functionDeclarations);

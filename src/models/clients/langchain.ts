@@ -1,118 +1,111 @@
-// A request through any LangChain chat model that does not speak OpenAI's protocol. The schema goes in the prompt.
+// A request through any LangChain chat model but OpenAI's. The schema goes in the prompt.
 import { stampRetryable } from "@langchain/core/errors";
-import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import type { AIMessage, AIMessageFields } from "@langchain/core/messages";
 import type { Values } from "../../serialization/copy.js";
-import { isTextBlock, listBlocks, type RawReply, readMessage } from "../reply.js";
-import { type Request, type ToolSpec, tellSchema } from "../request.js";
-import { toWireName } from "../tool-name.js";
-import { dropForeign, type Turn, toMessages } from "../turns.js";
-import { type CallOptions, type Exchange, withSettings } from "./exchange.js";
+import { listBlocks, type RawReply, readMessage } from "../reply.js";
+import { type Request, tellSchema } from "../request.js";
+import type { Timer } from "../time-limits.js";
+import { type AssistantTurn, dropForeign, restoreTurns, type Turn, toMessages } from "../turns.js";
+import { adaptAnthropic } from "./anthropic.js";
+import { readCompletion, restoreCompletions } from "./chat-completions.js";
+import { type Adapter, type CallOptions, type Client, type Exchange, toFunction, withSettings } from "./exchange.js";
+import { adaptGemini } from "./gemini.js";
+import { Wire } from "./wire.js";
 
-type Client = BaseChatModel & { streaming?: boolean; maxTokens?: number };
-
-const ANTHROPIC = "anthropic";
-const GEMINI = "googlegenerativeai";
-/** These are safe to copy, and end every whole reply with a reason. */
-const KNOWN = [ANTHROPIC, GEMINI, "ollama", "openrouter"];
-
-/** Above this, Anthropic's SDK refuses a request that is not streamed. */
-const MAX_UNSTREAMED_TOKENS = 21_333;
-const CALL_BLOCKS: unknown[] = ["tool_use", "tool_call", "functionCall"];
-
-function toFunction({ name, description, parameters }: ToolSpec): object {
-  return { type: "function", function: { name, description, parameters } };
-}
-
-/** Anthropic takes no choice at a schema's root, and its client silently leaves out a tool that has one. */
-function describeChoices(tool: ToolSpec): ToolSpec {
-  const { anyOf, oneOf, allOf, ...parameters } = tool.parameters as Values;
-  if (!anyOf && !oneOf && !allOf) return tool;
-  const rule = `Its arguments must also fit this JSON Schema: ${JSON.stringify({ anyOf, oneOf, allOf })}`;
-  return { ...tool, description: `${tool.description}\n${rule}`, parameters: { ...parameters, type: "object" } };
-}
-
-function offerTools(tools: ToolSpec[], provider: string): object[] {
-  if (provider !== GEMINI) return (provider === ANTHROPIC ? tools.map(describeChoices) : tools).map(toFunction);
-  // Gemini's `parameters` takes a subset of OpenAPI, and refuses `$ref` or `exclusiveMinimum`.
-  const functionDeclarations = tools.map(({ name, description, parameters }) => ({
-    name,
-    description,
-    parametersJsonSchema: parameters,
-  }));
-  return [{ functionDeclarations }];
-}
-
-/** Anthropic's rule for a call's id is the common rule for a name. Another provider's id may break it. */
-function toWireIds(turn: Turn): Turn {
-  if (turn.role === "tool") return { ...turn, toolCallId: toWireName(turn.toolCallId) };
-  if (turn.role === "user" || !turn.toolCalls) return turn;
-  return { ...turn, toolCalls: turn.toolCalls.map((call) => ({ ...call, id: toWireName(call.id) })) };
-}
-
-/** After a handoff one agent's turn follows another's. Anthropic would go on with the last, and Gemini would refuse. */
-function alternate(turns: Turn[]): Turn[] {
-  return turns.flatMap((turn, at): Turn[] => {
-    const isUnanswered = turn.role === "assistant" && (turns[at + 1]?.role ?? "assistant") === "assistant";
-    return isUnanswered ? [turn, { role: "user", content: "(The user has said nothing more. Go on.)" }] : [turn];
+/** Its client has no `fetch` to replace. It builds a body around `modelKwargs`, and gets the reply from its `caller`. */
+function adaptOpenRouter(model: Client & { modelKwargs?: Values }, turns: Turn[], timer: Timer): Adapter {
+  const wire = new Wire(timer);
+  const sender = withSettings(model, {
+    modelKwargs: {
+      ...model.modelKwargs,
+      toJSON(this: Values): Values {
+        const { toJSON: _, ...body } = this;
+        return restoreCompletions(body, turns);
+      },
+    },
+    caller: { callWithOptions: async (_: unknown, send: () => Promise<Response>) => wire.listen(await send()) },
   });
-}
-
-/** Signed thinking, and what the provider's own tools found. The calls are left out, since the turn holds them. */
-function readNative(message: AIMessage): Values | undefined {
-  const all = listBlocks(message);
-  const callIndexes = all.filter(({ type }) => CALL_BLOCKS.includes(type)).flatMap(({ index }) => index ?? []);
-  const blocks = all.filter(
-    ({ type, index, text }) => !CALL_BLOCKS.includes(type) && !callIndexes.includes(index as number) && text !== "",
-  );
-  const signed = Object.entries(message.additional_kwargs ?? {}).filter(
-    ([key, value]) => /signature|reasoning|extra_content/i.test(key) && Object.keys(value ?? {}).length > 0,
-  );
-  const fields = {
-    ...(!blocks.every(isTextBlock) && { content: blocks }),
-    ...(signed.length > 0 && { additional_kwargs: Object.fromEntries(signed) }),
+  return {
+    turns,
+    // Only these two see the changed `modelKwargs`, which traces would show.
+    settings: {
+      _generate: sender._generate.bind(sender),
+      _streamResponseChunks: sender._streamResponseChunks.bind(sender),
+    },
+    read: () => readCompletion(wire.listEvents()),
+    findError: () => wire.findError(),
   };
-  return Object.keys(fields).length > 0 ? { fields } : undefined;
 }
 
-export function prepareLangChain(model: Client, request: Request, bound: CallOptions): Exchange {
-  const provider = model._llmType?.() ?? "unknown";
-  const known = KNOWN.includes(provider);
-  const mustStream = provider === ANTHROPIC && (model.maxTokens ?? 0) > MAX_UNSTREAMED_TOKENS;
-  // Ollama's client always streams, and only `stream` shows that the reply is still coming.
-  const streams = Boolean(request.onText || model.streaming || mustStream || provider === "ollama");
-  // Some of these clients ignore a call's `maxRetries`.
-  const own = known
+/** Its client reads a turn's thinking, and does not send it back. */
+function adaptOllama({ client }: Client & { client: { chat(body: Values): unknown } }, turns: Turn[]): Adapter {
+  const addThinking = (message: Values, turn: AssistantTurn): Values => ({
+    ...message,
+    thinking: restoreMessage(turn).additional_kwargs?.reasoning_content,
+  });
+  const chat = (body: Values): unknown =>
+    client.chat({ ...body, messages: restoreTurns(body.messages as Values[], "assistant", turns, addThinking) });
+  // It always streams, and only `stream` shows that the reply is still coming.
+  return { turns, mustStream: true, settings: { client: withSettings(client, { chat }) } };
+}
+
+/** By `_llmType()`. These clients are safe to copy, and end every whole reply with a reason. */
+const ADAPTERS: Record<string, (model: never, turns: Turn[], timer: Timer) => Adapter> = {
+  anthropic: adaptAnthropic,
+  googlegenerativeai: adaptGemini,
+  ollama: adaptOllama,
+  openrouter: adaptOpenRouter,
+};
+
+/** A client is given its own message back, as in any LangChain agent. */
+function saveMessage(message: AIMessage, { calls }: RawReply): Values {
+  // Some providers send blank text, and refuse it.
+  const content = listBlocks(message).filter((block) => block.text !== "" || block.type !== "text");
+  const fields = { ...(Array.isArray(message.content) && { content }), additional_kwargs: message.additional_kwargs };
+  return { fields, ids: calls.map(({ id }) => id) };
+}
+
+function restoreMessage({ native, toolCalls = [] }: AssistantTurn): Partial<AIMessageFields> {
+  const ids = (native?.ids ?? []) as (string | null)[];
+  // The message may hold its calls in any form, so one whose call was renamed or unreadable cannot go back.
+  const fits = toolCalls.every(({ id, malformed }, at) => !ids[at] || (ids[at] === id && malformed === undefined));
+  return { ...(fits && (native?.fields as AIMessageFields)) };
+}
+
+export function prepareLangChain(model: Client, request: Request, bound: CallOptions, timer: Timer): Exchange {
+  const family = model._llmType?.() ?? "unknown";
+  // Behind OpenRouter, each model has a provider of its own.
+  const provider = family === "openrouter" ? `${family} ${model.model}` : family;
+  const given = dropForeign(request.messages, provider);
+  const adapter = ADAPTERS[family]?.(model as never, given, timer);
+  const streams = Boolean(request.onText || model.streaming || adapter?.mustStream);
+  const own = adapter
     ? withSettings(model, {
+        // Some of these clients ignore a call's `maxRetries`.
         caller: withSettings(model.caller, { maxRetries: 0 }),
         streaming: false,
-        disableStreaming: !streams || (model.disableStreaming && !mustStream),
+        disableStreaming: !streams || (model.disableStreaming && !adapter.mustStream),
+        ...adapter.settings,
       })
     : model;
   const { tools: boundTools = [], ...options } = bound;
   const hasTools = request.tools.length > 0;
-  const client = hasTools ? own.bindTools?.([...boundTools, ...offerTools(request.tools, provider)]) : own;
+  const offered = adapter?.offerTools?.(request.tools) ?? request.tools.map(toFunction);
+  const client = hasTools ? own.bindTools?.([...boundTools, ...offered]) : own;
   if (!client) {
     throw stampRetryable(new Error("It cannot call tools, which the step needs. Choose one that can."), false);
   }
-  const ordered = provider === ANTHROPIC || provider === GEMINI ? alternate(request.messages) : request.messages;
-  const turns = dropForeign(provider === ANTHROPIC ? ordered.map(toWireIds) : ordered, provider);
   return {
     provider,
     client,
-    messages: toMessages(
-      tellSchema(request),
-      turns,
-      ({ native }) => ({ ...(native?.fields as AIMessageFields) }),
-      provider,
-    ),
+    messages: toMessages(tellSchema(request), adapter?.turns ?? given, restoreMessage, family),
     options: hasTools ? options : bound,
     streams: streams && typeof client.stream === "function",
-    hidesBlock: provider === GEMINI,
+    findError: () => adapter?.findError?.(),
     read(message): RawReply {
       const raw = readMessage(message);
-      if (known && streams && !raw.finishReason) throw new Error("The reply broke off before its end.");
-      return { ...raw, native: readNative(message) };
+      // A reply from the model's `cache` passes no adapter.
+      return { ...raw, needsReason: Boolean(adapter), ...(adapter?.read?.() ?? { native: saveMessage(message, raw) }) };
     },
   };
 }

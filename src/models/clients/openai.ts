@@ -9,9 +9,9 @@ import { type RawReply, readMessage } from "../reply.js";
 import { type Request, type ToolSpec, tellSchema } from "../request.js";
 import type { Timer } from "../time-limits.js";
 import { dropForeign, toMessages } from "../turns.js";
-import { addReasoning, readCompletion } from "./chat-completions.js";
-import { type CallOptions, type Exchange, withSettings } from "./exchange.js";
-import { readResponse, restoreItems } from "./responses.js";
+import { readCompletion, restoreCompletions } from "./chat-completions.js";
+import { type CallOptions, type Exchange, toFunction, withSettings } from "./exchange.js";
+import { isResponse, readResponse, restoreItems } from "./responses.js";
 import { Wire } from "./wire.js";
 
 /** A `ChatOpenAI` has a client for each API. The other classes are one of those. */
@@ -29,20 +29,26 @@ function parseHost(baseURL: string | null | undefined): string {
   return baseURL ? (URL.canParse(baseURL) ? new URL(baseURL).hostname : baseURL) : "api.openai.com";
 }
 
-function copyClient(model: Client, wire: Wire, streams: boolean, timer: Timer): Client {
+type WrapFetch = (send: typeof fetch) => typeof fetch;
+
+function copyClient(model: Client, wrap: WrapFetch, streams: boolean, timer: Timer): Client {
   const { clientConfig, completions, responses } = model;
-  return withSettings(model, {
+  const copy = withSettings(model, {
     // It is made again from `clientConfig`.
     client: undefined,
-    clientConfig: { ...clientConfig, fetch: wire.wrap(clientConfig.fetch ?? fetch) },
+    clientConfig: { ...clientConfig, fetch: wrap(clientConfig.fetch ?? fetch) },
     timeout: model.timeout ?? timer.totalMs,
     // With `streaming`, `invoke` downloads a tokenizer. `stream` does not.
     streaming: false,
     disableStreaming: !streams,
     supportsStrictToolCalling: undefined,
-    ...(completions && { completions: copyClient(completions, wire, streams, timer) }),
-    ...(responses && { responses: copyClient(responses, wire, streams, timer) }),
+    ...(completions && { completions: copyClient(completions, wrap, streams, timer) }),
+    ...(responses && { responses: copyClient(responses, wrap, streams, timer) }),
   });
+  // With `zdrEnabled` the client rebuilds each turn, and keeps one item of its reasoning. The parameters still follow it.
+  return model.zdrEnabled
+    ? withSettings(copy, { zdrEnabled: false, invocationParams: copy.invocationParams.bind(copy) })
+    : copy;
 }
 
 function addFormat(body: Values, schema: Request["schema"]): Values {
@@ -52,8 +58,9 @@ function addFormat(body: Values, schema: Request["schema"]): Values {
     : { ...body, text: { ...(body.text as Values), format: { type: "json_schema", ...format } } };
 }
 
-function toFunction({ strict = true, name, description, parameters }: ToolSpec, hasStrictMode: boolean): object {
-  return { type: "function", function: { name, description, parameters, ...(hasStrictMode && { strict }) } };
+function toStrictFunction(tool: ToolSpec): object {
+  const { type, function: declared } = toFunction(tool);
+  return { type, function: { ...declared, strict: tool.strict ?? true } };
 }
 
 /** The client leaves a function's `strict` out of a Responses request. */
@@ -71,7 +78,7 @@ export function prepareOpenAI(model: Client, request: Request, bound: CallOption
   const hasStrictMode = ["openai", "azure_openai"].includes(kind) && host !== "api.deepseek.com";
   const official = kind === "azure_openai" || (kind === "openai" && isOpenAIHost(baseURL));
   const { strict: _, tools: boundTools = [], ...options } = bound;
-  const tools = [...boundTools, ...request.tools.map((tool) => toFunction(tool, hasStrictMode))];
+  const tools = [...boundTools, ...request.tools.map(hasStrictMode ? toStrictFunction : toFunction)];
   const formatIsSet = options.response_format ?? model.modelKwargs?.response_format;
   const formatIsOff = formatIsSet || readEnv("BATON_RESPONSE_FORMAT") === "off";
   // On other servers, a format keeps the model from calling tools, or is refused beside them.
@@ -80,25 +87,26 @@ export function prepareOpenAI(model: Client, request: Request, bound: CallOption
   const provider = `${host} ${model.model}`;
   const turns = dropForeign(request.messages, provider);
   const streams = Boolean(request.onText || model.streaming) && !model.disableStreaming;
-  const wire = new Wire(timer, (body) =>
-    addReasoning(addStrict(sendsFormat ? addFormat(body, request.schema) : body, request.tools), turns),
-  );
+  const wire = new Wire(timer);
+  const edit = (body: Values): Values =>
+    restoreCompletions(addStrict(sendsFormat ? addFormat(body, request.schema) : body, request.tools), turns);
+  const system = official && sendsFormat ? request.system : tellSchema(request);
   return {
     provider,
-    client: copyClient(model, wire, streams, timer),
-    messages: toMessages(official && sendsFormat ? request.system : tellSchema(request), turns, restoreItems),
+    client: copyClient(model, (send) => wire.wrap(send, edit), streams, timer),
+    messages: toMessages(system, turns, (turn) => restoreItems(turn, !model.zdrEnabled)),
     options: { ...options, tools },
     streams,
     findError: () => wire.findError(),
     read(message: AIMessage): RawReply {
-      const raw = readMessage(message);
-      const { output } = message.response_metadata as Values;
-      if (Array.isArray(output)) return { ...raw, ...readResponse(output) };
-      const events = wire.listEvents();
+      const [raw, events] = [readMessage(message), wire.listEvents()];
       // A reply from the model's `cache` was never on the wire.
-      if (events.length === 0) return raw;
-      if (streams && !raw.finishReason) throw new Error("The reply broke off before its end.");
-      return { ...raw, ...readCompletion(events) };
+      const response = [message.response_metadata, ...events.map((event) => event.response ?? event)].findLast(
+        isResponse,
+      );
+      const { native, ...sent } = (response ? readResponse(response) : readCompletion(events)) ?? {};
+      // Where there are no tools, no server needs its reasoning back, and some refuse it.
+      return { ...raw, needsReason: streams, ...sent, ...(tools.length > 0 && { native }) };
     },
   };
 }

@@ -2,7 +2,7 @@
 import type { AIMessageFields } from "@langchain/core/messages";
 import type { Values } from "../../serialization/copy.js";
 import type { RawReply } from "../reply.js";
-import type { AssistantTurn } from "../turns.js";
+import { type AssistantTurn, restoreArguments } from "../turns.js";
 
 interface Item {
   type: string;
@@ -12,6 +12,13 @@ interface Item {
   call_id?: string;
   name?: string;
   arguments?: string;
+  encrypted_content?: string | null;
+}
+
+interface Response {
+  output: Item[];
+  status?: string;
+  incomplete_details?: { reason?: string } | null;
 }
 
 const isCall = ({ type }: Item): boolean => type === "function_call";
@@ -26,20 +33,32 @@ function readAnswer(items: Item[]): string {
   return [...new Set(texts)].join("\n\n");
 }
 
-export function readResponse(items: Item[]): Pick<RawReply, "text" | "calls" | "native"> {
+export function isResponse(body: object): body is Response {
+  return Array.isArray((body as Response).output);
+}
+
+export function readResponse({ output: items, status, incomplete_details }: Response): Partial<RawReply> {
   return {
+    finishReason: incomplete_details?.reason ?? status,
     text: readAnswer(items),
     calls: items.filter(isCall).map((item) => ({ id: item.call_id, name: item.name, args: item.arguments })),
-    // The turn holds the rest of each call.
-    native: { items: items.map((item) => (isCall(item) ? { type: item.type, id: item.id } : item)) },
+    native: { items },
   };
 }
 
-export function restoreItems({ native, content, toolCalls = [] }: AssistantTurn): Partial<AIMessageFields> {
+/** Where the server stores nothing, reasoning that did not come encrypted is gone, and so is what the items' ids refer to. */
+function dropUnstored(items: Item[]): Item[] {
+  const kept = items.filter((item) => item.type !== "reasoning" || item.encrypted_content);
+  if (kept.length === items.length) return items;
+  return kept.map(({ id, ...item }) => (isCall(item) || item.type === "message" ? item : { id, ...item }) as Item);
+}
+
+export function restoreItems({ native, toolCalls = [] }: AssistantTurn, isStored: boolean): Partial<AIMessageFields> {
   if (!native?.items) return {};
-  const calls = toolCalls.map(({ id, name, args }) => ({ call_id: id, name, arguments: JSON.stringify(args) }));
-  const output = (native.items as Item[]).map((item) => (isCall(item) ? { ...item, ...calls.shift() } : item));
-  // A client with `zdrEnabled` sends only this item, and must put no empty message between it and its call.
-  const reasoning = output.findLast(({ type }) => type === "reasoning");
-  return { content: content || [], response_metadata: { output } as Values, additional_kwargs: { reasoning } };
+  const calls = [...toolCalls];
+  const output = (native.items as Item[]).map((item) => {
+    const call = isCall(item) && calls.shift();
+    return call ? { ...item, call_id: call.id, name: call.name, ...restoreArguments(item.arguments, call) } : item;
+  });
+  return { response_metadata: { output: isStored ? output : dropUnstored(output) } as Values };
 }

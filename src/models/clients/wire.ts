@@ -1,4 +1,4 @@
-// One HTTP request of an OpenAI client: what is added to its body, and what the server sent back.
+// One HTTP request in OpenAI's protocol: what is added to its body, and what the server sent back.
 import type { Values } from "../../serialization/copy.js";
 import { tryJson } from "../final-answer.js";
 import type { Timer } from "../time-limits.js";
@@ -10,7 +10,8 @@ interface ServerError {
 
 /** A whole reply, or one event of a streamed one. */
 export interface WireEvent {
-  choices?: { message?: Values; delta?: Values; error?: ServerError }[];
+  choices?: { message?: Values; delta?: Values; finish_reason?: string; error?: ServerError }[];
+  usage?: { prompt_tokens: number; completion_tokens: number; total_tokens: number };
   output?: unknown[];
   error?: ServerError | string | null;
   response?: { error?: ServerError | null };
@@ -28,32 +29,44 @@ const patientDispatcher: Dispatcher = {
   },
 };
 
+/** What a server sent, with a long integer exact. Undefined if it is not JSON. */
+export function parseEvent(json: string): unknown {
+  try {
+    // The exact reader is slower, and refuses what the client would take.
+    return (/\d{16}/.test(json) && tryJson(json)) || JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+}
+
 function parseEvents(json: string): WireEvent[] {
   // Gemini puts an error in a list.
-  return [tryJson(json) ?? []].flat() as WireEvent[];
+  return [parseEvent(json) ?? []].flat() as WireEvent[];
 }
 
 export class Wire {
   readonly #timer: Timer;
-  readonly #editBody: (body: Values) => Values;
   readonly #received: Uint8Array[] = [];
   #response: Response | undefined;
   #events: WireEvent[] | undefined;
 
-  constructor(timer: Timer, editBody: (body: Values) => Values) {
+  constructor(timer: Timer) {
     this.#timer = timer;
-    this.#editBody = editBody;
   }
 
-  wrap(send: typeof fetch): typeof fetch {
+  wrap(send: typeof fetch, editBody: (body: Values) => Values): typeof fetch {
     return async (url, init) => {
       if (typeof init?.body !== "string") return send(url, init);
-      const body = JSON.stringify(this.#editBody(JSON.parse(init.body)));
-      const response = await send(url, { dispatcher: patientDispatcher, ...init, body } as RequestInit);
-      this.#response = response;
-      this.#timer.touch();
-      return new Response(response.body && ReadableStream.from(this.#record(response.body)), response);
+      const body = JSON.stringify(editBody(JSON.parse(init.body)));
+      return this.listen(await send(url, { dispatcher: patientDispatcher, ...init, body } as RequestInit));
     };
+  }
+
+  /** The same response, whose body is kept as the client reads it. */
+  listen(response: Response): Response {
+    this.#response = response;
+    this.#timer.touch();
+    return new Response(response.body && ReadableStream.from(this.#record(response.body)), response);
   }
 
   async *#record(body: AsyncIterable<Uint8Array>): AsyncIterable<Uint8Array> {

@@ -1,9 +1,6 @@
-import { ChatAnthropic } from "@langchain/anthropic";
-import { ChatGoogleGenerativeAI } from "@langchain/google-genai";
-import { ChatOllama } from "@langchain/ollama";
-import { ChatOpenRouter } from "@langchain/openrouter";
 import { describe, expect, test } from "vitest";
 import { agentWriting, errorOf } from "../../support/agents.js";
+import { anthropic, gemini, ollama, openRouter } from "../../support/mock-clients.js";
 import { events, fails, message, mockOpenAI } from "../../support/mock-openai.js";
 import {
   anthropicServer,
@@ -13,14 +10,6 @@ import {
   geminiServer,
   ollamaServer,
 } from "../../support/mock-providers.js";
-
-const apiKey = "key-0123456789";
-const anthropic = ({ origin }, fields = {}) =>
-  new ChatAnthropic({ model: "claude-sonnet-4-5", apiKey, anthropicApiUrl: origin, ...fields });
-const gemini = ({ origin }, fields = {}) =>
-  new ChatGoogleGenerativeAI({ model: "gemini-3-pro", apiKey, baseUrl: origin, ...fields });
-const ollama = ({ origin }) => new ChatOllama({ model: "qwen3", baseUrl: origin });
-const openRouter = ({ url }) => new ChatOpenRouter({ model: "qwen/qwen3", apiKey, baseURL: url });
 
 const thinking = { type: "enabled", budget_tokens: 2000 };
 const failure = (model) => errorOf(agentWriting().ask({ model }));
