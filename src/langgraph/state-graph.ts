@@ -12,6 +12,7 @@ import { buildObjectSchema, optionalSlots, type Slot, slotNames } from "../state
 import { getAnswerRules, type WorkflowDefinition } from "../workflow/definition.js";
 import { ChannelSchema, toEngineChannel } from "./channels.js";
 import { type NodeFunction, skipStart, streamline } from "./internals.js";
+import { ThreadSecrets } from "./kept-secrets.js";
 import { readScope } from "./scope-config.js";
 import { invokeSubgraph } from "./subgraph.js";
 import { runTask } from "./task.js";
@@ -42,6 +43,8 @@ function toNodeFunction(definition: WorkflowDefinition, node: GraphNode, subgrap
         runSubgraph: (inner, number = 0) => invokeSubgraph(subgraph as AnyGraph, inner, config, waits, number),
       }),
     );
+    const { secrets } = scope.runtime;
+    if (secrets instanceof ThreadSecrets) await secrets.save();
     const sealed = mapValues(update, seal);
     return next ? new Command({ goto: orEnd(next), update: sealed }) : sealed;
   };

@@ -1,4 +1,6 @@
 // Finds copies of sensitive values in text. A run can hold thousands, so a text is scanned once for all of them.
+import { createHash } from "node:crypto";
+import { isFile } from "../serialization/bytes.js";
 import { type KeyNames, listParts, readNumeral, spellNumber, spellText } from "./spellings.js";
 
 export const MASK = "[sensitive]";
@@ -30,50 +32,89 @@ function hashStart(text: string, at: number): number {
   return hash;
 }
 
+const hashFile = (data: Uint8Array): string => createHash("sha256").update(data).digest("base64");
+
+/** Keeps the earliest time of each key. Gives whether this one is. */
+function noteTime<K>(times: Map<K, number>, key: K, time: number): boolean {
+  const isEarliest = time < (times.get(key) ?? Number.POSITIVE_INFINITY);
+  if (isEarliest) times.set(key, time);
+  return isEarliest;
+}
+
+/** Which of the secrets to leave alone. */
+export interface Exceptions {
+  /** Whatever these would find. */
+  allowed?: readonly Secrets[];
+  /** Those that were added at this time or later. */
+  since?: number | undefined;
+}
+
 export class Secrets {
+  /** For a model, a number counts only as a whole numeral of six digits or more, and a file only as a file. */
+  readonly #isForModel: boolean;
   /** Most runs never have a text to redact, so a value is not read until one does. */
-  readonly #unread: [value: unknown, names: KeyNames][] = [];
-  readonly #seen = new Set<unknown>();
-  readonly #numbers = new Set<string>();
-  readonly #spellings = new Set<string>();
+  readonly #unread: [value: unknown, names: KeyNames, time: number][] = [];
+  readonly #seen = new Map<unknown, number>();
+  readonly #numbers = new Map<string, number>();
+  readonly #spellings = new Map<string, number>();
+  readonly #files = new Map<string, number>();
   /** How the short spellings begin. */
   readonly #initials = new Set<string>();
   /** The lengths of the long spellings, by a hash of how they begin. */
   readonly #lengths = new Map<number, Set<number>>();
 
+  constructor(use?: "forModel") {
+    this.#isForModel = use === "forModel";
+  }
+
+  get isEmpty(): boolean {
+    return this.#seen.size === 0;
+  }
+
+  /** Whether this very value was added. */
+  has(value: unknown): boolean {
+    return this.#seen.has(value);
+  }
+
   /** Takes every text, number, date, URL and key of data inside `value` for a secret. */
-  add(value: unknown, names?: KeyNames): this {
-    if (value === undefined || value === MASK || this.#seen.has(value)) return this;
-    this.#seen.add(value);
-    this.#unread.push([value, names]);
+  add(value: unknown, names?: KeyNames, time = 0): this {
+    if (value !== undefined && value !== MASK && noteTime(this.#seen, value, time))
+      this.#unread.push([value, names, time]);
     return this;
   }
 
   /** It does not recurse, since a value that was refused may be of any depth. */
   #read(): void {
     for (let next = this.#unread.pop(); next; next = this.#unread.pop()) {
-      const [value, names] = next;
-      if (typeof value === "string") for (const text of spellText(value)) this.#index(text);
-      else if (typeof value === "number" || typeof value === "bigint")
-        for (const text of spellNumber(value)) this.#index(text);
-      else for (const part of listParts(value, names)) this.add(part, names);
+      const [value, names, time] = next;
+      if (typeof value === "string") {
+        if (!this.#isForModel || value.trim().length >= LONG)
+          for (const text of spellText(value)) this.#index(text, time);
+      } else if (typeof value === "number" || typeof value === "bigint") {
+        for (const text of spellNumber(value))
+          if (!this.#isForModel) this.#index(text, time);
+          else if (/^\d{6}/.test(text)) noteTime(this.#numbers, text, time);
+      } else if (this.#isForModel && isFile(value)) {
+        noteTime(this.#files, hashFile(value.data), time);
+        this.add(value.name, names, time);
+      } else for (const part of listParts(value, names)) this.add(part, names, time);
     }
   }
 
-  #index(spelling: string): void {
+  #index(spelling: string, time: number): void {
     const isNumber = /^\d+(\.\d+)?$/.test(spelling);
-    if (isNumber) this.#numbers.add(readNumeral(spelling)[0] as string);
+    if (isNumber) noteTime(this.#numbers, readNumeral(spelling)[0] as string, time);
     const folded = foldCase(spelling);
     if (folded.length >= LONG) {
       const length = Math.min(folded.length, PIECE);
       for (let at = 0; at < folded.length; at += PIECE) {
         const start = Math.min(at, folded.length - length);
         const hash = hashStart(folded, start);
-        this.#spellings.add(folded.slice(start, start + length));
+        noteTime(this.#spellings, folded.slice(start, start + length), time);
         this.#lengths.set(hash, (this.#lengths.get(hash) ?? new Set<number>()).add(length));
       }
     } else if (!isNumber && (folded.length >= ANY_CASE || /[\p{L}\p{N}]/u.test(folded))) {
-      this.#spellings.add(folded.length >= ANY_CASE ? folded : spelling);
+      noteTime(this.#spellings, folded.length >= ANY_CASE ? folded : spelling, time);
       this.#initials.add(folded.charAt(0));
     }
   }
@@ -83,10 +124,27 @@ export class Secrets {
     return this.#numbers.has(spellNumber(value)[0] ?? "");
   }
 
-  #findText(text: string, shortest: number, found: Span[]): void {
+  hasFile(data: Uint8Array, exceptions: Exceptions): boolean {
+    this.#read();
+    return this.#files.size > 0 && this.#holds((secrets) => secrets.#files, hashFile(data), exceptions);
+  }
+
+  #holds(table: (secrets: Secrets) => Map<string, number>, key: string, { allowed = [], since }: Exceptions): boolean {
+    const time = table(this).get(key);
+    if (time === undefined || (since !== undefined && time >= since)) return false;
+    return allowed.every((other) => {
+      other.#read();
+      return !table(other).has(key);
+    });
+  }
+
+  #findText(text: string, shortest: number, exceptions: Exceptions, found: Span[]): void {
+    const spellings = (secrets: Secrets): Map<string, number> => secrets.#spellings;
     const folded = foldCase(text);
     const isSecret = (source: string, at: number, length: number): boolean =>
-      length >= shortest && at + length <= source.length && this.#spellings.has(source.slice(at, at + length));
+      length >= shortest &&
+      at + length <= source.length &&
+      this.#holds(spellings, source.slice(at, at + length), exceptions);
     for (let at = 0; at < text.length; at += 1) {
       let longest = 0;
       for (const length of this.#lengths.get(hashStart(folded, at)) ?? [])
@@ -100,8 +158,9 @@ export class Secrets {
     }
   }
 
-  #findNumbers(text: string, shortest: number, found: Span[]): void {
-    const isSecret = (digits: string): boolean => digits.length >= shortest && this.#numbers.has(digits);
+  #findNumbers(text: string, shortest: number, exceptions: Exceptions, found: Span[]): void {
+    const isSecret = (digits: string): boolean =>
+      digits.length >= shortest && this.#holds((secrets) => secrets.#numbers, digits, exceptions);
     // "%2041" is a space and 41.
     for (const { 1: numeral, index } of text.replace(/%(20|2C|3D)(?=\d)/gi, "   ").matchAll(NUMBERS)) {
       if (numeral === undefined) continue;
@@ -117,11 +176,11 @@ export class Secrets {
   }
 
   /** `text` with every copy masked. Spellings of fewer than `shortest` characters are left alone. */
-  redact(text: string, shortest = 1): string {
+  redact(text: string, shortest = 1, exceptions: Exceptions = {}): string {
     this.#read();
     const found: Span[] = [];
-    if (this.#spellings.size > 0) this.#findText(text, shortest, found);
-    if (this.#numbers.size > 0) this.#findNumbers(text, shortest, found);
+    if (this.#spellings.size > 0) this.#findText(text, shortest, exceptions, found);
+    if (this.#numbers.size > 0) this.#findNumbers(text, shortest, exceptions, found);
     if (found.length === 0) return text;
     // A mask that is there already must stay whole, even if a secret is spelt like a part of it.
     for (let at = text.indexOf(MASK); at >= 0; at = text.indexOf(MASK, at + 1)) found.push([at, at + MASK.length]);

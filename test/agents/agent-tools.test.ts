@@ -57,8 +57,8 @@ test("a call that cannot be made is explained to the model, and the tool does no
   expect(resultsIn(mock.requests[1])).toEqual([
     'Error: There is no tool "ad". You may call "add".',
     expect.stringContaining("expected number"),
+    expect.stringContaining("not valid JSON at line 1, column 6"),
     expect.stringContaining("expected object"),
-    "Error: The arguments are not valid JSON.",
   ]);
   expect(add).not.toHaveBeenCalled();
 });

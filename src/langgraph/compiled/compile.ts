@@ -19,15 +19,17 @@ import { parseInput, readResult } from "../../graph/input-result.js";
 import { rootScope } from "../../graph/scope.js";
 import { MODEL, type Model } from "../../models/choose.js";
 import { ANY, checkOptions, type Rules } from "../../options/check-options.js";
-import { isPlainObject, type Values } from "../../serialization/copy.js";
+import { isPlainObject, mapValues, type Values } from "../../serialization/copy.js";
 import { toJson } from "../../serialization/json.js";
+import { unseal } from "../../serialization/sealed.js";
 import { RunSecrets } from "../../steps/run-secrets.js";
 import type { Runtime } from "../../steps/runtime.js";
 import { traceGraph } from "../../tracing/trace-graph.js";
-import { parseContexts, type WorkflowDefinition } from "../../workflow/definition.js";
+import { hasSensitiveFields, parseContexts, type WorkflowDefinition } from "../../workflow/definition.js";
 import { continueConversation, showConversations } from "../chat.js";
 import { ENGINE, finishedTasks, getCheckpointer, isNested, type NodeConfig, servedUser } from "../internals.js";
 import { refuseEditOverProgress } from "../kept-progress.js";
+import { ThreadSecrets } from "../kept-secrets.js";
 import { scopeConfig } from "../scope-config.js";
 import type { AnyGraph } from "../state-graph.js";
 import { getStateGraph } from "../state-graph.js";
@@ -57,6 +59,14 @@ function loadThread(graph: AnyGraph, config: NodeConfig): Promise<CheckpointTupl
   const { thread_id, checkpoint_id, checkpoint_ns } = config.configurable ?? {};
   if (typeof checkpointer !== "object" || isNested(config) || checkpoint_ns) return undefined;
   return checkpointer.getTuple({ configurable: { thread_id, checkpoint_ns: "", checkpoint_id } });
+}
+
+function openSecrets(definition: WorkflowDefinition, graph: AnyGraph, config: NodeConfig): RunSecrets {
+  const checkpointer = getCheckpointer(config) ?? graph.checkpointer;
+  const { thread_id } = config.configurable ?? {};
+  if (typeof checkpointer !== "object" || thread_id === undefined || !hasSensitiveFields(definition))
+    return new RunSecrets();
+  return new ThreadSecrets(definition, checkpointer, thread_id, isNested(config));
 }
 
 function rethrowWithResponse(error: unknown): never {
@@ -116,12 +126,14 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
         runId: config.configurable?.thread_id,
         tenant: servedUser({ serverInfo: { user: config.configurable?.langgraph_auth_user } } as NodeConfig).tenant,
         model: options.model,
-        secrets: new RunSecrets(),
+        secrets: openSecrets(definition, this, config),
         ...(await parseContexts(definition, options.context ?? config.context)),
         ...(config.maxConcurrency && { limit: pLimit(config.maxConcurrency) }),
       };
       rollbackNotice.warn();
       const admitted = await checkInput(definition, this, input, config);
+      if (isPlainObject(admitted))
+        runtime.secrets?.learn(definition.sensitive, [mapValues(admitted, (stored) => unseal(stored).value)]);
       const durability = call.checkpointDuring === undefined ? { durability: call.durability ?? "sync" } : {};
       try {
         const chunks = super._streamIterator(admitted as never, {

@@ -1,10 +1,12 @@
 // Where the text that outsiders wrote can go. A choice passes on no words, so only reads spread the mark.
 import type { Problem } from "../../errors.js";
 import { mayHoldText } from "../../serialization/free-text.js";
+import type { Origins } from "../../state/origins.js";
 import { nameInPath } from "../shape.js";
 import { NOTES } from "./causes.js";
 import { describeChain, findReach, type Reach } from "./chains.js";
 import type { Influence } from "./graph.js";
+import { findOrigins } from "./origins.js";
 
 export interface MarkedField {
   field: string;
@@ -17,6 +19,8 @@ export interface Marks {
   fields: MarkedField[];
   /** The agents that read marked text, by their qualified names, each with the chain that brings it. */
   agents: ReadonlyMap<string, string>;
+  /** For each agent and summary, likewise: who wrote what it reads. */
+  origins: ReadonlyMap<string, Origins>;
 }
 
 const carries = ({ kind, field }: Influence): boolean => kind !== "choice" && (!field || mayHoldText(field.schema));
@@ -60,11 +64,14 @@ export function spreadMarks(all: Influence[]): Marks & { problems: Problem[] } {
   const shown = [...fields.values()].filter(
     ({ field, readBy }) => readBy.length > 0 || !NOTES.includes(nameInPath(field)),
   );
-  return { fields: shown, agents, problems };
+  return { fields: shown, agents, origins: findOrigins(all), problems };
 }
 
 /** The marks as a called workflow sees them: what its caller gives it counts too. */
-export function enterMarks({ agents }: Marks, call: string): Marks {
-  const inside = [...agents].filter(([name]) => name.startsWith(`${call}/`));
-  return { fields: [], agents: new Map(inside.map(([name, chain]) => [name.slice(call.length + 1), chain])) };
+export function enterMarks({ agents, origins }: Marks, call: string): Marks {
+  const enter = <T>(byName: ReadonlyMap<string, T>): Map<string, T> =>
+    new Map(
+      [...byName].flatMap(([name, each]) => (name.startsWith(`${call}/`) ? [[name.slice(call.length + 1), each]] : [])),
+    );
+  return { fields: [], agents: enter(agents), origins: enter(origins) };
 }
