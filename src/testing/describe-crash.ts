@@ -35,8 +35,8 @@ const isPlural = (actions: WatchedAction[]): boolean => new Set(actions.map(name
 function listUnstored({ actions, write, side }: Crash): WatchedAction[] {
   const stored = side === "after" ? write : write - 1;
   const unstored = actions.filter(({ end }) => !end || (end.writes >= stored && end.how !== "paused"));
-  const calling = new Set(unstored.flatMap(({ step, tool }) => (tool === undefined ? [] : [step])));
-  return unstored.filter(({ step, tool }) => tool !== undefined || !calling.has(step));
+  const calls = actions.filter(({ tool, end }) => tool !== undefined && (!end || end.writes >= write - 1));
+  return unstored.filter(({ step, tool }) => tool !== undefined || !calls.some((call) => call.step === step));
 }
 
 function describeUnstored(unstored: WatchedAction[], later: WatchedAction[]): string {

@@ -82,7 +82,8 @@ function readList(script: readonly ScriptedReply[]): Reader {
     // A model that is made afresh for a resumed run skips the replies that the request already holds.
     const held = messages.reduce((from, turn) => turns.indexOf(JSON.stringify(turn), from) + 1 || from, 0);
     next = Math.max(next, held);
-    const reply = replies[next++] ?? errors.get(key);
+    // One that has run out is being used again, perhaps with a tool that gave another reference this time.
+    const reply = replies[next++] ?? errors.get(key) ?? (held > 0 ? replies[held] : undefined);
     if (reply instanceof Error) errors.set(key, reply);
     if (reply) return reply;
     const last = JSON.stringify(shorten(messages.at(-1)?.content ?? "", 300));

@@ -190,6 +190,15 @@ describe("a sweep", () => {
     });
   });
 
+  test("can share one script, though a tool's result differs from trial to trial", async () => {
+    await crashTest(flowOf([refunder(true)], { result: ["note"] }), {
+      model: scriptedModel(refundScript),
+      setup: () => ({ context: { act: (_what, key) => `Reference ${key}` } }),
+      answer: () => ({ action: "accept" }),
+      check: (run) => expect(run.result).toEqual({ note: "Refunded." }),
+    });
+  });
+
   test("lets a deadline pass when the answer is nothing, and leaves a question that has none open", async () => {
     const lost = state.event("lost", {
       writes: ["tracking"],
