@@ -8,10 +8,11 @@ import { getRequestListener } from "@hono/node-server";
 import axe from "axe-core";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { z } from "zod";
-import { fact, file } from "../../src/index.js";
+import { fact, file, handoff } from "../../src/index.js";
 import { lacksBrowser, launchBrowser } from "../support/browser.js";
+import { helpDesk } from "../support/chat.js";
 import { root } from "../support/files.js";
-import { asking, CARD, claim, defineVerdicts, running, serve, tokenOf } from "./workflows.js";
+import { asking, CARD, claim, defineVerdicts, defineWire, IBAN, running, serve, tokenOf } from "./workflows.js";
 
 const MARKUP = '<img src=x onerror="alert(1)"> & </textarea>';
 const PIXEL = Buffer.from(
@@ -58,18 +59,35 @@ async function loadExamples() {
 describe.skipIf(lacksBrowser)("the console", () => {
   const [closers, complaints, paid] = [[], [], []];
   const verdicts = defineVerdicts(paid);
+  const ticket = asking("ticket", { order: z.string() });
+  const desk = helpDesk(
+    { offline: () => handoff({ reply: "How can I help?", output: {} }) },
+    { person: { role: "*" } },
+  ).flow;
+  let pay = (_) => "sent";
+  const wire = defineWire({ pay: (args) => pay(args) });
+  /** While it is set, posts get no reply. */
+  let hung: Request[] | undefined;
   let work = async () => ({ done: true });
   let [page, server, url, examples] = [];
 
   beforeAll(async () => {
     const launched = launchBrowser();
     examples = await loadExamples();
-    const flows = [...Object.values(examples), claim, survey, verdicts, running("slow", () => work())];
+    const flows = [
+      ...Object.values(examples),
+      claim,
+      survey,
+      verdicts,
+      ticket,
+      desk,
+      wire,
+      running("slow", () => work()),
+    ];
     server = await serve(flows, (close) => closers.push(close), { basePath: "/ops" });
-    const http = createServer(getRequestListener(server.handler, { overrideGlobalObjects: false })).listen(
-      0,
-      "127.0.0.1",
-    );
+    const handle = (request) =>
+      hung && request.method === "POST" ? new Promise(() => hung.push(request)) : server.handler(request);
+    const http = createServer(getRequestListener(handle, { overrideGlobalObjects: false })).listen(0, "127.0.0.1");
     await once(http, "listening");
     url = `http://127.0.0.1:${http.address().port}/ops`;
     const browser = await launched;
@@ -87,12 +105,17 @@ describe.skipIf(lacksBrowser)("the console", () => {
   afterEach(async () => {
     await page.goto("about:blank");
     server.clock.ahead = 0;
+    paid.length = 0;
     for (const { id } of (await server.acme.list({ status: "waiting" })).runs) await server.acme.cancel(id);
     expect(complaints.splice(0)).toEqual([]);
   });
 
+  async function signIn(name) {
+    const [cookie, value] = (await server.signIn(name)).split("=");
+    await page.context().addCookies([{ name: cookie, value, domain: "127.0.0.1", path: "/ops" }]);
+  }
   async function visit(name, path) {
-    await page.context().addCookies([{ name: "baton_token", value: tokenOf(name), domain: "127.0.0.1", path: "/ops" }]);
+    await signIn(name);
     await page.goto(url + path);
   }
   const leave = (act) => Promise.all([page.waitForEvent("load"), act()]);
@@ -166,6 +189,7 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await inspect("too-late");
     await visit("kim", `/inbox/C-3/${second.waiting[0].id}`);
     server.clock.ahead = 3 * 86_400_000;
+    await signIn("kim");
     await press("Send answer");
     expect(await text("[role=alert]")).toContain("The deadline for this question passed");
   });
@@ -238,6 +262,147 @@ describe.skipIf(lacksBrowser)("the console", () => {
       band: "green",
     });
     expect(paid).toEqual([{ amount: 50, payee: "Ana" }]);
+  });
+
+  /** Starts a run, and opens one of its questions as a reviewer. */
+  async function openQuestion(flow, id, kind = "human", input = flow.sample) {
+    const { waiting } = await server.acme.runs(flow, { model: "offline" }).start(input, { id });
+    await visit("kim", `/inbox/${id}/${waiting.find((wait) => wait.kind === kind && wait.role !== "legal").id}`);
+  }
+  const unfold = (name) => page.locator("summary", { hasText: name }).click();
+  const findAnswer = async (id) => (await server.acme.audit(id)).find(({ kind }) => kind === "answer");
+
+  test("the upper Approve and Accept send the edit that is on screen, which stays in sight", async () => {
+    await openQuestion(verdicts, "E-1", "tool");
+    await unfold("Edit first");
+    await field("Amount").fill("50");
+    await unfold("Edit first");
+    expect([await field("Amount").isVisible(), await text(".row .changed")]).toEqual([
+      true,
+      "Your changes below are sent with it.",
+    ]);
+    await inspect("edited");
+    await press("Approve");
+    expect([paid, await text(".notice")]).toEqual([
+      [{ amount: 50, payee: "Ana" }],
+      "Your answer was recorded. The call of pay ran.",
+    ]);
+    await openQuestion(verdicts, "E-2", "review");
+    await unfold("Edit first");
+    await field("Words").fill("45");
+    await press("Accept");
+    expect(await findAnswer("E-2")).toMatchObject({ action: "edit", output: { words: 45 } });
+  });
+
+  test("an edit that is discarded is not sent", async () => {
+    await openQuestion(verdicts, "E-3", "tool");
+    await unfold("Edit first");
+    await field("Amount").fill("50");
+    await press("Discard my changes");
+    await press("Approve");
+    expect([paid, (await findAnswer("E-3")).action]).toEqual([[{ amount: 500, payee: "Ana" }], "accept"]);
+  });
+
+  test("Enter sends a text of one line, and Shift+Enter begins another", async () => {
+    await openQuestion(ticket, "T-1");
+    await field("Order").pressSequentially("A-1002");
+    await leave(() => page.keyboard.press("Enter"));
+    await openQuestion(ticket, "T-2");
+    for (const key of ["a", "Shift+Enter", "b", "Enter", "c"]) await field("Order").press(key);
+    await press("Send answer");
+    expect([(await findAnswer("T-1")).output, (await findAnswer("T-2")).output]).toEqual([
+      { order: "A-1002" },
+      { order: "a\nb\nc" },
+    ]);
+  });
+
+  test("tells an approver that the call failed, and neither why nor what it held", async () => {
+    pay = ({ to }) => Promise.reject(new Error(`Account ${to} is closed at bank.internal`));
+    await openQuestion(wire, "W-1", "tool");
+    expect(await text(".values")).toMatch(/To\s+\[sensitive\]\s+Amount\s+240/);
+    await inspect("withheld");
+    await press("Approve");
+    await page.getByText("The call of wire failed").waitFor();
+    expect(await page.content()).not.toMatch(new RegExp(`${IBAN}|bank.internal`));
+    expect((await findAnswer("W-1")).action).toBe("accept");
+    await inspect("call-failed", true);
+  });
+
+  test("keeps a typed reason through a link and Back, and through the end of the session", async () => {
+    await openQuestion(verdicts, "D-1", "tool");
+    await unfold("Reject");
+    await field("Reason").fill("Out of warranty.");
+    await follow("Inbox");
+    await page.goBack();
+    expect(await field("Reason").inputValue()).toBe("Out of warranty.");
+    server.clock.ahead = 13 * 3_600_000;
+    await press("Reject");
+    await field("Token").fill(tokenOf("kim"));
+    await press("Sign in");
+    await press("Reject");
+    expect(await findAnswer("D-1")).toMatchObject({ action: "reject", reason: "Out of warranty." });
+    expect(await page.evaluate("JSON.stringify(sessionStorage)")).not.toContain("warranty");
+  });
+
+  test("keeps a draft's list items and choices for its own user, until they sign out", async () => {
+    await openQuestion(survey, "D-2");
+    const path = page.url().slice(url.length);
+    await press("Add to Lines");
+    await field("Sku").fill("K-9");
+    await field("No").check();
+    await visit("kai", path);
+    expect(await field("Sku").count()).toBe(0);
+    await visit("kim", path);
+    expect([await field("Sku").inputValue(), await field("No").isChecked()]).toEqual(["K-9", true]);
+    await press("Sign out");
+    expect(await page.evaluate("sessionStorage.length")).toBe(0);
+  });
+
+  test("marks an empty chat message and a reason of spaces, and lets a chat end in silence", async () => {
+    await openQuestion(desk, "M-1", "human", { messages: "Hello" });
+    await page.getByRole("textbox", { name: "Message" }).fill("  ");
+    await field("No").check();
+    await press("Send answer");
+    expect(await text(".wrong .fault")).toBe("Write a message.");
+    await field("Yes").check();
+    await press("Send answer");
+    expect((await server.acme.get("M-1")).status).toBe("completed");
+    await openQuestion(verdicts, "M-2", "tool");
+    await unfold("Reject");
+    await field("Reason").fill("   ");
+    await press("Reject");
+    expect([await text(".wrong .fault"), await findAnswer("M-2")]).toEqual(["Fill this in.", undefined]);
+  });
+
+  test("a send that hangs can be stopped, and made again", async () => {
+    await openQuestion(ticket, "H-1");
+    await field("Order").fill("A-1");
+    const browser = await page.context().newCDPSession(page);
+    hung = [];
+    await page.getByRole("button", { name: "Send answer" }).click({ noWaitAfter: true });
+    await expect.poll(() => hung.length, { timeout: 30_000 }).toBe(1);
+    hung = undefined;
+    await browser.send("Page.stopLoading");
+    await page.locator(".busy").waitFor({ state: "detached" });
+    await press("Send answer");
+    expect((await findAnswer("H-1")).output).toEqual({ order: "A-1" });
+  });
+
+  test("a run's page goes on updating under a changed menu and selected text, and keeps both", async () => {
+    const { waiting } = await start(claim, "L-1");
+    await visit("olga", "/runs/L-1");
+    await page.locator("#why-field").focus();
+    await page.locator("#why-field").selectOption("tracking");
+    await page.evaluate('getSelection().selectAllChildren(document.querySelector("#result pre"))');
+    await server.acme.runs(claim).answer("L-1", waiting[0].id, { approved: true }, { by: "kai" });
+    await page.locator("#approvals").getByText("kai").waitFor();
+    expect([await page.locator("#why-field").inputValue(), await page.evaluate("String(getSelection())")]).toEqual([
+      "tracking",
+      '"4500"',
+    ]);
+    const shown = await text();
+    await page.reload();
+    expect(await text()).toBe(shown);
   });
 
   test("follows a run live, resumes it, and asks before it cancels", async () => {
@@ -349,6 +514,14 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await follow("Send shipped");
     await field("Tracking").fill("Z9");
     await press("Send event");
+    expect(await page.getByRole("link", { name: "Send shipped" }).count()).toBe(0);
+    await server.acme.runs(examples.order).send("order-1", "shipped", { tracking: "late" });
+    await page.getByText("never taken").waitFor();
+    expect(await page.locator("#events .badge").allInnerTexts()).toEqual([
+      expect.stringMatching(/^\W+taken$/),
+      expect.stringContaining("never taken"),
+    ]);
+    expect((await server.send("olga", "/ops/runs/order-1/events/shipped")).status).toBe(409);
     await follow("Roll back");
     expect((await server.acme.get("order-1")).waiting).toMatchObject([{ kind: "sleep" }]);
     await press("Roll back this run");

@@ -1,7 +1,7 @@
 // The console's forms, as a browser with no script posts them.
 import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
-import { defineState, fact, workflow } from "../../src/index.js";
+import { defineState, fact, file, handoff, output, workflow } from "../../src/index.js";
 import { asking, CARD, CLAIM, claim, defineVerdicts, running, serve } from "./workflows.js";
 
 async function open(flow, kind = "human") {
@@ -20,6 +20,13 @@ const tree = z.object({ children: z.lazy(() => z.array(tree)) });
 test.for([
   ["a number with spaces around it", z.number(), " +1.5e3 ", 1500],
   ["full-width digits and a typeset minus", z.number(), "−１２", -12],
+  ["one line and the Enter that was meant to send it", z.string(), "A-1002\r\n", "A-1002"],
+  [
+    "a large integer in JSON",
+    z.record(z.string(), z.bigint()),
+    '{ "id": 1234567890123456789 }',
+    { id: 1234567890123456789n },
+  ],
   ["Windows line ends", z.string(), "a\r\nb", "a\nb"],
   ["a blank that may be null", z.number().nullable(), "", null],
   ["a blank with a default", z.number().default(3), "", 3],
@@ -43,6 +50,8 @@ test.for([
 test.for([
   [z.number(), "0x10", "Enter a number, such as 1500 or 2.5."],
   [z.number(), "9007199254740993", "This number is too large to be kept exactly."],
+  [z.number(), "1234567890123456789.0", "This number is too large to be kept exactly."],
+  [z.record(z.string(), z.number()), '{ "id": 1234567890123456789 }', expect.stringContaining("exact")],
   [z.int(), "1.5", "Enter a whole number."],
   [z.number().positive(), "0", "Too small: it must be above 0."],
   [z.string().max(2), "abc", "It must have at most 2 characters."],
@@ -59,6 +68,47 @@ test("refuses an edit that would write a mask over the real value", async () => 
   expect(await (await send("kim", path)).text()).not.toContain(CARD);
   const edit = { action: "edit", "value.title": "Tides", "value.words": "40", "value.copy": "On [sensitive]!" };
   expect(await post(edit)).toEqual({ status: 422, fault: expect.stringContaining("Part of this is masked") });
+});
+
+test("refuses a form of countless inputs before it builds them", async () => {
+  const { send, path } = await open(asking("one", { it: z.string() }));
+  const headers = { "content-type": "application/x-www-form-urlencoded" };
+  expect((await send("olga", path, "a&".repeat(300_000), headers)).status).toBe(413);
+});
+
+test("accepts a draft whose file is larger than a form may be", async () => {
+  const state = defineState({ scan: fact(file()) });
+  const scan = { mimeType: "application/pdf", data: new Uint8Array(5000) };
+  const run = () => handoff({ status: "needs_review", reason: "Check it.", output: { scan } });
+  const flow = workflow({
+    name: "scan",
+    state,
+    input: [],
+    result: ["scan"],
+    flow: [state.step("s", { writes: ["scan"], run })],
+  });
+  const { send, acme } = await serve([flow], onTestFinished, { maxBodyBytes: 2000 });
+  const path = `/inbox/R/${(await acme.runs(flow).start({}, { id: "R" })).waiting[0].id}`;
+  const [, carried] = /name="value.scan" value="(.*?)"/.exec(await (await send("olga", path)).text());
+  await send("olga", path, new URLSearchParams({ action: "edit", "value.scan": carried }));
+  expect((await acme.get("R")).result).toEqual({ scan });
+});
+
+test("offers an event for as long as a loop may come round to it", async () => {
+  const state = defineState({ n: output(z.number()), done: output(z.boolean()), ok: fact(z.boolean()) });
+  const round = [state.event("ping", { writes: ["n"] }), state.human("more", { writes: ["done"], question: "Done?" })];
+  const loop = state.repeat("loop", { flow: round, reads: ["done"], until: ({ done }) => done, max: 5 });
+  const last = state.human("last", { writes: ["ok"], question: "OK?" });
+  const flow = workflow({ name: "pings", state, input: [], result: ["ok"], flow: [loop, last] });
+  const { send, acme } = await serve([flow], onTestFinished);
+  const runs = acme.runs(flow);
+  const read = async () => (await (await send("olga", "/runs/R")).text()).match(/Send ping|not taken yet|never taken/g);
+  await runs.start({}, { id: "R" });
+  for (const n of [1, 2]) await runs.send("R", "ping", { n });
+  expect(await read()).toEqual(["Send ping", "not taken yet"]);
+  await runs.answer("R", "loop[0]/more", { done: true });
+  expect(await read()).toEqual(["never taken"]);
+  expect((await send("olga", "/runs/R/events/ping", new URLSearchParams({ "value.n": "3" }))).status).toBe(409);
 });
 
 test("gives a shown file that is no picture as a download", async () => {

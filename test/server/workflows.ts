@@ -112,6 +112,28 @@ export function defineVerdicts(paid = []) {
   });
 }
 
+export const IBAN = "DE89370400440532013000";
+
+/** An agent that finds an account, wires to it once that is approved, and only then writes it to the sensitive `iban`. */
+export function defineWire({ name = "wire", iban = z.string(), pay = (_) => "sent", ...options } = {}) {
+  const state = defineState({ iban: fact(iban, { sensitive: true }) });
+  const find = tool(() => ({ account: IBAN }), { name: "find", description: "Finds.", schema: z.object({}) });
+  const schema = z.object({ to: z.string(), amount: z.number(), on: z.iso.date() });
+  const clerk = state.agent("clerk", {
+    ...{ reads: [], writes: ["iban"], instructions: "Pay.", role: "credit", retry: { attempts: 1 } },
+    tools: [find, tool((args) => pay(args), { name: "wire", description: "Wires.", schema })],
+    readOnly: ["find"],
+    approve: { wire: true },
+    offline: async (_, { callTool }) => {
+      await callTool("find", {});
+      await callTool("wire", { to: IBAN, amount: 240, on: "2026-05-01" });
+      return { iban: IBAN };
+    },
+    ...options,
+  });
+  return workflow({ name, state, input: [], result: ["iban"], flow: [clerk], sample: {} });
+}
+
 /** One step, whose body is `run`. */
 export function running(name, run) {
   const state = defineState({ done: fact(z.boolean()) });
@@ -150,5 +172,10 @@ export async function serve(workflows, atEnd, { address = ":memory:", ...options
     const response = await send(name, `/api${path}`, ...rest);
     return { http: response.status, ...(await response.json()) };
   };
-  return { db, clock, handler, send, api, acme: db.tenant("acme") };
+  /** Gives the session's cookie, as `name=value`. */
+  const signIn = async (name) => {
+    const form = new URLSearchParams({ token: tokenOf(name) });
+    return (await send(undefined, `${options.basePath ?? ""}/sign-in`, form)).headers.get("set-cookie").split(";")[0];
+  };
+  return { db, clock, handler, send, api, signIn, acme: db.tenant("acme") };
 }

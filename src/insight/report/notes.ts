@@ -54,18 +54,6 @@ export function renderDeadline({ dueAt, questionKind }: EntryOf<"deadline">): Ht
   return html`<p><strong>${what}</strong> before the deadline <small>${formatTime(dueAt)}</small></p>`;
 }
 
-/** Gives nothing for a run that was sent none. */
-export function renderEvents(view: View): Html | undefined {
-  const { entries, print } = view;
-  const events = filterEntries(entries, "event");
-  if (events.length === 0) return undefined;
-  const list = renderList(view, events, "event", ({ name, subject, by, at, output, seq, reused }) => {
-    const about = subject !== undefined && html`<p class="why"><small>subject</small> ${print.words(subject)}</p>`;
-    return html`<p><strong>${by}</strong> sent <code>${name}</code> <small>${reused ? "in the earlier run" : formatTime(at)}</small></p>${about}${print.fields(output, `the event ${name}`, seq)}`;
-  });
-  return renderSection("events", "Events", false, list);
-}
-
 export function renderApprovals(view: View): Html {
   const list = renderList(view, filterEntries(view.entries, "answer"), "answer", (entry) => {
     const { step, seq, input, output } = entry;

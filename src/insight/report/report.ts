@@ -4,10 +4,11 @@ import type { AuditEntry } from "../../audit/entries.js";
 import type { Run } from "../../runs/run.js";
 import type { Verdict } from "../../storage/runs/audit-rows.js";
 import { renderConversation } from "./conversation.js";
+import { renderEvents } from "./events.js";
 import { renderGrid } from "./grid.js";
 import { type Content, Html, html } from "./html.js";
 import { renderMerges } from "./merges.js";
-import { renderApprovals, renderDecisions, renderEvents, renderIssues } from "./notes.js";
+import { renderApprovals, renderDecisions, renderIssues } from "./notes.js";
 import { renderAudit, renderHeader, renderInputAndResult, renderNotices } from "./overview.js";
 import { renderPicture } from "./picture.js";
 import { renderSteps } from "./steps.js";
@@ -52,7 +53,7 @@ export function renderReportBody(
     <main id="main">${lead}${renderNotices(view, verdict)}${conversation}
       <div class="pair">${renderPicture(view)}<div class="stack">${renderTimeline(view)}${renderTokens(view)}</div></div>
       ${renderGrid(view)}${renderInputAndResult(view)}${why}
-      <div class="pair">${renderDecisions(view)}${renderIssues(view)}${renderApprovals(view)}${renderEvents(view)}${renderMerges(view)}</div>
+      <div class="pair">${renderDecisions(view)}${renderIssues(view)}${renderApprovals(view)}${renderEvents(view, entries)}${renderMerges(view)}</div>
       ${renderSteps(view)}${renderAudit(view, verdict)}
     </main>`;
 }

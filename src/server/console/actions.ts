@@ -1,7 +1,8 @@
 // The forms that start or change a run. Each carries its run's id or its event's key, so sending one twice does no harm.
 import { randomBytes } from "node:crypto";
-import type { EntryOf } from "../../audit/entries.js";
+import { type EntryOf, filterEntries } from "../../audit/entries.js";
 import { redactAudit } from "../../insight/redact.js";
+import { listOpenEvents } from "../../insight/report/events.js";
 import { type Content, type Html, html } from "../../insight/report/html.js";
 import type { CallOptions } from "../../runs/execution/own-run.js";
 import { createRunId } from "../../runs/runner.js";
@@ -15,7 +16,7 @@ import { getDefinition } from "../../workflow/definition.js";
 import { maskRun } from "../questions.js";
 import { Refusal, toRefusal } from "../refusal.js";
 import { type Call, getParam, linkTo } from "../route.js";
-import { findWorkflow, findWorkflowOf, listSteps, openRunsOf } from "../runs.js";
+import { findWorkflow, findWorkflowOf, listSteps, loadOutline, openRunsOf } from "../runs.js";
 import { receiveDraft } from "./form/draft.js";
 import { Form, type FormSource } from "./form/form.js";
 import { renderForm } from "./form/render.js";
@@ -28,6 +29,8 @@ interface Setting {
   initial?: string | undefined;
   choices?: string[];
   isFlag?: boolean;
+  /** It is made anew for each form, so a kept draft must not bring an old one back. */
+  isFresh?: boolean;
 }
 
 interface FormPage {
@@ -42,13 +45,17 @@ interface FormPage {
   act(value: Values, settings: Record<string, string | undefined>, options: CallOptions): Promise<unknown>;
 }
 
-function renderSetting(name: string, { label, hint, choices = [], isFlag }: Setting, text: string | undefined): Html {
+function renderSetting(
+  name: string,
+  { label, hint, choices = [], isFlag, isFresh }: Setting,
+  text: string | undefined,
+): Html {
   if (isFlag)
     return html`<div class="field"><div class="choices"><label><input type="checkbox" name="${name}" aria-describedby="${name}-hint"${text && html` checked`}> ${label}</label></div>
       <p class="hint" id="${name}-hint">${hint}</p></div>`;
   const suggestions = html`<datalist id="${name}-choices">${choices.map((choice) => html`<option value="${choice}"></option>`)}</datalist>`;
   return html`<div class="field"><label for="${name}">${label}</label><p class="hint" id="${name}-hint">${hint}</p>
-    <input id="${name}" name="${name}" value="${text}" aria-describedby="${name}-hint"${choices.length > 0 && html` list="${name}-choices"`}>
+    <input id="${name}" name="${name}" value="${text}" aria-describedby="${name}-hint"${isFresh && html` data-fresh`}${choices.length > 0 && html` list="${name}-choices"`}>
     ${choices.length > 0 && suggestions}</div>`;
 }
 
@@ -72,7 +79,7 @@ function buildForm({ fields }: { fields: Fields }, slots: Slot[], source?: FormS
 }
 
 function describeNewId(workflow: string): Setting {
-  return { label: "Run ID", hint: "Keep this one, or give your own.", initial: createRunId(workflow) };
+  return { label: "Run ID", hint: "Keep this one, or give your own.", initial: createRunId(workflow), isFresh: true };
 }
 
 export function showStart(call: Call): Promise<Response> {
@@ -129,8 +136,16 @@ export async function showSend(call: Call): Promise<Response> {
   const { workflow, open } = findWorkflowOf(call, record);
   const step = listSteps(getDefinition(workflow), "event").get(name);
   if (!step) throw new Refusal("not_found", `The workflow "${workflow.name}" has no event ${quoted([name])}.`);
-  const { waiting } = await maskRun(call, await call.records.view(record));
-  const choices = waiting.flatMap(({ subject }) => subject ?? []);
+  const run = await maskRun(call, await call.records.view(record));
+  const checkOpen = async (key?: string): Promise<void> => {
+    if (listOpenEvents(run, getDefinition(workflow).shape).includes(name)) return;
+    // The second of two clicks finds the event taken, and by then it has done what was asked.
+    const sent = filterEntries(await loadOutline(call, record), "event");
+    if (sent.some((event) => key && event.name === name && event.key === key)) return;
+    throw new Refusal("not_waiting", `No step of the run "${id}" can take the event "${name}" any more.`);
+  };
+  if (call.http.req.method !== "POST") await checkOpen();
+  const choices = run.waiting.flatMap(({ subject }) => subject ?? []);
   const subject = {
     label: "Subject",
     hint: "What the event is about.",
@@ -145,11 +160,18 @@ export async function showSend(call: Call): Promise<Response> {
     form: buildForm(step.state, listAnsweredWrites(step)),
     settings: {
       ...("subject" in step.options && { subject }),
-      key: { label: "Key", hint: "The same key again changes nothing.", initial: randomBytes(8).toString("hex") },
+      key: {
+        label: "Key",
+        hint: "The same key again changes nothing.",
+        initial: randomBytes(8).toString("hex"),
+        isFresh: true,
+      },
     },
     findRun: () => id,
-    act: async (value, settings, options) =>
-      (await open(call.user.tenant)).send(id, name, value, { ...options, ...settings, by: call.user.name }),
+    act: async (value, settings, options) => {
+      await checkOpen(settings.key);
+      return (await open(call.user.tenant)).send(id, name, value, { ...options, ...settings, by: call.user.name });
+    },
   });
 }
 

@@ -7,6 +7,7 @@ import { loadUserInbox } from "../questions.js";
 import { type Call, linkTo } from "../route.js";
 import { isOperator } from "../users.js";
 import { renderAge, renderEmpty, renderMain, renderPager, showPage } from "./page.js";
+import { renderReceipt } from "./receipt.js";
 import { formatLabel } from "./values.js";
 
 const KINDS: Record<string, string> = { human: "Question", review: "Review", conflict: "Conflict", tool: "Approval" };
@@ -53,7 +54,7 @@ export async function showInbox(call: Call): Promise<Response> {
     : "A question for one of your roles appears here as soon as it is asked.";
   const body = renderMain(
     { title: "Inbox", about: "What waits for you, oldest first." },
-    call.http.req.query("answered") !== undefined && html`<p class="notice completed">Your answer was recorded.</p>`,
+    await renderReceipt(call),
     questions.length > 0
       ? html`<section class="flush"><ol class="inbox">${questions.map((question) => renderItem(call, question))}</ol></section>`
       : renderEmpty("Nothing waits for you", advice),

@@ -28,7 +28,7 @@ function renderBar(visit: Visit, current: Page["section"]): Html {
     (name) =>
       html`<a href="${linkTo(visit, name)}"${name === current && html` aria-current="page"`}>${name.charAt(0).toUpperCase()}${name.slice(1)}</a>`,
   );
-  const signOut = html`<form method="post" action="${linkTo(visit, "sign-out")}"><button class="small">Sign out</button></form>`;
+  const signOut = html`<form id="sign-out" method="post" action="${linkTo(visit, "sign-out")}"><button class="small">Sign out</button></form>`;
   return html`<nav class="bar" aria-label="Console"><a class="skip" href="#main">Skip to the content</a>
     <a class="logo" href="${linkTo(visit)}"><img src="${linkToAsset(visit, "icon.svg")}" alt="" width="22" height="22">Baton</a>
     <div class="tabs">${tabs}</div><p id="connection" role="status"></p>
@@ -41,12 +41,13 @@ export function skipIfShown({ http }: Visit, version: string | undefined): Respo
 }
 
 export function showPage(visit: Visit, { title, section, body, status = 200, live }: Page): Response {
+  const { user } = visit;
   const content = html`${body}`;
   const version = live === true ? createHash("sha256").update(content.markup).digest("hex") : live;
   const page = html`<!doctype html><html lang="en"><head><meta charset="utf-8">
     <meta name="viewport" content="width=device-width, initial-scale=1"><title>${title} · Baton</title>
     <link rel="icon" href="${linkToAsset(visit, "icon.svg")}"><link rel="stylesheet" href="${linkToAsset(visit, "console.css")}">
-    <script type="module" src="${linkToAsset(visit, "console.js")}"></script></head><body data-limit="${visit.server.maxBodyBytes}">
+    <script type="module" src="${linkToAsset(visit, "console.js")}"></script></head><body data-limit="${visit.server.maxBodyBytes}"${user && status < 400 && html` data-admitted`} data-user="${user && JSON.stringify([user.tenant, user.name])}">
     ${renderBar(visit, section)}<div id="page"${version && html` data-version="${version}"`}>${content}</div></body></html>`;
   return skipIfShown(visit, version) ?? visit.http.html(page.markup, status);
 }
@@ -91,7 +92,7 @@ export function renderAge(iso: string, now: number): Html {
 export function renderPager({ http }: Visit, cursor: string | undefined, first: string, next: string): Content {
   const linkWith = (value: string | undefined): string => {
     const query = new URL(http.req.url).searchParams;
-    for (const name of ["cursor", "answered"]) query.delete(name);
+    for (const name of ["cursor", "answered", "run"]) query.delete(name);
     if (value) query.set("cursor", value);
     return `?${query}`;
   };

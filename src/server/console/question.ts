@@ -4,19 +4,19 @@ import { type Content, type Html, html } from "../../insight/report/html.js";
 import { MASK } from "../../redaction/secrets.js";
 import type { InboxQuestion } from "../../runs/inbox.js";
 import type { Values } from "../../serialization/copy.js";
-import { type JsonSchema, toJson } from "../../serialization/json.js";
+import { type JsonSchema, toJson, toText } from "../../serialization/json.js";
 import type { Claim } from "../../state/field.js";
 import { MESSAGE } from "../../steps/conversation.js";
 import { formatTime } from "../../text/time.js";
-import { answerQuestion, findQuestion, maskQuestions } from "../questions.js";
+import { answerQuestion, findAsker, findQuestion, maskQuestions } from "../questions.js";
 import { Refusal } from "../refusal.js";
 import { type Call, getParam, linkTo } from "../route.js";
 import { isOperator } from "../users.js";
 import { receiveDraft } from "./form/draft.js";
-import { Form } from "./form/form.js";
-import { type FormOptions, renderForm } from "./form/render.js";
+import { Form, ROOT } from "./form/form.js";
+import { type FormOptions, renderForm, renderReshaper } from "./form/render.js";
 import { renderDeadline, renderQuestionFacts } from "./inbox.js";
-import { begin, redirectToRun, renderMain, showPage } from "./page.js";
+import { begin, renderMain, showPage } from "./page.js";
 import { formatLabel, PICTURES, ValuePainter } from "./values.js";
 
 /** One way to answer. */
@@ -24,6 +24,8 @@ interface Way extends FormOptions {
   form: Form;
   /** A way that has one is folded away under it. */
   summary?: string;
+  /** Its button sends this other way's form, so that it cannot pass over what was typed there. */
+  sends?: Way;
   toAnswer(typed: Values): unknown;
 }
 
@@ -51,11 +53,12 @@ function listVerdicts({ kind, schema, shown }: InboxQuestion): Way[] {
   if (!editable) return [accept, reject];
   const edit: Way = {
     ...{ action: "edit", summary: "Edit first", button: `${verb} with these changes` },
+    more: html`<p class="changed">${renderReshaper("reset", ROOT, "Discard my changes", "Discard my changes")}</p>`,
     form: new Form(editable, { initial: draft, edits: true, root: schema }),
     toAnswer: (changes) =>
       Object.keys(Object(changes)).length > 0 ? { action: "edit", [key]: changes } : { action: "accept" },
   };
-  return [accept, edit, reject];
+  return [{ ...accept, sends: edit }, edit, reject];
 }
 
 /** A conversation's reply belongs right under its last turn. */
@@ -64,13 +67,23 @@ function putMessageFirst(schema: JsonSchema): JsonSchema {
   return message ? { ...schema, properties: { [MESSAGE]: message, ...others } } : schema;
 }
 
+/** A turn may be silent only if it settles something, such as that the conversation is over. */
+function checkTurn({ properties }: JsonSchema, typed: Values): Record<string, string> | undefined {
+  const isSaid = ([key, value]: [string, unknown]): boolean =>
+    JSON.stringify(value) !== JSON.stringify(Object(properties)[key].default ?? false);
+  return Object.entries(typed).some(isSaid) ? undefined : { [MESSAGE]: "Write a message." };
+}
+
 /** `masked` fills the forms. A claim is chosen from `stored`, since its masked copy is not its value. */
-function listWays(masked: InboxQuestion, stored: InboxQuestion): Way[] {
+function listWays(call: Call, masked: InboxQuestion, stored: InboxQuestion): Way[] {
   if (masked.kind === "review" || masked.kind === "tool") return listVerdicts(masked);
+  const isTurn = masked.kind === "human" && !!findAsker(call, masked.workflow, masked.step)?.conversation;
   const own: Way = {
     action: "answer",
     button: "Send answer",
-    form: new Form(putMessageFirst(masked.schema)),
+    form: new Form(putMessageFirst(masked.schema), {
+      check: (typed) => (isTurn ? checkTurn(masked.schema, typed) : undefined),
+    }),
     toAnswer: (typed) => typed,
   };
   if (masked.kind !== "conflict") return [own];
@@ -88,7 +101,8 @@ function listWays(masked: InboxQuestion, stored: InboxQuestion): Way[] {
 
 function renderShown({ kind, shown }: InboxQuestion, painter: ValuePainter, ways: Way[]): Content {
   if (kind === "tool")
-    return html`<section><h2>Arguments of <code class="tool">${String(shown.tool)}</code></h2>${painter.value(shown.args, "Arguments")}</section>`;
+    return html`<section><h2>Arguments of <code class="tool">${String(shown.tool)}</code></h2>${painter.value(shown.args, "Arguments")}
+      ${toText(shown.args).includes(MASK) && html`<p class="hint masking">What is masked is sensitive, or may be. The call runs with the real values. To see one here, ask for its field to be listed in the step's <code>allowSensitive</code>.</p>`}</section>`;
   if (kind !== "conflict")
     return (
       Object.keys(shown).length > 0 && html`<section aria-label="Details">${painter.value(shown, "Details")}</section>`
@@ -103,6 +117,9 @@ function renderShown({ kind, shown }: InboxQuestion, painter: ValuePainter, ways
 }
 
 function renderWay(way: Way, isChosen: boolean): Html {
+  if (way.sends)
+    return html`<div class="row"><button class="primary" form="${way.sends.action}-form">${way.button}</button>
+      <p class="changed">Your changes below are sent with it.</p></div>`;
   const form = renderForm(way.form, way);
   if (!way.summary) return form;
   return html`<details class="other"${isChosen && html` open`}><summary>${way.summary}</summary>${form}</details>`;
@@ -112,7 +129,7 @@ async function loadQuestion(call: Call): Promise<{ question: InboxQuestion; ways
   const stored = await findQuestion(call, getParam(call, "id"), getParam(call, "question"));
   const [question] = (await maskQuestions(call, [stored])) as [InboxQuestion];
   const painter = new ValuePainter(linkTo(call, "inbox", stored.runId, stored.id, "files"));
-  return { question, ways: listWays(question, stored), painter };
+  return { question, ways: listWays(call, question, stored), painter };
 }
 
 export async function showQuestion(call: Call): Promise<Response> {
@@ -126,7 +143,7 @@ export async function showQuestion(call: Call): Promise<Response> {
     const isDone = await chosen.form.submit(draft, (typed) =>
       begin((options) => answerQuestion(call, question, chosen.toAnswer(typed), options)),
     );
-    if (isDone) return redirectAfterAnswer(call, runId);
+    if (isDone) return redirectAfterAnswer(call, question);
   }
 
   const isLong = question.question.length > LONGEST_TITLE;
@@ -148,9 +165,10 @@ export async function showQuestion(call: Call): Promise<Response> {
 }
 
 /** An operator who came from a run goes back to it. */
-function redirectAfterAnswer(call: Call, runId: string): Response {
-  if (isOperator(call.user) && call.http.req.query("from") === "run") return redirectToRun(call, runId);
-  return call.http.redirect(`${linkTo(call, "inbox")}?answered`, 303);
+function redirectAfterAnswer(call: Call, { runId, id }: InboxQuestion): Response {
+  const isFromRun = isOperator(call.user) && call.http.req.query("from") === "run";
+  const query = new URLSearchParams({ answered: id, run: runId });
+  return call.http.redirect(`${isFromRun ? linkTo(call, "runs", runId) : linkTo(call, "inbox")}?${query}`, 303);
 }
 
 /** Only a picture is shown in place. Any other file is a download, so that it never runs as a page of this site. */

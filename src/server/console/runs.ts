@@ -1,4 +1,5 @@
 // The list of runs, and one run as its report.
+import { listOpenEvents } from "../../insight/report/events.js";
 import { type Content, type Html, html, renderScroller } from "../../insight/report/html.js";
 import { renderReportBody } from "../../insight/report/report.js";
 import { renderBadge, STATUSES as WORDS } from "../../insight/report/status.js";
@@ -7,9 +8,10 @@ import { hasEnded, type Run, STATUSES } from "../../runs/run.js";
 import { hashText } from "../../serialization/parts.js";
 import { getDefinition } from "../../workflow/definition.js";
 import { type Call, getParam, linkTo } from "../route.js";
-import { listRuns, listSteps } from "../runs.js";
+import { listRuns } from "../runs.js";
 import { renderLineage } from "./lineage.js";
 import { renderAge, renderButtonLink, renderEmpty, renderMain, renderPager, showPage, skipIfShown } from "./page.js";
+import { renderReceipt } from "./receipt.js";
 
 const MOST_ANSWER_BUTTONS = 3;
 
@@ -57,7 +59,8 @@ export async function showRuns(call: Call): Promise<Response> {
 }
 
 /** What can be done with a run as it stands. */
-function renderActions(call: Call, { id, workflow, status, waiting, error, usage }: Run, isOwned: boolean): Content {
+function renderActions(call: Call, run: Run, isOwned: boolean): Content {
+  const { id, workflow, status, waiting, error, usage } = run;
   const served = call.server.workflows.get(workflow);
   const link = (text: string, tone: string, ...path: string[]): Html =>
     renderButtonLink(text, linkTo(call, "runs", id, ...path), tone);
@@ -76,7 +79,7 @@ function renderActions(call: Call, { id, workflow, status, waiting, error, usage
     <input id="budget" name="budget" class="number" type="number" min="${usage.input + usage.output + 1}" required>`;
   const resume = html`<form class="row" method="post" action="${linkTo(call, "runs", id, "resume")}">
     ${error?.code === "over_budget" && budget}<button class="primary">Resume</button></form>`;
-  const events = hasEnded(status) ? [] : [...listSteps(getDefinition(served.workflow), "event").keys()];
+  const events = listOpenEvents(run, getDefinition(served.workflow).shape);
   return [
     answers,
     questions.length > MOST_ANSWER_BUTTONS && renderButtonLink("More in the inbox", linkTo(call, "inbox")),
@@ -103,7 +106,7 @@ export async function showRun(call: Call): Promise<Response> {
   const report = { run, entries: await records.audit(id), verdict: await records.verify(id) };
   const body = renderReportBody(
     report,
-    html`<div class="row" id="actions">${renderActions(call, run, isOwned)}</div>`,
+    [html`<div class="row" id="actions">${renderActions(call, run, isOwned)}</div>`, await renderReceipt(call)],
     renderLineage(report.entries, call.http.req.query("why")),
   );
   return showPage(call, { title: `${workflow} · ${id}`, section: "runs", body, live });

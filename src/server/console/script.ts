@@ -1,4 +1,4 @@
-// All the script that the console has. Every page works without it, short of updating by itself.
+// All the script that the console has. Every page works without it, short of updating by itself and keeping a draft.
 
 /** The server's refusal of a body would lose what was typed, so a file that is too large is caught here. */
 const CHECK_SIZE = `
@@ -12,69 +12,145 @@ function isTooLarge(form) {
 }
 `;
 
-/** Shows that a form is on its way, and sends it once. */
-const SUBMIT_ONCE = `
+/** Shows that a form is on its way. A double click sends it once, and a send that hangs can be made again. */
+const SEND = `
+let sentAt = -Infinity;
+function release() {
+  sentAt = -Infinity;
+  for (const form of document.forms) form.ariaBusy = null;
+  for (const button of document.querySelectorAll(".busy")) button.classList.remove("busy");
+}
 addEventListener("submit", (event) => {
-  if (event.target.ariaBusy) return event.preventDefault();
   if (event.target.method !== "post") return;
-  if (isTooLarge(event.target)) return event.preventDefault();
+  if (event.timeStamp - sentAt < 1000 || isTooLarge(event.target)) return event.preventDefault();
+  sentAt = event.timeStamp;
   event.target.ariaBusy = "true";
   event.submitter?.classList.add("busy");
 });
-addEventListener("pageshow", () => {
-  for (const form of document.forms) form.ariaBusy = null;
-  for (const button of document.querySelectorAll(".busy")) button.classList.remove("busy");
+addEventListener("pageshow", release);
+window.navigation?.addEventListener("navigateerror", release);
+addEventListener("keydown", (event) => {
+  const { key, shiftKey, isComposing, target } = event;
+  const isOneLine = target.matches("textarea:not(.json)") && !target.value.includes("\\n");
+  if (key !== "Enter" || shiftKey || isComposing || !isOneLine) return;
+  event.preventDefault();
+  target.form.requestSubmit();
 });
 `;
 
-/** Puts a newer page in place of the shown one, keeping what is open, scrolled and focused. */
+/** Keeps what was typed, for this tab and this user, until the server has taken it or the user signs out. */
+const KEEP_DRAFTS = `
+const place = "baton " + document.body.dataset.user + location.pathname;
+const drafts = [...document.querySelectorAll("form[id$=-form]")];
+const listInputs = (form) => [...form.querySelectorAll("[name]:not(button, [type=file], [data-fresh])")];
+
+// A browser may deny storage, or have no room in it.
+function store(act) {
+  try {
+    act(sessionStorage);
+  } catch {}
+}
+
+function forget(start) {
+  store((kept) => Object.keys(kept).forEach((key) => key.startsWith(start) && kept.removeItem(key)));
+}
+
+function save(form) {
+  form.dataset.changed = "";
+  const lists = [...form.querySelectorAll(".list:not(.list .list)")].map(({ id, innerHTML }) => [id, innerHTML]);
+  const texts = listInputs(form).filter(({ type, checked }) => checked || !["radio", "checkbox"].includes(type));
+  const draft = { lists, texts: texts.map(({ name, value }) => [name, value]) };
+  store((kept) => kept.setItem(place + " " + form.id, JSON.stringify(draft)));
+}
+
+function restore(form, { lists, texts }) {
+  for (const [id, markup] of lists) document.getElementById(id).innerHTML = markup;
+  const typed = new Map(texts);
+  for (const input of listInputs(form)) {
+    if (["radio", "checkbox"].includes(input.type)) input.checked = typed.get(input.name) === input.value;
+    else if (typed.has(input.name)) input.value = typed.get(input.name);
+  }
+  form.dataset.changed = "";
+  form.closest("details")?.setAttribute("open", "");
+}
+
+store((kept) => {
+  const [{ redirectCount }] = performance.getEntriesByType("navigation");
+  if (kept.batonSent && redirectCount > 0 && "admitted" in document.body.dataset) forget(kept.batonSent + " ");
+  kept.removeItem("batonSent");
+});
+for (const form of drafts) {
+  const key = place + " " + form.id;
+  if (!("posted" in form.dataset)) store((kept) => kept[key] && restore(form, JSON.parse(kept[key])));
+  else if ("changed" in form.dataset) save(form);
+  else forget(key);
+  form.addEventListener("input", ({ target }) => {
+    delete target.dataset.fresh;
+    save(form);
+  });
+}
+addEventListener("submit", ({ target }) => {
+  if (target.id === "sign-out") forget("baton ");
+  else if (drafts.includes(target)) store((kept) => kept.setItem("batonSent", place));
+});
+// An edit that will be sent stays in sight.
+addEventListener("click", (event) => {
+  if (event.target.closest("[open]:has(#edit-form[data-changed]) > summary")) event.preventDefault();
+});
+`;
+
+/** Changes only what a newer page has changed, so that what is open, typed, selected or focused stays so. */
 const KEEP_LIVE = `
 const page = document.getElementById("page");
 const connection = document.getElementById("connection");
+const USERS_OWN = ["open", "aria-busy"];
 
-function listParts() {
-  const counts = new Map();
-  return new Map([...page.querySelectorAll("details, summary, a, button, input, select, .scroll, nav")].map((part) => {
-    const kind = [part.parentElement.closest("[id]").id, part.id, part.tagName, part.getAttribute("href")].join();
-    counts.set(kind, (counts.get(kind) ?? 0) + 1);
-    return [kind + counts.get(kind), part];
-  }));
+function identify(node) {
+  if (!node.tagName) return node.nodeName;
+  const lead = node.matches("li, tr, details") ? node.querySelector(".name, a") : undefined;
+  const kind = node.matches("div, p") ? node.classList[0] : node.getAttribute("href");
+  return [node.tagName, node.id, kind, lead?.matches(".name") ? lead.textContent : lead?.getAttribute("href")].join();
 }
 
-function swap(next) {
-  const before = [...listParts()].map(([key, part]) => [key, part.open, part.scrollLeft, part.scrollTop, part === document.activeElement]);
-  page.replaceChildren(...next.childNodes);
-  page.dataset.version = next.dataset.version;
-  const after = listParts();
-  for (const [key, open, left, top, focused] of before) {
-    const part = after.get(key);
-    if (part && open !== undefined) part.open = open;
-    if (left || top) part?.scrollTo(left, top);
-    if (focused) part?.focus({ preventScroll: true });
+function patch(shown, next) {
+  if (shown.isEqualNode(next)) return;
+  if (!shown.tagName) return void (shown.data = next.data);
+  for (const name of new Set([...shown.getAttributeNames(), ...next.getAttributeNames()])) {
+    if (USERS_OWN.includes(name) || shown.getAttribute(name) === next.getAttribute(name)) continue;
+    if (next.hasAttribute(name)) shown.setAttribute(name, next.getAttribute(name));
+    else shown.removeAttribute(name);
+  }
+  const spare = new Map();
+  for (const child of [...shown.childNodes].reverse()) {
+    const key = identify(child);
+    if (!spare.get(key)?.push(child)) spare.set(key, [child]);
+  }
+  const pairs = [...next.childNodes].map((child) => [spare.get(identify(child))?.pop(), child]);
+  for (const gone of [...spare.values()].flat()) gone.remove();
+  let at = shown.firstChild;
+  for (const [own, child] of pairs) {
+    if (own) patch(own, child);
+    if (own === at) at = at.nextSibling;
+    else shown.insertBefore(own ?? child, at);
   }
 }
-
-const isInUse = () =>
-  page.querySelector("form[aria-busy], form[data-typed], input:focus, select:focus") || String(getSelection());
 
 async function refresh() {
   const response = await fetch(location.href, { headers: { "baton-version": page.dataset.version } });
   if ([401, 403, 404].includes(response.status)) return location.reload();
   if (!response.ok) throw new Error(response.statusText);
   if (response.status === 204) return;
-  const next = new DOMParser().parseFromString(await response.text(), "text/html").getElementById("page");
-  if (!isInUse()) swap(next);
+  patch(page, new DOMParser().parseFromString(await response.text(), "text/html").getElementById("page"));
 }
 
-addEventListener("input", ({ target }) => target.form?.setAttribute("data-typed", ""));
 for (let took = 0; page.dataset.version; ) {
   const isMoving = page.querySelector(".badge.running, .badge.queued");
   await new Promise((wake) => setTimeout(wake, Math.max(isMoving ? 700 : 2000, took * 3)));
-  if (document.hidden || isInUse()) continue;
+  if (document.hidden) continue;
   const began = performance.now();
   connection.textContent = await refresh().then(() => "", () => "Out of date. Reconnecting…");
   took = Math.min(performance.now() - began, 10000);
 }
 `;
 
-export const SCRIPT: string = CHECK_SIZE + SUBMIT_ONCE + KEEP_LIVE;
+export const SCRIPT: string = CHECK_SIZE + SEND + KEEP_DRAFTS + KEEP_LIVE;

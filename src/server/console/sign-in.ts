@@ -1,15 +1,14 @@
 // The pages for those who cannot go on: signing in with a token, and every other refusal.
-import { deleteCookie, setCookie } from "hono/cookie";
 import { html } from "../../insight/report/html.js";
 import { Refusal } from "../refusal.js";
 import { linkTo, type Visit } from "../route.js";
-import { identify, TOKEN, TOKEN_COOKIE, takesTokens } from "../users.js";
+import { beginSession, endSession, identifyToken } from "../sessions.js";
+import { TOKEN, takesTokens } from "../users.js";
 import { receiveDraft } from "./form/draft.js";
 import { renderButtonLink, renderMain, showPage } from "./page.js";
 
 /** A stranger may post this form, so it has a limit of its own. */
 const LONGEST_FORM = 16_000;
-const COOKIE_SECONDS = 12 * 3600;
 
 const TITLES: Partial<Record<Refusal["code"], string>> = {
   unauthorized: "You are not signed in",
@@ -33,9 +32,11 @@ function showSignIn(visit: Visit, next: string, isWrong = false): Response {
 }
 
 export function showRefusal(visit: Visit, { code, message, status }: Refusal): Response {
-  const { pathname, search } = new URL(visit.http.req.url);
-  if (code === "unauthorized" && takesTokens(visit.server.authenticate))
-    return showSignIn(visit, visit.http.req.method === "GET" ? pathname + search : "");
+  const { req } = visit.http;
+  // A form that was refused is filled again on the page that it came from.
+  const from = req.method === "GET" ? req.url : (req.header("referer") ?? "");
+  const { pathname = "", search = "" } = URL.canParse(from) ? new URL(from) : {};
+  if (code === "unauthorized" && takesTokens(visit.server.authenticate)) return showSignIn(visit, pathname + search);
   const title = TITLES[code] ?? "That was not done";
   const body = html`<section><p class="prose" role="alert">${message}</p>${renderButtonLink("Go to the inbox", linkTo(visit, "inbox"))}</section>`;
   return showPage(visit, { title, status, body: renderMain({ title, narrow: true }, body) });
@@ -46,17 +47,13 @@ export async function signIn(visit: Visit): Promise<Response> {
   if (!takesTokens(server.authenticate)) throw new Refusal("no_route", "This console has no sign-in page of its own.");
   const draft = await receiveDraft(visit, LONGEST_FORM);
   const [token, next] = [draft.get("token")?.trim() ?? "", draft.get("next") ?? ""];
-  const asBearer = (): Request => new Request(http.req.url, { headers: { authorization: `Bearer ${token}` } });
-  if (!TOKEN.test(token) || !(await identify(server.authenticate, asBearer()))) return showSignIn(visit, next, true);
-  // Behind a proxy, only the browser's own word tells that it speaks HTTPS.
-  const secure = (http.req.header("origin") ?? http.req.url).startsWith("https:");
-  const cookie = { path: linkTo(visit), httpOnly: true, sameSite: "Lax", secure, maxAge: COOKIE_SECONDS } as const;
-  setCookie(http, TOKEN_COOKIE, token, cookie);
+  if (!TOKEN.test(token) || !(await identifyToken(visit, token))) return showSignIn(visit, next, true);
+  await beginSession(visit, token);
   const isOwnPage = next.startsWith(`${server.basePath}/`) && /^\/(?![/\\])[!-~]*$/.test(next);
   return http.redirect(isOwnPage ? next : linkTo(visit), 303);
 }
 
-export function signOut(visit: Visit): Response {
-  deleteCookie(visit.http, TOKEN_COOKIE, { path: linkTo(visit) });
+export async function signOut(visit: Visit): Promise<Response> {
+  await endSession(visit);
   return visit.http.redirect(linkTo(visit), 303);
 }

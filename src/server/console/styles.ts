@@ -18,7 +18,7 @@ background:var(--card);border-bottom:1px solid var(--line);font-size:14px}
 .up:hover,.link:hover{color:var(--blue);text-decoration:underline}.sheet section{padding:18px 20px}
 .row{display:flex;flex-wrap:wrap;align-items:center;gap:8px}.pager{justify-content:flex-end}
 .empty{padding:56px 20px;text-align:center;background:var(--card);border:1px dashed var(--line);border-radius:12px}
-.empty h2{margin-bottom:4px}.empty p{color:var(--soft)}.empty a,.values a,.notice li a{color:var(--blue);text-decoration:underline}
+.empty h2{margin-bottom:4px}.empty p{color:var(--soft)}.empty a,.values a,.notice li a,p.notice a{color:var(--blue);text-decoration:underline}
 .sheet .notice ul{margin:4px 0 0 18px}.declared{--tone:var(--edge)}.prose{white-space:pre-wrap;margin-bottom:14px}
 @media (max-width:860px){#page{padding:18px 12px 40px}.bar{padding:0 12px;gap:0 12px}.sheet section{padding:14px}.sheet h1{font-size:20px}}
 @media (max-width:560px){.bar .logo{margin-right:auto;min-height:48px}.tabs{order:1;width:100%}.tabs a{flex:1;padding:10px 0;text-align:center}}
@@ -46,6 +46,7 @@ input.number,[type=date],[type=time]{width:190px}[type=file]{width:auto;max-widt
 .choices+.hint{margin-top:4px}.choices{display:flex;flex-wrap:wrap;gap:8px}
 .choices label{display:flex;align-items:center;gap:8px;padding:7px 14px 7px 12px;border:1px solid var(--line);border-radius:8px;cursor:pointer}
 .choices label:has(:checked){border-color:var(--blue);background:color-mix(in srgb,var(--blue) 8%,var(--card))}
+.masking{margin:12px 0 0}.changed{display:none;color:var(--amber);font-weight:600}form>.changed{margin-bottom:12px}section:has(#edit-form[data-changed]) .changed{display:block}
 .other{margin-top:16px}form>.hint{margin:-8px 0 12px}.other+.other{margin-top:0}.other summary{font-weight:600;padding:12px 0}.other:last-child{margin-bottom:-10px}
 .claims{list-style:none;display:grid;grid-template-columns:repeat(auto-fit,minmax(min(220px,100%),1fr));gap:10px}
 .claims>li{display:grid;gap:8px;align-content:space-between;padding:12px;border:1px solid var(--line);border-radius:10px}

@@ -20,7 +20,8 @@ export type Control = Kind & {
 
 export const mayBeBlank = ({ optional, nullable }: Control): boolean => !!(optional || nullable);
 
-const DIGITS = "^-?\\d+$";
+/** The pattern of a `BigInt`. */
+export const DIGITS = "^-?\\d+$";
 
 /** Follows a reference, unless that leads back into itself. */
 function resolve(schema: JsonSchema, root: JsonSchema, seen: string[]): [JsonSchema, string[]] {

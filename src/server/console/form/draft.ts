@@ -10,6 +10,9 @@ import { type Control, mayBeBlank } from "./control.js";
 export type Draft = Map<string, string>;
 
 const MOST_ITEMS = 10_000;
+const MOST_INPUTS = 200_000;
+/** Stands for the file that a form began with, which then need not travel to the browser and back. */
+export const SAME_FILE = "baton:same-file";
 
 /** A key may hold any character, and a name is an element's id too. */
 export const nameMember = (name: string, key: string): string =>
@@ -50,6 +53,9 @@ export function fillDraft(draft: Draft, control: Control, name: string, given: u
   } else if (control.kind === "moment") {
     const iso = new Date(value as string).toJSON() as string | null;
     if (iso) draft.set(name, iso.slice(0, 10)).set(nameTime(name), iso.slice(11, 23).replace(/(:00)?\.000$/, ""));
+  } else if (control.kind === "date") {
+    // A browser empties any other text, and that would count as a change.
+    if (new Date(value as string).toJSON()?.slice(0, 10) === value) draft.set(name, String(value));
   } else if (control.kind === "bytes") draft.set(name, JSON.stringify({ data: value }));
   else if (control.kind === "file") draft.set(name, JSON.stringify(value));
   else {
@@ -84,6 +90,12 @@ export async function receiveDraft(visit: Visit, limit?: number): Promise<Draft>
   const draft: Draft = new Map();
   if (bytes.length === 0) return draft;
   const headers = { "content-type": visit.http.req.header("content-type") ?? "" };
+  // Each input of a multipart form takes some fifty bytes, but one of this kind takes two.
+  if (
+    headers["content-type"].toLowerCase().includes("urlencoded") &&
+    bytes.toString("latin1").split("&", MOST_INPUTS + 1).length > MOST_INPUTS
+  )
+    throw new Refusal("too_large", `A form holds at most ${counted(MOST_INPUTS, "input")}. Use the API for more.`);
   const form = await new Response(bytes, { headers }).formData().catch(() => {
     throw new Refusal("bad_request", "The body is not a form. Programs should send JSON to the routes under /api.");
   });
@@ -98,8 +110,12 @@ export async function receiveDraft(visit: Visit, limit?: number): Promise<Draft>
 }
 
 /** Acts on a button that changes the form and sends nothing. Gives the name of the control to go on from. */
-export function reshapeDraft(draft: Draft): string | undefined {
-  const [, action, name = ""] = /^(add|remove|clear) (.+)$/.exec(draft.get("reshape") ?? "") ?? [];
+export function reshapeDraft(draft: Draft, initial: Draft): string | undefined {
+  const [, action, name = ""] = /^(add|remove|clear|reset) (.+)$/.exec(draft.get("reshape") ?? "") ?? [];
+  if (action === "reset") {
+    draft.clear();
+    for (const [input, text] of initial) draft.set(input, text);
+  }
   if (action === "clear") draft.delete(name);
   if (action === "add") {
     const numbers = listNumbers(draft, name);

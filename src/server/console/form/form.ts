@@ -4,7 +4,16 @@ import type { Values } from "../../../serialization/copy.js";
 import { type JsonSchema, toJson } from "../../../serialization/json.js";
 import { toRefusal } from "../../refusal.js";
 import { buildControl, type Control, mayBeBlank } from "./control.js";
-import { type Draft, fillDraft, isUnchanged, listItems, listTexts, nameMember, reshapeDraft } from "./draft.js";
+import {
+  type Draft,
+  fillDraft,
+  isUnchanged,
+  listItems,
+  listTexts,
+  nameMember,
+  reshapeDraft,
+  SAME_FILE,
+} from "./draft.js";
 import { Mistake, parseInput } from "./parse.js";
 
 /** The name of the control that holds all the others. */
@@ -17,6 +26,8 @@ export interface FormSource {
   edits?: boolean;
   /** The schema that references start from, if the form's own is a part of it. */
   root?: JsonSchema;
+  /** Faults that the schema cannot tell, by the key of the member that has each. */
+  check?(value: Values): Record<string, string> | undefined;
 }
 
 /** zod's limits, for someone who is no programmer. */
@@ -43,32 +54,37 @@ export class Form {
   /** The control that takes the focus, after a list has grown or shrunk. */
   focus: string | undefined;
   status: 200 | 409 | 422 = 200;
-  readonly #initial: Draft;
+  readonly initial: Draft;
   readonly #edits: boolean;
+  readonly #check: FormSource["check"];
   /** Each control's name, by its place as the library's errors spell it, such as `vendors[0].name`. */
   readonly #names = new Map<string, string>();
 
-  constructor(schema: JsonSchema, { initial, edits = false, root = schema }: FormSource = {}) {
+  constructor(schema: JsonSchema, { initial, edits = false, root = schema, check }: FormSource = {}) {
     const control = buildControl(schema, root);
     // An edit that left a member out would keep its old value, so none can be emptied that way.
     if (edits && control.kind === "object") for (const [, member] of control.members) member.optional = false;
     this.control = control;
     this.#edits = edits;
-    this.#initial = fillDraft(new Map(), control, ROOT, toJson(initial));
-    this.draft = this.#initial;
+    this.#check = check;
+    this.initial = fillDraft(new Map(), control, ROOT, toJson(initial));
+    this.draft = this.initial;
   }
 
   #read(control: Control, name: string, place: string): unknown {
     const { draft } = this;
     this.#names.set(place, name);
-    if (mayBeBlank(control) && listTexts(draft, control, name).every((text) => text === ""))
+    if (mayBeBlank(control) && listTexts(draft, control, name).every((text) => text.trim() === ""))
       return control.optional ? undefined : null;
     if (control.kind === "object") return this.#readMembers(control.members, name, place);
     if (control.kind === "list")
       return listItems(draft, name).map((item, at) => this.#read(control.item, item, `${place}[${at}]`));
     try {
-      if (draft.get(name)?.includes(MASK) && this.#initial.get(name)?.includes(MASK))
+      if (draft.get(name)?.includes(MASK) && this.initial.get(name)?.includes(MASK))
         throw new Mistake(`Part of this is masked. Type the real value in place of ${MASK}.`);
+      // With no script, Enter in a box of one line leaves a line break there.
+      const text = draft.get(name);
+      if (text && text !== this.initial.get(name)) draft.set(name, text.replace(/^([^\n]*)\n+$/, "$1"));
       return parseInput(control, draft, name);
     } catch (error) {
       if (!(error instanceof Mistake)) throw error;
@@ -84,10 +100,15 @@ export class Form {
     return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
   }
 
+  get isChanged(): boolean {
+    return !isUnchanged(this.initial, this.draft, this.control, ROOT);
+  }
+
   #readValue(): unknown {
+    if (this.#edits && !this.isChanged) return {};
     if (!this.#edits || this.control.kind !== "object") return this.#read(this.control, ROOT, "");
     const changed = this.control.members.filter(
-      ([key, member]) => !isUnchanged(this.#initial, this.draft, member, nameMember(ROOT, key)),
+      ([key, member]) => !isUnchanged(this.initial, this.draft, member, nameMember(ROOT, key)),
     );
     return this.#readMembers(changed, ROOT, "");
   }
@@ -110,10 +131,13 @@ export class Form {
   /** Takes what was typed, and hands its value to `act`. Gives false if the form must be shown again. */
   async submit(draft: Draft, act: (value: Values) => Promise<unknown>): Promise<boolean> {
     this.draft = draft;
-    this.focus = reshapeDraft(draft);
+    for (const [name, text] of this.initial) if (draft.get(name) === SAME_FILE) draft.set(name, text);
+    this.focus = reshapeDraft(draft, this.initial);
     if (this.focus) return false;
     this.status = 422;
     const value = this.#readValue();
+    const faults = this.faults.size === 0 && this.#check?.(value as Values);
+    for (const [key, fault] of Object.entries(faults || {})) this.faults.set(nameMember(ROOT, key), fault);
     if (this.faults.size > 0) return false;
     try {
       await act(value as Values);

@@ -1,6 +1,8 @@
 // Turns the text of one input into a value in its JSON form.
+import { errorMessage } from "../../../errors.js";
 import { tryJson } from "../../../models/final-answer.js";
 import { isPlainObject } from "../../../serialization/copy.js";
+import { parseJson } from "../../../serialization/parse-json.js";
 import type { Control } from "./control.js";
 import { type Draft, formatOption, nameTime } from "./draft.js";
 
@@ -17,7 +19,10 @@ function parseNumeral(typed: string, pattern: RegExp, fix: string): string {
 function parseNumber(typed: string): number {
   const text = parseNumeral(typed, /^-?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i, "Enter a number, such as 1500 or 2.5.");
   const number = Number(text);
-  if (Number.isFinite(number) && (Number.isSafeInteger(number) || !/^-?\d+$/.test(text))) return number;
+  // 1e21 is exact as a person means it, and 1234567890123456789.0 is not.
+  const digits = text.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+  const isShort = /[.e]/i.test(text) && digits.length <= 15;
+  if (Number.isFinite(number) && (Math.abs(number) <= Number.MAX_SAFE_INTEGER || isShort)) return number;
   throw new Mistake("This number is too large to be kept exactly.");
 }
 
@@ -48,14 +53,16 @@ export function parseInput(control: Control, draft: Draft, name: string): unknow
     case "json": {
       // A list with nothing in it is empty, whichever control it has.
       if (control.schema.type === "array" && text.trim() === "") return [];
-      const value = tryJson(text);
-      if (value === undefined) throw new Mistake('Enter JSON, such as { "name": "text" }. Text goes in double quotes.');
-      return value;
+      try {
+        return parseJson(text, "This");
+      } catch (error) {
+        throw new Mistake(`Enter JSON, such as { "name": "text" }. Text goes in double quotes. ${errorMessage(error)}`);
+      }
     }
-    case "textOrJson":
-      return /^\s*[[{]/.test(text) ? (tryJson(text) ?? text) : text;
-    default:
-      if (text === "" && control.schema.minLength) throw new Mistake("Fill this in.");
-      return text;
+    default: {
+      const { minLength, langgraph_type: type } = control.schema;
+      if (text.trim() === "" && (minLength || type === "messages")) throw new Mistake("Fill this in.");
+      return control.kind === "textOrJson" && /^\s*[[{]/.test(text) ? (tryJson(text) ?? text) : text;
+    }
   }
 }

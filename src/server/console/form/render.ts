@@ -3,7 +3,7 @@ import { type Content, type Html, html } from "../../../insight/report/html.js";
 import { tryJson } from "../../../models/final-answer.js";
 import { formatLabel, formatSize } from "../values.js";
 import type { Control } from "./control.js";
-import { formatOption, listItems, nameMember, nameTime } from "./draft.js";
+import { formatOption, listItems, nameMember, nameTime, SAME_FILE } from "./draft.js";
 import { type Form, ROOT } from "./form.js";
 
 const MOST_RADIOS = 5;
@@ -12,7 +12,7 @@ const HINTS: Partial<Record<Control["kind"], string>> = {
   moment: "The time is in UTC, and may be left out.",
 };
 
-const renderReshaper = (action: string, name: string, text: string, label: string, focus = false): Html =>
+export const renderReshaper = (action: string, name: string, text: string, label: string, focus = false): Html =>
   html`<button class="small" name="reshape" value="${action} ${name}" aria-label="${label}"${focus && html` autofocus`}>${text}</button>`;
 
 function labelOption(option: unknown): string {
@@ -62,7 +62,8 @@ class FormPainter {
       return html`<select ${common}><option value="">Choose…</option>${options}</select>`;
     }
     if (kind === "file" || kind === "bytes") {
-      const kept = html`<input type="hidden" name="${name}" value="${text}"><p class="attached">${describeFile(text)}</p>`;
+      const carried = text === this.#form.initial.get(name) ? SAME_FILE : text;
+      const kept = html`<input type="hidden" name="${name}" value="${carried}"><p class="attached">${describeFile(text)}</p>`;
       return [
         text && kept,
         html`<input type="file" ${common}>`,
@@ -155,7 +156,8 @@ export function renderForm(form: Form, { action, button, tone = "primary", more,
   const summary = html`<div class="notice failed" role="alert" tabindex="-1" autofocus>
     <strong>Nothing was sent. Correct this, and send it again.</strong><ul>${listed}</ul></div>`;
   // Enter presses a form's first button, which must not be one that removes an item.
-  return html`<form method="post" enctype="multipart/form-data" autocomplete="off" novalidate>
+  const marks = [form.draft !== form.initial && html` data-posted`, form.isChanged && html` data-changed`];
+  return html`<form id="${action}-form" method="post" enctype="multipart/form-data" autocomplete="off" novalidate${marks}>
     <input type="hidden" name="action" value="${action}"><input type="submit" hidden>
     ${faults.size > 0 && summary}${fields}${more}
     <div class="row"><button class="${tone}">${button}</button>${back && html`<a class="button" href="${back}">Back</a>`}</div></form>`;
