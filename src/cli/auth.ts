@@ -1,8 +1,8 @@
 // What `--auth` names: a JSON file of tokens, or a module that exports `authenticate`.
 import { resolve } from "node:path";
 import { errorMessage, invalidInput } from "../errors.js";
-import { parseJson } from "../project/parse-json.js";
 import { importExport } from "../project/workflows.js";
+import { parseJson } from "../serialization/parse-json.js";
 import { type Authenticate, authenticateTokens, type User } from "../server/users.js";
 import { readText } from "../text/files.js";
 import { describeType } from "../text/wording.js";

@@ -8,7 +8,7 @@ import { MASK } from "../redaction/secrets.js";
 import type { Question, Run } from "../runs/run.js";
 import { isPlainObject, mapValues, type Values } from "../serialization/copy.js";
 import { listWorkflows } from "../workflow/shape.js";
-import { Redactor } from "./redactor.js";
+import { type IsHarmless, Redactor } from "./redactor.js";
 import { isRef } from "./signals/measure.js";
 
 /** The parts of a run, an entry, a question or a note that Baton makes itself, or takes from the workflow's code. */
@@ -61,10 +61,13 @@ function redactRecord<T>(redactor: Redactor, record: T, outer = ""): T {
   const prefix = findFieldPrefix(record, outer);
   const isConflict = [record.kind, record.questionKind].includes("conflict");
   const isApproval = [record.kind, record.questionKind].includes("tool");
+  const isCall = isApproval || "tool" in record;
   return mapValues(record, (part, key) => {
     if (STRUCTURE.has(key)) return part;
     // An approval holds a call's arguments, which are masked as the call's own are.
-    if (isApproval && FIELDS.has(key)) return redactor.call(String(record.step), part);
+    if (isApproval && FIELDS.has(key) && key !== "output" && isPlainObject(part))
+      return { ...part, args: redactor.call(String(record.step), part.args) };
+    if (isCall && FIELDS.has(key)) return redactor.call(String(record.step), part);
     if (RECORDS.has(key) || (isConflict && (key === "input" || key === "shown")))
       return redactRecord(redactor, part, prefix);
     if (FIELDS.has(key) && isPlainObject(part))
@@ -74,14 +77,16 @@ function redactRecord<T>(redactor: Redactor, record: T, outer = ""): T {
         ...claim,
         value: redactField(redactor, prefix, String(record.field), claim.value),
       }));
-    return redactor.value(part, "", "unknown");
+    const isRemark = typeof part === "string" && typeof record.step === "string";
+    return redactor.value(isRemark ? redactor.remark(String(record.step), part) : part, "", "unknown");
   }) as T;
 }
 
 function redactReply(redactor: Redactor, step: string, reply: Values): Values {
   return mapValues(reply, (part, key) => {
     if (key === "text" && typeof part === "string") return redactor.reply(step, part);
-    if (key !== "toolCalls" || !Array.isArray(part)) return key === "finishReason" ? part : redactor.value(part);
+    if (part === undefined) return part;
+    if (key !== "toolCalls" || !Array.isArray(part)) return key === "finishReason" ? part : redactor.call(step, part);
     return part.map((call: Values) =>
       mapValues(call, (inner, name) => (name === "id" || name === "name" ? inner : redactor.call(step, inner))),
     );
@@ -126,6 +131,16 @@ export function redactAudit(audit: AuditEntry[]): AuditEntry[] {
   return redactor ? audit.map((entry) => redactEntry(redactor, entry)) : audit;
 }
 
+/** The same, for a reader that takes the entries one at a time. It does not keep the audit. */
+export function createEntryRedactor(audit: AuditEntry[]): (entry: AuditEntry) => AuditEntry {
+  const redactor = new Redactor(listShapes(audit), audit);
+  return (entry) => {
+    const masked = redactEntry(redactor, entry);
+    redactor.forgetTexts();
+    return masked;
+  };
+}
+
 /** The same for the run itself. Read the audit after the run, so that it covers all that the run holds. */
 export function redactRun(run: Run<unknown>, audit: AuditEntry[]): Run {
   const redactor = createRedactor("redactRun", audit);
@@ -138,16 +153,16 @@ export function redactRun(run: Run<unknown>, audit: AuditEntry[]): Run {
 /** Masks a run's questions for those who answer them, who may see the `allowed` fields and copies of those. */
 export function createQuestionRedactor(
   audit: AuditEntry[],
-): <Q extends Question>(question: Q, allowed: readonly string[]) => Q {
+): <Q extends Question>(question: Q, allowed: readonly string[], isHarmless?: IsHarmless) => Q {
   const redactors = new Map<string, Redactor>();
-  return (given, fields) => {
+  return (given, fields, isHarmless) => {
     const allowed = fields.map((name) => findFieldPrefix(given) + name);
     const key = JSON.stringify(allowed);
     const redactor = redactors.get(key) ?? new Redactor(listShapes(audit), audit, allowed);
     redactors.set(key, redactor);
     const { kind, step, question, shown } = given;
     const masked = redactRecord(redactor, { kind, step, question, shown });
-    if (kind === "tool") masked.shown = { ...shown, args: redactor.call(step, shown.args) };
+    if (kind === "tool") masked.shown = { ...shown, args: redactor.call(step, shown.args, isHarmless) };
     return { ...given, ...masked };
   };
 }

@@ -2,15 +2,16 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { type AuditEntry, loadAudit } from "../audit/entries.js";
+import type { AuditEntry } from "../audit/entries.js";
 import { BatonError } from "../errors.js";
 import { checkOptions, type Rules, SIGNAL } from "../options/check-options.js";
+import type { Values } from "../serialization/copy.js";
+import { readEntries } from "../storage/runs/audit-rows.js";
 import { type PolledRun, pollRuns } from "../storage/runs/run-recovery.js";
 import type { Connection, RunRepository } from "./repository.js";
-import { hasEnded } from "./run.js";
+import { hasEnded, type RunRecord } from "./run.js";
 
 const POLL_MS = 150;
-const ENTRIES_AT_ONCE = 500;
 
 export interface WatchOptions {
   /** The `seq` of the last entry that the caller has. */
@@ -49,6 +50,30 @@ function pollRun(connection: Connection, thread: number, signal?: AbortSignal): 
   });
 }
 
+const explainErased = (id: string): BatonError =>
+  new BatonError("not_found", `The run "${id}" was erased while it was being watched.`);
+
+/** The entries after one `seq`, up to and including another. A slow reader holds only the one that it has. */
+export async function* iterateAudit(
+  { connection: { store }, tenant }: RunRepository,
+  { id, thread }: Pick<RunRecord, "id" | "thread">,
+  after: number,
+  upTo: number,
+): AsyncGenerator<AuditEntry, void> {
+  let seq = after;
+  try {
+    for await (const read of readEntries(store.driver, thread, after, upTo)) {
+      const entry = read as Values;
+      seq = entry.seq as number;
+      if (typeof entry.shape === "string") entry.shape = JSON.parse(entry.shape);
+      yield read as AuditEntry;
+    }
+  } catch (error) {
+    if ((await store.get(tenant, id))?.thread === thread) throw error;
+  }
+  if (seq < upTo) throw explainErased(id);
+}
+
 export async function* watchRun(
   records: RunRepository,
   id: string,
@@ -62,16 +87,16 @@ export async function* watchRun(
   try {
     while (run && !isStopped()) {
       if (after < run.seq) {
-        const upTo = Math.min(run.seq, after + ENTRIES_AT_ONCE);
-        const entries = await loadAudit(connection.store.driver, run.thread, true, { after, upTo });
-        if (entries.length === 0) break;
-        for (const entry of entries) if (!isStopped()) yield entry;
-        after = upTo;
+        for await (const entry of iterateAudit(records, { id, thread: run.thread }, after, run.seq)) {
+          if (isStopped()) return;
+          yield entry;
+        }
+        after = run.seq;
       } else if (hasEnded(run.status) || run.status === "failed") return;
       else run = await pollRun(connection, run.thread, options?.signal);
     }
   } catch (error) {
     if (!isStopped()) throw error;
   }
-  if (!isStopped()) throw new BatonError("not_found", `The run "${id}" was erased while it was being watched.`);
+  if (!isStopped()) throw explainErased(id);
 }

@@ -3,6 +3,8 @@ import type { MiddlewareHandler } from "hono";
 import { counted } from "../text/wording.js";
 import { Refusal } from "./refusal.js";
 import type { Visit } from "./route.js";
+import { identifyVisitor } from "./sessions.js";
+import { isOperator, type User } from "./users.js";
 
 const HEADERS = {
   "content-security-policy":
@@ -27,6 +29,14 @@ export function refuseCrossSite({ headers, url }: Request): void {
     ? site === "same-origin" || site === "none"
     : origin === null || (URL.canParse(origin) && ownHosts.includes(new URL(origin).host));
   if (!isOwn) throw new Refusal("forbidden", "A page of another site cannot post here. Use the console's own forms.");
+}
+
+export async function authorise(visit: Visit, who: "user" | "operator"): Promise<User> {
+  const user = await identifyVisitor(visit);
+  if (!user) throw new Refusal("unauthorized", "This server does not know who you are. Sign in, or send your token.");
+  visit.user = user;
+  if (who === "user" || isOperator(user)) return user;
+  throw new Refusal("forbidden", 'This needs the role "operator". Your own questions are in the inbox.');
 }
 
 /** Stops reading at the limit, whatever length the request claims. */

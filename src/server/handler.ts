@@ -3,17 +3,16 @@ import { Hono } from "hono";
 import { z } from "zod";
 import type { Database, Runs } from "../database.js";
 import { ANY, COUNT, checkOptions, FUNCTION, type Rules } from "../options/check-options.js";
-import { REPOSITORY, type RunRepository } from "../runs/repository.js";
 import { shorten } from "../text/wording.js";
 import { indexByName, WORK_OPTIONS, type WorkOptions } from "../worker/options.js";
 import type { AnyWorkflow } from "../workflow/definition.js";
 import { API_ROUTES } from "./api/routes.js";
 import { CONSOLE_ROUTES } from "./console/routes.js";
 import { showRefusal } from "./console/sign-in.js";
-import { addSafetyHeaders, refuseCrossSite } from "./guards.js";
+import { addSafetyHeaders, authorise, refuseCrossSite } from "./guards.js";
 import { Refusal, toRefusal } from "./refusal.js";
-import type { Route, ServedWorkflow, Server, Visit } from "./route.js";
-import { type Authenticate, identify, isOperator } from "./users.js";
+import { openRecords, type Route, type ServedWorkflow, type Server, type Visit } from "./route.js";
+import type { Authenticate } from "./users.js";
 
 export type Handler = (request: Request) => Promise<Response>;
 
@@ -53,13 +52,8 @@ async function admit(route: Route, visit: Visit): Promise<Response> {
   const { server, http } = visit;
   if (route.method !== "GET") refuseCrossSite(http.req.raw);
   if (route.who === "public") return route.handle(visit);
-  const user = await identify(server.authenticate, http.req.raw);
-  if (!user) throw new Refusal("unauthorized", "This server does not know who you are. Sign in, or send your token.");
-  visit.user = user;
-  if (route.who === "operator" && !isOperator(user))
-    throw new Refusal("forbidden", 'This needs the role "operator". Your own questions are in the inbox.');
-  const tenant = server.db.tenant(user.tenant) as unknown as { [REPOSITORY]: RunRepository };
-  return route.handle({ server, http, user, records: tenant[REPOSITORY] });
+  const user = await authorise(visit, route.who);
+  return route.handle({ server, http, user, records: openRecords(server, user.tenant) });
 }
 
 function refuse(visit: Visit, refusal: Refusal): Response {
@@ -78,7 +72,7 @@ export function serveWorkflows(
   const segments = (options.basePath ?? "").split("/").filter(Boolean);
   const basePath = new URL(`http://host/${segments.join("/")}`).pathname.replace(/\/$/, "");
   const server: Server = {
-    ...{ db, authenticate, basePath, maxBodyBytes, maxStreams, streams: new Map() },
+    ...{ db, authenticate, basePath, maxBodyBytes, maxStreams, streams: new Map(), maskers: new Map() },
     workflows: new Map(workflows.map((served) => [served.workflow.name, served])),
   };
   // The base path is cut off as text, so that no character in it is taken for a pattern.

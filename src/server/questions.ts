@@ -1,39 +1,77 @@
 // Finding and answering questions. Of a run, a user who is no operator learns only what its question shows.
-import { filterEntries, loadAudit } from "../audit/entries.js";
+import { type AuditEntry, filterEntries } from "../audit/entries.js";
 import { createQuestionRedactor, redactRun } from "../insight/redact.js";
+import type { IsHarmless } from "../insight/redactor.js";
 import { MASK } from "../redaction/secrets.js";
 import { listVersions } from "../runs/deploy/previous.js";
 import type { CallOptions } from "../runs/execution/own-run.js";
 import { type Inbox, type InboxQuestion, listInbox, maySee } from "../runs/inbox.js";
 import { type Question, type Run, type RunRecord, toQuestion } from "../runs/run.js";
+import { type JsonSchema, toJsonSchema } from "../serialization/json.js";
 import type { Claim } from "../state/field.js";
+import { buildObjectSchema } from "../state/slots.js";
+import type { StepDefinition } from "../steps/contract.js";
 import { findWait } from "../storage/waits/inbox.js";
 import type { StoredWait } from "../storage/waits/wait-rows.js";
 import { formatTime } from "../text/time.js";
 import { quoted } from "../text/wording.js";
 import { isQuestion } from "../waits/wording.js";
 import { findStep, getDefinition } from "../workflow/definition.js";
+import { DIGITS } from "./console/form/control.js";
 import { Refusal, toRefusal } from "./refusal.js";
 import type { Call } from "./route.js";
-import { findWorkflowOf, loadSecretAudit, readPaging } from "./runs.js";
+import { findWorkflowOf, loadOutline, loadSecretAudit, readPaging } from "./runs.js";
 import { isOperator } from "./users.js";
 
-/** The sensitive fields that a question may show. A deploy may have left its step to a `previous` workflow. */
-function listAllowed({ server }: Call, workflow: string, { kind, shown, step }: Question): readonly string[] {
-  if (kind === "conflict")
-    return (shown.claims as Claim[]).some(({ value }) => value !== MASK) ? [String(shown.field)] : [];
+/** A deploy may have left a question's step to a `previous` workflow. */
+export function findAsker({ server }: Call, workflow: string, step: string): StepDefinition | undefined {
   const served = server.workflows.get(workflow);
   const steps = served ? listVersions(getDefinition(served.workflow)).map((version) => findStep(version, step)) : [];
-  return steps.find(Boolean)?.options.allowSensitive ?? [];
+  return steps.find(Boolean);
+}
+
+/** The sensitive fields that a question may show. */
+function listAllowed(call: Call, workflow: string, { kind, shown, step }: Question): readonly string[] {
+  if (kind === "conflict")
+    return (shown.claims as Claim[]).some(({ value }) => value !== MASK) ? [String(shown.field)] : [];
+  return findAsker(call, workflow, step)?.options.allowSensitive ?? [];
+}
+
+/** A number this long may be an account's, whatever type its field has. */
+const LONG_NUMBER = 1e6;
+
+/** An approver needs the amount. A number or a boolean is shown unless a sensitive field of the step could hold one. */
+function findHarmless(call: Call, workflow: string, question: Question): IsHarmless | undefined {
+  const step = question.kind === "tool" ? findAsker(call, workflow, question.step) : undefined;
+  if (!step) return undefined;
+  const { fields } = step.state;
+  const hidden = step.writes.filter(
+    ({ name }) => fields[name]?.sensitive && !step.options.allowSensitive?.includes(name),
+  );
+  const isOnlyText = (schema: JsonSchema): boolean => {
+    const { type, properties = {}, additionalProperties, items, anyOf } = schema as Record<string, JsonSchema>;
+    if (Array.isArray(anyOf)) return anyOf.every(isOnlyText);
+    if (String(type) === "array") return !!items && isOnlyText(items);
+    if (String(type) !== "object") return ["string", "null"].includes(String(type)) && schema.pattern !== DIGITS;
+    return !additionalProperties && Object.values(properties).every((part) => isOnlyText(part as JsonSchema));
+  };
+  if (!isOnlyText(toJsonSchema(buildObjectSchema(fields, hidden)))) return undefined;
+  return (leaf) => typeof leaf === "boolean" || (typeof leaf === "number" && Math.abs(leaf) < LONG_NUMBER);
+}
+
+function createQuestionMask(call: Call, audit: AuditEntry[]): <Q extends Question>(workflow: string, question: Q) => Q {
+  const redact = createQuestionRedactor(audit);
+  return (workflow, question) =>
+    redact(question, listAllowed(call, workflow, question), findHarmless(call, workflow, question));
 }
 
 /** Its questions show what they do in the inbox. All else that is sensitive is masked. */
 export async function maskRun(call: Call, run: Run): Promise<Run> {
   const audit = await loadSecretAudit(call, run.id);
   if (!audit) return run;
-  const [masked, redact] = [redactRun(run, audit), createQuestionRedactor(audit)];
+  const [masked, mask] = [redactRun(run, audit), createQuestionMask(call, audit)];
   const waiting = run.waiting.map((wait, at) =>
-    isQuestion(wait) ? redact(wait, listAllowed(call, run.workflow, wait)) : (masked.waiting[at] as Question),
+    isQuestion(wait) ? mask(run.workflow, wait) : (masked.waiting[at] as Question),
   );
   return { ...masked, waiting };
 }
@@ -44,9 +82,9 @@ export async function maskQuestions(call: Call, questions: InboxQuestion[]): Pro
   for (const id of new Set(questions.map(({ runId }) => runId))) {
     const audit = await loadSecretAudit(call, id);
     if (!audit) continue;
-    const redact = createQuestionRedactor(audit);
+    const mask = createQuestionMask(call, audit);
     for (const question of questions.filter(({ runId }) => runId === id))
-      masked.set(question, redact(question, listAllowed(call, question.workflow, question)));
+      masked.set(question, mask(question.workflow, question));
   }
   return questions.map((question) => masked.get(question) ?? question);
 }
@@ -77,8 +115,9 @@ function explainUnknown(): Refusal {
 }
 
 /** A question's id cannot be guessed, so whoever holds one may learn what became of it. */
-async function explainGone(call: Call, { thread, id, status }: RunRecord, questionId: string): Promise<Refusal> {
-  const audit = await loadAudit(call.records.connection.store.driver, thread, false);
+async function explainGone(call: Call, record: RunRecord, questionId: string): Promise<Refusal> {
+  const { id, status } = record;
+  const audit = await loadOutline(call, record);
   const last = filterEntries(audit, "answer", "deadline").findLast((entry) => entry.questionId === questionId);
   if (last) return last.kind === "answer" ? explainAnswered(call, last.by) : explainLate(last.dueAt);
   if (!isOperator(call.user)) return explainUnknown();

@@ -1,7 +1,8 @@
 // What a route is, and what it is given. The guards, the OpenAPI document and the tests all read the tables of routes.
 import type { Context } from "hono";
+import type { AuditEntry } from "../audit/entries.js";
 import type { Database, Runs } from "../database.js";
-import type { RunRepository } from "../runs/repository.js";
+import { REPOSITORY, type RunRepository } from "../runs/repository.js";
 import type { AnyWorkflow } from "../workflow/definition.js";
 import type { Authenticate, User } from "./users.js";
 
@@ -9,6 +10,12 @@ export interface ServedWorkflow {
   workflow: AnyWorkflow;
   /** Its runs in one tenant, with its model and context. */
   open(tenant: string): Promise<Runs>;
+}
+
+/** Masks a run's audit entries, up to this `seq`. */
+export interface Masker {
+  seq: number;
+  redact: Promise<(entry: AuditEntry) => AuditEntry>;
 }
 
 export interface Server {
@@ -22,6 +29,8 @@ export interface Server {
   maxStreams: number;
   /** How many event streams each tenant has open. */
   streams: Map<string, number>;
+  /** By a run's thread, for as long as a reader holds one. */
+  maskers: Map<number, WeakRef<Masker>>;
 }
 
 /** A request from anybody. */
@@ -43,6 +52,10 @@ export type Route = { method: "GET" | "POST"; path: string } & (
   | { who: "public"; handle(visit: Visit): Reply }
   | { who: "user" | "operator"; handle(call: Call): Reply }
 );
+
+export function openRecords({ db }: Server, tenant: string): RunRepository {
+  return (db.tenant(tenant) as unknown as { [REPOSITORY]: RunRepository })[REPOSITORY];
+}
 
 export function getParam({ http }: Visit, name: string): string {
   return http.req.param(name) ?? "";

@@ -40,6 +40,11 @@ export async function openRunsOf(call: Call, id: string): Promise<Runs> {
   return findWorkflowOf(call, await call.records.load(id)).open(call.user.tenant);
 }
 
+/** A run's audit without its values, which is quick to read. */
+export function loadOutline({ records }: Call, { thread }: RunRecord): Promise<AuditEntry[]> {
+  return loadAudit(records.connection.store.driver, thread, false);
+}
+
 /** A run's audit, if it has secrets to mask. Most have none, and that shows without reading a value. */
 export async function loadSecretAudit({ records }: Call, id: string): Promise<AuditEntry[] | undefined> {
   const { thread } = await records.load(id);

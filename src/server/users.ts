@@ -1,6 +1,5 @@
 // Who is calling, and the one way to tell that comes with Baton: tokens.
 import { createHash } from "node:crypto";
-import { parse as parseCookies } from "hono/utils/cookie";
 import { z } from "zod";
 import { invalidInput } from "../errors.js";
 import { OPERATOR } from "../runs/inbox.js";
@@ -27,7 +26,6 @@ const USER_EXAMPLE = '{ "tenant": "acme", "name": "kim", "roles": ["credit"] }';
 
 /** A token this long cannot be found by guessing, so sign-ins need no limit of rate. */
 export const TOKEN = /^[!-~]{16,512}$/;
-export const TOKEN_COOKIE = "baton_token";
 const TAKES_TOKENS = Symbol.for("baton.takesTokens");
 
 export function isOperator({ roles }: User): boolean {
@@ -84,7 +82,7 @@ export function authenticateTokens(users: Record<string, User>): Authenticate {
   }
   const authenticate: Authenticate = ({ headers }) => {
     const bearer = /^Bearer +(\S+)$/i.exec(headers.get("authorization") ?? "")?.[1];
-    return known.get(hashToken(bearer ?? parseCookies(headers.get("cookie") ?? "")[TOKEN_COOKIE] ?? ""));
+    return known.get(hashToken(bearer ?? ""));
   };
   return Object.assign(authenticate, { [TAKES_TOKENS]: true });
 }

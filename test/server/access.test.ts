@@ -106,7 +106,7 @@ test("signs in with a token, goes back to the page that was asked for, and signs
   ).toBe(200);
   for (const next of ["//elsewhere.test", "https://elsewhere.test/ops/", "/other"])
     expect((await signIn(tokenOf("olga"), next)).headers.get("location")).toBe("/ops");
-  expect((await send(undefined, "/ops/sign-out", "")).headers.get("set-cookie")).toMatch(/^baton_token=; Max-Age=0/);
+  expect((await send(undefined, "/ops/sign-out", "")).headers.get("set-cookie")).toMatch(/^baton_session=; Max-Age=0/);
 });
 
 test("refuses weak or malformed tokens without quoting one", () => {

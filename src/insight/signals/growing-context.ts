@@ -45,7 +45,17 @@ function carries(later: Passed[], earlier: Passed[], measure: Measure): boolean 
     return some.filter(({ value }) => !ids.has(measure.identify(value)));
   };
   const sumTokens = (some: Passed[]): number => sum(some.map(({ tokens }) => tokens));
-  const [gone, allowed] = [without(earlier, later), sumTokens(earlier) * (1 - CARRIED)];
+  // A list that has only grown, as a conversation does, need not be searched.
+  const isExtended = ({ value: old }: Passed): boolean =>
+    Array.isArray(old) &&
+    later.some(
+      ({ value }) =>
+        Array.isArray(value) && old.every((item, at) => measure.identify(item) === measure.identify(value[at])),
+    );
+  const [gone, allowed] = [
+    without(earlier, later).filter((passed) => !isExtended(passed)),
+    sumTokens(earlier) * (1 - CARRIED),
+  ];
   if (sumTokens(gone) <= allowed) return true;
   const listTexts = (some: Passed[]): string[] =>
     some.flatMap(({ value }) => listLeaves(value).map(String)).sort((a, b) => b.length - a.length);

@@ -1,10 +1,11 @@
 // Tells values apart and counts their tokens. An audit repeats a value for each reader, and it is counted once.
 import { countTokens } from "../../models/tokens.js";
-import { isPlainObject } from "../../serialization/copy.js";
+import { isMessage, isPlainObject } from "../../serialization/copy.js";
 import { toJson, toText } from "../../serialization/json.js";
 import { hashText } from "../../serialization/parts.js";
 
 const PIECE = 2048;
+const MANY_MESSAGES = 64;
 /** Past this, `countTokens` samples, which is quicker than any cache. */
 const SAMPLED = 2 ** 21;
 
@@ -66,7 +67,13 @@ export class Measure {
 
   countTokens(value: unknown): number {
     const id = this.identify(value);
-    if (!this.#tokens.has(id)) this.#tokens.set(id, this.#count(toText(value)));
-    return this.#tokens.get(id) as number;
+    if (this.#tokens.has(id)) return this.#tokens.get(id) as number;
+    // Each turn reads the whole conversation, so a long one is counted by its messages, each of them once.
+    const isLongTalk = Array.isArray(value) && value.length > MANY_MESSAGES && isMessage(value[0]);
+    const count = isLongTalk
+      ? value.reduce((sum, item) => sum + this.countTokens(item), 0)
+      : this.#count(toText(value));
+    this.#tokens.set(id, count);
+    return count;
   }
 }

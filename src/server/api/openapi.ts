@@ -47,7 +47,8 @@ const SCHEMAS = {
   ),
   RunList: object({ runs: listOf(refer("Run")) }, { cursor: TEXT }),
   Answered: { description: "The run, for an operator.", anyOf: [refer("Run"), object({ ok: { const: true } })] },
-  Audit: listOf(object({ seq: { type: "integer" }, at: TIME, kind: TEXT, hash: TEXT }, { step: TEXT })),
+  Entry: object({ seq: { type: "integer" }, at: TIME, kind: TEXT, hash: TEXT }, { step: TEXT }),
+  Audit: { anyOf: [object({ entries: listOf(refer("Entry")) }, { cursor: TEXT }), listOf(refer("Entry"))] },
   Document: VALUES,
   Refusal: object({ code: { enum: Object.keys(STATUSES) }, message: TEXT }),
 };
@@ -104,6 +105,7 @@ function describeOperation(server: Server, { path, who, summary, gives, query = 
     ...(body && { requestBody: describeBody(server, body) }),
     responses: {
       200: { description: "Done.", ...success },
+      ...(gives === "Stream" && { 204: { description: "The run has ended or failed, and you have every entry." } }),
       default: { description: "Refused.", ...asJson(refer("Refusal")) },
     },
   };

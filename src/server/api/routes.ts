@@ -1,17 +1,18 @@
 // The table of the API's routes.
 import { z } from "zod";
 import { errorMessage } from "../../errors.js";
-import { redactAudit } from "../../insight/redact.js";
 import type { Run } from "../../runs/run.js";
 import type { Values } from "../../serialization/copy.js";
 import { toJson } from "../../serialization/json.js";
 import { describeIssues } from "../../serialization/parse.js";
+import { parseJson } from "../../serialization/parse-json.js";
 import { readBody } from "../guards.js";
 import { answerQuestion, loadUserInbox, maskRun } from "../questions.js";
 import { Refusal } from "../refusal.js";
 import { type Call, getParam, type Route } from "../route.js";
 import { findWorkflow, listRuns, openRunsOf } from "../runs.js";
 import { isOperator } from "../users.js";
+import { sendAudit } from "./audit.js";
 import { buildOpenApi, type Operation } from "./openapi.js";
 import { streamAudit } from "./stream.js";
 
@@ -32,11 +33,10 @@ async function readJson<Body>(call: Call, schema: z.ZodType<Body>): Promise<Body
   const bytes = await readBody(call);
   let json: unknown;
   try {
-    json = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes).trim() || "{}");
+    json = parseJson(new TextDecoder("utf-8", { fatal: true }).decode(bytes).trim() || "{}", "The body");
   } catch (error) {
-    // The parser's words quote the body, which may be sensitive.
-    const place = /at position \d+/.exec(errorMessage(error))?.[0];
-    throw new Refusal("bad_request", `The body is not JSON in UTF-8${place ? ` ${place}` : ""}. Send a JSON object.`);
+    const isUndecoded = error instanceof TypeError;
+    throw new Refusal("bad_request", isUndecoded ? "The body is not UTF-8. Send a JSON object." : errorMessage(error));
   }
   const { data, error } = schema.safeParse(json);
   if (!error) return data;
@@ -110,8 +110,10 @@ export const API_ROUTES: readonly ApiRoute[] = [
     },
   ),
   get("/runs/:id", forOperators("Get a run"), async (call, id) => maskRun(call, await call.records.get(id))),
-  get("/runs/:id/audit", forOperators("Get a run's audit", "Audit"), async ({ records }, id) =>
-    redactAudit(await records.audit(id)),
+  get(
+    "/runs/:id/audit",
+    { ...forOperators("Get a page of a run's audit, or with no query all of it", "Audit"), query: ["limit", "cursor"] },
+    sendAudit,
   ),
   get("/runs/:id/stream", forOperators("Follow a run's audit, after Last-Event-ID", "Stream"), streamAudit),
   post(

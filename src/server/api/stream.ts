@@ -1,34 +1,32 @@
 // A run's audit as server-sent events.
+import { setTimeout as sleep } from "node:timers/promises";
 import { streamSSE } from "hono/streaming";
-import type { AuditEntry } from "../../audit/entries.js";
-import { hasSecrets, redactAudit } from "../../insight/redact.js";
+import { hasEnded } from "../../runs/run.js";
 import { watchRun } from "../../runs/watch.js";
-import { toJson } from "../../serialization/json.js";
 import { counted } from "../../text/wording.js";
+import { authorise } from "../guards.js";
 import { Refusal, toRefusal } from "../refusal.js";
 import type { Call } from "../route.js";
-import { loadSecretAudit } from "../runs.js";
+import { formatMasked } from "./audit.js";
 
-/** A proxy closes a connection that stays silent, and a run can wait for weeks. */
-const KEEP_ALIVE_MS = 15_000;
+/** How often a stream checks its user's access, and sends a comment so that no proxy closes it for its silence. */
+const CHECK_MS = 5000;
 
-async function* watchMasked(call: Call, id: string, after: number, signal: AbortSignal): AsyncGenerator<AuditEntry> {
-  const { records } = call;
-  let isSecret = !!(await loadSecretAudit(call, id));
-  let masked: AuditEntry[] = [];
-  for await (const entry of watchRun(records, id, { after, signal })) {
-    isSecret ||= hasSecrets([entry]);
-    // Masking needs the whole audit. One reading of it serves all the entries that it holds.
-    if (isSecret && entry.seq > masked.length) masked = redactAudit(await records.audit(id));
-    yield isSecret ? (masked[entry.seq - 1] as AuditEntry) : entry;
-  }
+/** A check that hangs counts as failed, or it would keep the stream open. */
+async function checkAccess(call: Call): Promise<void> {
+  const user = await Promise.race([authorise({ ...call }, "operator"), sleep(CHECK_MS, undefined, { ref: false })]);
+  if (!user) throw new Error(`authenticate() gave no answer in ${CHECK_MS} ms, so an event stream was closed.`);
+  if (user.tenant !== call.user.tenant) throw new Refusal("forbidden", "You have left this run's tenant.");
 }
 
 export async function streamAudit(call: Call, id: string): Promise<Response> {
   const { http, server, user } = call;
   const last = http.req.header("last-event-id") || "0";
   if (!/^\d{1,15}$/.test(last)) throw new Refusal("bad_request", "Last-Event-ID must be the id of an event: a number.");
-  await call.records.load(id);
+  const record = await call.records.load(id);
+  // This is how an EventSource is told to stop reconnecting.
+  if ((hasEnded(record.status) || record.status === "failed") && Number(last) >= record.seq)
+    return http.body(null, 204);
   // Nobody reads the body of a HEAD request, so its stream would never end.
   if (http.req.raw.method === "HEAD") return http.body(null, 200, { "content-type": "text/event-stream" });
 
@@ -42,8 +40,19 @@ export async function streamAudit(call: Call, id: string): Promise<Response> {
 
   return streamSSE(http, async (stream) => {
     const ended = new AbortController();
-    const keepAlive = (): Promise<unknown> => stream.write(": open\n\n");
-    const timer = setInterval(keepAlive, KEEP_ALIVE_MS).unref();
+    let isWriting = false;
+    const refuse = async (error: unknown): Promise<void> => {
+      if (ended.signal.aborted) return;
+      ended.abort();
+      const { code, message } = toRefusal(error);
+      // A reader that has stalled would never take its last event.
+      if (isWriting) return stream.abort();
+      await stream.writeSSE({ event: "error", data: JSON.stringify({ code, message }) });
+    };
+    const keepAlive = (): unknown => isWriting || stream.write(": open\n\n");
+    let refused: Promise<void> | undefined;
+    const check = (): unknown => checkAccess(call).then(keepAlive, (error) => (refused ??= refuse(error)));
+    const timer = setInterval(check, CHECK_MS).unref();
     ended.signal.addEventListener("abort", () => {
       clearInterval(timer);
       server.streams.set(user.tenant, countOpen() - 1);
@@ -54,12 +63,16 @@ export async function streamAudit(call: Call, id: string): Promise<Response> {
     http.req.raw.signal.addEventListener("abort", hangUp);
     try {
       await keepAlive();
-      for await (const entry of watchMasked(call, id, Number(last), ended.signal))
-        await stream.writeSSE({ id: String(entry.seq), data: JSON.stringify(toJson(entry)) });
+      const entries = watchRun(call.records, id, { after: Number(last), signal: ended.signal });
+      for await (const [seq, data] of formatMasked(call, record, entries)) {
+        if (ended.signal.aborted) break;
+        isWriting = true;
+        await stream.writeSSE({ id: String(seq), data });
+        isWriting = false;
+      }
+      await refused;
     } catch (error) {
-      if (ended.signal.aborted) return;
-      const { code, message } = toRefusal(error);
-      await stream.writeSSE({ event: "error", data: JSON.stringify({ code, message }) });
+      await refuse(error);
     } finally {
       ended.abort();
     }

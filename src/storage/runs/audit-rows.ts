@@ -2,7 +2,7 @@
 
 import { createHash } from "node:crypto";
 import { BatonError, errorMessage } from "../../errors.js";
-import { decode, encode } from "../../serialization/codec.js";
+import { type DecodeOptions, decode, encode } from "../../serialization/codec.js";
 import type { Values } from "../../serialization/copy.js";
 import { hashText, partsIn } from "../../serialization/parts.js";
 import { type Driver, insert, query, type Work } from "../driver.js";
@@ -38,6 +38,7 @@ export interface Verdict {
   brokenAt?: number;
 }
 
+const ROWS_AT_ONCE = 100;
 const VALUE_KEYS = new Set(["input", "output", "refs", "claims", "given"]);
 
 export function newEntry(entry: object, parts: Parts, now: number): NewEntry {
@@ -78,23 +79,31 @@ export interface AuditRange {
   upTo?: number;
 }
 
-function* loadRows(driver: Driver, thread: number, withValues: boolean, range?: AuditRange): Work<[AuditRow[], Parts]> {
+function* selectRows(thread: number, withValues: boolean, range?: AuditRange): Work<AuditRow[]> {
   const bounds = range ? [range.after ?? 0, range.upTo ?? Number.MAX_SAFE_INTEGER] : [];
   // An erased run can leave blank rows behind.
   const sql = `SELECT seq, at, hash, body, ${withValues ? "data" : "NULL AS data"} FROM baton_audit
     WHERE thread = (SELECT thread FROM baton_runs WHERE thread = ?) ${range ? "AND seq > ? AND seq <= ?" : ""} ORDER BY seq`;
   // A cell that does not decrypt is left empty, so that it shows as damage at its own entry.
   const stored = yield* decryptRows(thread, "baton_audit", yield* query<AuditRow>(sql, thread, ...bounds), "");
-  const rows = stored.map((row) => ({ ...row, data: row.data ?? "{}" }));
-  return [
-    rows,
-    yield* loadParts(
-      driver,
-      thread,
-      rows.flatMap(({ body, data }) => [body, data]),
-      "",
-    ),
-  ];
+  return stored.map((row) => ({ ...row, data: row.data ?? "{}" }));
+}
+
+function* loadRows(driver: Driver, thread: number, withValues: boolean, range?: AuditRange): Work<[AuditRow[], Parts]> {
+  const rows = yield* selectRows(thread, withValues, range);
+  const texts = rows.flatMap(({ body, data }) => [body, data]);
+  return [rows, yield* loadParts(driver, thread, texts, "")];
+}
+
+function decodeRow({ seq, at, hash, body, data }: AuditRow, options: DecodeOptions): object {
+  try {
+    return { seq, at, hash, ...(decode(body, options) as Values), ...(decode(data, options) as Values) };
+  } catch (error) {
+    throw new BatonError(
+      "invalid_database",
+      `Audit entry ${seq} is damaged: ${errorMessage(error)}. Restore the database from a backup.`,
+    );
+  }
 }
 
 export async function readAudit(
@@ -106,22 +115,26 @@ export async function readAudit(
   const [rows, parts] = await driver.read(() => loadRows(driver, thread, withValues, range));
   // Thousands of steps can read one large table. It is decoded once, and their entries share it.
   const shared = new Map<string, unknown>();
-  return rows.map(({ seq, at, hash, body, data }) => {
-    try {
-      return {
-        seq,
-        at,
-        hash,
-        ...(decode(body, { parts, shared }) as Values),
-        ...(decode(data, { parts, shared }) as Values),
-      };
-    } catch (error) {
-      throw new BatonError(
-        "invalid_database",
-        `Audit entry ${seq} is damaged: ${errorMessage(error)}. Restore the database from a backup.`,
-      );
+  return rows.map((row) => decodeRow(row, { parts, shared }));
+}
+
+/** Holds one entry's values at a time. A row is small, since what is large in it is a part. */
+export async function* readEntries(driver: Driver, thread: number, from: number, end: number): AsyncGenerator<object> {
+  let parts: Parts | undefined;
+  let shared = new Map<string, unknown>();
+  for (let after = from; after < end; after += ROWS_AT_ONCE) {
+    const upTo = Math.min(end, after + ROWS_AT_ONCE);
+    for (const row of await driver.read(() => selectRows(thread, true, { after, upTo }))) {
+      const texts = [row.body, row.data];
+      // The next entry often holds the same conversation, one turn longer.
+      if (texts.some((text) => partsIn(text).length > 0)) {
+        parts = await driver.read(() => loadParts(driver, thread, texts, "", parts));
+        // A part is shared under its hash in quotes.
+        shared = new Map([...shared].filter(([key]) => parts?.has(key.slice(1, -1))));
+      }
+      yield decodeRow(row, { parts, shared });
     }
-  });
+  }
 }
 
 /** `kept` is a head from an earlier verdict, which must still be in the chain. */
