@@ -40,6 +40,12 @@ export function toHttpError(error: unknown): HttpError {
   return new HttpError(status, "server_error", "The server could not finish the call. Try it again.");
 }
 
+/** `JSON.parse` has rounded such a number, and a run would then act on another id or amount. */
+function refuseRounded(key: string, value: unknown): unknown {
+  if (typeof value !== "number" || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
+  throw new Error(`"${key}" is too large to be read exactly. Send its digits in quotes.`);
+}
+
 /** The rest of a body that is too large is read and dropped, so that the caller is sure to get the refusal. */
 export async function readBody<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
   const chunks: Uint8Array[] = [];
@@ -50,7 +56,9 @@ export async function readBody<T>(c: Context, schema: z.ZodType<T>): Promise<T> 
   }
   if (bytes > MAX_BYTES) throw new HttpError(413, "too_large", `The body is over ${MAX_BYTES} bytes.`);
   try {
-    return schema.parse(JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks))));
+    return schema.parse(
+      JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks)), refuseRounded),
+    );
   } catch (error) {
     const why = error instanceof z.ZodError ? z.prettifyError(error) : (error as Error).message;
     throw new HttpError(400, "bad_request", `The body is not the UTF-8 JSON that this route takes: ${why}`);

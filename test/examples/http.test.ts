@@ -119,6 +119,7 @@ test("gives each wrong call its status, and leaves the run as it was", async () 
     [404, "no_route", "/run"],
     [400, "bad_request", "/runs/%E0"],
     [400, "bad_request", "/runs", "{"],
+    [400, "bad_request", "/runs", '{"input":{"cents":1234567890123456789,"boughtOn":"2026-01-01"}}'],
     [400, "bad_request", "/runs", { input, tenant: "globex" }],
     [413, "too_large", "/runs", { input: "x".repeat(2_000_000) }],
     [422, "invalid_input", "/runs", { input: { cents: "lots" } }, { accept: "text/event-stream" }],
