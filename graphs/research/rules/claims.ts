@@ -15,17 +15,21 @@ const OTHERS = anyOf("providers?, vendors?, partners?, sub-?processors?, supplie
 const CREDENTIALS = /^(?:our |security )?(?:certifications|attestations|compliance)(?: and \w+)?:?$|\bplan includes:$/i;
 const CONFIRMS = /^(?:yes\b|we (?:is|are) (?:certified|audited)(?! (?:for|to))|we ha(?:s|ve) achieved Type II)/i;
 
+/** The rest of a product's name, as in "Acme Queue is" or "Is AcmeCloud §?". In a title, verbs have capitals too. */
+const PRODUCT = String.raw`(?:[ .]?\p{Lu}[\p{Ll}\d]*){1,5}(?: \(\w+\))?(?='s| [a-z]|[,:]| §.*\?$)`;
+const isPeople = (words: string): boolean => AUDIENCE.test(words) || OTHERS.test(words);
+
 /** Rewrites a text in the terms that the wordings use. */
 function buildMarker(vendor: string, standard: Standard): (text: string) => string {
   const [first = "we", ...rest] = vendor.replace(/^the /i, "").match(/[\p{L}\d]+/gu) ?? [];
   const others = rest.map((word) => `(?:[ .-]${word})?`).join("");
   const spelled = `(?:${first}|${first.charAt(0).toUpperCase()}${first.slice(1)})${others}`;
   // A template's tag at the start of a sentence stands for the product's name.
-  const name = new RegExp(`(?<![\\p{L}\\d])${spelled}('s)?(?![\\p{L}\\d])|^\\{[{%][^{}]*\\}+`, "gu");
+  const name = new RegExp(`(?<![\\p{L}\\d])${spelled}(${PRODUCT})?('s)?(?![\\p{L}\\d])|^\\{[{%][^{}]*\\}+`, "gu");
   return (text) =>
     standards.options
       .reduce((marked, one) => marked.replace(SPELLINGS[one], one === standard ? "§" : "¤"), text.replace(/[§¤]/g, ""))
-      .replace(name, (_, owns) => (owns ? "our" : "we"));
+      .replace(name, (whole, product = "", owns) => (isPeople(product) ? whole : owns ? "our" : "we"));
 }
 
 function findObjection(text: string): Verdict | undefined {

@@ -4,12 +4,13 @@ const pattern = (source: string): RegExp => new RegExp(source, "i");
 
 /** Words that cannot turn the clause to someone else, to a wish or to something to read. */
 const PLAIN = String.raw`(?:(?!(?:to|for|that|which|who|on|in|at|by|from|you|your|their|customers?|how|about|helps?|if|most|some|many|parts?|lists?)\b)[^\s§]+ )`;
-const WE = String.raw`^(?:(?:yes|today|currently|compliance|security)[,:]? |(?:after|since|as of) [^§]{1,200} |we (?:is|are) \w+ to announce that )?(?:all )?(?:we|(?:our|the) (?:platform|services?|products?|company|cloud|systems))(?:,? Inc\.?)?`;
-/** The rest of a product's name, as in "Acme Cloud on AWS". */
-const PRODUCT = "(?: (?:cloud|network|platform|enterprise|managed|services?|plans?|DB)(?: on \\w+(?: and \\w+)?)?)?";
+const OFFERING = "(?: (?:cloud|platform|enterprise|managed|services?|plans?|products?|company|systems))";
+const WE = String.raw`^(?:(?:yes|today|currently|compliance|security|§(?: \w+)?)[,:]? |(?:after|since|as of) [^§]{1,200} |we (?:is|are) \w+ to announce that )?(?:all |the )?(?:we(?: and we)?(?:,? Inc\.?)?|(?:our|the)${OFFERING})(?: the)?${OFFERING}{0,2}(?: on \w+(?: and \w+)?)?`;
 const HELPER = String.raw`(?:'ve|'re)?(?: (?:is|are|was|has|have|been|can|will|also|now|not only|(?!(?:part|near|most|large|virtual))\w+ly)){0,4}`;
-const SUBJECT = WE + PRODUCT + HELPER;
+const SUBJECT = WE + HELPER;
 
+/** An earlier item of a list, as in "PCI DSS, ¤ and §". */
+const LISTED = String.raw`(?:(?!\w+ing |[a-z]+,)(?:[^\s§,/]+ ){0,3}[^\s§,/]+(?:,? and |, | & | ?/ ?))`;
 const CERTIFIED = "(?:certified|compliant|attested|audited|accredited)";
 const PAPERS = String.raw`§\)?[^.;]{0,30}?\b(?:reports?|certificat\w+|attestations?|audits?)\b`;
 const HOLDS =
@@ -18,16 +19,16 @@ const HOLDS =
 const SUPPORTS = "(?:supports?|offers?|provides?|signs?|enters? into|built with)";
 
 const CLAIMS = [
-  `${WE}${PRODUCT}(?:'re| is| are| has been| have been| remains?)(?: (?:an?|both|now|also|fully|not only|proud to be)){0,3} (?:¤[^§]{0,40})?§[^.;]{0,40}?${CERTIFIED}`,
+  `${WE}(?:'re| is| are| has been| have been| remains?)(?: (?:an?|both|now|also|fully|not only|proud to be)){0,3} (?:¤[^§]{0,40}|${LISTED}{1,5})?§(?:\\.?$|[^.;]{0,40}?${CERTIFIED})`,
   `${WE} was the first ${PLAIN}{0,3}to become § ${CERTIFIED}`,
   `${SUBJECT} ${HOLDS}(?: an? certificate for)? ${PLAIN}{0,6}§`,
   `${WE} ha(?:s|ve) (?:(?:an?|our|its|both|current|valid) ){0,2}(?:¤,? (?:and )?){0,3}(?:§\\.?$|${PAPERS})`,
   `${SUBJECT} (?:\\w+ and )?reports? (?:\\w+ly )?(?:using|under|against) §`,
   `${SUBJECT} (?:offers?|provides?) ${PLAIN}{0,3}${PAPERS}`,
   String.raw`\baudits we (?:against|for) §`,
-  String.raw`(?:^|\b(?:download|request|get|view|copy of) )our (?:latest |current )?§ (?:report|certificate|audit is performed)`,
+  String.raw`(?:^|\b(?:download|request|get|view|copy of) )our (?:latest |current )?§ (?:and Type \w+ )?(?:report|certificate|audit is performed)`,
   String.raw`\bcan (?:download|request) the (?:latest )?§ (?:report|certificate)(?! (?:from|of) (?:your|their))`,
-  `^(?:(?:an?|the|our) )?(?:latest )?§ (?:report|certificate|support)s? (?:(?:is|are) (?:available|included)|can be (?:found|requested|downloaded))`,
+  `^(?:(?:an?|the|our) )?(?:latest )?(?:§ )+(?:(?:report|certificate|support|compliance)s? )?(?:(?:is |are )?(?:available|included)|can be (?:found|requested|downloaded))`,
   "^(?:certifications|attestations): (?:¤, ){0,3}§",
   String.raw`^§(?::| [-–—]| \() ?(?:yes|certified|compliant)\b`,
 ].map(pattern);
