@@ -50,6 +50,7 @@ interface ParsedSchedule {
   cron: Cron;
   tenant: string;
   input: unknown;
+  inputHash: string;
 }
 
 export interface OpenSchedule extends ParsedSchedule {
@@ -73,7 +74,14 @@ async function parseSchedule(schedule: Schedule, served: Map<string, WorkflowDef
   // Loaded only now, since it brings a library of time zones.
   const { Cron } = await import("./cron.js");
   try {
-    return { name, definition, cron: new Cron(line, timeZone), tenant, input: copy(input) };
+    return {
+      name,
+      definition,
+      cron: new Cron(line, timeZone),
+      tenant,
+      input: copy(input),
+      inputHash: fingerprint(input),
+    };
   } catch (error) {
     const cause = errorMessage(error).replace(/\.$/, "");
     throw new Error(`"${shorten(line)}" is not a cron line that ticks. ${cause}. Give one such as "0 9 * * MON-FRI".`);
@@ -95,8 +103,10 @@ export async function openSchedules(
   }
   const opened: OpenSchedule[] = [];
   for (const schedule of parsed) {
-    const { tenant, name, input } = schedule;
-    const thread = await registerSchedule(store.driver, { tenant, name, input: fingerprint(input) }, store.now());
+    const { tenant, name, inputHash } = schedule;
+    const alike = parsed.filter((other) => other.tenant === tenant && other.name === name);
+    const inputs = alike.map((other) => other.inputHash);
+    const thread = await registerSchedule(store.driver, { tenant, name, input: inputHash }, inputs, store.now());
     opened.push({ ...schedule, thread, nextAt: -Infinity });
   }
   return opened;

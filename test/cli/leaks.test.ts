@@ -58,3 +58,16 @@ test.skipIf(process.platform === "win32")(
     expect(modes).toEqual([0o600, 0o700, 0o600]);
   },
 );
+
+test("only a call that reads suggests another run's id", async () => {
+  const { db, baton } = await stored();
+  const runs = (await open(db)).tenant("default").runs(refund);
+  for (const [act, ...rest] of [["erase"], ["cancel"], ["rollback"], ["resume"], ["rerun"], ["answer", "ask", {}]])
+    await expect(runs[act]("askin", ...rest)).rejects.toThrow(/has no run "askin"\.$/);
+  const said = await Promise.all(["erase", "rollback", "show"].map((command) => baton(command, "askin")));
+  expect(said.map(({ stderr }) => /has no run "askin"\.(.*)/.exec(stderr)[1])).toEqual([
+    "",
+    "",
+    ' Did you mean "asking"?',
+  ]);
+});

@@ -73,6 +73,44 @@ test("schedules that differ only in their input each run, by default for the def
   expect((await list()).map(({ result }) => result.region).sort()).toEqual(["all", "eu"]);
 });
 
+/** Each deploy is a time on 1 January, and the regions that a worker then starts with and stops. Gives the runs. */
+async function listRunsAfter(...deploys) {
+  const { db, tenant, clock } = await openWithClock();
+  for (const [time, ...regions] of deploys) {
+    clock.set(`2027-01-01T${time}Z`);
+    const worker = await db.work([digest], { schedules: regions.map((region) => ({ ...hourly, input: { region } })) });
+    // A worker looks at its schedules as it starts, so it has done so once it has stopped.
+    await worker.stop();
+  }
+  const ran = async ({ id }) => `${id.slice(16, 20)} ${(await tenant.audit(id))[0].input.region}`;
+  return (await Promise.all((await tenant.list()).runs.map(ran))).sort();
+}
+
+test.each([
+  ["changed and changed back", ["08:30 eu", "08:59 us", "09:00 us", "09:01 eu", "10:00 eu"], ["0900 us", "1000 eu"]],
+  ["changed after a tick", ["08:30 eu", "09:00 eu", "09:01 us", "09:02 eu", "09:03 us"], ["0900 eu"]],
+  ["changed while no worker runs", ["08:30 eu", "09:10 us", "09:11 eu"], ["0900 us"]],
+  ["changed back while no worker runs", ["07:30 eu", "07:40 us", "09:10 eu"], ["0900 eu"]],
+  ["changed beside another", ["08:30 eu us", "09:10 asia eu", "09:20 eu us"], ["0900 asia", "0900 eu"]],
+  ["added beside another", ["08:30 eu", "09:10 us eu"], ["0900 eu"]],
+])("a tick runs once when a schedule's input is %s", async (_, deploys, runs) => {
+  expect(await listRunsAfter(...deploys.map((deploy) => deploy.split(" ")))).toEqual(runs);
+});
+
+test("workers that each have their own input each run every tick, and the one that they missed", async () => {
+  const { db, tenant, clock } = await openWithClock();
+  const work = (region) => db.work([digest], { schedules: [{ ...hourly, input: { region } }] });
+  const hasRuns = (count) => until(async () => (await listTicks(tenant)).length === count);
+  const [eu] = [await work("eu"), await work("us")];
+  clock.skip(HOUR);
+  await hasRuns(2);
+  await eu.stop();
+  clock.skip(HOUR);
+  await hasRuns(3);
+  await (await work("eu")).stop();
+  expect(await listTicks(tenant)).toEqual(["0101T0100", "0101T0100", "0101T0200", "0101T0200"]);
+});
+
 test("a bad schedule is refused with its cause, before any is stored", async () => {
   const { db, address } = await openWithClock();
   const other = workflow({ name: "other", state, input: [], result: [], flow: [note] });
