@@ -57,7 +57,7 @@ const LONGEST_MESSAGE = 1000;
 const NO_QUOTA = /insufficient_quota|billing_(hard_limit|not_active)|exceeded your current quota|credit balance/i;
 const FIX_QUOTA = "The account has no quota left: check its plan and billing.";
 const TOO_LARGE =
-  /context[_ ](length|window)|request too large|prompt is too long|tokens exceed the configured|exceeds the maximum number of tokens/i;
+  /context[_ ](length|window|size)|request too large|prompt is too long|tokens exceed the configured|exceeds the maximum number of tokens/i;
 const BAD_KEY = /API key (not valid|expired)/i;
 
 function waitOf({ headers, response, retryAfterMs }: ClientError): number | undefined {
@@ -94,7 +94,8 @@ function fixFor(status: number | undefined, said: string, client: Client): strin
   if (status !== undefined && status >= 500) return undefined;
   if (status === 402 || NO_QUOTA.test(said)) return FIX_QUOTA;
   if (status === 413 || TOO_LARGE.test(said)) {
-    return "The request can never fit: read less, read a summary, or list the large field in refs.";
+    const widen = client._llmType?.() === "ollama" ? "raise numCtx, " : "";
+    return `The request can never fit: ${widen}read less, read a summary, or list the large field in refs.`;
   }
   if (status === 401 || status === 403 || BAD_KEY.test(said)) {
     return `Check the model's key${nameKey(client)}, and what it may use.`;

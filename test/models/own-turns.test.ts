@@ -1,6 +1,7 @@
 import { AIMessage } from "@langchain/core/messages";
 import { fakeModel } from "@langchain/core/testing";
 import { tool } from "@langchain/core/tools";
+import { ChatDeepSeek } from "@langchain/deepseek";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { agentWriting, audited } from "../support/agents.js";
@@ -147,6 +148,25 @@ test("Ollama gets its thinking back", async () => {
   const mock = await mockOpenAI(ollamaServer);
   await askWithTool(ollama(mock));
   expect(mock.requests[1].messages[2]).toMatchObject({ role: "assistant", thinking: "Hm." });
+});
+
+test("Ollama is not left to cut a request that does not fit", async () => {
+  const error = "request (351 tokens) exceeds the available context size (256 tokens), try increasing it";
+  const mock = await mockOpenAI((request) =>
+    request.truncate === false && request.shift === false ? { status: 400, body: { error } } : ollamaServer(request),
+  );
+  await expect(askWithTool(ollama(mock))).rejects.toThrow("raise numCtx");
+});
+
+test("DeepSeek takes over a call that came with no reasoning", async () => {
+  const first = await mockOpenAI(calls(["double", { n: 1 }]), fails(503));
+  const second = await mockOpenAI(({ messages }) => (messages[2].reasoning_content ? good : fails(400)));
+  const deepSeek = new ChatDeepSeek({
+    model: "deepseek-v4-flash",
+    apiKey: "key",
+    configuration: { baseURL: second.url },
+  });
+  expect(await askWithTool([openAI(first), deepSeek])).toBe("ok");
 });
 
 test("any other client gets its own message back", async () => {

@@ -43,8 +43,11 @@ function adaptOllama({ client }: Client & { client: { chat(body: Values): unknow
     ...message,
     thinking: restoreMessage(turn).additional_kwargs?.reasoning_content,
   });
-  const chat = (body: Values): unknown =>
-    client.chat({ ...body, messages: restoreTurns(body.messages as Values[], "assistant", turns, addThinking) });
+  const chat = (body: Values): unknown => {
+    const messages = restoreTurns(body.messages as Values[], "assistant", turns, addThinking);
+    // Otherwise the server silently drops what does not fit its context.
+    return client.chat({ ...body, messages, truncate: false, shift: false });
+  };
   // It always streams, and only `stream` shows that the reply is still coming.
   return { turns, mustStream: true, settings: { client: withSettings(client, { chat }) } };
 }

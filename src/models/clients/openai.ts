@@ -70,12 +70,20 @@ function addStrict(body: Values, tools: ToolSpec[]): Values {
   return { ...body, tools: body.tools.map((tool) => ({ ...tool, strict: strict.get(tool.name) ?? tool.strict })) };
 }
 
+/** DeepSeek refuses a call that has no reasoning, as one has from another provider or an earlier turn of a chat. */
+function fillReasoning(body: Values): Values {
+  const fill = (message: Values): Values =>
+    message.tool_calls ? { reasoning_content: "(none)", ...message } : message;
+  return { ...body, messages: (body.messages as Values[] | undefined)?.map(fill) };
+}
+
 export function prepareOpenAI(model: Client, request: Request, bound: CallOptions, timer: Timer): Exchange {
   const kind = (model.completions ?? model)._llmType();
   const { baseURL } = model.clientConfig;
   const host = parseHost(baseURL);
+  const isDeepSeek = kind === "deepseek" || host === "api.deepseek.com";
   // A subclass for another provider, such as ChatDeepSeek, has a kind of its own.
-  const hasStrictMode = ["openai", "azure_openai"].includes(kind) && host !== "api.deepseek.com";
+  const hasStrictMode = ["openai", "azure_openai"].includes(kind) && !isDeepSeek;
   const official = kind === "azure_openai" || (kind === "openai" && isOpenAIHost(baseURL));
   const { strict: _, tools: boundTools = [], ...options } = bound;
   const tools = [...boundTools, ...request.tools.map(hasStrictMode ? toStrictFunction : toFunction)];
@@ -88,8 +96,10 @@ export function prepareOpenAI(model: Client, request: Request, bound: CallOption
   const turns = dropForeign(request.messages, provider);
   const streams = Boolean(request.onText || model.streaming) && !model.disableStreaming;
   const wire = new Wire(timer);
-  const edit = (body: Values): Values =>
-    restoreCompletions(addStrict(sendsFormat ? addFormat(body, request.schema) : body, request.tools), turns);
+  const edit = (body: Values): Values => {
+    const strict = addStrict(sendsFormat ? addFormat(body, request.schema) : body, request.tools);
+    return restoreCompletions(isDeepSeek ? fillReasoning(strict) : strict, turns);
+  };
   const system = official && sendsFormat ? request.system : tellSchema(request);
   return {
     provider,
