@@ -1,18 +1,18 @@
 // A long audit over HTTP.
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { defineState, output, workflow } from "../../src/index.js";
 import { newAddress } from "../support/databases.js";
-import { serve } from "./workflows.js";
+import { serve, USERS } from "./workflows.js";
 
 /** Twelve rounds, each of which writes 300 kB. */
-async function withLongRun() {
+async function withLongRun(options?) {
   const state = defineState({ page: output(z.string()) });
   let round = 0;
   const write = state.step("write", { writes: ["page"], run: () => ({ page: `${++round}`.padEnd(300_000, ".") }) });
   const loop = state.repeat("loop", { flow: [write], reads: [], until: () => round === 12, max: 12 });
   const flow = workflow({ name: "long", state, input: [], result: [], flow: [loop] });
-  const server = await serve([flow], onTestFinished, { address: await newAddress() });
+  const server = await serve([flow], onTestFinished, { address: await newAddress(), ...options });
   await server.acme.runs(flow).start({}, { id: "R" });
   return { ...server, hashes: (await server.acme.audit("R")).map(({ hash }) => hash) };
 }
@@ -40,6 +40,17 @@ test("a reader that stalls has not loaded the entries ahead of it, and is told i
   for (let next = await reader.read(); !next.done; next = await reader.read()) rest += Buffer.from(next.value);
   expect([rest.length < 700_000, rest.slice(-200)]).toEqual([true, expect.stringContaining('"code":"not_found"')]);
   await expect(list.json()).rejects.toThrow();
+});
+
+test("a reader that stalls and loses its access gets no more than was on its way", async () => {
+  let user = USERS.olga;
+  const { send } = await withLongRun({ authenticate: () => user });
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const stream = await send("olga", "/api/runs/R/stream");
+  user = undefined;
+  await vi.advanceTimersByTimeAsync(15_000);
+  expect((await stream.text()).length).toBeLessThan(700_000);
 });
 
 test("answers a reconnect with 204 once the run has ended and the client has every entry", async () => {
