@@ -2,7 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import { BaseMessage } from "@langchain/core/messages";
-import { StepError } from "../errors.js";
+import { DefinitionError, StepError } from "../errors.js";
 import { mapValues, type Values } from "../serialization/copy.js";
 import { admitValue } from "../serialization/parse.js";
 import { hasTransform } from "../serialization/schema.js";
@@ -22,6 +22,7 @@ import { runStep, stampOn } from "../steps/run-step.js";
 import type { NodeExecution, Runtime } from "../steps/runtime.js";
 import { parseContext } from "../steps/runtime.js";
 import { traceStep } from "../tracing/trace-step.js";
+import { spreadMarksAmong } from "../workflow/influence/hand-written.js";
 import { buildUpdate, Conflict } from "./annotation.js";
 import { toChatMessage } from "./chat.js";
 import { ENGINE, getTaskId, type NodeConfig, servedUser } from "./internals.js";
@@ -78,8 +79,19 @@ function toForeignOutput({ fields }: StateDefinition, values: Values, output: Va
   });
 }
 
+/** The steps of each state that were made nodes, and how untrusted text reaches the agents among them. */
+const peers = new WeakMap<StateDefinition, { steps: StepDefinition[]; agents: ReadonlyMap<string, string> }>();
+
+function joinPeers(step: StepDefinition): void {
+  const steps = [...(peers.get(step.state)?.steps ?? []).filter(({ name }) => name !== step.name), step];
+  const { agents, problems } = spreadMarksAmong(steps.some(({ guard }) => guard) ? steps : []);
+  if (problems.length > 0) throw new DefinitionError(`The graph with "${step.name}"`, problems);
+  peers.set(step.state, { steps, agents });
+}
+
 export function standaloneNode(step: StepDefinition): GraphNode {
   assertValidStep(step);
+  joinPeers(step);
   const { state, name: path } = step;
   const sensitive = findSensitiveFields(state.fields);
   const rules = { fields: describeSupplied(step).fields, by: step.by, checkArgs: step.checkArgs };
@@ -110,6 +122,7 @@ export function standaloneNode(step: StepDefinition): GraphNode {
       read: (name) => visible[name],
       sensitive,
       contested: [],
+      untrusted: peers.get(state)?.agents.get(path),
       seed,
     };
     const performed = await traceStep(step, execution, config, () => runStep(step, execution));

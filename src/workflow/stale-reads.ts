@@ -5,14 +5,16 @@ import { type Slot, slotNames } from "../state/slots.js";
 import { invalidOption } from "../steps/problems.js";
 import type { BuiltShape } from "./build-shape.js";
 import type { RepeatElement } from "./elements.js";
-import { type FlowShape, listNodes, type NodeShape, type RepeatShape, type Shape } from "./shape.js";
+import { type FlowShape, listNodes, mergedFields, type NodeShape, type RepeatShape, type Shape } from "./shape.js";
 
 interface StaleRead {
   /** Absent for the workflow's result. */
   step?: string;
   field: string;
+  optional: boolean;
   loop: RepeatShape;
-  branch: string;
+  /** The branch, or the `forEach` with no items, that skips the writer. */
+  skipper: NodeShape;
 }
 
 interface Round {
@@ -20,8 +22,8 @@ interface Round {
   loop?: RepeatShape;
   /** Fields that this round has written or cleared on every path. */
   fresh: Set<string>;
-  /** Fields that a branch writes in only some of its cases. */
-  stale: Map<string, Pick<StaleRead, "loop" | "branch">>;
+  /** Fields that a branch writes in only some of its cases, or that only the items of a `forEach` write. */
+  stale: Map<string, Pick<StaleRead, "loop" | "skipper">>;
 }
 
 const fork = ({ loop, fresh, stale }: Round): Round => ({ loop, fresh: new Set(fresh), stale: new Map(stale) });
@@ -40,8 +42,11 @@ function findStaleReads(shape: Shape): StaleRead[] {
 
   function read(step: string | undefined, slots: Slot[], { stale }: Round): void {
     for (const { name: field, optional } of slots) {
-      const cause = optional && shape.fields[field]?.layer === "output" && stale.get(field);
-      if (cause) found.set(`${step}:${field}`, { step, field, ...cause });
+      const { layer, mayBeEmpty } = shape.fields[field] ?? {};
+      const cause = layer === "output" && stale.get(field);
+      // A union over no items counts as written, so it is read without a question mark.
+      if (cause && (optional || (mayBeEmpty && cause.skipper.type === "forEach")))
+        found.set(`${step}:${field}`, { step, field, optional, ...cause });
     }
   }
 
@@ -63,7 +68,7 @@ function findStaleReads(shape: Shape): StaleRead[] {
         round.stale = new Map(ends.flatMap(({ stale }) => [...stale]));
         for (const field of ends.flatMap(({ fresh }) => [...fresh])) {
           if (ends.every(({ fresh }) => fresh.has(field))) round.fresh.add(field);
-          else if (loop) round.stale.set(field, { loop, branch: node.name });
+          else if (loop) round.stale.set(field, { loop, skipper: node });
         }
         return round;
       }
@@ -82,6 +87,8 @@ function findStaleReads(shape: Shape): StaleRead[] {
         read(node.name, [node.over], round);
         // What an item writes is its own, and so never an earlier round's.
         read(node.name, Object.values(node.collect), follow(node.flow, { ...round, loop: undefined }));
+        for (const field of mergedFields(shape, node))
+          if (loop && !round.fresh.has(field)) round.stale.set(field, { loop, skipper: node });
         return refresh(round, Object.keys(node.collect));
     }
   }
@@ -90,13 +97,14 @@ function findStaleReads(shape: Shape): StaleRead[] {
   return [...found.values()];
 }
 
-function describeStaleRead({ step, field, loop, branch }: StaleRead): Problem {
+function describeStaleRead({ step, field, optional, loop, skipper }: StaleRead): Problem {
+  const skips = skipper.type === "forEach" ? "has no items" : "skips its writer";
   const reader = step === undefined ? "The result has" : `Step "${step}" reads`;
   return {
     code: "stale_read",
     ...(step !== undefined && { step }),
     field,
-    message: `${reader} "${field}?", which keeps an earlier round's value when "${branch}" skips its writer.`,
+    message: `${reader} "${field}${optional ? "?" : ""}", which keeps an earlier round's value when "${skipper.name}" ${skips}.`,
     fix: `Give "${loop.name}" clear: ["${field}"] to start each round without it, or keep: ["${field}"] if that value is meant.`,
   };
 }

@@ -115,6 +115,36 @@ describe("a read that may get a skipped branch's earlier value", () => {
     ]);
   });
 
+  test("is refused when a forEach with no items would leave the last round's union", async () => {
+    const own = defineState({
+      todo: output(z.array(z.string())),
+      item: output(z.string()),
+      faults: output(z.array(z.string()), { merge: "union" }),
+    });
+    const plan = own.step("plan", {
+      reads: ["todo?"],
+      writes: ["todo"],
+      run: ({ todo }) => ({ todo: todo ? [] : ["a"] }),
+    });
+    const check = own.step("check", { reads: ["item"], writes: ["faults"], run: ({ item }) => ({ faults: [item] }) });
+    const flow = [plan, own.forEach("each", { over: "todo", as: "item", flow: [check] })];
+    const define = (clear?) => {
+      const rounds = own.repeat("rounds", {
+        flow,
+        reads: ["faults"],
+        until: ({ faults }) => !faults.length,
+        max: 2,
+        clear,
+      });
+      return workflow({ name: "w", state: own, input: [], result: ["faults"], flow: [rounds] });
+    };
+    expect((await thrownBy(define)).problems[0]).toMatchObject({
+      code: "stale_read",
+      message: expect.stringContaining('"each" has no items'),
+    });
+    expect((await define(["faults"]).compile().invoke({})).faults).toEqual([]);
+  });
+
   test("gets that value under keep, which no stored run can tell from its absence", async () => {
     const runs = await runsOf(loop());
     expect((await answer(runs, await runs.start({}), "mine")).result.log).toEqual(["mine", "mine", "mine"]);

@@ -244,6 +244,20 @@ describe("untrusted", () => {
       ]);
     });
 
+    test("reaches another node of a hand-written graph, whichever is added first", () => {
+      const addNodes = (order, more?) => {
+        const own = defineState({ note: text(), brief: text() });
+        const steps = [
+          own.agent("browse", { reads: ["note?"], writes: ["note"], instructions: "Browse.", tools: [fetch] }),
+          own.step("copy", { reads: ["note"], writes: ["brief"], run: ({ note }) => ({ brief: note }) }),
+          agent(["brief"], more, own),
+        ];
+        return problemsOf(() => order.map((at) => steps[at].node)).map(({ code, step }) => `${code} ${step}`);
+      };
+      expect([addNodes([0, 1, 2]), addNodes([2, 1, 0])]).toEqual([["unguarded_tool act"], ["unguarded_tool act"]]);
+      expect([addNodes([1, 2]), addNodes([0, 1, 2], { approve: { pay: true } })]).toEqual([[], []]);
+    });
+
     const input = { age: "", income: "", mail: "", mails: [] };
 
     test("a star asks about each tool that is neither named nor read-only", async () => {

@@ -34,10 +34,14 @@ function findCarriedChain(all: Influence[], starts: Influence[], agent: Influenc
   const others = starts.filter(({ kind, name }) => kind !== "tools" || name !== agent.name);
   const reach = findMarked(all, others, ({ reads, carried = [] }) => [...reads, ...carried]);
   const before = reach.get(agent);
-  return before && `${describeChain(reach, before)}, from an earlier message`;
+  return before && describeChain(reach, before);
 }
 
-export function spreadMarks(all: Influence[]): Marks & { problems: Problem[] } {
+/** `howCarried` ends a chain that leads back to an earlier place. */
+export function spreadMarks(
+  all: Influence[],
+  howCarried = ", from an earlier message",
+): Marks & { problems: Problem[] } {
   const starts = all.filter(({ kind, field }) => kind === "tools" || field?.untrusted);
   const reach = findMarked(all, starts, ({ reads }) => reads);
   const fields = new Map<string, MarkedField>();
@@ -49,8 +53,8 @@ export function spreadMarks(all: Influence[]): Marks & { problems: Problem[] } {
   const guarded = all.filter(({ step }) => step?.guard);
   const isCarried = all.some(({ carried }) => carried?.some((value) => reach.has(value)));
   for (const agent of isCarried ? guarded : []) {
-    const chain = agents.get(agent.name) ?? findCarriedChain(all, starts, agent);
-    if (chain) agents.set(agent.name, chain);
+    const chain = !agents.has(agent.name) && findCarriedChain(all, starts, agent);
+    if (chain) agents.set(agent.name, chain + howCarried);
   }
   // One step may stand in several cases of a branch.
   const guards = new Map(guarded.map(({ name, step }) => [name, step?.guard]));
