@@ -43,11 +43,11 @@ function listUrlParts({ username, password, searchParams, pathname }: URL): [str
 }
 
 /** No getter is called, since a client's may connect or throw. */
-function listEntries(value: object): [unknown, unknown][] {
-  if (value instanceof Map || value instanceof Headers) return [...value];
-  if (Array.isArray(value) || value instanceof Set) return Array.from(value, (item) => [undefined, item]);
-  if (bytesOf(value)) return [];
-  return Object.keys(value).map((key) => [key, Object.getOwnPropertyDescriptor(value, key)?.value]);
+function* listEntries(value: object): Iterable<[unknown, unknown]> {
+  if (value instanceof Map || value instanceof Headers) yield* value;
+  else if (Array.isArray(value) || value instanceof Set) for (const item of value) yield [undefined, item];
+  else if (!bytesOf(value))
+    for (const key of Object.keys(value)) yield [key, Object.getOwnPropertyDescriptor(value, key)?.value];
 }
 
 /** Looks at up to `limit` values, the nearest first. */
@@ -58,7 +58,7 @@ export function findCredentials(context: unknown, limit = Number.POSITIVE_INFINI
   for (const place of places) {
     const { name } = place;
     const value = place.value instanceof URL ? place.value.href : place.value;
-    let entries: [unknown, unknown][] = [];
+    let entries: Iterable<[unknown, unknown]> = [];
     let { clientDepth = 0, isInList } = place;
     if (typeof value === "string") {
       // A URL may be quoted in part, and so may "Bearer …".
@@ -69,16 +69,14 @@ export function findCredentials(context: unknown, limit = Number.POSITIVE_INFINI
       const isList = Array.isArray(value) || value instanceof Set || value instanceof Map;
       if (clientDepth > 0 || !(isList || isPlainObject(value) || value === context)) clientDepth += 1;
       isInList ||= isList;
-      if (clientDepth <= CLIENT_DEPTH && (!isList || sizeOf(value) <= limit)) entries = listEntries(value);
+      if (clientDepth <= CLIENT_DEPTH) entries = listEntries(value);
     }
     const isUnderSecret = place.isUnderSecret || SECRET_NAME.test(name);
-    for (const [key, part] of entries.slice(0, Math.max(0, limit - places.length))) {
+    for (const [key, part] of entries) {
+      if (places.length >= limit) break;
       const own = typeof key === "string" ? toSnakeCase(key) : name;
       places.push({ value: part, name: own, isUnderSecret, isInList, clientDepth });
     }
   }
   return found;
 }
-
-const sizeOf = (list: unknown[] | Set<unknown> | Map<unknown, unknown>): number =>
-  Array.isArray(list) ? list.length : list.size;
