@@ -94,12 +94,13 @@ function listParts(value: object): unknown[] | undefined {
 
 /**
  * Throws `Unstorable` for a value that is too large to copy or check. A part counts each time that it appears, as it
- * would in a copy. A cycle is let pass, since a schema may leave it out. `see` is shown each value that is no object.
+ * would in a copy. A cycle is only reported, since a schema may leave it out.
+ * `see` is shown each value that is no object.
  */
-export function checkSize(root: unknown, see?: (scalar: unknown) => void): void {
+export function checkSize(root: unknown, see?: (scalar: unknown) => void): { hasCycle: boolean } {
   const open = new Set<unknown>();
   const outer: { holder?: object; parts: unknown[]; at: number }[] = [];
-  let count = 1;
+  let [count, hasCycle] = [1, false];
   for (let level: (typeof outer)[number] | undefined = { parts: [root], at: 0 }; level; ) {
     if (level.at === level.parts.length) {
       open.delete(level.holder);
@@ -112,6 +113,7 @@ export function checkSize(root: unknown, see?: (scalar: unknown) => void): void 
       continue;
     }
     const parts = listParts(value);
+    hasCycle ||= open.has(value);
     if (!parts?.length || open.has(value)) continue;
     count += parts.length;
     if (count > MAX_VALUES) throw new Unstorable(TOO_MANY_VALUES);
@@ -119,6 +121,7 @@ export function checkSize(root: unknown, see?: (scalar: unknown) => void): void 
     outer.push(level);
     level = { holder: value, parts, at: 0 };
   }
+  return { hasCycle };
 }
 
 /** Copies one value, and counts its bytes on the way. */
@@ -183,7 +186,7 @@ class Copier {
 
 /** A private copy of a value on its way into a run. Throws `Unstorable` if it could not come back the same. */
 export function admit<T>(value: T): T {
-  checkSize(value);
+  if (checkSize(value).hasCycle) throw new Unstorable(TOO_DEEP);
   return new Copier(MAX_BYTES, MAX_DEPTH).copy(value) as T;
 }
 

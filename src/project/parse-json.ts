@@ -1,1 +1,0 @@
-export { parseJson } from "../serialization/parse-json.js";
