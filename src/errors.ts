@@ -88,13 +88,48 @@ export class DefinitionError extends Error {
   }
 }
 
-/** The words of anything thrown, with those of its cause: "fetch failed" alone tells nobody anything. */
-export function errorMessage(thrown: unknown): string {
+/** The keys under which an object that is no `Error` may hold the cause. Others may hold a request, with its headers. */
+const DETAIL_KEYS = /^(error|errors|cause|reason|details?|body|data|response)$/;
+const SECRET_KEYS = /token|secret|password|key|auth|cookie|stack/i;
+const [MOST_PARTS, DEEPEST_CAUSE] = [5, 4];
+
+/** `status: 429, error: slow down` */
+function describeFields(thrown: object, depth: number): string {
+  const isSaid = ([key, value]: [string, unknown]): boolean =>
+    ["string", "number", "bigint", "boolean"].includes(typeof value)
+      ? value !== "" && !SECRET_KEYS.test(key)
+      : Boolean(value) && DETAIL_KEYS.test(key);
+  const fields = Object.entries(thrown)
+    .filter(isSaid)
+    .slice(0, 2 * MOST_PARTS);
+  return fields.map(([key, value]) => `${key}: ${describeThrown(value, depth + 1)}`).join(", ");
+}
+
+function describeThrown(thrown: unknown, depth: number): string {
   if (typeof thrown !== "object" || thrown === null) return String(thrown);
-  const { message, name, cause } = thrown as Partial<Error>;
-  const own =
-    typeof message === "string" && message !== "" ? message : (name ?? "an object with no message was thrown");
-  return cause instanceof Error && !own.includes(cause.message) ? `${own} (${cause.message})` : own;
+  if (depth > DEEPEST_CAUSE || ArrayBuffer.isView(thrown)) return "…";
+  if (thrown instanceof Response) return `HTTP ${thrown.status} ${thrown.statusText}`.trim();
+  if (Array.isArray(thrown)) {
+    const said = new Set(thrown.slice(0, MOST_PARTS).map((part) => describeThrown(part, depth + 1)));
+    return [...said, ...(thrown.length > MOST_PARTS ? [`${thrown.length - MOST_PARTS} more`] : [])].join("; ");
+  }
+  const { message, name, cause, errors } = thrown as Partial<AggregateError>;
+  const own = typeof message === "string" && message !== "" ? message : describeFields(thrown, depth);
+  const causes = [cause, name === "AggregateError" || thrown instanceof AggregateError ? errors : undefined]
+    .flatMap((part) => (part && part !== thrown ? describeThrown(part, depth + 1) : []))
+    .filter((words) => !own.includes(words))
+    .join("; ");
+  if (own && causes) return `${own} (${causes})`;
+  return own || causes || (typeof name === "string" ? name : "an object with no message was thrown");
+}
+
+/** The words of anything thrown, with those of its causes: "fetch failed" alone tells nobody anything. */
+export function errorMessage(thrown: unknown): string {
+  try {
+    return describeThrown(thrown, 0);
+  } catch {
+    return "an object that cannot be read was thrown";
+  }
 }
 
 export function errorCode(thrown: unknown): string {
