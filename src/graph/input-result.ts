@@ -1,9 +1,9 @@
 // What goes into a workflow's graph and what comes out, whether it runs durably or as plain LangGraph.
 
 import { randomUUID } from "node:crypto";
-import { isPlainObject, type Values } from "../serialization/copy.js";
+import { isPlainObject, pick, type Values } from "../serialization/copy.js";
 import { readDefault } from "../state/field.js";
-import { invalidValueError, parseSupplied } from "../state/slots.js";
+import { invalidValueError, parseSupplied, slotNames } from "../state/slots.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import { droppedFields } from "../workflow/lifetimes.js";
 import { findOversizedLists } from "../workflow/limits.js";
@@ -11,9 +11,16 @@ import { HIDDEN } from "./channels.js";
 
 export async function parseInput({ fields, shape }: WorkflowDefinition, raw: unknown): Promise<Values> {
   const subject = `The input to "${shape.name}"`;
-  const oversized = isPlainObject(raw) ? findOversizedLists(shape, raw) : [];
-  if (oversized.length > 0) throw invalidValueError("invalid_input", subject, oversized);
-  return parseSupplied(fields, shape.input, raw, "invalid_input", subject);
+  function refuseOversized(values: Values): void {
+    const faults = findOversizedLists(shape, values);
+    if (faults.length > 0) throw invalidValueError("invalid_input", subject, faults);
+  }
+  // Before parsing, so that the refusal is quick. A transform may change a list's length, so once more after it.
+  const fixed = slotNames(shape.input).filter((name) => !shape.fields[name]?.transforms);
+  if (isPlainObject(raw)) refuseOversized(pick(raw, fixed));
+  const input = await parseSupplied(fields, shape.input, raw, "invalid_input", subject);
+  refuseOversized(input);
+  return input;
 }
 
 /** The first write to a graph, from a parsed input. */

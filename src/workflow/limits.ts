@@ -2,21 +2,40 @@ import type { Problem } from "../errors.js";
 import type { Values } from "../serialization/copy.js";
 import { counted } from "../text/wording.js";
 import { listCalls } from "./paths.js";
-import { findWriters, listNodes, listWorkflows, type Shape } from "./shape.js";
+import { childFlows, type FlowShape, findWriters, listWorkflows, type Shape } from "./shape.js";
 
-/** A `forEach` over more fails its run, which stays there to be read and rerun. */
 export const MAX_ITEMS = 100_000;
-/** An input this far past the limit is not worth parsing and storing for that. */
-const MAX_INPUT_ITEMS = 2 * MAX_ITEMS;
 
-/** One sentence for each input that would reach a `forEach` as it is, and is far too long for it. */
+/** The first `forEach` that a field reaches as it is, in this flow or in a workflow that it calls. */
+function findLoopOver(shape: Shape, flow: FlowShape, field: string): string | undefined {
+  for (const node of flow) {
+    if (node.type === "forEach" && node.over.name === field) return node.name;
+    if (node.type === "call") {
+      const { workflow, input, name } = node;
+      for (const [to, from] of Object.entries(input)) {
+        const { transforms, schema } = workflow.fields[to] ?? {};
+        if (from.name !== field || (transforms && schema !== shape.fields[field]?.schema)) continue;
+        const loop = findLoopOver(workflow, workflow.flow, to);
+        if (loop) return `${name}/${loop}`;
+      }
+    }
+    const isCleared = node.type === "repeat" && node.clear?.fields.includes(field);
+    const inner = isCleared
+      ? undefined
+      : childFlows(node)
+          .map((part) => findLoopOver(shape, part, field))
+          .find(Boolean);
+    if (inner || isCleared || findWriters(shape, [node]).has(field)) return inner;
+  }
+  return undefined;
+}
+
+/** One sentence for each input that would reach a `forEach` as it is, and is too long for it. */
 export function findOversizedLists(shape: Shape, input: Values): string[] {
   return Object.entries(input).flatMap(([name, list]) => {
     const count = Array.isArray(list) ? list.length : list instanceof Set ? list.size : 0;
-    if (count <= MAX_INPUT_ITEMS || shape.fields[name]?.transforms || findWriters(shape, shape.flow).has(name))
-      return [];
-    const loop = listNodes(shape.flow).find((node) => node.type === "forEach" && node.over.name === name);
-    const limit = `the limit for "${loop?.name}" is ${counted(MAX_ITEMS, "item")}`;
+    const loop = count > MAX_ITEMS && findLoopOver(shape, shape.flow, name);
+    const limit = `the limit for "${loop}" is ${counted(MAX_ITEMS, "item")}`;
     return loop ? [`"${name}" has ${counted(count, "item")}, and ${limit}. Split them among several runs.`] : [];
   });
 }

@@ -87,9 +87,9 @@ test("a forEach takes 100,000 items, and refuses one more before any runs", asyn
   const ran = [];
   const runs = await runsOf(sketch(({ step, each }) => [each([step("a", "item")])], { ran }));
   const listOf = (length) => ({ given: "", list: Array.from({ length }, (_, at) => `${at}`) });
-  const refused = await runs.start(listOf(100_001));
-  expect([refused.error.code, ran, await runs.get(refused.id)]).toEqual(["over_budget", [], refused]);
-  expect(refused.error.message).toContain("the limit is 100000");
+  const refused = await thrownBy(() => runs.start(listOf(100_001)));
+  expect([refused.code, ran, (await runs.list()).runs]).toEqual(["invalid_input", [], []]);
+  expect(refused.message).toContain("is 100,000 items");
 
   // Running them all takes minutes, so it is stopped once it is under way.
   const stop = new AbortController();
