@@ -7,7 +7,7 @@ import { parseJson } from "../../serialization/parse-json.js";
 import { MESSAGE } from "../../steps/conversation.js";
 import { describeSchema, getProperties } from "../input/forms.js";
 import { applySets } from "../input/set.js";
-import { formatFields, indentText, oneLine } from "../layout.js";
+import { formatFields, indentText, markLines, oneLine } from "../layout.js";
 import { note } from "../terminal.js";
 import type { Keyboard } from "./keyboard.js";
 
@@ -17,7 +17,7 @@ export const YOU = "you> ";
 const asTyped = (set: string): string => set.replace(/^([^=]*=)@/, "$1@@");
 
 function showQuestion({ step, question }: Question, shown: Values): void {
-  note(`? ${oneLine(step)} asks: ${indentText(question).trimStart()}`);
+  note(`? ${oneLine(step)} asks: ${markLines(question)}`);
   if (Object.keys(shown).length > 0) note(indentText(formatFields(shown)));
 }
 
