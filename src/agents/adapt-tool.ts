@@ -3,22 +3,28 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import { toJsonSchema as convertSchema } from "@langchain/core/utils/json_schema";
-import { type InteropZodType, interopSafeParseAsync, isZodSchemaV3 } from "@langchain/core/utils/types";
+import {
+  type InteropZodType,
+  interopSafeParseAsync,
+  isInteropZodSchema,
+  isZodSchemaV3,
+} from "@langchain/core/utils/types";
 import { z } from "zod";
-import { errorMessage, type Problem } from "../errors.js";
-import { withSettings } from "../models/clients/exchange.js";
+import type { Problem } from "../errors.js";
 import type { ToolSpec } from "../models/request.js";
 import { checkArguments as checkJson, fitsStrictMode, flattenRoot } from "../models/strict/json-schema.js";
+import { respellPatterns } from "../models/strict/patterns.js";
 import { toStrictSchema } from "../models/strict/translate.js";
-import type { Values } from "../serialization/copy.js";
+import { checkSize, type Values } from "../serialization/copy.js";
 import { type JsonSchema, toJsonSchema } from "../serialization/json.js";
-import { admitValue, describeIssues, type Parsed } from "../serialization/parse.js";
+import { admitValue, describeIssues, describeThrow, type Parsed } from "../serialization/parse.js";
 import { revive } from "../serialization/revive.js";
 import { anywhere, type Schema, zodDefinition } from "../serialization/schema.js";
 import { invalidOption } from "../steps/problems.js";
 import { describeType } from "../text/wording.js";
 import { unsupportedIn } from "./envelope.js";
-import { addResources } from "./tool-files.js";
+import { runTool } from "./run-tool.js";
+import { settleArguments } from "./settle-arguments.js";
 
 export interface Tool extends ToolSpec {
   /** The ordinary JSON Schema of its arguments, as a person who edits them sees it. */
@@ -27,8 +33,8 @@ export interface Tool extends ToolSpec {
   read(args: Values): unknown;
   /** Takes what `read` gave. Its value is what the tool's function will receive. */
   check(args: unknown): Promise<Parsed>;
-  /** Whether the value from `check` could change if it were parsed again, as `run` would. */
-  transforms: boolean;
+  /** For a schema that transforms: what `check` accepted, in the form to show and run. */
+  settle?(args: unknown): Promise<unknown>;
   /** It is Baton's own and has no effect, so even a backtest runs it. */
   isPure?: true;
   /** Its MCP server says that it changes nothing. */
@@ -43,9 +49,11 @@ const hasTransform = anywhere((schema) => {
   return type === "pipe" || type === "transform" || checks.some((check) => check._zod.def.check === "overwrite");
 });
 
-function offerStrictly(schema: Schema): Offer {
-  const strict = toStrictSchema(schema, "arguments");
-  return { parameters: strict.json, strict: true, read: (args) => revive(schema, strict.read(args)) };
+const JSON_VALUE = z.json();
+
+function translate(schema: Schema): Offer {
+  const { json, isStrict, read } = toStrictSchema(schema, "arguments", true);
+  return { parameters: json, strict: isStrict, read };
 }
 
 /** Undefined where strict mode cannot say what the schema says. */
@@ -54,11 +62,16 @@ function translateJsonSchema(json: JsonSchema): Offer | undefined {
   if ((json.type ?? "object") === "object" && !fitsStrictMode(json)) return undefined;
   const takesNothing = json.properties && Object.keys(json.properties).length === 0;
   try {
-    return offerStrictly(takesNothing ? z.object({}) : z.fromJSONSchema(json, { registry: z.globalRegistry }));
+    return translate(takesNothing ? z.object({}) : z.fromJSONSchema(json, { registry: z.globalRegistry }));
   } catch {
     // It is past one of strict mode's limits, or zod cannot read it.
     return undefined;
   }
+}
+
+/** `schema` says which integers may be BigInts. */
+function withRevival(offer: Offer, schema: Schema): Offer {
+  return { ...offer, read: (args) => revive(schema, offer.read(args)) };
 }
 
 /** Zod 3 and zod 4 report their issues in nearly the same shape. */
@@ -68,26 +81,21 @@ async function checkWithZod(schema: InteropZodType, args: unknown): Promise<Pars
   return { faults: describeIssues("arguments", result.error.issues as unknown as z.core.$ZodIssue[]) };
 }
 
-function adaptSchema({ schema }: StructuredToolInterface): Offer & Pick<Tool, "argsSchema" | "check" | "transforms"> {
+function adaptSchema(schema: StructuredToolInterface["schema"]): Offer & Pick<Tool, "argsSchema" | "check" | "settle"> {
+  const check = (args: unknown): Promise<Parsed> => checkWithZod(schema as InteropZodType, args);
+  const settle = (args: unknown): Promise<unknown> => settleArguments(schema as InteropZodType, args);
   if ("_zod" in schema) {
     const own = schema as Schema;
-    const check = (args: unknown): Promise<Parsed> => checkWithZod(own, args);
-    return { ...offerStrictly(own), argsSchema: toJsonSchema(own), check, transforms: hasTransform(own) };
+    const offer = withRevival(translate(own), own);
+    return { ...offer, argsSchema: toJsonSchema(own), check, ...(hasTransform(own) && { settle }) };
   }
-  const json = convertSchema(schema) as JsonSchema;
+  const json = respellPatterns(convertSchema(schema)) as JsonSchema;
   const offer = translateJsonSchema(json) ?? { ...flattenRoot(json), strict: false, read: (args: Values) => args };
-  if (!isZodSchemaV3(schema)) {
-    return { ...offer, argsSchema: json, check: async (args) => checkJson(json, args), transforms: false };
-  }
-  // Baton does not look inside a zod 3 schema, so it may hold a transform.
-  return { ...offer, argsSchema: json, check: (args) => checkWithZod(schema, args), transforms: true };
-}
-
-async function invokeTool(tool: StructuredToolInterface, args: unknown, config: RunnableConfig): Promise<unknown> {
-  if (!("func" in tool) || Reflect.get(tool, "responseFormat") !== "content_and_artifact")
-    return tool.invoke(args, config);
-  // In this format it gives its artifact too, which it would drop.
-  return addResources(await withSettings(tool, { responseFormat: "content" }).invoke(args, config));
+  if (!isZodSchemaV3(schema))
+    return { ...withRevival(offer, JSON_VALUE), argsSchema: json, check: async (args) => checkJson(json, args) };
+  // This format is the only sign of a BigInt in a zod 3 schema.
+  const takesBigInt = JSON.stringify(json).includes('"format":"int64"');
+  return { ...(takesBigInt ? offer : withRevival(offer, JSON_VALUE)), argsSchema: json, check, settle };
 }
 
 export function hasReadOnlyHint(tool: StructuredToolInterface): boolean {
@@ -96,27 +104,32 @@ export function hasReadOnlyHint(tool: StructuredToolInterface): boolean {
 }
 
 export function adaptTool(tool: StructuredToolInterface): Tool {
-  const { rules, ...offer } = adaptSchema(tool);
+  const { rules, ...offer } = adaptSchema(tool.schema);
+  // LangChain checks the arguments too, and would stumble on the patterns as they were given.
+  const schema = isInteropZodSchema(tool.schema) ? tool.schema : offer.argsSchema;
   return {
     ...offer,
     name: tool.name,
     readOnlyHint: hasReadOnlyHint(tool),
     description: rules ? `${tool.description}\n\n${rules}` : tool.description,
-    run: (args, config) => invokeTool(tool, args, config),
+    run: (args, config) => runTool(tool, schema, args, config),
   };
 }
 
 /** `args` is what the tool is called with, and `received` what its function then gets. */
 export async function checkArguments(tool: Tool, raw: Values): Promise<Parsed<{ args: unknown; received: unknown }>> {
   try {
+    checkSize(raw);
     const given = tool.read(raw);
-    const { value: received, faults } = await tool.check(given);
-    if (faults) return { faults };
-    // With its defaults filled in, a call is shown as it will run. A transform must run only once.
-    const admitted = admitValue("arguments", tool.transforms ? given : received);
-    return admitted.faults ? admitted : { value: { args: admitted.value, received } };
+    let checked = await tool.check(given);
+    if (checked.faults) return checked;
+    const args = tool.settle ? await tool.settle(given) : checked.value;
+    // A computed default must be the one that is shown.
+    if (tool.settle) checked = await tool.check(args);
+    const { value, faults } = checked.faults ? checked : admitValue("arguments", args);
+    return faults ? { faults } : { value: { args: value, received: checked.value } };
   } catch (thrown) {
-    return { faults: [errorMessage(thrown)] };
+    return { faults: [describeThrow("arguments", thrown)] };
   }
 }
 

@@ -47,7 +47,6 @@ export function lookupTool(refs: Ref[]): Tool {
     read: strict.read,
     // `run` refuses a wrong key or page, in words that say which ones exist.
     check: async (args) => ({ value: args }),
-    transforms: false,
     isPure: true,
     // As a LangChain tool, it shows in traces.
     run: (args, config) => tool(lookUp, { name: LOOKUP, schema: z.any() }).invoke(args, config),

@@ -1,44 +1,79 @@
 // Finds the files in a tool's result. MCP, LangChain and the providers each spell one as a block with base64 text.
-import type { FileValue } from "../serialization/bytes.js";
+import { isUtf8 } from "node:buffer";
 import { bytesOf, isPlainObject, mapValues, type Values } from "../serialization/copy.js";
 
 const BLOCK_TYPES: unknown[] = ["image", "audio", "video", "file", "document", "media"];
 const DATA_URL = /^data:([\w.+/-]{1,100})(?:;[\w=.+-]{1,100}){0,4};base64,/;
+const TEXT = /^text\/|[/+](json|xml|yaml|x-yaml|javascript)\b/i;
+const MEDIA = /^(image|audio|video)\/|^application\/pdf/i;
+/** A short word can be base64 by chance. */
+const LONGEST_WORD = 256;
+
+/** A file as one block spells it. `keys` are those of the block that say so, and `isBase64` is the block's own claim. */
+interface Spelling {
+  data: unknown;
+  mimeType?: unknown;
+  name?: unknown;
+  isBase64?: boolean;
+  keys: string[];
+}
 
 const asObject = (value: unknown): Values => (isPlainObject(value) ? value : {});
 
-function toFile(data: unknown, mimeType: unknown, name?: unknown): FileValue | undefined {
-  const url = typeof data === "string" ? DATA_URL.exec(data) : null;
-  const type = url?.[1] ?? mimeType;
-  if (typeof type !== "string") return undefined;
-  const bytes = typeof data === "string" ? Buffer.from(data.slice(url?.[0].length), "base64") : bytesOf(data);
-  return bytes && { mimeType: type, data: bytes, ...(typeof name === "string" && { name }) };
-}
-
-function readBlock(block: Values): FileValue | undefined {
+function findSpelling(block: Values): Spelling | undefined {
   const [resource, source, file, metadata] = [block.resource, block.source, block.file, block.metadata].map(asObject);
-  if (block.type === "resource")
-    return toFile(resource?.blob, resource?.mimeType ?? "application/octet-stream", resource?.uri);
-  if (block.type === "image_url") return toFile(asObject(block.image_url).url ?? block.image_url, undefined);
+  if (block.type === "resource") {
+    const mimeType = resource?.mimeType ?? "application/octet-stream";
+    return { data: resource?.blob, mimeType, name: resource?.uri, isBase64: true, keys: ["resource"] };
+  }
+  if (block.type === "image_url")
+    return { data: asObject(block.image_url).url ?? block.image_url, keys: ["image_url"] };
   if (!BLOCK_TYPES.includes(block.type)) return undefined;
-  if (source?.type === "base64") return toFile(source.data, source.media_type);
+  if (source?.type === "base64")
+    return { data: source.data, mimeType: source.media_type, isBase64: true, keys: ["source"] };
   const name = metadata?.filename ?? metadata?.uri ?? file?.filename;
-  return (
-    toFile(block.data, block.mimeType ?? block.mime_type, name) ?? toFile(block.url ?? file?.file_data, undefined, name)
-  );
+  const named = name !== undefined && Object.keys(metadata ?? {}).length === 1 ? ["metadata"] : [];
+  if (block.data === undefined)
+    return { data: block.url ?? file?.file_data, name, keys: [block.url ? "url" : "file", ...named] };
+  const keys = ["data", "mime_type", "source_type", ...named];
+  return {
+    data: block.data,
+    mimeType: block.mimeType ?? block.mime_type,
+    name,
+    isBase64: block.source_type === "base64",
+    keys,
+  };
 }
 
-/** The result with each such block as a file. A block that holds only an address stays as it is. */
+/** Node skips what is not base64, and would make junk of any other text. */
+function decodeBase64(text: string): Buffer | undefined {
+  const [bytes, digits] = [Buffer.from(text, "base64"), text.replace(/[\r\n=]/g, "")];
+  return bytes.toString("base64").startsWith(digits) || bytes.toString("base64url") === digits ? bytes : undefined;
+}
+
+function readBlock(block: Values): Values | undefined {
+  const { data, name, isBase64, keys = [], ...spelling } = findSpelling(block) ?? {};
+  const url = typeof data === "string" ? DATA_URL.exec(data) : null;
+  const mimeType = url?.[1] ?? (spelling as Partial<Spelling>).mimeType;
+  if (typeof mimeType !== "string") return undefined;
+  const isText = TEXT.test(mimeType);
+  // A record of the tool's own may have the keys of a block, and ordinary text as its data.
+  const isEncoded = (text: string): boolean =>
+    Boolean(url || isBase64) || (!isText && (MEDIA.test(mimeType) || text.length > LONGEST_WORD));
+  const bytes = typeof data === "string" ? isEncoded(data) && decodeBase64(data.slice(url?.[0].length)) : bytesOf(data);
+  if (!bytes) return undefined;
+  const others = Object.entries(block).filter(([key]) => ![...keys, "type", "mimeType"].includes(key));
+  return {
+    ...(others.length > 0 && { type: block.type }),
+    ...(typeof name === "string" && { name }),
+    ...Object.fromEntries(others),
+    mimeType,
+    data: isText && isUtf8(bytes) ? bytes.toString() : bytes,
+  };
+}
+
+/** The result with each such block as a file, or as text if it is of text. Anything else stays as it is. */
 export function readFileBlocks(result: unknown): unknown {
   if (Array.isArray(result)) return result.map(readFileBlocks);
   return isPlainObject(result) ? (readBlock(result) ?? mapValues(result, readFileBlocks)) : result;
-}
-
-/** The MCP adapter sets embedded resources aside as artifacts. The binary ones are what the model asked for. */
-export function addResources(returned: unknown): unknown {
-  if (!Array.isArray(returned) || returned.length !== 2)
-    throw new Error('The tool has the responseFormat "content_and_artifact", and did not return a pair.');
-  const [content, artifact] = returned;
-  const blobs = [artifact].flat().filter((block) => block?.type === "resource" && block.resource?.blob);
-  return blobs.length > 0 ? [content, blobs].flat() : content;
 }

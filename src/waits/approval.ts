@@ -1,6 +1,6 @@
 // The answers to a tool call that waits for approval.
 import { z } from "zod";
-import type { Values } from "../serialization/copy.js";
+import { isPlainObject, mapValues, pick, type Values } from "../serialization/copy.js";
 import { type JsonSchema, toJson } from "../serialization/json.js";
 import { admitValue, describeIssues } from "../serialization/parse.js";
 import { invalidValueError } from "../state/slots.js";
@@ -48,6 +48,22 @@ function checkJsonSchema(schema: JsonSchema, args: Values): string[] {
   }
 }
 
+/** An edit removes an argument with undefined, or with null where the argument is optional and null is no value of it. */
+function applyEdit(args: Values, edit: Values, schema: JsonSchema): Values {
+  const isRemoval = (key: string): boolean =>
+    edit[key] === null &&
+    !(schema.required as string[] | undefined)?.includes(key) &&
+    checkJsonSchema({ ...schema, required: [], type: "object" }, { [key]: null }).length > 0;
+  const kept = Object.entries({ ...args, ...edit }).filter(([key]) => !isRemoval(key));
+  return Object.fromEntries(kept);
+}
+
+/** JSON has no undefined, so a JSON Schema refuses a key that holds it. */
+function dropUndefined(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(dropUndefined);
+  return isPlainObject(value) ? mapValues(pick(value, Object.keys(value)), dropUndefined) : value;
+}
+
 /** An edit's `output` is all the arguments: the model's, with the person's laid over them. */
 export async function parseApproval(
   { shown, argsSchema = {} }: WaitDescription,
@@ -58,8 +74,8 @@ export async function parseApproval(
   const { data, error } = APPROVAL.safeParse(raw);
   if (error) throw invalidValueError("invalid_answer", subject, [...describeIssues("", error.issues), FORMS]);
   if (data.action !== "edit") return { ...data, output: {} };
-  const admitted = admitValue("args", { ...(shown.args as Values), ...data.args });
-  const args = admitted.value as Values;
+  const admitted = admitValue("args", applyEdit(shown.args as Values, data.args, argsSchema));
+  const args = dropUndefined(admitted.value) as Values;
   const faults = admitted.faults ?? [
     ...findUnknownKeys(argsSchema, data.args),
     ...((await checkArgs?.(shown.tool as string, args)) ?? checkJsonSchema(argsSchema, args)),

@@ -110,7 +110,11 @@ test.for([
   ],
 ])("a tool's image in %s follows all the results of its reply", async ([, result]) => {
   const mock = await mockOpenAI(calls(["double", { n: 1 }], ["other", { n: 1 }]), done);
-  await reader({ reads: [], tools: [toolOf(() => result), toolOf(() => [zip, zip.data], "other")] }).invoke({});
+  await reader({
+    reads: [],
+    tools: [toolOf(() => result), toolOf(() => [zip, zip.data], "other")],
+    readOnly: ["double", "other"],
+  }).invoke({});
   const messages = mock.requests[1].messages.slice(3);
   expect(messages.map(({ role }) => role)).toEqual(["tool", "tool", "user"]);
   expect(messages[1].content).toContain('not attached. It has the type \\"application/zip\\"');
@@ -157,7 +161,7 @@ test("a tool's file outlasts a pause, and the same bytes are stored once", async
   const scan = { ...pdf, data: randomBytes(600_000) };
   const fetchScan = vi.fn(() => ({ copy: scan }));
   const tools = [toolOf(fetchScan), toolOf(() => "paid", "pay")];
-  const flow = flowOf(reader({ tools, approve: { pay: true } }), reader({}, "again"));
+  const flow = flowOf(reader({ tools, readOnly: ["double"], approve: { pay: true } }), reader({}, "again"));
   const path = join(tempDir(), "runs.db");
   const first = await open(path);
   const { id, waiting } = await first.tenant("acme").runs(flow).start({ scan });

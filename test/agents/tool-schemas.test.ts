@@ -1,33 +1,15 @@
 // Tools from a real MCP server, joined to its client in memory, and tools with zod 3 schemas.
 import { tool } from "@langchain/core/tools";
-import { loadMcpTools } from "@langchain/mcp-adapters";
-import { Client, InMemoryTransport } from "@modelcontextprotocol/client";
-import { Server } from "@modelcontextprotocol/server";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { z as z3 } from "zod/v3";
 import { agentWriting, audited } from "../support/agents.js";
+import { serve } from "../support/mcp.js";
 import { answers, calls, mockOpenAI } from "../support/mock-openai.js";
 
 const good = answers({ answer: "ok" });
 const text = { type: "string" };
 const object = (properties, rest = {}) => ({ type: "object", properties, ...rest });
 const resultsIn = (request) => request.messages.filter(({ role }) => role === "tool").map(({ content }) => content);
-
-async function serve(schemas, result = { content: [{ type: "text", text: "Booked." }] }) {
-  const received = [];
-  const server = new Server({ name: "desk", version: "1.0.0" }, { capabilities: { tools: {} } });
-  const listed = Object.entries(schemas).map(([name, inputSchema]) => ({ name, description: "Books.", inputSchema }));
-  server.setRequestHandler("tools/list", () => ({ tools: listed }));
-  server.setRequestHandler("tools/call", ({ params }) => {
-    received.push([params.name, params.arguments]);
-    return result;
-  });
-  const client = new Client({ name: "test", version: "1.0.0" });
-  const [near, far] = InMemoryTransport.createLinkedPair();
-  await Promise.all([server.connect(far), client.connect(near)]);
-  onTestFinished(() => client.close());
-  return { received, tools: await loadMcpTools("desk", client) };
-}
 
 const byId = object({ id: text }, { required: ["id"] });
 const byMail = object({ mail: { $ref: "#/anyOf/0/properties/id" } }, { required: ["mail"] });
@@ -43,7 +25,7 @@ test.each([
 ])("an MCP tool with %s is sent without strict mode, and checked on return", async (_, schema, right, wrong, why) => {
   const mock = await mockOpenAI(calls(["book", wrong], ["book", right]), good);
   const { tools, received } = await serve({ book: schema, plain: byId });
-  await agentWriting(undefined, { tools }).ask();
+  await agentWriting(undefined, { tools, approve: { "*": false } }).ask();
   const [book, plain] = mock.requests[0].tools.map((offered) => offered.function);
   expect([book.strict === true, plain.strict]).toEqual([false, true]);
   expect(Object.keys(book.parameters)).not.toContain("anyOf");
@@ -67,7 +49,7 @@ test("a tool with a dotted name is offered under one that providers accept, and 
   const callBoth = (request) => calls(...request.tools.map((offered) => [offered.function.name, { id: "7" }]));
   const mock = await mockOpenAI(callBoth, good);
   const { tools, received } = await serve({ "seats.book": byId, seats_book: byId });
-  const { entries } = await audited(agentWriting(undefined, { tools }).flow);
+  const { entries } = await audited(agentWriting(undefined, { tools, approve: { "*": false } }).flow);
   expect(received.map(([name]) => name).sort()).toEqual(["seats.book", "seats_book"]);
   expect([...new Set(entries("tool").map((entry) => entry.tool))].sort()).toEqual(["seats.book", "seats_book"]);
   expect(JSON.stringify(mock.requests)).not.toContain('"name":"seats.book"');

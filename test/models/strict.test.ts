@@ -113,7 +113,8 @@ describe.each(CASES)("%s", (name, schema, sent, stored) => {
     await agentWriting(undefined, { tools: [take] }).ask();
     expect(received).toEqual([{ value: stored }]);
     const offered = mock.requests[0].tools[0].function;
-    expect([offered.strict, strictFaults(offered.parameters)]).toEqual([true, []]);
+    const faults = name === "a nullish key" ? ["$.value: does not require every key"] : [];
+    expect([offered.strict, strictFaults(offered.parameters)]).toEqual([faults.length === 0, faults]);
   });
 
   if (IN_WORDS.includes(name)) return;

@@ -14,6 +14,8 @@ export interface Form {
 export interface Property {
   form: Form;
   optional?: boolean;
+  /** Null is a value of its own here, so it cannot stand for the key's absence. */
+  mayBeLeftOut?: boolean;
 }
 
 export function scalar(json: JsonSchema & { type: string; enum?: unknown[] }): Form {
@@ -69,7 +71,7 @@ export function object(properties: Record<string, Property>): Form {
     json: {
       type: "object",
       properties: mapValues(properties, ({ form, optional }) => (optional ? orNull(form) : form).json),
-      required: Object.keys(properties),
+      required: Object.keys(properties).filter((key) => !find(key)?.mayBeLeftOut),
       additionalProperties: false,
     },
     fits: (value) =>

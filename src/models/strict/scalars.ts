@@ -4,6 +4,7 @@ import { type JsonSchema, toJson, toJsonSchema } from "../../serialization/json.
 import { narrowInteger } from "../../serialization/revive.js";
 import { bytesClassOf, type Schema, zodDefinition } from "../../serialization/schema.js";
 import { described, either, type Form, NULL, scalar } from "./forms.js";
+import { respellPattern } from "./patterns.js";
 
 const FORMATS = ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
 const NUMBER_KEYWORDS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"];
@@ -19,7 +20,9 @@ function pick(json: JsonSchema, keywords: string[]): JsonSchema {
 function text(json: JsonSchema): Form {
   const format = json.format as string | undefined;
   const parts = [json, ...((json.allOf ?? []) as JsonSchema[])];
-  const patterns = parts.flatMap(({ pattern }) => (typeof pattern === "string" ? [pattern] : []));
+  const patterns = parts.flatMap(({ pattern }) =>
+    typeof pattern === "string" ? [respellPattern(pattern) ?? pattern] : [],
+  );
   const base = { type: "string", ...pick(json, ["minLength", "maxLength"]) };
   if (format && FORMATS.includes(format)) {
     const utcOnly = format === "date-time" && patterns.some((pattern) => pattern.endsWith("(?:Z))$"));

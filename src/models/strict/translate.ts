@@ -31,6 +31,9 @@ interface Walk {
   open: Set<Schema>;
   /** Those that contain themselves. A form is set once its translation ends. */
   recursive: Map<Schema, { name: string; form?: Form }>;
+  /** Strict mode is given up, rather than have null stand both for itself and for a key that is left out. */
+  keepsAbsence: boolean;
+  isStrict: boolean;
 }
 
 function isAnything(schema: Schema): boolean {
@@ -70,10 +73,12 @@ function shapeOf(schema: Schema): Record<string, Schema> | undefined {
 function translate(schema: Schema, at: string, walk: Walk, inUnion: boolean): Form {
   const def = zodDefinition(schema);
   const part = (inner: Schema, step = "[]"): Form => formOf(inner, `${at}${step}`, walk);
-  const property = (inner: Schema, key: string | number): Property => ({
-    form: part(inner, `.${key}`),
-    optional: isOptional(inner),
-  });
+  const property = (inner: Schema, key: string | number): Property => {
+    const [form, optional] = [part(inner, `.${key}`), isOptional(inner)];
+    const mayBeLeftOut = walk.keepsAbsence && optional && form.fits(null);
+    if (mayBeLeftOut) walk.isStrict = false;
+    return { form, optional, mayBeLeftOut };
+  };
   const record = (key: Schema, value: Schema, wrap: boolean): Form =>
     entries(part(key), part(value), (pairs) => Object.fromEntries(pairs), wrap);
   if (isAnything(schema)) return formOf(ANY_JSON, at, walk);
@@ -138,13 +143,15 @@ function formOf(schema: Schema, at: string, walk: Walk, inUnion = false): Form {
 
 export interface StrictSchema {
   json: JsonSchema;
+  /** False if `keepsAbsence` made some key optional. */
+  isStrict: boolean;
   /** A reply in ordinary JSON, ready for `revive`. */
   read(value: unknown): unknown;
 }
 
-/** `name` is what an error calls the schema. Throws `Unsupported`. */
-export function toStrictSchema(schema: Schema, name: string): StrictSchema {
-  const walk: Walk = { open: new Set(), recursive: new Map() };
+/** `name` is what an error calls the schema. Throws `UnsupportedSchema`. */
+export function toStrictSchema(schema: Schema, name: string, keepsAbsence = false): StrictSchema {
+  const walk: Walk = { open: new Set(), recursive: new Map(), keepsAbsence, isStrict: true };
   const form = formOf(schema, name, walk);
   // The root must be an object, so anything else becomes its one key.
   const root = form.json.type === "object" ? form : object({ input: { form } });
@@ -154,5 +161,5 @@ export function toStrictSchema(schema: Schema, name: string): StrictSchema {
   if (limit) throw new UnsupportedSchema(`has ${limit}, which is more than strict mode allows`);
   const unwrapped = (value: unknown): unknown =>
     Object.keys(Object(value)).join() === "input" ? Object(value).input : value;
-  return { json, read: root === form ? form.read : (value) => form.read(unwrapped(value)) };
+  return { json, isStrict: walk.isStrict, read: root === form ? form.read : (value) => form.read(unwrapped(value)) };
 }
