@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { expect, test } from "vitest";
+import { findPostgres } from "../../scripts/postgres-server.mjs";
 import { newAddress, reaches, sql, until } from "../support/databases.js";
 import { restartable } from "../support/restartable.js";
 import { open } from "../support/runs.js";
@@ -108,4 +109,17 @@ test("a job whose worker died before taking the run is offered again", async () 
   );
   await db.work([chain], { context: { dir: fleet(address).dir } });
   expect((await reaches(runs, "r")).result.c.value).toBe(5);
+});
+
+test.skipIf(!findPostgres())("a run that was accepted outlives a crash under synchronous_commit=off", async () => {
+  const server = await restartable();
+  for (const setting of ["synchronous_commit = off", "wal_writer_delay = '10s'"])
+    await sql(server.url, `ALTER SYSTEM SET ${setting}`);
+  await server.stop();
+  await server.start();
+  const runs = (await open(server.url)).tenant("acme").runs(chain);
+  await runs.start({ n: 1 }, later);
+  await server.stop("immediate");
+  await server.start();
+  expect((await runs.get("r")).status).toBe("queued");
 });
