@@ -140,10 +140,13 @@ async function findOpen(call: Call, runId: string, questionId: string): Promise<
   return [record, wait];
 }
 
+/** An approval's own schema does not say which arguments the tool requires. */
+export type FoundQuestion = InboxQuestion & Pick<StoredWait, "argsSchema">;
+
 /** An open question that the user may see, unmasked. Otherwise it throws why not. */
-export async function findQuestion(call: Call, runId: string, questionId: string): Promise<InboxQuestion> {
+export async function findQuestion(call: Call, runId: string, questionId: string): Promise<FoundQuestion> {
   const [{ workflow }, wait] = await findOpen(call, runId, questionId);
-  return { ...toQuestion(wait), runId, workflow };
+  return { ...toQuestion(wait), runId, workflow, argsSchema: wait.argsSchema };
 }
 
 export async function answerQuestion(

@@ -70,6 +70,15 @@ test("refuses an edit that would write a mask over the real value", async () => 
   expect(await post(edit)).toEqual({ status: 422, fault: expect.stringContaining("Part of this is masked") });
 });
 
+test("an edit removes an optional argument that was emptied, and marks a required one", async () => {
+  const paid = [];
+  const { post } = await open(defineVerdicts(paid, { fee: 5 }), "tool");
+  const edit = { action: "edit", "value.amount": "500", "value.payee": "Ana", "value.fee": "" };
+  expect(await post({ ...edit, "value.amount": "" })).toMatchObject({ status: 422 });
+  await post(edit);
+  await vi.waitFor(() => expect(paid).toStrictEqual([{ amount: 500, payee: "Ana" }]), 30_000);
+});
+
 test("refuses a form of countless inputs before it builds them", async () => {
   const { send, path } = await open(asking("one", { it: z.string() }));
   const headers = { "content-type": "application/x-www-form-urlencoded" };

@@ -42,7 +42,7 @@ test("a session outlives a restart but not its token, and the database holds nei
 });
 
 async function openStream(options, getHeaders = async (_) => ({})) {
-  const server = await serve([claim], onTestFinished, { maxStreams: 1, ...options });
+  const server = await serve([claim], onTestFinished, { address: await newAddress(), maxStreams: 1, ...options });
   await server.acme.runs(claim).start(CLAIM, { id: "C" });
   const headers = { ...(await getHeaders(server)), "last-event-id": String((await server.acme.audit("C")).length) };
   vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
@@ -76,7 +76,7 @@ test("a stream ends when its session does, and frees its place", async () => {
 
 async function startWire(options?, settings?) {
   const flow = defineWire(options);
-  const server = await serve([flow], onTestFinished, settings);
+  const server = await serve([flow], onTestFinished, { address: await newAddress(), ...settings });
   const started = await server.api("olga", "/runs", { workflow: "wire", id: "W" });
   const question = started.waiting[0].id;
   const answer = (value) => server.api("olga", "/runs/W/answer", { question, value });

@@ -64,7 +64,7 @@ export function asking(name, fields, shown = {}, options = {}) {
 }
 
 /** A review, a conflict, a tool's approval and a loop's limit, all at once. `paid` lists the calls that ran. */
-export function defineVerdicts(paid = []) {
+export function defineVerdicts(paid = [], args = {}) {
   const state = defineState({
     card: fact(z.string(), { sensitive: true }),
     title: fact(z.string()),
@@ -89,7 +89,7 @@ export function defineVerdicts(paid = []) {
   const pay = tool((args) => `paid ${paid.push(args)}`, {
     name: "pay",
     description: "Pays.",
-    schema: z.object({ amount: z.number().max(1000), payee: z.string() }),
+    schema: z.object({ amount: z.number().max(1000), payee: z.string(), fee: z.number().optional() }),
   });
   const clerk = state.agent("clerk", {
     reads: [],
@@ -98,7 +98,9 @@ export function defineVerdicts(paid = []) {
     tools: [pay],
     approve: { pay: true },
     role: "credit",
-    offline: async (_, ctx) => ({ receipt: JSON.stringify(await ctx.callTool("pay", { amount: 500, payee: "Ana" })) }),
+    offline: async (_, ctx) => ({
+      receipt: JSON.stringify(await ctx.callTool("pay", { amount: 500, payee: "Ana", ...args })),
+    }),
   });
   const once = state.step("once", { reads: [], writes: ["tries"], run: () => ({ tries: 1 }) });
   const loop = state.repeat("loop", { flow: [once], reads: ["tries"], until: () => false, max: 1, role: "legal" });

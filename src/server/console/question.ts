@@ -8,7 +8,7 @@ import { type JsonSchema, toJson, toText } from "../../serialization/json.js";
 import type { Claim } from "../../state/field.js";
 import { MESSAGE } from "../../steps/conversation.js";
 import { formatTime } from "../../text/time.js";
-import { answerQuestion, findAsker, findQuestion, maskQuestions } from "../questions.js";
+import { answerQuestion, type FoundQuestion, findAsker, findQuestion, maskQuestions } from "../questions.js";
 import { Refusal } from "../refusal.js";
 import { type Call, getParam, linkTo } from "../route.js";
 import { isOperator } from "../users.js";
@@ -34,10 +34,10 @@ const REASON = { type: "object", properties: { reason: { type: "string", minLeng
 /** A longer question would not read as a heading. */
 const LONGEST_TITLE = 160;
 
-function listVerdicts({ kind, schema, shown }: InboxQuestion): Way[] {
+function listVerdicts({ kind, schema, shown, argsSchema }: FoundQuestion): Way[] {
   const [key, verb, draft] = kind === "tool" ? ["args", "Approve", shown.args] : ["output", "Accept", shown];
   const options = (schema.oneOf ?? schema.anyOf) as { properties: Record<string, JsonSchema> }[];
-  const editable = options.find(({ properties }) => key in properties)?.properties[key];
+  const editable = argsSchema ?? options.find(({ properties }) => key in properties)?.properties[key];
   const effect = kind === "tool" ? "The call does not run, and the agent is told why." : "This fails the run.";
   const accept: Way = {
     action: "accept",
@@ -54,7 +54,7 @@ function listVerdicts({ kind, schema, shown }: InboxQuestion): Way[] {
   const edit: Way = {
     ...{ action: "edit", summary: "Edit first", button: `${verb} with these changes` },
     more: html`<p class="changed">${renderReshaper("reset", ROOT, "Discard my changes", "Discard my changes")}</p>`,
-    form: new Form(editable, { initial: draft, edits: true, root: schema }),
+    form: new Form(editable, { initial: draft, edits: true, removes: !!argsSchema, root: schema }),
     toAnswer: (changes) =>
       Object.keys(Object(changes)).length > 0 ? { action: "edit", [key]: changes } : { action: "accept" },
   };

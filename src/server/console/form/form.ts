@@ -24,6 +24,8 @@ export interface FormSource {
   initial?: unknown;
   /** The form gives only the members that were changed, so that a masked value is never written over the real one. */
   edits?: boolean;
+  /** In an edit, an optional member that was emptied is given as `undefined`, which removes it. */
+  removes?: boolean;
   /** The schema that references start from, if the form's own is a part of it. */
   root?: JsonSchema;
   /** Faults that the schema cannot tell, by the key of the member that has each. */
@@ -60,10 +62,11 @@ export class Form {
   /** Each control's name, by its place as the library's errors spell it, such as `vendors[0].name`. */
   readonly #names = new Map<string, string>();
 
-  constructor(schema: JsonSchema, { initial, edits = false, root = schema, check }: FormSource = {}) {
+  constructor(schema: JsonSchema, { initial, edits = false, removes, root = schema, check }: FormSource = {}) {
     const control = buildControl(schema, root);
-    // An edit that left a member out would keep its old value, so none can be emptied that way.
-    if (edits && control.kind === "object") for (const [, member] of control.members) member.optional = false;
+    // An edit that left a member out would keep its old value, and one that was removed would take its default unseen.
+    if (edits && control.kind === "object")
+      for (const [, member] of control.members) member.optional &&= !!removes && !("default" in member.schema);
     this.control = control;
     this.#edits = edits;
     this.#check = check;
@@ -110,7 +113,7 @@ export class Form {
     const changed = this.control.members.filter(
       ([key, member]) => !isUnchanged(this.initial, this.draft, member, nameMember(ROOT, key)),
     );
-    return this.#readMembers(changed, ROOT, "");
+    return { ...Object.fromEntries(changed.map(([key]) => [key, undefined])), ...this.#readMembers(changed, ROOT, "") };
   }
 
   /** The library gives a line for each fault, which starts with its place in quotes. */
