@@ -44,6 +44,8 @@ function mendSideFiles(path: string): void {
 
 /** For its owner alone. SQLite would let everyone read it, and gives its side files the same mode. */
 function createFile(path: string): void {
+  // Nothing is left behind if the native module cannot load.
+  new Sqlite(":memory:").close();
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   // Appending leaves it whole if another process has just made it.
   writeFileSync(path, "", { flag: "a", mode: 0o600 });
