@@ -18,6 +18,10 @@ export const MAX_DIGITS = 10_000;
 export const TOO_MANY_DIGITS = "has an integer of more than 10,000 digits, which is the limit. Keep it as text.";
 const TOO_LARGE_INTEGER = 10n ** BigInt(MAX_DIGITS);
 
+export function isLargeInteger(value: unknown): value is bigint {
+  return typeof value === "bigint" && !Number.isSafeInteger(Number(value));
+}
+
 export function hasTooManyDigits(value: bigint): boolean {
   return (value < 0n ? -value : value) >= TOO_LARGE_INTEGER;
 }
@@ -92,36 +96,43 @@ function listParts(value: object): unknown[] | undefined {
   return types.isMap(value) ? [...value.keys(), ...value.values()] : [...value];
 }
 
+export interface Survey {
+  count: number;
+  hasCycle: boolean;
+  hasLargeInteger: boolean;
+}
+
 /**
  * Throws `Unstorable` for a value that is too large to copy or check. A part counts each time that it appears, as it
  * would in a copy. A cycle is only reported, since a schema may leave it out.
- * `see` is shown each value that is no object.
  */
-export function checkSize(root: unknown, see?: (scalar: unknown) => void): { hasCycle: boolean } {
+export function checkSize(root: unknown): Survey {
   const open = new Set<unknown>();
-  const outer: { holder?: object; parts: unknown[]; at: number }[] = [];
-  let [count, hasCycle] = [1, false];
-  for (let level: (typeof outer)[number] | undefined = { parts: [root], at: 0 }; level; ) {
+  /** The counts of large parts, so that one which appears again is not walked again. */
+  const counts = new Map<unknown, number>();
+  const outer: { holder?: object; parts: unknown[]; at: number; before: number }[] = [];
+  let [count, hasCycle, hasLargeInteger] = [1, false, false];
+  for (let level: (typeof outer)[number] | undefined = { parts: [root], at: 0, before: 0 }; level; ) {
+    if (count > MAX_VALUES) throw new Unstorable(TOO_MANY_VALUES);
     if (level.at === level.parts.length) {
       open.delete(level.holder);
+      if (count - level.before > 1000) counts.set(level.holder, count - level.before);
       level = outer.pop();
       continue;
     }
     const value: unknown = level.parts[level.at++];
-    if (typeof value !== "object" || value === null) {
-      see?.(value);
-      continue;
+    if (typeof value !== "object" || value === null) hasLargeInteger ||= isLargeInteger(value);
+    else if (open.has(value)) hasCycle = true;
+    else if (counts.has(value)) count += counts.get(value) as number;
+    else {
+      const parts = listParts(value) ?? [];
+      open.add(value);
+      outer.push(level);
+      level = { holder: value, parts, at: 0, before: count };
+      count += parts.length;
     }
-    const parts = listParts(value);
-    hasCycle ||= open.has(value);
-    if (!parts?.length || open.has(value)) continue;
-    count += parts.length;
-    if (count > MAX_VALUES) throw new Unstorable(TOO_MANY_VALUES);
-    open.add(value);
-    outer.push(level);
-    level = { holder: value, parts, at: 0 };
   }
-  return { hasCycle };
+  return { count, hasCycle, hasLargeInteger };
 }
 
 /** Copies one value, and counts its bytes on the way. */

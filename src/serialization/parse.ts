@@ -56,6 +56,9 @@ export function admitValue(name: string, value: unknown): Parsed {
   }
 }
 
+/** A larger value is checked only up to its first wrong type, since a fault takes far more memory than a value. */
+const MOST_CHECKED_IN_FULL = 10_000;
+
 /** Parses a value, once, and gives the run its own copy. With `json`, its JSON form is accepted too. */
 export async function parseValue(
   name: string,
@@ -65,8 +68,9 @@ export async function parseValue(
   censor?: Censor,
 ): Promise<Parsed> {
   try {
-    if (!json) checkSize(raw);
-    const result = await z.safeParseAsync(schema, json ? revive(schema, raw) : raw);
+    const survey = checkSize(raw);
+    const options: object = { abortEarly: survey.count > MOST_CHECKED_IN_FULL };
+    const result = await z.safeParseAsync(schema, json ? revive(schema, raw, survey) : raw, options);
     return result.success
       ? admitValue(name, result.data)
       : { faults: describeIssues(name, result.error.issues, censor) };

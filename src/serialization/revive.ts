@@ -1,5 +1,14 @@
 import { z } from "zod";
-import { binaryOf, checkSize, isPlainObject, MAX_DIGITS, mapValues, TOO_MANY_DIGITS, Unstorable } from "./copy.js";
+import {
+  binaryOf,
+  checkSize,
+  isLargeInteger,
+  isPlainObject,
+  MAX_DIGITS,
+  mapValues,
+  TOO_MANY_DIGITS,
+  Unstorable,
+} from "./copy.js";
 import { anywhere, bytesClassOf, innerSchema, listOptions, type Schema, zodDefinition } from "./schema.js";
 
 const BEYOND_JSON = new Set(["date", "bigint", "map", "set", "nan"]);
@@ -21,12 +30,8 @@ function accepts(schema: Schema, value: unknown): boolean {
   }
 }
 
-export const TOO_LARGE_FOR_NUMBER =
+const TOO_LARGE_FOR_NUMBER =
   "is an integer too large for a number to hold exactly. Its schema must take it as text or as a BigInt.";
-
-export function isLargeInteger(value: unknown): value is bigint {
-  return typeof value === "bigint" && !Number.isSafeInteger(Number(value));
-}
 
 /** A large integer becomes a number only if that number is written with the same digits, as 10^18 is. */
 export function narrowInteger(value: unknown): unknown {
@@ -49,11 +54,7 @@ function atKey<T>(key: PropertyKey, read: () => T): T {
  * Turns the JSON form of dates, BigInts, bytes, maps and sets into what `schema` expects. All else is left for it to
  * judge. Throws `Unstorable` for a value past a limit, or an integer that the schema would round.
  */
-export function revive(schema: Schema, json: unknown): unknown {
-  let hasLargeInteger = false;
-  checkSize(json, (scalar) => {
-    hasLargeInteger ||= isLargeInteger(scalar);
-  });
+export function revive(schema: Schema, json: unknown, { hasLargeInteger } = checkSize(json)): unknown {
   return revivePart(schema, json, hasLargeInteger);
 }
 
