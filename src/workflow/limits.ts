@@ -19,13 +19,12 @@ function findLoopOver(shape: Shape, flow: FlowShape, field: string): string | un
         if (loop) return `${name}/${loop}`;
       }
     }
-    const isCleared = node.type === "repeat" && node.clear?.fields.includes(field);
-    const inner = isCleared
-      ? undefined
-      : childFlows(node)
-          .map((part) => findLoopOver(shape, part, field))
-          .find(Boolean);
-    if (inner || isCleared || findWriters(shape, [node]).has(field)) return inner;
+    if (node.type === "repeat" && node.clear?.fields.includes(field)) return undefined;
+    const loops = childFlows(node).map((part) => findLoopOver(shape, part, field));
+    // A branch that reads the list may be sending a long one another way.
+    const mayAvoid = node.type === "branch" && node.reads.some(({ name }) => name === field) && !loops.every(Boolean);
+    const loop = mayAvoid ? undefined : loops.find(Boolean);
+    if (loop || findWriters(shape, [node]).has(field)) return loop;
   }
   return undefined;
 }

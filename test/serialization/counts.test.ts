@@ -140,10 +140,14 @@ describe("an input of 100,001 items", () => {
     expect([ran, (await runs.list()).runs]).toEqual([[], []]);
   });
 
-  test("is taken if a step or a transform shortens it first", async () => {
+  test("is taken if a step or a transform shortens it first, or a branch sends it another way", async () => {
     const loop = ({ step, each }) => each([step("a", "item")]);
     const trim = (parts) => parts.step("trim", "list", "list", { values: { list: ["a"] } });
+    const choose = ({ list }) => (list.length > 100 ? "bulk" : "few");
     const flows = [
+      sketch((parts) => [
+        parts.state.branch("size", { reads: ["list"], choose, cases: { bulk: [], few: [loop(parts)] } }),
+      ]),
       sketch((parts) => [trim(parts), loop(parts)], { fields: { list: output(z.array(z.string())) } }),
       sketch((parts) => [loop(parts)], {
         fields: { list: fact(z.array(z.string()).transform((all) => all.slice(-1))) },
