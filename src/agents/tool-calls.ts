@@ -14,6 +14,7 @@ import { traceTool } from "../tracing/span-handler.js";
 import { Paused } from "../waits/wait.js";
 import { checkArguments, type Tool } from "./adapt-tool.js";
 import { type ApprovalOptions, askApproval, needsApproval } from "./approval.js";
+import { RequestMask } from "./request-mask.js";
 import { buildToolEntry, CUT_SHORT } from "./tool-entry.js";
 import { readResult } from "./tool-result.js";
 import type { Call, CallOutput, CallResult, CallStart, PlannedCall, Transcript } from "./transcript.js";
@@ -116,6 +117,7 @@ export class ToolCalls {
         ctx.signal.removeEventListener("abort", cutShort);
       }
     }
+    if (!tool?.isPure) output = RequestMask.of(this.#attempt)?.maskStored(output) ?? output;
     note(buildToolEntry(call, output, elapsedMs(began)));
     await this.#saveResult(call, { output });
   }
@@ -137,10 +139,11 @@ export class ToolCalls {
     }
   }
 
-  #saveResult({ key }: Call, result: CallResult): Promise<void> {
+  #saveResult(call: Call, result: CallResult): Promise<void> {
     // Once this attempt is given up, the loop belongs to the next.
     this.#attempt.ctx.signal.throwIfAborted();
-    this.#transcript.add({ type: "result", key, ...result });
+    const mask = this.#find(call.tool)?.isPure ? undefined : RequestMask.of(this.#attempt);
+    this.#transcript.add({ type: "result", key: call.key, ...result, ...mask?.maskResult(call, result.output) });
     return this.#transcript.flush();
   }
 

@@ -27,6 +27,15 @@ export type CallOutput = { result: unknown } | { error: string };
 export interface CallResult {
   output: CallOutput;
   rejected?: boolean;
+  /** What the model is sent instead, where masking changed it. */
+  sent?: { output: CallOutput; args?: unknown };
+}
+
+/** The inputs that masking changed in the loop's first request. `about` is a hash of what it was given. */
+export interface Opening {
+  type: "opening";
+  about: string;
+  masked: Values;
 }
 
 /** How a call is started. */
@@ -38,6 +47,7 @@ export interface CallStart {
 }
 
 export type LoopRecord =
+  | Opening
   /** `reply` is absent when offline rules made the call. */
   | { type: "calls"; stepKey: string; calls: PlannedCall[]; reply?: AssistantTurn; tokens?: TokenUse }
   /** An edit did not fit the tool, so the question is asked again. */
@@ -64,8 +74,8 @@ export function describeOutput(output: CallOutput, files: FileValue[] = []): str
   return attachFiles(output.result, files);
 }
 
-function toResultTurn(toolCallId: string, { result, edited, args }: Call): ToolTurn {
-  const { output } = result as CallResult;
+function toResultTurn(toolCallId: string, { result, edited, args: given }: Call): ToolTurn {
+  const { output, args = given } = { ...(result as CallResult), ...result?.sent };
   const edit = edited
     ? `A person changed this call before it ran. It ran with ${toText(args)} instead, as they intend: do not repeat the original.\n`
     : "";
@@ -124,7 +134,7 @@ export class Transcript {
       this.#replies.push({ reply: record.reply ?? toReply(calls), calls });
     } else if (record.type === "correction") {
       this.#replies.push({ reply: record.reply, calls: [], correction: record.text });
-    } else {
+    } else if (record.type !== "opening") {
       const call = this.#calls.get(record.key) as Call;
       call.runningIn = record.type === "start" ? record.attempt : undefined;
       if (record.type === "start") Object.assign(call, record.start);
@@ -153,11 +163,10 @@ export class Transcript {
       ({ reply: { content, paused, toolCalls: asked = [] }, calls }) => {
         if (paused) return content.trim() ? [{ role: "assistant" as const, content }] : [];
         const finished = calls.flatMap((call, at) => (call.result ? [{ call, id: asked[at]?.id as string }] : []));
-        const toolCalls = finished.map(({ call: { tool, args }, id }) => ({
-          id,
-          name: tool,
-          args: isPlainObject(args) ? args : { input: args },
-        }));
+        const toolCalls = finished.map(({ call, id }) => {
+          const args = call.result?.sent?.args ?? call.args;
+          return { id, name: call.tool, args: isPlainObject(args) ? args : { input: args } };
+        });
         const results = finished.map(({ call, id }) => toResultTurn(id, call));
         return finished.length > 0 ? [{ role: "assistant" as const, content, toolCalls }, ...results] : [];
       },

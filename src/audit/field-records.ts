@@ -25,6 +25,6 @@ export function findFieldPrefix(record: object, otherwise = ""): string {
 export function listSecretRecords(definition: WorkflowDefinition, entries: AuditEntry[]): SecretRecords[] {
   return entries.flatMap((entry): SecretRecords[] => {
     const sensitive = findDefinition(definition, findFieldPrefix(entry))?.sensitive;
-    return sensitive?.size ? [[sensitive, listFieldRecords(entry)]] : [];
+    return sensitive?.size ? [[sensitive, listFieldRecords(entry), entry.step]] : [];
   });
 }

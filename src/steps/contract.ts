@@ -28,7 +28,7 @@ import type { Envelope } from "./handoff.js";
 import type { Progress } from "./progress.js";
 import type { ModelEntry, StepEntry, ToolEntry } from "./recorder.js";
 import type { Replay } from "./replay.js";
-import type { Runtime } from "./runtime.js";
+import type { Execution, Runtime } from "./runtime.js";
 import type { Speech } from "./speech.js";
 import type { ToolEffects, Undo } from "./undo.js";
 
@@ -141,6 +141,7 @@ export interface Attempt {
   /** The step's own copy; each reference is a `Ref`. */
   inputs: Values;
   ctx: StepContext;
+  execution: Execution;
   engine: Engine;
   /** The run's model, if it was given one. */
   model: Model | undefined;
@@ -214,8 +215,6 @@ export interface StepDefinition {
   shared?: { own: Fields; host: Fields };
   /** Faults that `rules` cannot find. It is called only when every listed field exists. */
   problems?: () => Problem[];
-  /** The faults that an agent has if untrusted text reaches it, under this name and by this chain. */
-  guardProblems?: (name: string, chain: string) => Problem[];
 }
 
 export type AnyContract = ContractOptions<Fields, string, string, string>;

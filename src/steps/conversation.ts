@@ -91,7 +91,7 @@ export function describeSupplied(
 }
 
 /** An agent is the same one in every round and item. */
-const dropLoops = (path: string): string => path.replace(/[^/]*\[\d+\]\//g, "");
+export const dropLoops = (path: string): string => path.replace(/[^/]*\[\d+\]\//g, "");
 
 /** A step's inputs, where its conversation has no tool traffic but its own. */
 export function viewConversation({ conversation }: StepDefinition, path: string, values: Values): Values {

@@ -140,6 +140,7 @@ export async function runStep(step: StepDefinition, execution: NodeExecution): P
   throwIfAborted(execution.runtime);
   const handoff = (step.body && (await execution.task.loadDraft())) ?? (await runAndRecord(step, execution));
   const output = handoff.status === "needs_review" ? await reviewDraft(step, execution, handoff) : handoff.output;
+  execution.runtime.secrets?.learn(execution.sensitive, [handoff.output, output], execution.path);
   const { decisions = [], openIssues = [] } = toNotes(execution.path, handoff);
   const shareable = Object.fromEntries(
     Object.entries(withholdTraffic(step, output)).filter(([name]) => !execution.sensitive.has(name)),

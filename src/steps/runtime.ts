@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { StepError } from "../errors.js";
 import type { Model } from "../models/choose.js";
 import { describeIssues } from "../serialization/parse.js";
+import type { Origins } from "../state/origins.js";
 import type { SensitiveFields } from "../state/sensitive.js";
 import { createCensor } from "../state/sensitive.js";
 import { invalidValueError } from "../state/slots.js";
@@ -62,6 +63,8 @@ export interface Execution {
   contested: readonly string[];
   /** The chain by which its workflow brings untrusted text to the step. */
   untrusted?: string | undefined;
+  /** Who wrote what an agent reads. Absent when a step runs alone. */
+  origins?: Origins | undefined;
   /** Differs between runs; idempotency keys are made from it. */
   seed: string;
   /** It is the step's undo that runs. */

@@ -15,9 +15,10 @@ export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeB
   const update = createUpdater(definition, [...before, ...writes], after);
   const contested = writes.filter((name) => isRanked(after, name));
   const untrusted = definition.marks.agents.get(node.name);
+  const origins = definition.marks.origins.get(node.name);
   return async (call) => {
     const { scope } = call;
-    const execution = { ...createExecution(definition, node.name, call), contested, untrusted };
+    const execution = { ...createExecution(definition, node.name, call), contested, untrusted, origins };
     const performed = await traceStep(step, execution, call, () => runStep(step, execution));
     const stamps = stampOmitted(scope, node.writes);
     for (const name of writes) if (name in performed.output) stamps[name] = stampOn(name, step, performed);

@@ -93,6 +93,7 @@ export async function executeRun(
     return release(...(await rollBack(driver, writer.record, versions, { ...runtime, givenContext })));
   const loadInput = async (): Promise<Values> => (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {};
   const root = resumed ?? runner.begin(graph, "", firstUpdate(definition, fresh ?? (await loadInput())));
+  secrets.learn(definition.sensitive, [fresh ?? root.values]);
   let result: Values;
   try {
     // A run that is started from inside a node is a run of its own, and finds nothing of that node's config.

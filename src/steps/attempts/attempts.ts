@@ -152,6 +152,7 @@ export async function runAttempts(
         number,
         inputs,
         ctx,
+        execution,
         engine: runtime.engine,
         model: runtime.model,
         needsConfidence,

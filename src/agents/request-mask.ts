@@ -1,0 +1,193 @@
+// Keeps copies of sensitive values, and the secrets of the context, out of what an agent's model is sent.
+import { type Masker, maskValue } from "../redaction/mask-value.js";
+import { LONG, MASK, type Secrets } from "../redaction/secrets.js";
+import { fingerprint } from "../serialization/codec.js";
+import { mapValues, pick, type Values } from "../serialization/copy.js";
+import { toText } from "../serialization/json.js";
+import { isConversation } from "../state/conversation.js";
+import type { Message } from "../state/messages.js";
+import { listSchemaWords, type Origins } from "../state/origins.js";
+import { slotNames } from "../state/slots.js";
+import type { Attempt, Ref, StepDefinition } from "../steps/contract.js";
+import { dropLoops } from "../steps/conversation.js";
+import { gatherSecrets, type RunSecrets } from "../steps/run-secrets.js";
+import { maskCallbacks } from "../tracing/masked-handlers.js";
+import { getTraceScope, withoutConfig } from "../tracing/scope.js";
+import type { Tool } from "./adapt-tool.js";
+import type { Call, CallOutput, CallResult, Opening } from "./transcript.js";
+
+const NOTES = ["decisions", "openIssues", "previousOutputs"];
+const MASK_IN_ARGUMENTS = /(\[|%5B)sensitive(\]|%5D)/i;
+const HOLDS_MASK = `They hold "${MASK}", which stands for a value that is withheld from you, so the call did not run. Do without that value.`;
+
+const masks = new WeakMap<Attempt, RequestMask>();
+
+/** With no flow around a step, the other steps of its state tell who may have written what. */
+function guessOrigins({ state: { fields, steps } }: StepDefinition): Origins {
+  return {
+    hasSensitive: Object.values(fields).some(({ sensitive }) => sensitive),
+    isGiven: (field) =>
+      isConversation(fields, field) ||
+      (fields[field]?.layer !== "output" && !steps.some(({ writes }) => slotNames(writes).includes(field))),
+    isUser: (path) => !steps.some(({ name, body }) => body && name === path),
+    schemaWords: () => listSchemaWords(Object.values(fields)),
+  };
+}
+
+export class RequestMask {
+  readonly #step: StepDefinition;
+  readonly #attempt: Attempt;
+  readonly #secrets: RunSecrets;
+  readonly #origins: Origins;
+  #schemaWords: Secrets | undefined;
+
+  private constructor(step: StepDefinition, attempt: Attempt, secrets: RunSecrets, origins: Origins) {
+    this.#step = step;
+    this.#attempt = attempt;
+    this.#secrets = secrets;
+    this.#origins = origins;
+  }
+
+  /** There is none for a run with no sensitive field and no context. */
+  static async open(step: StepDefinition, attempt: Attempt): Promise<RequestMask | undefined> {
+    const { execution } = attempt;
+    const { context, contexts } = execution.runtime;
+    const origins = execution.origins ?? guessOrigins(step);
+    const hasContext = [context, ...(contexts?.values() ?? [])].some((each) => each !== undefined);
+    if (!origins.hasSensitive && !hasContext) return undefined;
+    const mask = new RequestMask(step, attempt, await gatherSecrets(execution), origins);
+    masks.set(attempt, mask);
+    return mask;
+  }
+
+  /** The one that was opened for this attempt. */
+  static of(attempt: Attempt): RequestMask | undefined {
+    return masks.get(attempt);
+  }
+
+  #readCredentials(): Secrets {
+    return this.#secrets.readCredentials(this.#attempt.execution.runtime);
+  }
+
+  /** Leaves alone the values that became sensitive at the time `since` or later. */
+  #createMasker(since?: number, credentials = this.#readCredentials()): Masker {
+    const { withheld } = this.#secrets;
+    const { sensitive } = this.#attempt.execution;
+    const allowed = (this.#step.options.allowSensitive ?? []).map((name) => this.#secrets.findField(sensitive, name));
+    if (!withheld.isEmpty) {
+      this.#schemaWords ??= this.#origins.schemaWords();
+      allowed.push(this.#schemaWords);
+    }
+    return {
+      text: (text) => withheld.redact(credentials.redact(text, LONG), LONG, { allowed, since }),
+      isSecretFile: (data) => withheld.hasFile(data, { allowed, since }),
+    };
+  }
+
+  /** The agent's own turns hold its results as it was sent them. What it has answered stays as it was first sent. */
+  #maskMessages(field: string, messages: Message[]): Message[] {
+    const isGiven = this.#origins.isGiven(field);
+    const credentials = this.#readCredentials();
+    const own = field === this.#step.conversation?.field ? dropLoops(this.#attempt.path) : undefined;
+    let answeredAt: number | undefined;
+    const masked = messages.toReversed().map((message): Message => {
+      const { role, step, content, toolCalls } = message;
+      if (step !== undefined && dropLoops(step) === own) {
+        // On a thread, each new message runs the same paths again.
+        answeredAt = step === this.#attempt.path ? undefined : this.#secrets.findTime(step);
+        return message;
+      }
+      if (step === undefined ? isGiven : role === "user" && this.#origins.isUser(step)) return message;
+      // A parallel branch's message can stand before an answer that never saw it.
+      const wasSent = answeredAt !== undefined && (this.#secrets.findTime(step) ?? answeredAt) < answeredAt;
+      const said = { content, ...(toolCalls && { toolCalls }) };
+      const shown = maskValue(said, this.#createMasker(wasSent ? answeredAt : undefined, credentials));
+      return shown === said ? message : { ...message, ...(shown as typeof said) };
+    });
+    return masked.reverse().some((message, at) => message !== messages[at]) ? masked : messages;
+  }
+
+  #maskField(name: string, value: unknown): unknown {
+    if (isConversation(this.#step.state.fields, name)) return this.#maskMessages(name, value as Message[]);
+    const masker = this.#createMasker();
+    if (!NOTES.includes(name)) return this.#origins.isGiven(name) ? value : maskValue(value, masker);
+    return (value as Values[]).map((note) =>
+      mapValues(note, (part, key) => (key === "id" || key === "step" ? part : maskValue(part, masker))),
+    );
+  }
+
+  /** Only the fields that masking changes. */
+  #maskFields(values: Values): Values {
+    const masked = Object.entries(values).map(([name, value]) => [name, this.#maskField(name, value)] as const);
+    return Object.fromEntries(masked.filter(([name, value]) => value !== values[name]));
+  }
+
+  /** A loop that is under way goes on from the request that it began with, whatever has become sensitive since. */
+  async #maskOnce(values: Values): Promise<Values> {
+    const { progress, execution } = this.#attempt;
+    const about = fingerprint([values, this.#step.options.allowSensitive, [...execution.sensitive.keys()]]);
+    const records = (await progress.load()) as Opening[];
+    const at = records.findLastIndex(({ type }) => type === "opening");
+    if (records[at]?.about === about && at < records.length - 1) return records[at].masked;
+    const masked = this.#maskFields(values);
+    progress.add({ type: "opening", about, masked } satisfies Opening);
+    return masked;
+  }
+
+  /** The step's inputs as its model may see them. A reference is masked whole, since a page could cut a value in two. */
+  async maskInputs(hasTools: boolean): Promise<Values> {
+    const { inputs } = this.#attempt;
+    const refs = slotNames(this.#step.refs);
+    const values = pick(
+      inputs,
+      Object.keys(inputs).filter((name) => !refs.includes(name)),
+    );
+    const masked = hasTools && this.#origins.hasSensitive ? await this.#maskOnce(values) : this.#maskFields(values);
+    return mapValues(inputs, (value, name) => {
+      if (!refs.includes(name)) return Object.hasOwn(masked, name) ? masked[name] : value;
+      let loaded: Promise<unknown> | undefined;
+      const load = (): Promise<unknown> =>
+        (loaded ??= (value as Ref).load().then((whole) => this.#maskField(name, whole)));
+      return { ...(value as Ref), load };
+    });
+  }
+
+  /** What a tool gave, as the run stores it: the context is never stored. */
+  maskStored(output: CallOutput): CallOutput {
+    const credentials = this.#readCredentials();
+    if (credentials.isEmpty) return output;
+    return maskValue(output, { text: (text) => credentials.redact(text, LONG) }) as CallOutput;
+  }
+
+  /** A call's result as the model is to be sent it, if that differs. With it go any arguments that the model did not write. */
+  maskResult({ edited, args }: Call, output: CallOutput): Pick<CallResult, "sent"> {
+    const isModels = !edited && this.#attempt.metadata.executor === "model";
+    const given = { output, ...(!isModels && { args }) };
+    const sent = maskValue(given, this.#createMasker()) as typeof given;
+    return sent === given ? {} : { sent };
+  }
+
+  /** The tool, refusing arguments that hold the mask and telling no listener a credential. */
+  guard(tool: Tool): Tool {
+    const hasSecrets = (): boolean => !this.#secrets.withheld.isEmpty || !this.#readCredentials().isEmpty;
+    return {
+      ...tool,
+      check: async (args) =>
+        MASK_IN_ARGUMENTS.test(toText(args)) && hasSecrets() ? { faults: [HOLDS_MASK] } : tool.check(args),
+      run: (args, config) => {
+        const { callbacks } = getTraceScope() ?? {};
+        const credentials = this.#readCredentials();
+        if (!callbacks || credentials.isEmpty) return tool.run(args, config);
+        return tool.run(args, {
+          ...config,
+          callbacks: withoutConfig(() => maskCallbacks(callbacks, credentials, false)),
+        });
+      },
+    };
+  }
+}
+
+/** What a step's model may see of its inputs. */
+export async function maskInputs(step: StepDefinition, attempt: Attempt, hasTools = false): Promise<Values> {
+  return (await RequestMask.open(step, attempt))?.maskInputs(hasTools) ?? attempt.inputs;
+}
