@@ -50,7 +50,7 @@ test("every code block that is a whole program runs, and the tutorial's tests pa
   expect(await run(...TSX, "all.ts")).toContain("Your loan of 12000 was approved.");
   expect(
     JSON.parse(await run("node_modules/vitest/vitest.mjs", "run", "graphs/expense", "--reporter=json")),
-  ).toMatchObject({ numPassedTests: 2 });
+  ).toMatchObject({ numPassedTests: 3 });
 });
 
 test("every link between pages leads somewhere", () => {
