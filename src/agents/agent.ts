@@ -36,6 +36,7 @@ import { LOOKUP, lookupTool } from "./lookup-tool.js";
 import { resolveModel } from "./model-turn.js";
 import type { RulesContext } from "./offline.js";
 import { runRules } from "./offline.js";
+import { maskInputs, RequestMask } from "./request-mask.js";
 import { runToolLoop } from "./tool-loop.js";
 import { describeToolEffects, TOOL_OPTIONS, type ToolOptions, toolOptionProblems } from "./tool-options.js";
 import { describeToolGuard, unguardedProblems } from "./untrusted-tools.js";
@@ -106,7 +107,8 @@ function agentProblems(step: StepDefinition, options: AnyAgent): Problem[] {
   ];
 }
 
-async function loadTools(step: StepDefinition, options: AnyAgent, attempt: Attempt): Promise<Tool[]> {
+/** `visible` are the inputs as `lookup_reference` gives them. */
+async function loadTools(step: StepDefinition, options: AnyAgent, attempt: Attempt, visible: Values): Promise<Tool[]> {
   const { inputs, ctx, path, untrusted } = attempt;
   const { tools = [] } = options;
   const given = typeof tools === "function" ? await tools(inputs, ctx) : tools;
@@ -121,14 +123,19 @@ async function loadTools(step: StepDefinition, options: AnyAgent, attempt: Attem
       { failsRun: unguarded.length > 0 },
     );
   }
-  const refs = step.refs.flatMap(({ name }) => (inputs[name] as Ref | undefined) ?? []);
-  return [...given.map(adaptTool), ...(refs.length > 0 ? [lookupTool(refs)] : [])];
+  const mask = RequestMask.of(attempt);
+  const refs = step.refs.flatMap(({ name }) => (visible[name] as Ref | undefined) ?? []);
+  return [
+    ...given.map(adaptTool).map((tool) => mask?.guard(tool) ?? tool),
+    ...(refs.length > 0 ? [lookupTool(refs)] : []),
+  ];
 }
 
 async function buildAgentPrompt(
   step: StepDefinition,
   { instructions }: AnyAgent,
-  { inputs }: Attempt,
+  attempt: Attempt,
+  inputs: Values,
   howToAnswer: string | undefined,
 ): Promise<Prompt> {
   const refs = slotNames(step.refs);
@@ -137,7 +144,7 @@ async function buildAgentPrompt(
     return { key: (value as Ref).key, bytes: (value as Ref).bytes, readWith: LOOKUP };
   });
   if (step.conversation) delete shown[step.conversation.field];
-  checkFiles(mapValues(inputs, (value, name) => (refs.includes(name) ? peekRef(value as Ref) : value)));
+  checkFiles(mapValues(inputs, (value, name) => (refs.includes(name) ? peekRef(attempt.inputs[name] as Ref) : value)));
   const text: unknown = typeof instructions === "function" ? await instructions(inputs) : instructions;
   if (isText(text)) return buildPrompt(text, shown, howToAnswer);
   throw new AttemptError(
@@ -147,18 +154,24 @@ async function buildAgentPrompt(
 }
 
 async function runAgent(step: StepDefinition, options: AnyAgent, attempt: Attempt): Promise<unknown> {
-  const { inputs, needsConfidence } = attempt;
+  const { needsConfidence } = attempt;
   const model = await resolveModel(attempt, options.model, options.offline !== undefined);
-  if (!model)
-    return options.offline && runRules(options.offline, () => loadTools(step, options, attempt), options, attempt);
+  if (!model) {
+    const load = async (): Promise<Tool[]> => {
+      await RequestMask.open(step, attempt);
+      return loadTools(step, options, attempt, attempt.inputs);
+    };
+    return options.offline && runRules(options.offline, load, options, attempt);
+  }
+  const inputs = await maskInputs(step, attempt, options.tools !== undefined || step.refs.length > 0);
   const issues = ((inputs.openIssues ?? []) as OpenIssue[]).map(({ id }) => id);
   const { conversation } = step;
   const { schema, read, howToAnswer } = conversation
     ? buildReplyFormat(step, { issues, needsConfidence })
     : buildAnswerFormat(step, { issues, needsConfidence });
   const history = conversation && toRequestTurns(inputs[conversation.field] as Message[], conversation.maxTokens);
-  const tools = await loadTools(step, options, attempt);
-  const prompt = await buildAgentPrompt(step, options, attempt, howToAnswer);
+  const tools = await loadTools(step, options, attempt, inputs);
+  const prompt = await buildAgentPrompt(step, options, attempt, inputs, howToAnswer);
   const text = await runToolLoop(
     model,
     { prompt, schema, history, tools, approval: options, maxTurns: options.maxTurns ?? MAX_TURNS },

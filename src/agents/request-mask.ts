@@ -169,11 +169,9 @@ export class RequestMask {
 
   /** The tool, refusing arguments that hold the mask and telling no listener a credential. */
   guard(tool: Tool): Tool {
-    const hasSecrets = (): boolean => !this.#secrets.withheld.isEmpty || !this.#readCredentials().isEmpty;
     return {
       ...tool,
-      check: async (args) =>
-        MASK_IN_ARGUMENTS.test(toText(args)) && hasSecrets() ? { faults: [HOLDS_MASK] } : tool.check(args),
+      check: async (args) => (MASK_IN_ARGUMENTS.test(toText(args)) ? { faults: [HOLDS_MASK] } : tool.check(args)),
       run: (args, config) => {
         const { callbacks } = getTraceScope() ?? {};
         const credentials = this.#readCredentials();
