@@ -22,6 +22,7 @@ import { checkFiles } from "./check-files.js";
 import { asHandoff, buildAnswerFormat, writeProblems, wrongShape } from "./envelope.js";
 import { extractSummary } from "./extractive-summary.js";
 import { missingModel, resolveModel } from "./model-turn.js";
+import { maskInputs } from "./request-mask.js";
 import { runToolLoop } from "./tool-loop.js";
 
 export interface SummaryOptions<F extends Fields, From extends SlotSpec<keyof F>, To extends keyof F & string>
@@ -93,10 +94,11 @@ async function summarise(step: StepDefinition, options: AnySummary, attempt: Att
   if (!model && hasFiles)
     throw missingModel("its source holds a file, which only a model can read. Give the run a model.");
   if (!model) return taken(extractSummary(source, budget));
-  checkFiles(inputs);
+  const visible = await maskInputs(step, attempt);
+  checkFiles(visible);
 
   const { schema, read } = buildAnswerFormat(step, { issues: [], needsConfidence });
-  const prompt = buildPrompt(instructionsFor(maxTokens), inputs);
+  const prompt = buildPrompt(instructionsFor(maxTokens), visible);
   const envelope = read(wrapProse(await runToolLoop(model, { prompt, schema, tools: [], maxTurns: 2 }, attempt), to));
   if (envelope.status === "failed") return asHandoff(envelope);
   const summary = (envelope.output as Values)[to];
