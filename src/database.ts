@@ -11,6 +11,8 @@ import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
 import { MODEL } from "./models/choose.js";
 import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./options/check-options.js";
 import type { SendOptions } from "./runs/delivery.js";
+import { listVersions } from "./runs/deploy/previous.js";
+import type { Effect } from "./runs/effects/ledger.js";
 import { LeaseKeeper } from "./runs/execution/lease-keeper.js";
 import type { CallOptions, RunSettings } from "./runs/execution/own-run.js";
 import { BUDGET } from "./runs/execution/spending.js";
@@ -24,6 +26,7 @@ import {
   type RunList,
   RunRepository,
 } from "./runs/repository.js";
+import type { RerunOptions } from "./runs/rerun/prepare.js";
 import type { Run, RunRecord } from "./runs/run.js";
 import { Runner } from "./runs/runner.js";
 import { type WatchOptions, watchRun } from "./runs/watch.js";
@@ -38,7 +41,7 @@ import { RunStore } from "./storage/runs/run-store.js";
 import { CALLBACKS } from "./tracing/option.js";
 import type { WorkOptions } from "./worker/options.js";
 import { startWorker, type Worker } from "./worker/worker.js";
-import type { AnyWorkflow } from "./workflow/definition.js";
+import type { AnyWorkflow, WorkflowDefinition } from "./workflow/definition.js";
 import { getDefinition } from "./workflow/definition.js";
 
 /** The calls that need no workflow code. */
@@ -47,6 +50,8 @@ export interface RunRecords<Result = Values> {
   /** Newest first. */
   list(options?: ListOptions): Promise<RunList<Result>>;
   audit(id: string): Promise<AuditEntry[]>;
+  /** What the run has done to the world, in the order of the starts. */
+  effects(id: string): Promise<Effect[]>;
   /** What a field's last value depends on, and which inputs could not have mattered. Sensitive values are masked. */
   why(id: string, field: string): Promise<Lineage>;
   /** The audit's entries as they are stored, by any process, until the run has ended or failed. */
@@ -85,19 +90,8 @@ export interface Runs<Input = Values, Result = Values> extends RunRecords<Result
   resume(id: string, options?: CallOptions): Promise<Run<Result>>;
   /** Runs the undos of a run that is not running, last step first. After `undo_failed` it goes on from there. */
   rollback(id: string, options?: CallOptions): Promise<Run<Result>>;
-  /**
-   * A new run, which reuses every step whose version and inputs are unchanged. `from` forces some. With `keepAnswers`,
-   * it also reuses each answer and event whose step would show the same values.
-   */
-  rerun(
-    id: string,
-    options?: CallOptions & {
-      id?: string;
-      input?: Partial<Input>;
-      from?: string | readonly string[];
-      keepAnswers?: boolean;
-    },
-  ): Promise<Run<Result>>;
+  /** A new run, which reuses every step whose version and inputs are unchanged. It replaces a run that has not ended. */
+  rerun(id: string, options?: CallOptions & RerunOptions<Input>): Promise<Run<Result>>;
   /** Runs today's code for one step on what past runs held, and compares. It stores nothing, and runs no tool. */
   backtest(step: string, options?: BacktestOptions): Promise<Backtest>;
 }
@@ -127,6 +121,8 @@ export interface Database {
 const CALL: Rules<CallOptions> = { signal: SIGNAL, onEvent: FUNCTION, onToken: FUNCTION, wait: FLAG, budget: BUDGET };
 const SHORT_TEXT = z.string().max(1000).describe("text of at most 1,000 characters");
 const FROM = z.union([TEXT, z.array(TEXT)]).describe("a step's name, or a list of them");
+const REUSE = z.union([FLAG, FROM]).describe("true, a step's name, or a list of them");
+
 const OPTIONS = {
   openDatabase: {
     now: FUNCTION,
@@ -138,7 +134,7 @@ const OPTIONS = {
   send: { key: SHORT_TEXT, subject: SHORT_TEXT, by: ANY, ...CALL },
   resume: CALL,
   rollback: CALL,
-  rerun: { input: ANY, from: FROM, keepAnswers: FLAG, id: ANY, ...CALL },
+  rerun: { input: ANY, from: FROM, reuse: REUSE, keepAnswers: FLAG, keepOriginal: FLAG, id: ANY, ...CALL },
   inbox: INBOX_OPTIONS,
   list: { status: ANY, search: TEXT, limit: COUNT, cursor: ANY },
   verify: { head: TEXT },
@@ -150,11 +146,12 @@ async function checked<T>(call: keyof typeof OPTIONS, options: unknown, act: () 
   return act();
 }
 
-function recordCalls(records: RunRepository): RunRecords {
+function recordCalls(records: RunRepository, versions?: WorkflowDefinition[]): RunRecords {
   return {
     get: (id) => records.get(id),
     list: (options) => checked("list", options, () => records.list(options)),
     audit: (id) => records.audit(id),
+    effects: async (id) => (await records.effects(id, versions)).map(({ sharedWith: _, ...effect }) => effect),
     why: async (id, field) => copy(explainField(redactAudit(await records.audit(id)), field).lineage),
     watch: (id, options) => watchRun(records, id, options),
     verify: (id, options) => checked("verify", options, () => records.verify(id, options)),
@@ -198,7 +195,7 @@ function createTenant(connection: Connection, id: string): Tenant {
         return options?.brief ? { id, status: (await running).status } : view(running);
       };
       const runs: Runs = {
-        ...recordCalls(records),
+        ...recordCalls(records, listVersions(definition)),
         start: (input, options) => view(checked("start", options, () => runner.start(input, options))),
         answer: answer as Runs["answer"],
         send: (run, name, value, options) =>

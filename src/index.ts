@@ -8,6 +8,7 @@ export { redactAudit, redactRun } from "./insight/redact.js";
 export type { Model } from "./models/choose.js";
 export { countTokens } from "./models/tokens.js";
 export type { Duration } from "./options/duration.js";
+export type { Effect } from "./runs/effects/ledger.js";
 export type { Question, Run, RunEvent } from "./runs/run.js";
 export type { FileValue } from "./serialization/bytes.js";
 export { conversation } from "./state/conversation.js";

@@ -102,7 +102,10 @@ export async function askApproval(
   }
   ctx.signal.throwIfAborted();
   const { misfits = [] } = call;
-  const again = misfits.length > 0 ? ` The last edit did not fit, and nothing ran. ${misfits.at(-1)}` : "";
+  const why = misfits.at(-1)
+    ? `The last edit did not fit, and nothing ran. ${misfits.at(-1)}`
+    : "Its tool has changed since it was last asked about.";
+  const again = misfits.length > 0 ? ` ${why}` : "";
   const request: WaitRequest = {
     kind: "tool",
     step: path,

@@ -3,15 +3,16 @@
 import { errorMessage } from "../errors.js";
 import type { ToolCall } from "../models/turns.js";
 import { fingerprint } from "../serialization/codec.js";
-import { copy } from "../serialization/copy.js";
+import { copy, type Values } from "../serialization/copy.js";
 import { admitValue } from "../serialization/parse.js";
 import { elapsedMs } from "../steps/attempts/attempts.js";
 import type { Attempt } from "../steps/contract.js";
+import type { ThrownCall } from "../steps/recorder.js";
 import type { ReplayedCall } from "../steps/replay.js";
 import { redactCredentials } from "../steps/run-secrets.js";
 import { quoted } from "../text/wording.js";
 import { traceTool } from "../tracing/span-handler.js";
-import { Paused } from "../waits/wait.js";
+import { type Outcome, Paused } from "../waits/wait.js";
 import { checkArguments, type Tool } from "./adapt-tool.js";
 import { type ApprovalOptions, askApproval, needsApproval } from "./approval.js";
 import { RequestMask } from "./request-mask.js";
@@ -29,6 +30,8 @@ export class ToolCalls {
   readonly #approval: ApprovalOptions;
   readonly #transcript: Transcript;
   readonly #attempt: Attempt;
+  /** The keys of the calls that today's code has checked. */
+  readonly #planned = new Set<string>();
 
   constructor(tools: Tool[], approval: ApprovalOptions, transcript: Transcript, attempt: Attempt) {
     this.#tools = tools;
@@ -53,6 +56,7 @@ export class ToolCalls {
       calls.map(async ({ name, args, malformed, fault }, index): Promise<PlannedCall> => {
         const given = malformed ?? admitValue("arguments", args).value ?? {};
         const call = { key: fingerprint([ctx.idempotencyKey, batch, index, name, given]), tool: name, args: given };
+        this.#planned.add(call.key);
         const tool = this.#find(name);
         if (!tool) return { ...call, fault: this.#describeMissing(name) };
         if (malformed !== undefined) return { ...call, fault: fault ?? "The arguments are not valid JSON." };
@@ -74,24 +78,54 @@ export class ToolCalls {
     if (errors.length > 0) throw errors.find((error) => !(error instanceof Paused) || error.cause) ?? errors[0];
   }
 
+  async #getAnswer(call: Call, tool: Tool | undefined): Promise<Outcome | undefined> {
+    const { replay } = this.#attempt;
+    if (replay) return tool && replay.takeAnswer(toReplayed(call, tool));
+    if (call.approvedBy !== undefined) return { by: call.approvedBy, action: "accept", output: {} };
+    return call.needsApproval ? askApproval(this.#approval, call, tool, this.#attempt) : undefined;
+  }
+
+  /** Whether a deploy has changed what the tool would get. What was decided on the old arguments then does not hold. */
+  async #revise(call: Call, tool: Tool, edit: Values | undefined): Promise<boolean> {
+    if (this.#planned.has(call.key) || call.fault !== undefined) return false;
+    this.#planned.add(call.key);
+    const { value: today } = await checkArguments(tool, call.args as Values);
+    if (!today || fingerprint(today.args) === fingerprint(call.args)) return false;
+    const { args, received } = (edit && (await checkArguments(tool, edit)).value) || today;
+    const asks = call.needsApproval || (await needsApproval(this.#approval, call.tool, received, this.#attempt.inputs));
+    this.#attempt.ctx.signal.throwIfAborted();
+    this.#transcript.add({ type: "revised", key: call.key, args, needsApproval: asks });
+    return true;
+  }
+
+  /** What a call's first start adds. It is sync from `before` on, so that no two calls borrow one key. */
+  #describeStart(call: Call, tool: Tool, { args, edited }: CallStart, before: ThrownCall[]): Partial<CallStart> {
+    const { effects } = this.#attempt;
+    if (!effects || effects.isReadOnly(tool.name, tool.readOnlyHint)) return { readOnly: true };
+    // A run that shares this loop may start the call as the model made it.
+    const own = edited ? fingerprint([call.key, args]) : undefined;
+    const idempotencyKey = this.#transcript.findThrownKey({ ...call, args }, before) ?? own;
+    const undoable = !!effects.findUndo(tool.name);
+    return { order: effects.tick(), ...(idempotencyKey && { idempotencyKey }), ...(undoable && { undoable }) };
+  }
+
   async #finishOne(call: Call): Promise<void> {
     // It was running when its process died.
     if (call.runningIn !== undefined) this.#noteCutShort(call, 0);
     const tool = this.#find(call.tool);
     const rejection = this.#transcript.findRejection(call);
     if (rejection) return this.#saveResult(call, { output: rejection.output, rejected: true });
-    const { replay } = this.#attempt;
-    const answer = replay
-      ? tool && (await replay.takeAnswer(toReplayed(call, tool)))
-      : call.needsApproval && (await askApproval(this.#approval, call, tool, this.#attempt));
-    if (!answer) return this.#run(call, tool, { args: call.args });
-    if (answer.action === "reject") {
+    const answer = await this.#getAnswer(call, tool);
+    if (answer?.action === "reject") {
       const error = `The call was rejected, and did not run. Do not repeat it. The reason: ${answer.reason}`;
       return this.#saveResult(call, { output: { error }, rejected: true });
     }
-    if (answer.action !== "edit" || !tool) return this.#run(call, tool, { args: call.args, approvedBy: answer.by });
+    const edit = answer?.action === "edit" ? answer.output : undefined;
+    if (tool && (await this.#revise(call, tool, edit))) return this.#finishOne(call);
+    if (!answer || !edit || !tool)
+      return this.#run(call, tool, { args: call.args, ...(answer && { approvedBy: answer.by }) });
     // A tool from a function is not at hand when the answer is given, so only now can all its checks run.
-    const { value, faults } = await checkArguments(tool, answer.output);
+    const { value, faults } = await checkArguments(tool, edit);
     if (!faults) return this.#run(call, tool, { args: value.args, approvedBy: answer.by, edited: true });
     this.#attempt.ctx.signal.throwIfAborted();
     this.#transcript.add({ type: "misfit", key: call.key, fault: faults.join(" ") });
@@ -99,19 +133,22 @@ export class ToolCalls {
   }
 
   async #run(call: Call, tool: Tool | undefined, start: CallStart): Promise<void> {
-    const { ctx, number, note, replay } = this.#attempt;
+    const { ctx, number, note, replay, effects } = this.#attempt;
     const began = performance.now();
     let output: CallOutput = { error: call.fault ?? this.#describeMissing(call.tool) };
+    const mayBorrow = !call.isStarted && effects && !effects.isReadOnly(call.tool, tool?.readOnlyHint);
+    const before = mayBorrow ? await effects.listThrown() : [];
     ctx.signal.throwIfAborted();
     if (tool && call.fault === undefined) {
-      this.#transcript.add({ type: "start", key: call.key, attempt: number, start });
+      const first = !call.isStarted && this.#describeStart(call, tool, start, before);
+      this.#transcript.add({ type: "start", key: call.key, attempt: number, start: { ...start, ...first } });
       const cutShort = (): void => this.#noteCutShort(call, elapsedMs(began));
       ctx.signal.addEventListener("abort", cutShort);
       try {
         await this.#transcript.flush();
         output = await (replay && !tool.isPure
           ? replay.takeOutput(toReplayed(call, tool))
-          : this.#invoke(tool, call.args, call.key));
+          : this.#invoke(tool, call.args, call.idempotencyKey ?? call.key));
         ctx.signal.throwIfAborted();
       } finally {
         ctx.signal.removeEventListener("abort", cutShort);

@@ -1,24 +1,30 @@
+// A tool call as the audit has it.
 import { countTokens } from "../models/tokens.js";
-import { isPlainObject, type Values } from "../serialization/copy.js";
 import type { ToolEntry } from "../steps/recorder.js";
-import { type Call, type CallOutput, describeOutput } from "./transcript.js";
+import {
+  type Call,
+  type CallOutput,
+  describeOutput,
+  type LoopRecord,
+  type Transcript,
+  toEntryInput,
+} from "./transcript.js";
 
 export const CUT_SHORT = { error: "The call was cut short, and may have had its effect." };
 
-export function toEntryInput(args: unknown): Values {
-  return isPlainObject(args) ? args : { input: args };
-}
-
 /** The audit's entry for one start of a call. */
 export function buildToolEntry(
-  { tool, key, args, approvedBy }: Call,
+  { tool, key, idempotencyKey = key, args, approvedBy, order, readOnly, undoable }: Call,
   output: CallOutput,
   durationMs: number,
 ): Omit<ToolEntry, "step" | "attempt"> {
   return {
     kind: "tool",
     tool,
-    callKey: key,
+    callKey: idempotencyKey,
+    ...(order !== undefined && { order }),
+    ...(readOnly && { readOnly }),
+    ...(undoable && { undoable }),
     input: toEntryInput(args),
     output,
     tokens: { input: countTokens(args), output: countTokens(describeOutput(output)) },
@@ -26,4 +32,22 @@ export function buildToolEntry(
     ...(output === CUT_SHORT && { interrupted: true }),
     ...(approvedBy !== undefined && { approvedBy }),
   };
+}
+
+/** The entries that a loop owes the audit, if it will not go on. */
+export function listCutShort(transcript: Transcript, step: string): ToolEntry[] {
+  const { stepKey } = transcript;
+  return transcript
+    .listRunning()
+    .map((call) => ({ ...buildToolEntry(call, CUT_SHORT, 0), step, stepKey, attempt: call.runningIn as number }));
+}
+
+/** Format 10 dropped the loop of an agent that failed and let its run go on. This makes one from the calls' entries. */
+export function rebuildLoop(stepKey: string, entries: ToolEntry[]): LoopRecord[] {
+  const calls = new Map(entries.flatMap((entry) => (entry.callKey ? [[entry.callKey, entry]] : [])));
+  return [...calls].flatMap(([key, { tool, input: args, output, attempt }]): LoopRecord[] => [
+    { type: "calls", stepKey, calls: [{ key, tool, args }] },
+    { type: "start", key, attempt, start: { args } },
+    { type: "result", key, output: output as CallOutput },
+  ]);
 }

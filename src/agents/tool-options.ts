@@ -1,4 +1,5 @@
 // What an agent says of each of its tools: whether it acts, whether its words can be trusted, and how it is undone.
+
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import { z } from "zod";
 import type { Problem } from "../errors.js";
@@ -7,7 +8,7 @@ import { FUNCTION, type Rules } from "../options/check-options.js";
 import { invalidOption } from "../steps/problems.js";
 import type { ToolEffects, Undo, UndoContext } from "../steps/undo.js";
 import { didYouMean, quoted } from "../text/wording.js";
-import { hasReadOnlyHint } from "./adapt-tool.js";
+import { adaptTool, checkArguments, hasReadOnlyHint } from "./adapt-tool.js";
 import { LOOKUP } from "./lookup-tool.js";
 
 /** The arguments of the tool with this name, as its function receives them. Without a zod 4 schema they are unchecked. */
@@ -67,10 +68,16 @@ export function describeToolEffects({
 }: ToolOptions & { tools?: unknown }): ToolEffects {
   // What a function gives is not known until the step runs.
   const listed = (Array.isArray(tools) ? tools : []) as StructuredToolInterface[];
-  const findUndo = (tool: string): Undo | undefined => (Object.hasOwn(undo, tool) ? (undo[tool] as Undo) : undefined);
+  const findUndo = (tool: string): Undo<unknown, unknown> | undefined =>
+    Object.hasOwn(undo, tool) ? (undo[tool] as Undo<unknown, unknown>) : undefined;
   return {
     findUndo,
-    listUndoable: () => Object.keys(undo),
+    async parseArgs(name, args, inputs, ctx) {
+      const given = typeof tools === "function" ? await tools(inputs, ctx) : listed;
+      const tool = (given as StructuredToolInterface[]).find((each) => each.name === name);
+      return (tool && (await checkArguments(adaptTool(tool), args)).value?.received) ?? args;
+    },
+    hasTools: typeof tools === "function" || listed.length > 0,
     isReadOnly: (tool, hint = listed.some((each) => each.name === tool && hasReadOnlyHint(each))) =>
       tool === LOOKUP || readOnly.includes(tool) || (hint && !findUndo(tool)),
   };

@@ -13,7 +13,7 @@ import { addTokens } from "../steps/recorder.js";
 
 /** A call as it was decided on. A deploy changes none of this. */
 export interface PlannedCall {
-  /** Its idempotency key, which also names it in later records. */
+  /** Names it in later records, and is its idempotency key unless its start gives another. */
   key: string;
   tool: string;
   args: unknown;
@@ -44,6 +44,11 @@ export interface CallStart {
   approvedBy?: string;
   /** A person changed the arguments. */
   edited?: boolean;
+  idempotencyKey?: string;
+  /** See `ToolEntry`. */
+  order?: number;
+  readOnly?: boolean;
+  undoable?: boolean;
 }
 
 export type LoopRecord =
@@ -52,6 +57,10 @@ export type LoopRecord =
   | { type: "calls"; stepKey: string; calls: PlannedCall[]; reply?: AssistantTurn; tokens?: TokenUse }
   /** An edit did not fit the tool, so the question is asked again. */
   | { type: "misfit"; key: string; fault: string }
+  /** Changed code would give it other arguments, so it is judged again with those. */
+  | { type: "revised"; key: string; args: unknown; needsApproval: boolean }
+  /** A rerun has taken the loop over, and inherits no approval. */
+  | { type: "rerun" }
   | { type: "start"; key: string; attempt: number; start: CallStart }
   /** The last start has no result, and the audit says so. */
   | { type: "interrupted"; key: string }
@@ -64,7 +73,9 @@ export interface Call extends PlannedCall, CallStart {
   runningIn?: number | undefined;
   /** Which batch it is in, from 0. */
   batch: number;
+  /** Why it was asked about again, each time. A revision has no words. */
   misfits?: string[];
+  isStarted?: boolean;
   result?: CallResult;
 }
 
@@ -94,7 +105,10 @@ function toReply(calls: PlannedCall[]): AssistantTurn {
   return { role: "assistant", content: "", toolCalls };
 }
 
-const identify = ({ tool, args }: PlannedCall): string => fingerprint([tool, args]);
+export const toEntryInput = (args: unknown): Values => (isPlainObject(args) ? args : { input: args });
+
+export const identify = ({ tool, args }: Pick<Call, "tool" | "args">): string =>
+  fingerprint([tool, toEntryInput(args)]);
 
 export class Transcript {
   /** Each reply's calls, oldest first. */
@@ -104,6 +118,11 @@ export class Transcript {
   readonly #progress: Progress;
   readonly #calls = new Map<string, Call>();
   readonly #rejections = new Map<string, Call>();
+  /** Idempotency keys: all that have started, and those whose last call threw. */
+  readonly #started = new Set<string>();
+  readonly #thrown = new Map<string, Call>();
+  /** The idempotency key of its step. */
+  stepKey: string | undefined;
   readonly #replies: { reply: AssistantTurn; calls: Call[]; correction?: string }[] = [];
 
   constructor(records: readonly unknown[], progress = new Progress()) {
@@ -131,17 +150,51 @@ export class Transcript {
       const calls = record.calls.map((call): Call => ({ ...call, batch: this.batches.length }));
       for (const call of calls) this.#calls.set(call.key, call);
       this.batches.push(calls);
+      this.stepKey = record.stepKey;
       this.#replies.push({ reply: record.reply ?? toReply(calls), calls });
     } else if (record.type === "correction") {
       this.#replies.push({ reply: record.reply, calls: [], correction: record.text });
-    } else if (record.type !== "opening") {
-      const call = this.#calls.get(record.key) as Call;
-      call.runningIn = record.type === "start" ? record.attempt : undefined;
-      if (record.type === "start") Object.assign(call, record.start);
-      if (record.type === "misfit") call.misfits = [...(call.misfits ?? []), record.fault];
-      if (record.type === "result") call.result = record;
-      if (call.result?.rejected && !this.#rejections.has(identify(call))) this.#rejections.set(identify(call), call);
+    } else if (record.type === "rerun") {
+      for (const call of this.batches.at(-1) ?? []) if (!call.result) delete call.approvedBy;
+    } else if ("key" in record) {
+      // Steps of other kinds save progress too.
+      const call = this.#calls.get(record.key);
+      if (call) this.#applyToCall(call, record);
     }
+  }
+
+  #applyToCall(call: Call, record: Extract<LoopRecord, { key: string }>): void {
+    call.runningIn = record.type === "start" ? record.attempt : undefined;
+    if (record.type === "start") Object.assign(call, record.start, { isStarted: true });
+    if (record.type === "misfit") call.misfits = [...(call.misfits ?? []), record.fault];
+    if (record.type === "revised") {
+      const { args, needsApproval } = record;
+      Object.assign(call, { args, needsApproval, approvedBy: undefined, misfits: [...(call.misfits ?? []), ""] });
+    }
+    if (record.type === "result") call.result = record;
+    if (call.result?.rejected && !this.#rejections.has(identify(call))) this.#rejections.set(identify(call), call);
+    if (!call.isStarted) return;
+    const key = call.idempotencyKey ?? call.key;
+    this.#started.add(key);
+    if (call.result && "error" in call.result.output) this.#thrown.set(key, call);
+    else this.#thrown.delete(key);
+  }
+
+  /** The key of the same call in an earlier reply, if that threw: it may have acted. `before` threw before this loop. */
+  findThrownKey(
+    call: Pick<Call, "tool" | "args" | "batch">,
+    before: Pick<Call, "tool" | "args" | "key">[],
+  ): string | undefined {
+    const own = [...this.#thrown]
+      .filter(([, { batch }]) => batch < call.batch)
+      .map(([key, each]) => ({ ...each, key }));
+    const thrown = [...own, ...before.filter(({ key }) => !this.#started.has(key))];
+    return thrown.find((each) => each.tool === call.tool && identify(each) === identify(call))?.key;
+  }
+
+  /** The calls that were started, and have no entry in the audit yet. */
+  listRunning(): Call[] {
+    return (this.batches.at(-1) ?? []).filter(({ runningIn }) => runningIn !== undefined);
   }
 
   /** What a person said to the same call in an earlier reply. Twins in one reply are each answered alone. */
@@ -165,7 +218,7 @@ export class Transcript {
         const finished = calls.flatMap((call, at) => (call.result ? [{ call, id: asked[at]?.id as string }] : []));
         const toolCalls = finished.map(({ call, id }) => {
           const args = call.result?.sent?.args ?? call.args;
-          return { id, name: call.tool, args: isPlainObject(args) ? args : { input: args } };
+          return { id, name: call.tool, args: toEntryInput(args) };
         });
         const results = finished.map(({ call, id }) => toResultTurn(id, call));
         return finished.length > 0 ? [{ role: "assistant" as const, content, toolCalls }, ...results] : [];

@@ -1,5 +1,6 @@
 import type { Values } from "../serialization/copy.js";
 import { hashText } from "../serialization/parts.js";
+import type { OpenIssue } from "../state/notes.js";
 import type {
   CallEntry,
   ErrorEntry,
@@ -40,6 +41,8 @@ export interface EndEntry {
   kind: "end";
   status: "completed" | "cancelled" | "rolled_back";
   output?: Values;
+  /** One for each effect that stands, and is not on a completed run's path. */
+  openIssues?: OpenIssue[];
 }
 
 export type Entry =

@@ -1,6 +1,6 @@
 // A run's audit, folded entry by entry. The graph's state cannot serve: it lacks what a paused or failed branch has done.
 
-import { type Decision, type IssueChange, type OpenIssue, stillOpen } from "../state/notes.js";
+import { type Decision, type IssueChange, isEffectIssue, type OpenIssue, stillOpen } from "../state/notes.js";
 import { addTokens, type TokenUse } from "../steps/recorder.js";
 import { listLoops } from "../workflow/paths.js";
 import type { Shape } from "../workflow/shape.js";
@@ -60,6 +60,10 @@ export class History {
     return this.#fold.usage;
   }
 
+  get hasFailures(): boolean {
+    return this.#fold.failures.size > 0;
+  }
+
   get shapeSeq(): number {
     return this.#fold.shapeSeq;
   }
@@ -83,6 +87,12 @@ export class History {
         break;
       case "model":
         fold.usage = addTokens(fold.usage, entry.tokens);
+        break;
+      case "end":
+        // A completed run that is rolled back has its effects named afresh.
+        if (entry.status === "rolled_back")
+          fold.openIssues = stillOpen(fold.openIssues).filter((issue) => !isEffectIssue(issue));
+        this.#addNotes(entry);
         break;
       case "merge":
         this.#addNotes(entry);

@@ -119,6 +119,8 @@ async function parseEvent(
   return { name, ...(subject !== undefined && { subject }), ...(key !== undefined && { key }), ...outcome };
 }
 
+export const toEventKey = (name: string, key: string): string => JSON.stringify([name, key]);
+
 /** Gives nothing if an event with this key has been stored already. */
 export async function prepareEvent(
   store: Store,
@@ -129,7 +131,7 @@ export async function prepareEvent(
   const { driver } = store;
   const name = resolveName(listEvents(definition), given) ?? given;
   // The call's token keeps an event with no key from being stored twice when its transaction is tried again.
-  const key = JSON.stringify([name, options.key ?? token]);
+  const key = toEventKey(name, options.key ?? token);
   if (await driver.read(() => hasEvent(thread, key))) return undefined;
   const event = await parseEvent(definition, name, value, options);
   if (hasEnded(status) || state.rollback) {

@@ -3,11 +3,14 @@
 import { type AuditEntry, loadAudit } from "../audit/entries.js";
 import { summariseFold } from "../audit/history.js";
 import { loadFold } from "../audit/stored-history.js";
-import { BatonError } from "../errors.js";
+import { BatonError, errorCode } from "../errors.js";
+import type { Work } from "../storage/driver.js";
 import type { Verdict } from "../storage/runs/audit-rows.js";
-import type { RunStore } from "../storage/runs/run-store.js";
+import type { RunStore, Transition } from "../storage/runs/run-store.js";
 import { loadWaits } from "../storage/waits/wait-rows.js";
 import { describeType, didYouMean, quoted } from "../text/wording.js";
+import type { WorkflowDefinition } from "../workflow/definition.js";
+import { listSharedEffects } from "./effects/stored-ledger.js";
 import { hasLiveOwner } from "./execution/lease.js";
 import type { LeaseKeeper } from "./execution/lease-keeper.js";
 import { ENDED, hasEnded, type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
@@ -142,18 +145,21 @@ export class RunRepository {
     return found.verdict;
   }
 
+  /** Each with the ids of the other runs that share it. `versions` is today's code, where it is at hand. */
+  async effects(id: string, versions: WorkflowDefinition[] = []): ReturnType<typeof listSharedEffects> {
+    return listSharedEffects(await this.load(id, true), { store: this.connection.store, versions });
+  }
+
+  toCancelled({ thread, state }: RunRecord): Transition<RunState> {
+    const tidy = (): Work<object[]> => closeStartedCalls(this.connection.store.driver, thread);
+    return { status: "cancelled", owner: null, state, entries: [{ kind: "end", status: "cancelled" }], tidy };
+  }
+
   async cancel(id: string): Promise<Run> {
     for (;;) {
       const record = await this.load(id);
       if (hasEnded(record.status)) return this.view(record);
-      const entries = [{ kind: "end", status: "cancelled" }];
-      const cancelled = await this.connection.store.transition(record, {
-        status: "cancelled",
-        owner: null,
-        state: record.state,
-        entries,
-        tidy: () => closeStartedCalls(this.connection.store.driver, record.thread),
-      });
+      const cancelled = await this.connection.store.transition(record, this.toCancelled(record));
       if (!cancelled) continue;
       // An owner in another process finds out at its next poll.
       this.connection.leases.active.get(record.thread)?.writer.halt();
@@ -163,7 +169,11 @@ export class RunRepository {
 
   async erase(id: string): Promise<void> {
     const { store } = this.connection;
-    const record = await this.load(id);
+    const record = await this.load(id).catch(async (error: unknown) => {
+      // An earlier try may have been cut short, with the run's bytes still in the file.
+      if (errorCode(error) === "not_found") await store.driver.cleanUp?.("erase");
+      throw error;
+    });
     if (hasLiveOwner(record) || (await store.remove([record])) === 0) throw busy(id, "Cancel it first.");
     await store.driver.cleanUp?.("erase");
   }

@@ -9,7 +9,6 @@ import type { Decision, OpenIssue } from "../state/notes.js";
 import type { Status } from "../storage/runs/run-rows.js";
 import type { StoredRun } from "../storage/runs/run-store.js";
 import type { Wait, WaitKind } from "../waits/wait.js";
-import type { Effect } from "./rerun/effects.js";
 
 export type RunStatus = Status;
 export const ENDED: readonly RunStatus[] = ["completed", "cancelled", "rolled_back"];
@@ -72,6 +71,8 @@ export interface Run<Result = Values> {
   error?: { code: StepErrorCode; step: string; message: string };
   /** The run that this one is a rerun of. */
   rerunOf?: string;
+  /** The rerun that took its place. */
+  replacedBy?: string;
 }
 
 /** A step, or its undo, starting or ending. It carries no values. A step that ends with a result is on disk by then. */
@@ -96,8 +97,9 @@ export interface RunState extends StoredHistory {
   seed: string;
   salts: [step: string, salt: string][];
   rerun?: { id: string; thread: number; forced: string[]; keepAnswers?: boolean };
-  /** What earlier runs did that this one must not do again. */
-  effects?: Effect[];
+  replacedBy?: string;
+  /** What a rerun of format 10 or before knew of earlier runs' effects. */
+  effects?: { runId: string; step: string; key?: string; tool?: string }[];
   /** The audit's `seq` when the run last came to rest, with every branch and item ended or waiting. */
   restedAt?: number;
   /** The audit's `seq` each time a worker has taken the run up, since it was last given up in good order. */
@@ -106,7 +108,7 @@ export interface RunState extends StoredHistory {
   summary?: unknown;
   result?: Values;
   error?: Run["error"];
-  /** The keys that the runs before this one have undone. They stay spent when those runs are erased. */
+  /** The keys that were undone before a rerun of format 10 or before began. */
   undone?: string[];
   /** Set for good once a rollback has begun. `cause` is the error that the run had then. */
   rollback?: { cause?: Run["error"] };
@@ -127,7 +129,8 @@ export function toRun(record: RunRecord, summary: Summary, running: string[], wa
   const { id, workflow, tenant, createdAt, updatedAt, status, state } = record;
   const { offline, usage, decisions, openIssues, completed, failures } = summary;
   const remaining = summary.remaining.filter((step) => !running.includes(step));
-  const error = status === "failed" ? state.error : state.rollback?.cause;
+  const hasError = status === "failed" || (state.replacedBy && !state.rollback);
+  const error = hasError ? state.error : state.rollback?.cause;
   return {
     ...{ id, workflow, tenant, createdAt, updatedAt, status, offline, usage },
     ...(status === "completed" && { result: state.result }),
@@ -137,5 +140,6 @@ export function toRun(record: RunRecord, summary: Summary, running: string[], wa
     waiting: waits.toSorted((a, b) => Number(a.rank > b.rank) - Number(a.rank < b.rank)).map(toQuestion),
     ...(error && { error }),
     ...(state.rerun && { rerunOf: state.rerun.id }),
+    ...(state.replacedBy && { replacedBy: state.replacedBy }),
   };
 }

@@ -5,6 +5,7 @@ import { storedShape } from "../audit/entries.js";
 import { BatonError } from "../errors.js";
 import { fingerprint } from "../serialization/codec.js";
 import { loadBudget } from "../storage/runs/budget-rows.js";
+import type { Creation } from "../storage/runs/run-store.js";
 import { isDue } from "../storage/waits/due.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
 import type { Delivery, SendOptions } from "./delivery.js";
@@ -14,9 +15,10 @@ import { chooseDefinition, listVersions } from "./deploy/previous.js";
 import { hasLiveOwner } from "./execution/lease.js";
 import type { CallOptions, Claim, OwnerSetup, RunSettings, Take, WorkerCall } from "./execution/own-run.js";
 import { ownRun } from "./execution/own-run.js";
-import { type NewRun, prepareRerun, prepareRun } from "./new-run.js";
+import { type NewRun, prepareRun } from "./new-run.js";
 import { busy, checkName, type RunRepository } from "./repository.js";
-import { beginRollback, findUndoObstacle } from "./rollback/rollback.js";
+import { prepareRerun, type RerunOptions } from "./rerun/prepare.js";
+import { beginRollback, planRollback } from "./rollback.js";
 import type { RunRecord, RunState } from "./run.js";
 import { closeStartedCalls } from "./saved-loops.js";
 
@@ -27,6 +29,22 @@ interface Change {
   delivery?: Delivery;
   /** The run stays as it is, though the delivery is stored. */
   keepStatus?: boolean;
+}
+
+/** The run that a rerun was to replace has changed meanwhile. */
+class Outdated extends Error {}
+
+function refuseReplaced({ id, state: { replacedBy } }: RunRecord): void {
+  if (replacedBy)
+    throw new BatonError("not_waiting", `The run "${id}" was replaced by its rerun "${replacedBy}". Use that one.`);
+}
+
+function refuseRerun(record: RunRecord): void {
+  const { id, status, state } = record;
+  refuseReplaced(record);
+  if (hasLiveOwner(record)) throw busy(id, "Wait for it, or cancel it, before you rerun it.");
+  if (state.rollback && status !== "rolled_back")
+    throw new BatonError("busy", `The run "${id}" is being rolled back. Finish that with rollback, and then rerun it.`);
 }
 
 export function createRunId(workflow: string, end = randomBytes(8).toString("hex")): string {
@@ -57,43 +75,45 @@ export class Runner {
     return this.#create(await prepareRun(this.#definition, input), options);
   }
 
-  async rerun(
-    id: string,
-    options: CallOptions & {
-      id?: string;
-      input?: unknown;
-      from?: string | readonly string[];
-      keepAnswers?: boolean;
-    } = {},
-  ): Promise<RunRecord> {
-    const earlier = await this.#records.load(id);
-    if (hasLiveOwner(earlier)) throw busy(id, "Wait for it, or cancel it, before you rerun it.");
-    if (earlier.state.rollback && (earlier.status === "queued" || earlier.status === "running"))
-      throw new BatonError(
-        "busy",
-        `The run "${id}" is being rolled back. Finish that with rollback, and then rerun it.`,
-      );
-    const { driver } = this.#records.connection.store;
-    const tokens = options.budget?.tokens ?? (await loadBudget(driver, earlier.thread));
-    const run = await prepareRerun(
-      driver,
-      this.#definition,
-      earlier,
-      options.input ?? {},
-      [options.from ?? []].flat(),
-      options.keepAnswers,
-    );
-    return this.#create(run, { ...options, ...(tokens && { budget: { tokens } }) });
+  async rerun(id: string, options: CallOptions & RerunOptions = {}): Promise<RunRecord> {
+    const { connection, tenant } = this.#records;
+    const { store } = connection;
+    for (;;) {
+      const earlier = await this.#records.load(id);
+      // The same call again gives that rerun, whatever has become of the earlier run.
+      const isMade = typeof options.id === "string" && (await store.get(tenant, options.id))?.state.rerun?.id === id;
+      if (!isMade) refuseRerun(earlier);
+      const tokens = options.budget?.tokens ?? (await loadBudget(store.driver, earlier.thread));
+      const run = await prepareRerun(store, this.#definition, earlier, options);
+      if (!isMade) await run.check();
+      try {
+        return await this.#create(run, { ...options, ...(tokens && { budget: { tokens } }) });
+      } catch (error) {
+        if (!(error instanceof Outdated)) throw error;
+      }
+    }
   }
 
-  #create({ input, state, entry }: NewRun, options: CallOptions & { id?: string }): Promise<RunRecord> {
+  #replace(seen: RunRecord, replacedBy: string): Creation<RunState>["replaces"] {
+    // A run that has been resumed still holds the error that it had.
+    const { error, ...kept } = seen.state;
+    const state = { ...kept, replacedBy, ...(seen.status === "failed" && { error }) };
+    return { seen, transition: this.#records.toCancelled({ ...seen, state }) };
+  }
+
+  #create(
+    { input, state, entry, fill, replaces: earlier }: NewRun,
+    options: CallOptions & { id?: string },
+  ): Promise<RunRecord> {
     const { tenant, connection } = this.#records;
     const workflow = this.#definition.shape.name;
     const id = options.id === undefined ? createRunId(workflow) : checkName("run id", options.id);
+    const creation = { state, entries: [entry], fill, replaces: earlier && this.#replace(earlier, id) };
     const take: Take = async (claim) => {
       for (;;) {
-        const created = await connection.store.create({ tenant, id, workflow }, { ...claim, state, entries: [entry] });
+        const created = await connection.store.create({ tenant, id, workflow }, { ...claim, ...creation });
         const record = created ?? (await connection.store.get(tenant, id));
+        if (!record && earlier) throw new Outdated();
         if (!record) continue;
         const same =
           record.state.input.some((hash, at) => hash === state.input[at]) &&
@@ -125,6 +145,7 @@ export class Runner {
   resume(id: string, options: CallOptions = {}): Promise<RunRecord> {
     const { store } = this.#records.connection;
     return this.#continue(id, options, async (record) => {
+      if (!record.state.rollback) refuseReplaced(record);
       if (record.status === "cancelled" || record.status === "rolled_back")
         throw new BatonError(
           "not_waiting",
@@ -154,6 +175,7 @@ export class Runner {
   ): Promise<RunRecord> {
     const { store } = this.#records.connection;
     return this.#continue(id, options, async (record) => {
+      refuseReplaced(record);
       const wait = await findQuestion(store, record, questionId);
       await this.#checkCompatible(record);
       return { delivery: await prepareAnswer(store, this.#definition, wait, value, options.by) };
@@ -164,6 +186,7 @@ export class Runner {
     const { store } = this.#records.connection;
     const token = randomUUID();
     return this.#continue(id, options, async (record) => {
+      refuseReplaced(record);
       const delivery = await prepareEvent(store, this.#definition, record, { ...options, name, value, token });
       if (!delivery) return undefined;
       // Only a person decides to try a failed run again.
@@ -179,7 +202,14 @@ export class Runner {
   }
 
   async #checkRollback(record: RunRecord): Promise<void> {
-    const obstacle = await findUndoObstacle(this.#records.connection.store.driver, record, this.#setup.versions);
+    const { obstacle, hasUndos } = await planRollback(this.#records.connection.store, record, this.#setup.versions);
+    if (record.status === "completed" && !hasUndos) {
+      const fix = "Give its steps or its agents' tools an undo, and roll back again.";
+      throw new BatonError(
+        "invalid_input",
+        `The run "${record.id}" has completed, and nothing in it can be undone. ${fix}`,
+      );
+    }
     if (!obstacle) return;
     const fault = "cannot be rolled back under the changed workflow";
     throw new BatonError("workflow_changed", `The run "${record.id}" ${fault}. ${obstacle}`);

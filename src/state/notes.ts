@@ -50,3 +50,8 @@ export function stillOpen(changes: readonly IssueChange[]): OpenIssue[] {
 export function raiseIssues(step: string, texts: readonly string[], series = ""): OpenIssue[] {
   return texts.map((text, index) => ({ id: `${step}#${series}${index + 1}`, step, text }));
 }
+
+/** The series of the issues that name an effect which stands. */
+export const EFFECT_ISSUES = "effect";
+
+export const isEffectIssue = ({ id, step }: OpenIssue): boolean => id.startsWith(`${step}#${EFFECT_ISSUES}`);

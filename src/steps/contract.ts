@@ -26,7 +26,7 @@ import type { StepConversation } from "./conversation.js";
 import type { Engine } from "./engine.js";
 import type { Envelope } from "./handoff.js";
 import type { Progress } from "./progress.js";
-import type { ModelEntry, StepEntry, ToolEntry } from "./recorder.js";
+import type { Executor, ModelEntry, StepEntry, ThrownCall, ToolEntry } from "./recorder.js";
 import type { Replay } from "./replay.js";
 import type { Execution, Runtime } from "./runtime.js";
 import type { Speech } from "./speech.js";
@@ -158,6 +158,8 @@ export interface Attempt {
   /** Present in a backtest, where no tool runs and nobody is asked. */
   replay: Replay | undefined;
   probe: Runtime["probe"];
+  /** For an agent. `tick` orders the starts of its calls. */
+  effects: (ToolEffects & { tick(): number; listThrown(): Promise<ThrownCall[]> }) | undefined;
   /** What the step's audit entry will say of how it ran. */
   metadata: Pick<StepEntry, "executor" | "tokens">;
   /** Present when the step has a conversation, and someone listens to it. */
@@ -256,4 +258,19 @@ export function stepVersion(step: StepDefinition): string {
     versions.set(step, version);
   }
   return version;
+}
+
+/** The version of one execution. `variant` is what the step's own gave for its inputs. */
+export function executionVersion(step: StepDefinition, variant: string | undefined): string {
+  return variant === undefined ? stepVersion(step) : fingerprint([stepVersion(step), variant]);
+}
+
+const sources = new WeakMap<object, string>();
+
+/** A hash of the text of the function that gives a step's result. What a model gives has none. */
+export function hashSource({ options }: StepDefinition, executor: Executor): string | undefined {
+  const { run, offline } = options as { run?: object; offline?: object };
+  const body = executor === "offline" ? offline : executor === "code" ? run : undefined;
+  if (body && !sources.has(body)) sources.set(body, fingerprint(String(body)).slice(0, 12));
+  return body && sources.get(body);
 }

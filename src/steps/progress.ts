@@ -37,6 +37,11 @@ export class Progress {
     this.#records.push(record);
   }
 
+  /** Forgets the records, and gives them. The caller removes them from the store. */
+  clear(): unknown[] {
+    return this.#records.splice(0);
+  }
+
   async flush(): Promise<void> {
     await this.#store?.flush();
   }

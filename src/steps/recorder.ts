@@ -5,8 +5,11 @@ import type { Values } from "../serialization/copy.js";
 import type { Claim } from "../state/field.js";
 import type { Decision, OpenIssue } from "../state/notes.js";
 import type { StepInputs } from "./attempts/attempts.js";
+import type { StepDefinition } from "./contract.js";
 import type { Handoff } from "./handoff.js";
 import type { Progress } from "./progress.js";
+import type { NodeExecution, Runtime } from "./runtime.js";
+import type { UndoEntry } from "./undo.js";
 
 export type Executor = "code" | "model" | "offline" | "human" | "event" | "timer";
 
@@ -40,8 +43,12 @@ export interface StepEntry {
   reused?: boolean;
   /** The `seq` of the entry, in the earlier run, whose result this is. */
   reusedFrom?: number;
-  /** Present when the body asked for it. */
+  /** A hash of the source text that gave the result. */
+  source?: string;
+  /** Present when the step can have an effect, or its body asked for it. */
   idempotencyKey?: string;
+  /** For an effect: a number that is higher the later it started. */
+  order?: number;
   /** The values behind the references in `input`, and the ones that were loaded. */
   refs?: Values;
   loaded?: string[];
@@ -68,6 +75,13 @@ export interface ToolEntry {
   tool: string;
   /** The same for each start of one call. */
   callKey?: string;
+  /** The idempotency key of its step. */
+  stepKey?: string;
+  /** See `StepEntry.order`. */
+  order?: number;
+  /** What the code said of its tool at the time. */
+  readOnly?: boolean;
+  undoable?: boolean;
   /** Who let it run, when it needed approval. */
   approvedBy?: string;
   /** It was started, and stopped short of a result. It may have had its effect. */
@@ -122,6 +136,8 @@ export interface ErrorEntry {
   message: string;
   attempt?: number;
   executor?: Executor;
+  idempotencyKey?: string;
+  order?: number;
   input?: Values;
   /** The values behind the references in `input`, for a step with an undo. */
   refs?: Values;
@@ -140,29 +156,49 @@ export interface ErrorEntry {
 export type StagedEntry = StepEntry | MergeEntry | RouteEntry | CallEntry;
 
 export interface Recorder {
-  started(path: string): void;
+  started(path: string, isUndo?: boolean): void;
   /** The step stopped short of a result. One that has a result ends when its entry is stored. */
-  stopped(path: string, status: "failed" | "waiting" | "interrupted"): void;
+  stopped(path: string, status: "failed" | "waiting" | "interrupted", isUndo?: boolean): void;
+  /** Resolves once the undo is on disk. */
+  undone(entry: UndoEntry): Promise<void>;
   /** Something that happened, whether or not its step goes on to finish. */
   note(entry: ModelEntry | ToolEntry | ErrorEntry): void;
   /** Puts off what may be stored only together with the run's failure. Other branches may work on until then. */
   withFailure(record: () => void): void;
   /** For a `forEach` that has paused before and must again: the only items that can go on. */
   findAnsweredItems(path: string): Promise<number[] | undefined>;
-  /** An earlier run's result for the same version and inputs. */
-  reusable(path: string, version: string, inputs: Values): (StepEntry & { seq: number }) | undefined;
-  /** Before a rerun's step runs: gives it the progress of the same work, or throws if it would repeat an effect. */
-  inherit(path: string, given: object, progress: Progress): Promise<void>;
-  /** For an item that has started again: what this step gave before, if it finished on the same inputs. */
-  findOwnResult(path: string, inputs: Values): Promise<(StepEntry & { seq: number }) | undefined>;
   /** The defaults that an earlier run gave a call with the same input. */
   findDefaults(path: string, supplied: Values, defaulted: Values): Values | undefined;
-  /** This execution's idempotency key. */
-  keyFor(path: string, given: object): string;
-  /** Resolves once it is on disk that a step with an undo has begun, with these inputs and under which key. */
-  saveStart(path: string, given: StepInputs, progress: Progress): Promise<void>;
   /** A number higher than any given before in this run, whatever the clock does. */
   tick(): number;
+}
+
+export interface ThrownCall {
+  tool: string;
+  args: Values;
+  key: string;
+}
+
+/** A durable run's ledger of effects, as its steps see it. */
+export interface Effects {
+  /** This execution's idempotency key. */
+  keyFor(path: string, given: StepInputs): string;
+  /** An earlier run's result for the same version and inputs. */
+  findEarlierResult(
+    path: string,
+    version: string,
+    inputs: Values,
+  ): (StepEntry & { seq?: number | undefined }) | undefined;
+  /** For an item that has started again: what this step gave before, if it finished on the same inputs. */
+  findOwnResult(path: string, inputs: Values): Promise<(StepEntry & { seq: number }) | undefined>;
+  /** Before a body runs: gives it the key and progress of the same work, or has other work undone first, or throws. */
+  admit(step: StepDefinition, execution: NodeExecution, given: StepInputs): Promise<void>;
+  /** Resolves once it is on disk that a step with an undo has begun, with these inputs and under which key. */
+  saveStart(path: string, given: StepInputs, progress: Progress, order: number): Promise<void>;
+  /** The calls that threw in this agent's earlier turns of a conversation. */
+  listThrown(path: string): Promise<ThrownCall[]>;
+  /** In an item that has started again: undoes what its earlier tries did under `prefix`, and this one will not. */
+  leaveBehind(runtime: Runtime, prefix: string, isLeft?: (path: string) => boolean): Promise<void>;
 }
 
 export function addTokens(sum: TokenUse | undefined, more: TokenUse): TokenUse {

@@ -1,7 +1,6 @@
 // The one path that every step takes inside a graph: select, reuse or run, record, and pause if need be.
 
 import { chooseModel, type Model } from "../models/choose.js";
-import { fingerprint } from "../serialization/codec.js";
 import type { Values } from "../serialization/copy.js";
 import type { Stamp } from "../state/merge.js";
 import type { OpenIssue, StepNotes } from "../state/notes.js";
@@ -14,7 +13,7 @@ import {
   type StepInputs,
   toNotes,
 } from "./attempts/attempts.js";
-import { type StepDefinition, stepVersion } from "./contract.js";
+import { executionVersion, hashSource, type StepDefinition } from "./contract.js";
 import { appendTurns, reviseOutput, signTurns, viewConversation, withholdTraffic } from "./conversation.js";
 import type { Handoff } from "./handoff.js";
 import { copyInputs } from "./inputs.js";
@@ -47,9 +46,13 @@ export async function readInputs(step: StepDefinition, execution: Execution): Pr
   };
 }
 
-function reuseResult(step: StepDefinition, entry: StepEntry & { seq: number }, execution: Execution): Outcome {
+function reuseResult(
+  step: StepDefinition,
+  entry: StepEntry & { seq?: number | undefined },
+  execution: Execution,
+): Outcome {
   const open = (execution.read("openIssues") as OpenIssue[]).map(({ id }) => id);
-  const { status, reason, confidence, executor, seq, unused, loaded } = entry;
+  const { status, reason, confidence, executor, source, seq, unused, loaded } = entry;
   const output = signTurns(step, execution.path, entry.output);
   const decisions = (entry.decisions ?? []).map(({ step: _, ...decision }) => decision);
   const openIssues = (entry.openIssues ?? []).map(({ text }) => text);
@@ -58,7 +61,8 @@ function reuseResult(step: StepDefinition, entry: StepEntry & { seq: number }, e
     executor,
     attempts: 0,
     reused: true,
-    reusedFrom: seq,
+    ...(seq !== undefined && { reusedFrom: seq }),
+    ...(source && { source }),
     ...(unused && { unused }),
     ...(loaded && { loaded }),
   };
@@ -66,28 +70,30 @@ function reuseResult(step: StepDefinition, entry: StepEntry & { seq: number }, e
 }
 
 async function getHandoff(step: StepDefinition, execution: NodeExecution, given: StepInputs): Promise<Outcome> {
-  const { recorder, item } = execution.runtime;
-  const own = item?.isRestarted && (await recorder?.findOwnResult(execution.path, { ...given.values, ...given.refs }));
+  const { effects, item } = execution.runtime;
+  const own = item?.isRestarted && (await effects?.findOwnResult(execution.path, { ...given.values, ...given.refs }));
   if (own) {
     const { handoff, metadata } = reuseResult(step, own, execution);
     return { handoff, metadata: { ...metadata, version: own.version, reusedFrom: own.reusedFrom } };
   }
   if (!step.body) return runWaitingStep(step, execution, given);
-  const version = given.variant === undefined ? stepVersion(step) : fingerprint([stepVersion(step), given.variant]);
+  const version = executionVersion(step, given.variant);
   const earlier = step.replaced
     ? undefined
-    : recorder?.reusable(execution.path, version, { ...given.values, ...given.refs });
+    : effects?.findEarlierResult(execution.path, version, { ...given.values, ...given.refs });
   // What the rules wrote is no answer to a run that now has a model.
   const { model } = step.options as { model?: Model };
   const outdated =
     earlier?.executor === "offline" && typeof (await chooseModel(model, execution.runtime.model)) === "object";
-  if (!earlier || outdated) await recorder?.inherit(execution.path, given, execution.task.progress);
+  if (!earlier || outdated) await effects?.admit(step, execution, given);
   const { handoff, metadata, error } =
     earlier && !outdated ? reuseResult(step, earlier, execution) : await runAttempts(step, step.body, execution, given);
   if (error) throw error;
   // A person's step whose body was swapped still owes the name of who answered.
   if (step.by) handoff.output[step.by] ??= "anonymous";
-  return { handoff, metadata: step.replaced || handoff.status === "failed" ? metadata : { ...metadata, version } };
+  if (step.replaced || handoff.status === "failed") return { handoff, metadata };
+  const source = metadata.attempts > 0 && hashSource(step, metadata.executor);
+  return { handoff, metadata: { ...metadata, version, ...(source && { source }) } };
 }
 
 /** Gets the step's handoff, and hands its audit entry to the recorder. */

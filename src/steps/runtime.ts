@@ -1,7 +1,7 @@
 // What a run gives to all of its steps, and what the flow gives to one.
 
 import { z } from "zod";
-import type { StepError } from "../errors.js";
+import { StepError } from "../errors.js";
 import type { Model } from "../models/choose.js";
 import { describeIssues } from "../serialization/parse.js";
 import type { Origins } from "../state/origins.js";
@@ -11,7 +11,7 @@ import { invalidValueError } from "../state/slots.js";
 import type { Probe } from "../storage/driver.js";
 import type { Limit } from "./attempts/limit.js";
 import type { Engine, Task } from "./engine.js";
-import type { Recorder } from "./recorder.js";
+import type { Effects, Recorder } from "./recorder.js";
 import type { Replay } from "./replay.js";
 import type { RunSecrets } from "./run-secrets.js";
 import type { TokenListener } from "./speech.js";
@@ -36,6 +36,7 @@ export interface Runtime {
   /** Lets running steps finish, and starts no more. */
   drain?: AbortSignal | undefined;
   recorder?: Recorder;
+  effects?: Effects;
   /** The database's. With `skipsWaits`, a retry does not wait. */
   clock?: { now(): number; skipsWaits?: boolean | undefined };
   probe?: Probe | undefined;
@@ -78,6 +79,9 @@ export function recordError({ recorder }: Pick<Runtime, "recorder">, error: Step
   recorder?.note({ kind: "error", step: error.step, code: error.code, message: error.message, ...details });
   return error;
 }
+
+/** Fails a run for a cause that can be mended, such as its budget. It is to go on, so nothing is rolled back. */
+export class RunHalted extends StepError {}
 
 /** Unwinds a run that was aborted, cancelled or handed back. No step has failed. */
 export class RunAborted extends Error {

@@ -1,7 +1,7 @@
 // A step that kills or freezes its process would otherwise do so to every worker in turn, for ever.
 import { loadAudit } from "../audit/entries.js";
 import type { RunRepository } from "../runs/repository.js";
-import { loadUndoables } from "../runs/rollback/undoables.js";
+import { planRollback } from "../runs/rollback.js";
 import type { RunRecord, RunState } from "../runs/run.js";
 import { closeStartedCalls } from "../runs/saved-loops.js";
 import type { WorkflowDefinition } from "../workflow/definition.js";
@@ -32,8 +32,8 @@ export async function failForCrashes(
 ): Promise<void> {
   const { store } = records.connection;
   const { takenUpAt: _, ...state } = record.state;
-  const [undoable] = state.rollback ? await loadUndoables(store.driver, record) : [];
-  const step = undoable?.path ?? (await records.view(record)).progress.remaining[0] ?? "";
+  const plan = state.rollback && (await planRollback(store, record, []));
+  const step = plan?.next ?? (await records.view(record)).progress.remaining[0] ?? "";
   const next = state.rollback ? "undo is that of" : "step is";
   const message =
     `${MOST_CRASHES} workers in a row died or froze before any step of the run finished; its next ${next} "${step}". ` +

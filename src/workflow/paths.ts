@@ -1,7 +1,15 @@
 // A path names one execution of a node, such as `perVendor[3]/extract`. Only this file takes paths apart.
 import { invalidInput } from "../errors.js";
 import { quoted } from "../text/wording.js";
-import { listNodes, listQualifiedNodes, type NodeShape, nameInPath, type Shape } from "./shape.js";
+import {
+  listNodes,
+  listQualifiedNodes,
+  listQualifiedSteps,
+  type NodeShape,
+  nameInPath,
+  type Shape,
+  type StepShape,
+} from "./shape.js";
 
 interface Segment {
   name: string;
@@ -77,4 +85,17 @@ export function createRanker({ flow }: Shape): (path: string) => string {
     });
     return ranks.join("/");
   };
+}
+
+const stepsByName = new WeakMap<Shape, Map<string, StepShape>>();
+
+export function findStepShape(shape: Shape, path: string): StepShape | undefined {
+  if (!stepsByName.has(shape)) stepsByName.set(shape, new Map(listQualifiedSteps(shape.flow)));
+  return stepsByName.get(shape)?.get(qualifyName(path));
+}
+
+/** A path with its items and without its rounds, which names one agent through all the turns of a conversation. */
+export function dropRounds(shape: Shape, path: string): string {
+  const items = listLoops(path).filter(([loop]) => findNode(shape, loop)?.type === "forEach");
+  return `${qualifyName(path)} ${items.map(([, index]) => index)}`;
 }

@@ -51,7 +51,10 @@ test("a worker honours the stored budget, and a rerun inherits it unless it is g
   await worker.stop();
   expect(mock.requests).toHaveLength(1);
 
-  expect(await runs.rerun("R")).toMatchObject({ error: { code: "over_budget" }, usage: { input: 11, output: 7 } });
+  expect(await runs.rerun("R", { keepOriginal: true })).toMatchObject({
+    error: { code: "over_budget" },
+    usage: { input: 11, output: 7 },
+  });
   expect((await runs.rerun("R", { budget: { tokens: 1000 } })).status).toBe("completed");
 });
 

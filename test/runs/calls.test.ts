@@ -95,7 +95,9 @@ describe("a rerun", () => {
     const runs = await runsOf(order, {}, await newAddress());
     const { id } = await runs.start({ item: "tea" });
     const ranAgain = async (from?) =>
-      pathsOf((await entriesOf(runs, await runs.rerun(id, { from }))).filter(({ reused }) => !reused));
+      pathsOf(
+        (await entriesOf(runs, await runs.rerun(id, { from, keepOriginal: true }))).filter(({ reused }) => !reused),
+      );
     expect(await ranAgain()).toEqual([]);
     expect(await ranAgain("label")).toEqual(["label"]);
     expect(await ranAgain("air/label")).toEqual(["air/label"]);

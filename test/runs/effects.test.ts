@@ -86,7 +86,14 @@ test("items that move keep their loops, a new item starts, and a changed one is 
 test("from takes a list, so that a rerun can repeat two agents with approved calls", async () => {
   await mockOpenAI(callsThenDone(calls(refundOf(500))));
   const { build, ran, tools } = refunds();
-  const second = { reads: ["ticket"], writes: ["outcome"], instructions: "Again.", tools, approve: { refund: true } };
+  const second = {
+    reads: ["ticket"],
+    writes: ["outcome"],
+    instructions: "Again.",
+    tools,
+    readOnly: ["find"],
+    approve: { refund: true },
+  };
   const runs = (await newTenant()).runs(build({}, (agent, state) => [agent, state.agent("again", second)]));
   const { id } = await acceptAll(runs, runs.start({}));
   const rerun = (from) => runs.rerun(id, { input: { ticket: "other" }, from });

@@ -13,15 +13,16 @@ test("a rerun reuses what was not undone, and gives each undone step a new key, 
   await runs.start({}, { id: "1" });
   faults["undo a"] = 1;
   await runs.rollback("1");
+  // An undo that failed may have acted.
+  expect(await thrownBy(() => runs.rerun("1"))).toMatchObject({ code: "busy" });
+  await runs.rollback("1");
   await runs.rerun("1", { id: "2" });
-  expect(names().slice(3)).toEqual(["undo c", "undo a", "c"]);
+  expect(names().slice(3)).toEqual(["undo c", "undo a", "undo a", "a", "c"]);
 
   await runs.rollback("2");
-  // The run and its rerun share this step.
-  expect(find("undo a")[1]).toEqual(find("undo a")[0]);
   await runs.erase("1");
   expect((await runs.rerun("2")).status).toBe("completed");
-  expect([countKeys(find("a")), find("b").length, countKeys(find("c"))]).toEqual([2, 1, 3]);
+  expect([countKeys(find("a")), find("b").length, countKeys(find("c"))]).toEqual([3, 1, 3]);
 });
 
 test.for([

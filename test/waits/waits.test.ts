@@ -263,7 +263,7 @@ describe("a rerun with keepAnswers", () => {
 
   test("takes nothing more from a run once that is rolled back", async () => {
     const { runs } = await answered();
-    const { id } = await runs.rerun("r", { keepAnswers: true, wait: false });
+    const { id } = await runs.rerun("r", { keepAnswers: true, keepOriginal: true, wait: false });
     await runs.rollback("r");
     expect(stepsOf(await runs.resume(id))).toEqual(["draft"]);
     expect(stepsOf(await runs.rerun("r", { keepAnswers: true }))).toEqual(["draft"]);

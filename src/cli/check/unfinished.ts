@@ -3,9 +3,9 @@
 import { chooseWorkflow, type LoadedEntry } from "../../project/workflows.js";
 import { findIncompatibility } from "../../runs/deploy/compatibility.js";
 import { chooseDefinition, listVersions } from "../../runs/deploy/previous.js";
-import { findUndoObstacle } from "../../runs/rollback/rollback.js";
-import type { RunRecord, RunStatus } from "../../runs/run.js";
-import type { Driver } from "../../storage/driver.js";
+import { planRollback } from "../../runs/rollback.js";
+import type { RunRecord, RunState, RunStatus } from "../../runs/run.js";
+import type { RunStore } from "../../storage/runs/run-store.js";
 import { WORKFLOW, type WorkflowDefinition } from "../../workflow/definition.js";
 import type { Call } from "../call.js";
 import { withRecords } from "../records.js";
@@ -23,12 +23,17 @@ export interface Survey {
 }
 
 /** A run that rolls back after a failure must be able to do that, as well as to go on. */
-async function findReason(driver: Driver, record: RunRecord, newest: WorkflowDefinition): Promise<string | undefined> {
+async function findReason(
+  store: RunStore<RunState>,
+  record: RunRecord,
+  newest: WorkflowDefinition,
+): Promise<string | undefined> {
+  const { driver } = store;
   const { rollback } = record.state;
   const definition = await chooseDefinition(driver, record, newest);
   const reason = rollback ? undefined : await findIncompatibility(driver, record, definition);
   if (reason || !(rollback || definition.onFailure)) return reason;
-  const obstacle = await findUndoObstacle(driver, record, listVersions(newest));
+  const { obstacle } = await planRollback(store, record, listVersions(newest));
   return obstacle && `it cannot be rolled back. ${obstacle.replace(/\.$/, "")}`;
 }
 
@@ -51,7 +56,7 @@ export function surveyRuns(call: Call, loaded: LoadedEntry[], only: string | und
           const { id, tenant, workflow } = record;
           const definition = chooseWorkflow(loaded, workflow)?.workflow[WORKFLOW];
           const reason = definition
-            ? await findReason(store.driver, record, definition)
+            ? await findReason(store, record, definition)
             : `langgraph.json has no workflow "${workflow}" that loads`;
           if (reason) survey.blocked.push({ id, tenant, workflow, status, reason });
         }

@@ -9,7 +9,15 @@ import { buildInputSchema, type InputFlags, readInput } from "../input/supplied.
 import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
-type Flags = InputFlags & DriveFlags & { id?: string; from?: string[]; keepAnswers?: boolean };
+type Flags = InputFlags &
+  DriveFlags & {
+    id?: string;
+    from?: string[];
+    reuse?: string[];
+    reuseAll?: boolean;
+    keepAnswers?: boolean;
+    keepOriginal?: boolean;
+  };
 
 /** The earlier values of the fields that --set reaches into, so that the rest of each is kept. */
 async function earlierValues(call: Call, id: string, sets: string[]): Promise<Values> {
@@ -28,7 +36,9 @@ export default async function rerun(call: Call, flags: Flags, id: string): Promi
     changes = await applySets(base, flags.set, buildInputSchema(found.workflow));
   }
   const input = fitInput(found.workflow[WORKFLOW].fields, changes) as Values;
+  const { from, keepAnswers, keepOriginal } = flags;
+  const reuse = flags.reuseAll || flags.reuse;
   return drive(call, found, flags, (runs, options) =>
-    runs.rerun(id, { ...options, input, id: flags.id, from: flags.from, keepAnswers: flags.keepAnswers }),
+    runs.rerun(id, { ...options, input, id: flags.id, from, reuse, keepAnswers, keepOriginal }),
   );
 }

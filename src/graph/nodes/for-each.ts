@@ -128,6 +128,7 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachShape):
       { [node.as]: item, [HIDDEN.stamps]: { [node.as]: { step: prefix, finished: 0 } } },
     );
     const end = await call.runSubgraph(inside, failed.numberSubgraph(index));
+    if (inside.runtime.item?.isRestarted) await inside.runtime.effects?.leaveBehind(inside.runtime, prefix);
     const collected = await readFields(definition.fields, Object.values(node.collect), {
       path: prefix.slice(0, -1),
       read: innerScope(inside, end).read,

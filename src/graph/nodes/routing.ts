@@ -11,11 +11,24 @@ import { describeType, quoted } from "../../text/wording.js";
 import type { WorkflowDefinition } from "../../workflow/definition.js";
 import type { BranchElement, RepeatElement } from "../../workflow/elements.js";
 import type { Live } from "../../workflow/lifetimes.js";
+import { qualifyName } from "../../workflow/paths.js";
 import type { BranchShape, RepeatShape } from "../../workflow/shape.js";
+import { type FlowShape, listQualifiedSteps } from "../../workflow/shape.js";
 import { HIDDEN } from "../channels.js";
 import type { NodeBody, Routes } from "../graph.js";
+import type { Scope } from "../scope.js";
 import { readRound } from "../scope.js";
 import { type Change, createExecution, createUpdater } from "./update.js";
+
+/** An item that has started again may choose otherwise. What its first choice did is undone before the second acts. */
+async function leaveOtherCases({ runtime, prefix }: Scope, node: BranchShape, choice: string): Promise<void> {
+  const listNames = (flow: FlowShape): string[] => listQualifiedSteps(flow).map(([name]) => name);
+  const [all, chosen] = [listNames([node]), listNames(node.cases[choice] ?? [])];
+  await runtime.effects?.leaveBehind(runtime, prefix, (path) => {
+    const name = qualifyName(path.slice(prefix.length));
+    return all.includes(name) && !chosen.includes(name);
+  });
+}
 
 export function branchNode(definition: WorkflowDefinition, node: BranchShape, routes: Routes): NodeBody {
   const { choose } = (definition.elements.get(node.name) as BranchElement).options;
@@ -35,6 +48,7 @@ export function branchNode(definition: WorkflowDefinition, node: BranchShape, ro
       const message = `Branch "${execution.path}" chose ${chosen}, which is not one of its cases. Return ${quoted(Object.keys(routes), "or")}.`;
       throw recordError(scope.runtime, new StepError("contract_violation", execution.path, message));
     }
+    if (scope.runtime.item?.isRestarted) await leaveOtherCases(scope, node, choice);
     task.stage({ kind: "route", step: execution.path, choice, input });
     return { next: routes[choice], update: updates[choice]?.() ?? {} };
   };

@@ -1,8 +1,8 @@
 // Answers an agent's calls from the audit. Each recorded answer and result serves one call.
 
 import { DEADLINE_REJECTION } from "../../agents/approval.js";
-import { toEntryInput } from "../../agents/tool-entry.js";
 import type { CallOutput } from "../../agents/transcript.js";
+import { toEntryInput } from "../../agents/transcript.js";
 import { type AuditEntry, filterEntries } from "../../audit/entries.js";
 import type { Model } from "../../models/choose.js";
 import { fingerprint } from "../../serialization/codec.js";

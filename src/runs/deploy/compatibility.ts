@@ -1,14 +1,17 @@
 // Whether an unfinished run can go on under changed code.
 
+import type { LoopRecord } from "../../agents/transcript.js";
 import { filterEntries, loadAudit, storedShape } from "../../audit/entries.js";
 import { History } from "../../audit/history.js";
 import { Walk } from "../../audit/walk.js";
 import type { Values } from "../../serialization/copy.js";
+import type { StepStart } from "../../steps/undo.js";
 import { hasCheckpoints } from "../../storage/checkpointer/rows.js";
 import type { Driver } from "../../storage/driver.js";
+import { selectProgress } from "../../storage/runs/progress-rows.js";
 import { loadKeptEvents } from "../../storage/waits/event-rows.js";
 import { loadWaits } from "../../storage/waits/wait-rows.js";
-import { listDefinitions, type WorkflowDefinition } from "../../workflow/definition.js";
+import { findStep, listDefinitions, type WorkflowDefinition } from "../../workflow/definition.js";
 import type { RunRecord } from "../run.js";
 import { checkKeptEvent, checkOutput, checkWait } from "./changed-waits.js";
 import { replayRun } from "./replay.js";
@@ -18,8 +21,19 @@ import { Changed } from "./trail.js";
 /** `replace` leaves a workflow's shape as it was. */
 function hasSwappedWait(root: WorkflowDefinition): boolean {
   return listDefinitions(root).some(({ elements }) =>
-    [...elements.values()].some((step) => "wait" in step && step.replaced),
+    [...elements.values()].some((step) => "writes" in step && step.replaced && step.kind !== "step"),
   );
+}
+
+/** A step of another kind would drop the calls, the questions or the start that this one has saved. */
+function checkBegun(definition: WorkflowDefinition, path: string, records: unknown[]): void {
+  const types = (records as (StepStart | LoopRecord)[]).map(({ type }) => type);
+  const was = types.includes("calls") ? "agent" : types.includes("undoable") ? "step" : undefined;
+  const step = findStep(definition, path);
+  if (was && step && (step.kind !== was || (was === "agent" && step.replaced)))
+    throw new Changed(
+      `${was === "agent" ? "the agent" : "the step"} "${path}" has begun its work, and is now another kind of step`,
+    );
 }
 
 /** Why the run cannot go on under this definition, if it cannot. */
@@ -30,6 +44,7 @@ export async function findIncompatibility(
 ): Promise<string | undefined> {
   if (state.shape === storedShape(definition.shape).hash && !hasSwappedWait(definition)) return undefined;
   const waits = await loadWaits(driver, thread);
+  const progress = await driver.read(() => selectProgress(driver, thread));
   const audit = await loadAudit(driver, thread, true);
   const { positions } = new History(audit);
   const walk = new Walk(positions, audit, [
@@ -51,6 +66,8 @@ export async function findIncompatibility(
   try {
     const { needed, shape } = replayRun(audit, walk, definition, started);
     const deploy = { definition, old: shape };
+    for (const [path, records] of progress)
+      if (positions.get(path)?.status !== "completed") checkBegun(definition, path, records);
     for (const wait of pending) await checkWait(deploy, wait);
     for (const [path, draft] of drafts) await checkOutput(deploy, path, "review", draft);
     for (const event of await loadKeptEvents(driver, thread)) await checkKeptEvent(deploy, event);

@@ -10,17 +10,15 @@ import { rootScope } from "../../graph/scope.js";
 import { ENGINE, outsideGraph } from "../../langgraph/internals.js";
 import { LONG } from "../../redaction/secrets.js";
 import type { Values } from "../../serialization/copy.js";
-import { BudgetReached } from "../../steps/attempts/admission.js";
 import { RunSecrets, type SecretRecords } from "../../steps/run-secrets.js";
-import { RunAborted, type Runtime } from "../../steps/runtime.js";
+import { RunAborted, RunHalted, type Runtime } from "../../steps/runtime.js";
 import type { Driver } from "../../storage/driver.js";
 import { loadWaits } from "../../storage/waits/wait-rows.js";
 import { quoted } from "../../text/wording.js";
 import { Paused } from "../../waits/wait.js";
 import { hasSensitiveFields, type WorkflowDefinition } from "../../workflow/definition.js";
-import { RepeatRefused } from "../rerun/effects.js";
-import { loadReuse } from "../rerun/reuse.js";
-import { rollBack } from "../rollback/rollback.js";
+import { RunEffects } from "../effects/run-effects.js";
+import { rollBack } from "../rollback.js";
 import type { RunState, RunStatus } from "../run.js";
 import { type Listener, RunRecorder } from "./recorder.js";
 import { GraphRunner } from "./run-graph.js";
@@ -34,7 +32,7 @@ export interface ExecuteOptions
   onEvent?: Listener | undefined;
   /** The parsed input of a run that was created just now, and so has nothing to load. */
   fresh?: Values | undefined;
-  /** For a rollback: the code that it may take an undo from, and the context before any of that has parsed it. */
+  /** The code that an undo may come from, and the context before any of that has parsed it. */
   versions: WorkflowDefinition[];
   givenContext: unknown;
 }
@@ -67,9 +65,9 @@ export async function executeRun(
   const { thread, tenant, id, state } = writer.record;
   const { fresh, onEvent, versions, givenContext, ...shared } = options;
   const history = await RunHistory.open(writer);
-  const reuse = await loadReuse(driver, writer.record);
-  const waits = new RunWaits(definition, writer, fresh ? [] : await loadWaits(driver, thread, "taken"), reuse?.answers);
-  const recorder = new RunRecorder(writer, history, waits, reuse, onEvent);
+  const effects = await RunEffects.open({ writer, versions, givenContext }, !!fresh);
+  const waits = new RunWaits(definition, writer, fresh ? [] : await loadWaits(driver, thread, "taken"), effects);
+  const recorder = new RunRecorder(writer, history, waits, effects, onEvent);
 
   function release(status: RunStatus, change: Partial<RunState>, notes?: Partial<Fold>): Promise<void> {
     const { error, takenUpAt, summary, history: short, longHistory, ...kept } = state;
@@ -88,14 +86,24 @@ export async function executeRun(
     loadSecretRecords(driver, thread, state.rollback ? versions : [definition]);
   const secrets = new RunSecrets(state.rollback || (resumed && mayLoseSecrets(definition)) ? recall : undefined);
   const spending = createSpending(writer, history);
-  const runtime = { ...shared, engine: ENGINE, tenant, runId: id, recorder, secrets, spending, signal: writer.signal };
-  if (state.rollback)
-    return release(...(await rollBack(driver, writer.record, versions, { ...runtime, givenContext })));
+  const runtime = {
+    ...shared,
+    engine: ENGINE,
+    tenant,
+    runId: id,
+    recorder,
+    effects,
+    secrets,
+    spending,
+    signal: writer.signal,
+  };
+  if (state.rollback) return release(...(await rollBack(runtime)));
   const loadInput = async (): Promise<Values> => (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {};
   const root = resumed ?? runner.begin(graph, "", firstUpdate(definition, fresh ?? (await loadInput())));
   secrets.learn(definition.sensitive, [fresh ?? root.values]);
   let result: Values;
   try {
+    await effects.checkShared(runtime);
     // A run that is started from inside a node is a run of its own, and finds nothing of that node's config.
     await outsideGraph(() => runner.run(graph, rootScope(runtime), root));
     const skipped = (await history.load()).listRemaining(definition.shape);
@@ -119,7 +127,7 @@ export async function executeRun(
     const message = secrets.all.redact(words, LONG);
     recorder.failed();
     if (!(error instanceof StepError)) recorder.note({ kind: "error", step, code, message });
-    if (definition.onFailure !== "rollback" || error instanceof RepeatRefused || error instanceof BudgetReached)
+    if (definition.onFailure !== "rollback" || error instanceof RunHalted)
       return release("failed", {
         error: { code, step, message },
         ...(recorder.restarted.length > 0 && { restedAt: undefined }),
@@ -128,7 +136,17 @@ export async function executeRun(
     recorder.note({ kind: "rollback" });
     return release("running", { rollback: { cause: { code, step, message } } });
   }
-  recorder.note({ kind: "end", status: "completed", output: result });
-  const { decisions, openIssues } = root.values as unknown as Fold;
-  return release("completed", { result }, { decisions, openIssues, lastWords: new Map() });
+  const standing = await effects.nameStanding((await history.load()).hasFailures);
+  recorder.note({
+    kind: "end",
+    status: "completed",
+    output: result,
+    ...(standing.length > 0 && { openIssues: standing }),
+  });
+  const { decisions, openIssues = [] } = root.values as unknown as Fold;
+  return release(
+    "completed",
+    { result },
+    { decisions, openIssues: [...openIssues, ...standing], lastWords: new Map() },
+  );
 }

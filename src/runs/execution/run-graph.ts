@@ -77,7 +77,8 @@ export class GraphRunner {
     if (!node) throw new Error(`it stands at "${name}", which the workflow lacks. Use rerun() to finish the work.`);
     const { values } = checkpoint;
     const scope = innerScope(outer, values, node.loops);
-    const task = new RunTask(this.#writer, this.#recorder, checkpoint, name, scope.prefix + node.owner);
+    const [path, isRestarted] = [scope.prefix + node.owner, !!scope.runtime.item?.isRestarted];
+    const task = new RunTask(this.#writer, this.#recorder, checkpoint, name, path, isRestarted);
     const runSubgraph = async (inner: Scope, number = 0): Promise<Values> => {
       throwIfAborted(inner.runtime);
       const [subgraph, ns] = [node.subgraph as Graph, checkpoint.nameSubgraph(name, task.id, number)];

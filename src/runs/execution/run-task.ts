@@ -5,6 +5,7 @@ import type { Handoff } from "../../steps/handoff.js";
 import { Progress } from "../../steps/progress.js";
 import type { StagedEntry, StepEntry } from "../../steps/recorder.js";
 import type { RunCheckpoint } from "../../storage/checkpointer/run-checkpoint.js";
+import { closeWaits } from "../../storage/waits/wait-rows.js";
 import type { Waits } from "../../waits/wait.js";
 import type { RunRecorder } from "./recorder.js";
 import type { RunWriter } from "./run-writer.js";
@@ -22,9 +23,16 @@ export class RunTask implements Task {
   readonly #staged: StagedEntry[] = [];
   #id: string | undefined;
 
-  constructor(writer: RunWriter, recorder: RunRecorder, checkpoint: RunCheckpoint, node: string, path: string) {
+  constructor(
+    writer: RunWriter,
+    recorder: RunRecorder,
+    checkpoint: RunCheckpoint,
+    node: string,
+    path: string,
+    isRestarted: boolean,
+  ) {
     this.checkpointId = checkpoint.id;
-    this.waits = recorder.waitsAt(path);
+    this.waits = recorder.waitsAt(path, isRestarted);
     this.progress = new Progress(recorder.progressAt(path));
     this.#writer = writer;
     this.#recorder = recorder;
@@ -55,7 +63,11 @@ export class RunTask implements Task {
 
   /** Call it as the task's writes go into the writer. It removes what the step kept, and gives the entries to store. */
   end(): StagedEntry[] {
-    if (this.#isResumed || !this.progress.isEmpty) this.#writer.clearStep(this.#path);
+    const [writer, path] = [this.#writer, this.#path];
+    // A step that failed and let the run go on keeps its progress, for when its item starts again or the run is rerun.
+    if (!this.progress.isEmpty && this.#staged.some((entry) => entry.kind === "step" && entry.status === "failed"))
+      writer.addWork(() => closeWaits(writer.store.driver, writer.record.thread, [path]));
+    else if (this.#isResumed || !this.progress.isEmpty) writer.clearStep(path);
     return this.#staged;
   }
 }

@@ -1,11 +1,13 @@
 // A durable run's waits, as its steps see them while one owner runs it.
+
 import { createHash } from "node:crypto";
 import { hasOpenItem, type StoredWait } from "../../storage/waits/wait-rows.js";
 import { buildAnswerSchema } from "../../waits/questions.js";
 import { DUE, type Outcome, type WaitRequest, type Waits } from "../../waits/wait.js";
 import { findStep, getAnswerRules, type WorkflowDefinition } from "../../workflow/definition.js";
 import { createRanker, listLoops, qualifyName } from "../../workflow/paths.js";
-import type { KeptAnswers } from "../rerun/kept-answers.js";
+import type { RunEffects } from "../effects/run-effects.js";
+import { KeptAnswers } from "../rerun/kept-answers.js";
 import type { RunWriter } from "./run-writer.js";
 
 export class RunWaits {
@@ -15,12 +17,13 @@ export class RunWaits {
   readonly #answeredItems = new Map<string, Set<number>>();
   readonly #definition: WorkflowDefinition;
   readonly #writer: RunWriter;
-  readonly #kept: KeptAnswers | undefined;
+  readonly #effects: RunEffects;
+  #ownAnswers: KeptAnswers | undefined;
   #rank: ((path: string) => string) | undefined;
 
   /** `taken` are the waits that had an outcome when the owner began. Any later one is seen once the run is at rest. */
-  constructor(definition: WorkflowDefinition, writer: RunWriter, taken: StoredWait[], kept?: KeptAnswers) {
-    this.#kept = kept;
+  constructor(definition: WorkflowDefinition, writer: RunWriter, taken: StoredWait[], effects: RunEffects) {
+    this.#effects = effects;
     this.#definition = definition;
     this.#writer = writer;
     for (const { step, part, outcome } of taken) {
@@ -30,9 +33,9 @@ export class RunWaits {
     }
   }
 
-  at(path: string): Waits {
+  at(path: string, isRestarted: boolean): Waits {
     return {
-      check: async (request) => this.#outcomes.get(path)?.get(request.part) ?? this.#open(request),
+      check: async (request) => this.#outcomes.get(path)?.get(request.part) ?? this.#open(request, isRestarted),
       isAnswered: () => this.#outcomes.has(path),
     };
   }
@@ -43,9 +46,16 @@ export class RunWaits {
     return due.filter((path) => !findStep(this.#definition, path)?.wait?.otherwise);
   }
 
-  async #open(request: WaitRequest): Promise<undefined> {
+  /** What was answered to the same question before its item started again, or in the run that this is a rerun of. */
+  async #findAnswer(request: WaitRequest, isRestarted: boolean): Promise<Outcome | undefined> {
+    if (isRestarted) this.#ownAnswers ??= new KeptAnswers((await this.#effects.load()).audit);
+    const own = isRestarted ? await this.#ownAnswers?.take(this.#definition, request) : undefined;
+    return own ?? this.#effects.reuse?.answers?.take(this.#definition, request);
+  }
+
+  async #open(request: WaitRequest, isRestarted: boolean): Promise<undefined> {
     const { due, given: _, ...wait } = request;
-    const kept = this.#kept && (await this.#kept.take(this.#definition, request));
+    const kept = await this.#findAnswer(request, isRestarted);
     const { thread, epoch, state } = this.#writer.record;
     // A stored wait keeps its id. One that was dropped gets a new one, which a late answer cannot hit.
     const id = createHash("sha256")

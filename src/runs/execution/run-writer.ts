@@ -5,6 +5,7 @@ import type { Entry } from "../../audit/entries.js";
 import { encode } from "../../serialization/codec.js";
 import { emptyRows } from "../../storage/checkpointer/rows.js";
 import type { RunCheckpoint } from "../../storage/checkpointer/run-checkpoint.js";
+import type { Work } from "../../storage/driver.js";
 import type { Parts } from "../../storage/parts.js";
 import { newEntry } from "../../storage/runs/audit-rows.js";
 import type { Commit, Release, RunStore } from "../../storage/runs/run-store.js";
@@ -17,7 +18,14 @@ export class LeaseLost extends Error {}
 
 type Batch = Omit<Commit<RunState>, "running">;
 
-const emptyBatch = (): Batch => ({ ...emptyRows(), entries: [], waits: new Map(), progress: [], cleared: [] });
+const emptyBatch = (): Batch => ({
+  ...emptyRows(),
+  entries: [],
+  waits: new Map(),
+  progress: [],
+  cleared: [],
+  works: [],
+});
 
 export class RunWriter {
   /** The steps now running. */
@@ -87,6 +95,11 @@ export class RunWriter {
 
   addProgress(step: string, record: unknown): void {
     this.#batch.progress.push({ step, body: encode(record, { parts: this.#batch.parts }) });
+  }
+
+  /** Any other write, which is stored with the next commit or not at all. */
+  addWork(work: () => Work<void>): void {
+    this.#batch.works.push(work);
   }
 
   /** Removes the progress and open waits of a step that has ended. */

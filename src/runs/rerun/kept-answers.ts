@@ -1,4 +1,4 @@
-// What a rerun with `keepAnswers` takes from the earlier run: its people's answers, and its events.
+// Answers and events that hold again: an earlier run's under `keepAnswers`, and a run's own when an item starts again.
 
 import { type AuditEntry, filterEntries } from "../../audit/entries.js";
 import { MASK } from "../../redaction/secrets.js";
@@ -21,20 +21,24 @@ export class KeptAnswers {
   readonly #answers: Shelves<{ outcome: Outcome; shape: Shape | undefined }> = new Map();
   readonly #forced: string[];
 
+  /** Whether they are the run's own, which hold only in their places. */
+  readonly #isOwn: boolean;
+
   /** `own` is the rerun's audit so far, which says what it has taken already. */
-  constructor(earlier: AuditEntry[], own: AuditEntry[], forced: string[]) {
+  constructor(earlier: AuditEntry[], own?: AuditEntry[], forced: string[] = []) {
+    this.#isOwn = !own;
     this.#forced = forced;
-    const taken = new Set(filterEntries(own, "answer", "event").map(({ reusedFrom }) => reusedFrom));
+    const taken = new Set(filterEntries(own ?? [], "answer", "event").map(({ reusedFrom }) => reusedFrom));
     const refs = new Map(filterEntries(earlier, "step").map(({ step, refs }) => [step, refs]));
     let shape: Shape | undefined;
     const keep = (kind: WaitKind, { seq, step = "" }: AuditEntry, values: Values, outcome: Outcome): void => {
       if (taken.has(seq) || forced.includes(step)) return;
-      const reused = { ...outcome, reused: true, reusedFrom: seq };
+      const reused = { ...outcome, reused: true, ...(own && { reusedFrom: seq }) };
       shelve(this.#answers, labelAnswer(kind, step, values), step, { outcome: reused, shape });
     };
     for (const entry of earlier) {
       if ("shape" in entry) shape = entry.shape;
-      if (entry.kind === "step" && entry.executor === "event")
+      if (entry.kind === "step" && entry.executor === "event" && own)
         keep("event", entry, entry.input, { by: entry.by ?? "anonymous", output: entry.output });
       if (entry.kind !== "answer" || entry.questionKind === "tool") continue;
       const { questionKind: kind, input, by, action, reason, output } = entry;
@@ -49,7 +53,8 @@ export class KeptAnswers {
   async take(root: WorkflowDefinition, request: WaitRequest): Promise<Outcome | undefined> {
     const { kind, step, shown, given = shown, writes } = request;
     if (this.#forced.includes(qualifyName(step)) || this.#forced.includes(step)) return undefined;
-    const kept = takeFrom(this.#answers.get(labelAnswer(kind, step, given)), step);
+    const like = this.#answers.get(labelAnswer(kind, step, given));
+    const kept = this.#isOwn ? like?.get(step) : takeFrom(like, step);
     if (!kept) return undefined;
     const { fields, by } = getAnswerRules(root, step);
     const definition = { ...(findDefinition(root, step) ?? root), fields };

@@ -1,6 +1,5 @@
 // What a request to a model, or a code step's attempt, must pass first: the run's budget and the step's limit.
 
-import { StepError } from "../../errors.js";
 import type { Runtime } from "../runtime.js";
 import { AttemptError } from "./attempt-error.js";
 import { joinInProcess, type Limit } from "./limit.js";
@@ -20,9 +19,6 @@ export async function runWithinLimit<T>(
     leave();
   }
 }
-
-/** Stops a run at its budget. A larger one lets it go on, so nothing is rolled back. */
-export class BudgetReached extends StepError {}
 
 async function checkBudget({ spending }: Runtime): Promise<void> {
   const { used = 0, budget = Infinity } = (await spending?.readBudget()) ?? {};

@@ -6,6 +6,7 @@ import { countTokens } from "../../models/tokens.js";
 import { fingerprint } from "../../serialization/codec.js";
 import type { Values } from "../../serialization/copy.js";
 import { needsConfidence } from "../../state/merge.js";
+import type { Message } from "../../state/messages.js";
 import { type OpenIssue, raiseIssues } from "../../state/notes.js";
 import { quoted } from "../../text/wording.js";
 import { Paused } from "../../waits/wait.js";
@@ -15,11 +16,11 @@ import { bareHandoff, checkHandoff, type Handoff } from "../handoff.js";
 import { copyInputs, describeRefs } from "../inputs.js";
 import { findUntrustedRead } from "../problems.js";
 import { Progress } from "../progress.js";
-import type { StepEntry } from "../recorder.js";
+import type { StepEntry, ThrownCall } from "../recorder.js";
 import { redactError, redactHandoff } from "../run-secrets.js";
-import { type Execution, RunAborted, throwIfAborted, timestamp } from "../runtime.js";
+import { type Execution, RunAborted, RunHalted, throwIfAborted, tick, timestamp } from "../runtime.js";
 import { createSpeech } from "../speech.js";
-import { admitRequest, BudgetReached, runWithinLimit } from "./admission.js";
+import { admitRequest, runWithinLimit } from "./admission.js";
 import { AttemptError, toAttemptError } from "./attempt-error.js";
 import { Timeout } from "./timeout.js";
 
@@ -126,6 +127,12 @@ export async function runAttempts(
   const speech = createSpeech(step, execution);
   const tolerated = step.options.onError === "continue";
   let previous: AttemptError | undefined;
+  // Only a conversation that holds a failed call is worth a look in the ledger.
+  const said = (step.conversation && (given.values[step.conversation.field] as Message[])) || [];
+  const listThrown = async (): Promise<ThrownCall[]> =>
+    (said.some(({ role, content }) => role === "tool" && content.includes("Error: ")) &&
+      runtime.effects?.listThrown(path)) ||
+    [];
 
   async function attempt(): Promise<Handoff> {
     const number = metadata.attempts;
@@ -138,7 +145,7 @@ export async function runAttempts(
         // Made on demand, since it hashes every input.
         get idempotencyKey(): string {
           metadata.idempotencyKey ??=
-            runtime.recorder?.keyFor(path, given) ?? fingerprint([execution.seed, path, given]);
+            runtime.effects?.keyFor(path, given) ?? fingerprint([execution.seed, path, given]);
           return metadata.idempotencyKey;
         },
         context: runtime.context,
@@ -163,6 +170,7 @@ export async function runAttempts(
         waits: execution.task?.waits,
         replay: runtime.replay,
         probe: runtime.probe,
+        effects: step.toolEffects && { ...step.toolEffects, tick: () => tick(runtime), listThrown },
         metadata,
         speech,
         note,
@@ -173,7 +181,7 @@ export async function runAttempts(
     const limit = step.kind === "step" || step.replaced ? step.options.limit : undefined;
     const work = (): Promise<unknown> =>
       runWithinLimit(limit, runtime, async () => {
-        if (step.undo && number === 1) await runtime.recorder?.saveStart(path, given, progress);
+        if (step.undo && number === 1) await runtime.effects?.saveStart(path, given, progress, tick(runtime));
         return runWithTimeout(step, execution, run);
       });
     const returned = await (runtime.limit?.(work) ?? work());
@@ -225,7 +233,7 @@ export async function runAttempts(
     });
     if (last) {
       // The cause would show what the message masks.
-      const Failure = previous.failsRun ? BudgetReached : StepError;
+      const Failure = previous.failsRun ? RunHalted : StepError;
       const error = new Failure(code, path, message, reason === previous.message ? { cause: previous.cause } : {});
       const handoff: Handoff = { ...(declined ?? bareHandoff({})), status: "failed", reason, resolves: [] };
       if (tolerated && !declined) handoff.output = (await addTurns(step, execution, handoff, progress)).output;

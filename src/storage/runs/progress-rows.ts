@@ -3,7 +3,8 @@
 import { decode, encode } from "../../serialization/codec.js";
 import { type Driver, encodeNames, escapeName, execute, insert, query, unescapeName, type Work } from "../driver.js";
 import { decryptRows } from "../encryption/cipher.js";
-import { loadParts } from "../parts.js";
+import type { Parts } from "../parts.js";
+import { loadParts, saveParts } from "../parts.js";
 
 export interface ProgressRow {
   step: string;
@@ -15,9 +16,11 @@ export function* saveProgress(thread: number, rows: ProgressRow[]): Work<void> {
   yield* insert("baton_progress", ["thread", "step", "body"], values);
 }
 
-/** For a small record, which needs no parts. */
-export function addProgress(thread: number, step: string, record: unknown): Work<void> {
-  return saveProgress(thread, [{ step, body: encode(record) }]);
+/** For a write that is not an owner's. */
+export function* addProgress(thread: number, step: string, record: unknown): Work<void> {
+  const parts: Parts = new Map();
+  yield* saveProgress(thread, [{ step, body: encode(record, { parts }) }]);
+  yield* saveParts(thread, parts);
 }
 
 /** The records of each step, or of the one that is named. Oldest first. */

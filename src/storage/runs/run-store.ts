@@ -12,6 +12,7 @@ import type { NewWait } from "../waits/wait-rows.js";
 import { closeWaits, dropExpiredWaits, dropItemWaits, dropTakenWaits, saveWaits } from "../waits/wait-rows.js";
 import { extend, type NewEntry, newEntry, saveAudit, type Verdict, verifyAudit } from "./audit-rows.js";
 import { saveBudget } from "./budget-rows.js";
+import { toFamily } from "./family-rows.js";
 import type { ProgressRow } from "./progress-rows.js";
 import { deleteProgress, saveProgress } from "./progress-rows.js";
 import {
@@ -25,6 +26,7 @@ import {
   type RunRow,
   type Status,
   saveRun,
+  selectRuns,
   updateQueue,
 } from "./run-rows.js";
 
@@ -45,6 +47,15 @@ export interface Transition<State> {
   dropWaits?: boolean;
 }
 
+export interface Creation<State> extends Transition<State> {
+  /** What becomes of the run whose place it takes. */
+  replaces?: { seen: StoredRun<State>; transition: Transition<State> } | undefined;
+  fill?: ((thread: number) => Work<void>) | undefined;
+}
+
+const isAsSeen = (raw: RawRunRow | undefined, { epoch, status, seq }: RunRow): boolean =>
+  raw?.epoch === epoch && raw.status === status && raw.seq === seq;
+
 /** What an owner writes in one transaction. */
 export interface Commit<State> extends Rows {
   entries: NewEntry[];
@@ -53,6 +64,7 @@ export interface Commit<State> extends Rows {
   progress: ProgressRow[];
   /** The steps whose progress and open waits go, before any of these are added. */
   cleared: string[];
+  works: (() => Work<void>)[];
   /** Ends the ownership. */
   release?: Release<State>;
 }
@@ -114,11 +126,26 @@ export class RunStore<State> {
     return (await this.driver.read(() => matchingRuns(this.driver, filter))).map(parseRunRow);
   }
 
-  /** Gives nothing if the id is taken, or the delivery is refused. */
-  create(address: RunAddress, transition: Transition<State>): Promise<StoredRun<State> | undefined> {
+  /** A run and its reruns, unless it has none. */
+  listFamily(seed: string): Promise<StoredRun<State>[]> {
+    return this.#read(function* () {
+      const sql = "thread IN (SELECT thread FROM baton_undone WHERE family = ? AND key = '') ORDER BY thread";
+      const runs: StoredRun<State>[] = [];
+      for (const raw of yield* selectRuns(this.driver, sql, toFamily(seed))) runs.push(yield* this.#withState(raw));
+      return runs;
+    });
+  }
+
+  /** Gives nothing if the id is taken, the delivery is refused, or the run to replace has changed since it was seen. */
+  create(
+    address: RunAddress,
+    { replaces, fill, ...transition }: Creation<State>,
+  ): Promise<StoredRun<State> | undefined> {
     const [commit, now] = [randomUUID(), new Date(this.now()).toISOString()];
     const { tenant, id, workflow } = address;
-    return this.#write({ tenant, id, workflow }, function* () {
+    return this.#write(replaces ? undefined : { tenant, id, workflow }, function* () {
+      const replaced = replaces && (yield* lockRun(this.driver, replaces.seen.thread));
+      if (replaces && replaced?.lastCommit !== commit && !isAsSeen(replaced, replaces.seen)) return undefined;
       if (transition.delivery && !(yield* transition.delivery())) return undefined;
       const thread = yield* createThread({ tenant, kind: "run", name: id });
       if (thread === undefined) {
@@ -140,35 +167,44 @@ export class RunStore<State> {
         head: "",
         running: [],
       };
-      return yield* this.#apply(row, transition, commit);
+      const created = yield* this.#apply(row, transition, commit);
+      if (replaces) yield* this.#transition(replaces.seen, replaces.transition, commit);
+      if (fill) yield* fill(thread);
+      return created;
     });
   }
 
   /** Changes a run's status or owner, and ends any earlier ownership. Gives nothing if either has changed since `seen`. */
   transition(seen: StoredRun<State>, transition: Transition<State>): Promise<StoredRun<State> | undefined> {
     const commit = randomUUID();
-    return this.#write(seen, function* () {
-      const raw = yield* lockRun(this.driver, seen.thread);
-      // A connection can break after its commit has landed, and the work is then run again.
-      if (raw?.lastCommit === commit) return yield* this.#withState(raw);
-      if (raw?.epoch !== seen.epoch || raw.status !== seen.status) return undefined;
-      // An owner that has gone on since was not stalled after all. Only a cancel acts regardless.
-      if (raw.seq !== seen.seq && transition.status !== "cancelled") return undefined;
-      if (transition.delivery && !(yield* transition.delivery())) return undefined;
-      yield* saveBudget(seen.thread, transition.budget);
-      const { status, dropWaits } = transition;
-      const settled = yield* settleWaits(this.driver, seen.thread, dropWaits ? "rolled_back" : status, this.now());
-      // Such as an event that came early: it is kept, and there is nothing to run.
-      const idle =
-        seen.status === "waiting" && !dropWaits && !settled.ready && (status === "running" || status === "queued");
-      const next = idle ? { status: seen.status, owner: null, state: seen.state, entries: [] } : transition;
-      const entries =
-        status === "cancelled" || dropWaits
-          ? [...settled.entries, ...next.entries]
-          : [...next.entries, ...settled.entries];
-      const first = transition.tidy ? yield* transition.tidy() : [];
-      return yield* this.#apply(parseRunRow(raw), { ...next, entries: [...first, ...entries] }, commit);
-    });
+    return this.#write(seen, () => this.#transition(seen, transition, commit));
+  }
+
+  *#transition(
+    seen: StoredRun<State>,
+    transition: Transition<State>,
+    commit: string,
+  ): Work<StoredRun<State> | undefined> {
+    const raw = yield* lockRun(this.driver, seen.thread);
+    // A connection can break after its commit has landed, and the work is then run again.
+    if (raw?.lastCommit === commit) return yield* this.#withState(raw);
+    if (raw?.epoch !== seen.epoch || raw.status !== seen.status) return undefined;
+    // An owner that has gone on since was not stalled after all. Only a cancel acts regardless.
+    if (raw.seq !== seen.seq && transition.status !== "cancelled") return undefined;
+    if (transition.delivery && !(yield* transition.delivery())) return undefined;
+    yield* saveBudget(seen.thread, transition.budget);
+    const { status, dropWaits } = transition;
+    const settled = yield* settleWaits(this.driver, seen.thread, dropWaits ? "rolled_back" : status, this.now());
+    // Such as an event that came early: it is kept, and there is nothing to run.
+    const idle =
+      seen.status === "waiting" && !dropWaits && !settled.ready && (status === "running" || status === "queued");
+    const next = idle ? { status: seen.status, owner: null, state: seen.state, entries: [] } : transition;
+    const entries =
+      status === "cancelled" || dropWaits
+        ? [...settled.entries, ...next.entries]
+        : [...next.entries, ...settled.entries];
+    const first = transition.tidy ? yield* transition.tidy() : [];
+    return yield* this.#apply(parseRunRow(raw), { ...next, entries: [...first, ...entries] }, commit);
   }
 
   /** Stores an answer or an event for the run's owner to find. Gives nothing if that owner has given the run up. */
@@ -246,6 +282,7 @@ export class RunStore<State> {
       }
       yield* saveWaits(held, [...rows.waits.values()]);
       yield* saveProgress(held.thread, rows.progress);
+      for (const work of rows.works) yield* work();
       if (release) return yield* this.#release(held, entries, release, commit);
       yield* saveAudit(held.thread, audit);
       return next;

@@ -27,13 +27,17 @@ export function* countRoom(thread: number, event: SentEvent): Work<number> {
   return row?.room ?? 0;
 }
 
-/** Stores nothing if the key is known, or if there is no room. */
-export function* saveEvent(thread: number, key: string, event: SentEvent, now: number): Work<boolean> {
-  if ((yield* hasEvent(thread, key)) || (yield* countRoom(thread, event)) <= 0) return false;
+export function* insertEvent(thread: number, key: string, event: SentEvent, now: number): Work<void> {
   const parts: Parts = new Map();
   const row = [thread, hashText(key), toTopic(event), now, 0, 0, encode(event, { parts })];
   yield* insert("baton_events", ["thread", "key", "topic", "sent_at", "taken", "audited", "body"], [row]);
   yield* saveParts(thread, parts);
+}
+
+/** Stores nothing if the key is known, or if there is no room. */
+export function* saveEvent(thread: number, key: string, event: SentEvent, now: number): Work<boolean> {
+  if ((yield* hasEvent(thread, key)) || (yield* countRoom(thread, event)) <= 0) return false;
+  yield* insertEvent(thread, key, event, now);
   yield* deliverEvents(thread);
   return true;
 }

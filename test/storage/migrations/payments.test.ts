@@ -8,7 +8,18 @@ import { tempDir } from "../../support/files.js";
 import { entriesOf } from "../../support/runs.js";
 import { DAY, openWithClock } from "../../support/time.js";
 import { loadFixture, WITH_PAYMENTS } from "./fixtures/load.js";
-import { basket, claim, DAILY, instalments, model, payouts, requests, sale } from "./fixtures/payments.js";
+import {
+  basket,
+  claim,
+  claimWith,
+  DAILY,
+  faults,
+  instalments,
+  model,
+  payouts,
+  requests,
+  sale,
+} from "./fixtures/payments.js";
 import { KEYS } from "./fixtures/trip.js";
 
 beforeEach(() => void requests.splice(0));
@@ -47,17 +58,18 @@ describe.each(WITH_PAYMENTS)("the effects in %s", (name) => {
     expect(requests).toEqual([["undo fee", idempotencyKey]]);
   });
 
-  test("an item whose quote failed is charged, and has its price", async () => {
+  test("an item whose quote failed is charged its price, once its first charge is undone", async () => {
     const { runs } = await opened(basket);
     expect((await runs.resume("unquoted")).result).toEqual({ prices: [7] });
-    expect([asked().at(-1), (await runs.verify("unquoted")).ok]).toEqual(["charge lamp 7", true]);
+    expect([asked(), (await runs.verify("unquoted")).ok]).toEqual([["undo charge lamp", "charge lamp 7"], true]);
   });
 
-  test("an item whose agent paid before its model failed pays under no other key", async () => {
+  test("an item whose agent paid before its model failed does not pay again", async () => {
     const { runs } = await opened(payouts);
-    const [{ callKey }] = await entriesOf(runs, { id: "model-failed" }, "tool");
+    faults.plan = "look pay:70";
+    onTestFinished(() => void Object.assign(faults, { plan: "" }));
     expect((await runs.resume("model-failed")).result).toEqual({ outcomes: ["settled"] });
-    expect(requests.filter(([, key]) => key !== callKey)).toEqual([]);
+    expect(asked()).toEqual(["look"]);
   });
 
   test("a run and its rerun both finish on the charge that they share", async () => {
@@ -75,6 +87,27 @@ describe.each(WITH_PAYMENTS)("the effects in %s", (name) => {
     expect((await runs.rerun("family")).status).toBe("waiting");
     expect(asked()).toEqual(["hold lamp", "charge lamp"]);
     expect(requests.filter(([, key]) => undone.includes(key))).toEqual([]);
+  });
+
+  test("a run cannot go on from a charge that its rerun undid", async () => {
+    const { runs } = await opened(sale);
+    expect((await runs.effects("family")).map(({ status }) => status)).toEqual(["undone", "undone"]);
+    expect((await runs.answer("family", "confirm", { ok: true })).error).toMatchObject({ step: "hold" });
+  });
+
+  test("a stored call is an effect, unless today's code calls its tool read-only", async () => {
+    const undo = {
+      pay: ({ amount }, result, { undoes }) => void requests.push([`undo pay ${amount} ${result}`, undoes]),
+    };
+    const { db, runs } = await opened(claimWith({ readOnly: ["look"], undo }));
+    const tools = async (runs) => (await runs.effects("approval")).map(({ tool }) => tool);
+    expect(await tools(db.tenant("acme").runs(claim))).toEqual([undefined, "look", "pay"]);
+    expect(await tools(runs)).toEqual([undefined, "pay"]);
+    await expect(runs.rerun("paid", { input: { plan: "other" } })).rejects.toThrow('from: "settle"');
+    expect([(await until(() => runs.rollback("killed").catch(() => false))).openIssues, asked()]).toEqual([
+      [],
+      ["undo pay 60 undefined", "undo fee"],
+    ]);
   });
 
   test("a rollback goes on from the undo that failed", async () => {
