@@ -14,7 +14,7 @@ export default defineConfig({
       "test/simulation/*.test.ts",
       "test/agents/approval.test.ts",
       "test/insight/backtest/*.test.ts",
-      "test/runs/{calls,effects}.test.ts",
+      "test/runs/{calls,effects,ledger}.test.ts",
       "test/audit/stored-history.test.ts",
       "test/storage/migrations/*.test.ts",
       "test/storage/{address,checkpointer-validation,encryption,group-commit,guarantees}.test.ts",

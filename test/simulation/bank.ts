@@ -6,13 +6,14 @@ export class Bank {
   complaints = [];
   #clock = 0;
 
-  /** `request` is `{ step, place, tool?, slot?, terms, undoable }`. The same key again gives the same payment. */
+  /** `request` is `{ step, place, tool?, slot?, reads?, terms, undoable }`. The same key again gives the same payment. */
   pay(key, request) {
     if (!this.payments.has(key)) this.payments.set(key, { ...request, key, receipt: this.payments.size + 1 });
     const payment = this.payments.get(key);
     if (payment.undoneAt)
       this.complaints.push(`${describePayment(payment)} was asked for under its key after its undo`);
-    if (payment.place !== request.place || payment.terms !== request.terms)
+    // A step that is under way keeps its key when a deploy gives it other reads.
+    if (payment.place !== request.place || (payment.terms !== request.terms && payment.reads === request.reads))
       this.complaints.push(`the key of ${describePayment(payment)} came again for ${request.place}, ${request.terms}`);
     payment.askedAt = ++this.#clock;
     return payment;

@@ -66,7 +66,7 @@ const BUILDERS = {
     async function run(inputs, { idempotencyKey }) {
       const place = world.placeOf(node, inputs);
       if (!node.failsAfterActing) world.failIfPlanned(node, place);
-      const request = { place, terms: `for ${digest(inputs)}`, undoable: true };
+      const request = { place, reads: listReads(node).join(), terms: `for ${digest(inputs)}`, undoable: true };
       const payment = node.undo ? await world.pay(node, idempotencyKey, request) : await world.dawdle(node);
       if (node.failsAfterActing) world.failIfPlanned(node, place, payment);
       return handoff(finishing(node)(inputs, payment ? [payment.receipt] : []));

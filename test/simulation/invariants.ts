@@ -108,7 +108,6 @@ export const INVARIANTS = {
   },
 
   *"runs.effects agrees with the bank, and with the other runs"(run, { bank, runs }) {
-    if (!run.effects) return;
     for (const payment of run.asked)
       if (!run.effects.some(({ key }) => key === payment.key)) yield `it lacks ${describePayment(payment)}`;
     for (const effect of run.effects) {
@@ -167,7 +166,7 @@ export const INVARIANTS = {
     }
   },
 
-  *"no accepted answer is asked for again"(run) {
+  *"no accepted answer is asked for again"(run, { bank }) {
     for (const { kind, step, shown } of run.view.waiting) {
       const isSame = ({ question }) =>
         question.kind === kind && question.step === step && question.shown.args?.slot === shown.args?.slot;
@@ -179,7 +178,7 @@ export const INVARIANTS = {
       // A draft that was written anew, from other inputs, is a new draft.
       const since = run.audit.slice(run.audit.findIndex(({ by }) => by === given.by));
       const isRedone = since.some((entry) => entry.kind === "step" && entry.step === step && !entry.reused);
-      if (![...run.asked].some(isSpent) && !(kind === "review" && isRedone))
+      if (![...bank.payments.values()].some(isSpent) && !(kind === "review" && isRedone))
         yield `${given.by} has answered ${step} about ${show(shown)}`;
     }
   },

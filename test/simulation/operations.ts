@@ -1,6 +1,6 @@
 // What people, time and mishaps do to a workflow. A new operation is one more record of OPERATIONS.
 import fc from "fast-check";
-import { behaviour } from "../workflow/reference.js";
+import { behaviour, nameOf } from "../workflow/reference.js";
 import { subjectOf } from "./build.js";
 import { chance, describeOptions, isStep, listNodes, listOf, lists, oneKindOf, reads, weighted } from "./flows.js";
 
@@ -17,14 +17,14 @@ const nextPerson = (world) => `person${world.count("person", "")}`;
 
 function composeAnswer(world, { kind, step, shown }, action, by) {
   const node = world.nodeAt(step);
-  const output = behaviour.write({ name: by, writes: node.writes ?? [] }, {});
-  if (kind === "human") return output;
+  if (kind === "human") return behaviour.write({ name: by, writes: node.writes }, {});
   if (action === "reject") return { action, reason: "No." };
   // To change the sum of a call that is made again after an error would be to order a second payment.
   const isAgain = ({ place, slot, threw }) => threw && place === shown.args.place && slot === shown.args.slot;
   const canEdit = kind === "tool" ? !world.bank.standing.some(isAgain) : node.writes?.length > 0;
   if (action === "accept" || !canEdit) return { action: "accept" };
-  return kind === "tool" ? { action, args: { amount: shown.args.amount + 100 } } : { action, output };
+  if (kind === "tool") return { action, args: { amount: shown.args.amount + 100 } };
+  return { action, output: behaviour.write({ name: by, writes: node.writes.map(nameOf) }, {}) };
 }
 
 async function answer(world, run, question, action) {
@@ -62,6 +62,7 @@ function passTime(world, days) {
 
 /** Does whatever the run needs next. */
 function proceed(world, run, { pick = 0, action = "accept" } = {}) {
+  if (hasEnded(run)) return undefined;
   const { status, waiting } = run.view;
   const question = choose(waiting, pick);
   // A failed run may have open questions. Whoever looks after it seldom answers them first.
@@ -86,7 +87,10 @@ function deploy(world, { pick, what, reads }, keepsPrevious = false) {
   const program = structuredClone(world.program);
   const canEdit = ({ kind, writes }) =>
     what === "presence" ? !writes?.length : what === "reads" ? kind !== "sleep" : ["step", "agent"].includes(kind);
-  const node = choose(listNodes(program.flow).filter(isStep).filter(canEdit), pick);
+  const nodes = listNodes(program.flow).filter(isStep).filter(canEdit);
+  // An edit matters most to a step that has paid.
+  const paid = nodes.filter(({ name }) => world.bank.standing.some(({ step }) => step === name));
+  const node = (pick < 6 && choose(paid, pick)) || choose(nodes, pick);
   // A loop or a branch of a parallel may not be left empty.
   const isAlone = ({ flow, branches = [flow ?? []] }) =>
     branches.some((part) => part.includes(node) && part.every((each) => each === node || each.removed));
@@ -97,27 +101,29 @@ function deploy(world, { pick, what, reads }, keepsPrevious = false) {
   world.deploy(program, keepsPrevious);
 }
 
-/** A step or a container by its name, or one execution of a step by its path. */
-function chooseFrom(world, { audit }, { pick, as }) {
+/** A step or a container by its name, one execution of a step by its path, or every step that has paid. */
+function chooseFrom({ audit, holds }, { pick, as }) {
+  if (as === "payers") return [...new Set([...holds].map(({ step }) => step))];
   const paths = audit.filter(({ kind }) => kind === "step" || kind === "tool").map(({ step }) => step);
   const path = choose(paths, pick);
-  if (!path) return {};
-  const from = as === "path" ? path : as === "name" ? nameInCalls(path) : path.split(/[[/]/)[0];
-  const steps = listNodes([world.nodeAt(from)]).map(({ name }) => name);
-  return {
-    from,
-    isNamed: ({ step, place }) => (/\[/.test(from) ? place === world.placeAt(audit[0], from) : steps.includes(step)),
-  };
+  if (!path) return [];
+  return [as === "path" ? path : as === "name" ? nameInCalls(path) : path.split(/[[/]/)[0]];
+}
+
+function isNamedBy(from, world, run, { step, place }) {
+  if (from.includes("[")) return place === world.placeAt(run, from);
+  return listNodes([world.nodeAt(from)]).some(({ name }) => name === step);
 }
 
 async function rerun(world, earlier, { a, items, edit, forcing, keepAnswers, keepOriginal, reuse }) {
   if (edit) deploy(world, edit);
-  const { from, isNamed } = forcing ? chooseFrom(world, earlier, forcing) : {};
+  const names = forcing ? chooseFrom(earlier, forcing) : [];
+  const from = names.length > 0 && names;
   const input = { ...(a && { a }), ...(items && { items }) };
   const given = Object.entries({ from, keepAnswers, keepOriginal, reuse }).filter(([, value]) => value);
   const options = Object.fromEntries(given);
   const run = { ...world.describeRun({ ...earlier.input, ...input }, earlier), ...options };
-  const named = [...earlier.holds].filter((payment) => isNamed?.(payment));
+  const named = [...earlier.holds].filter((payment) => names.some((name) => isNamedBy(name, world, earlier, payment)));
   run.holds = new Set([...earlier.holds].filter((payment) => !named.includes(payment)));
   run.kept = earlier.audit.filter(({ kind }) => kind === "answer");
   run.replaces = !keepOriginal && !hasEnded(earlier);
@@ -166,7 +172,7 @@ const OPERATIONS = {
       a: maybe(35, weighted([2, "a2"], [1, "a1"])),
       items: maybe(30, lists),
       edit: maybe(30, edits),
-      forcing: maybe(20, fc.record({ pick, as: weighted([3, "name"], [1, "path"], [1, "container"]) })),
+      forcing: maybe(20, fc.record({ pick, as: weighted([3, "name"], [1, "path"], [1, "container"], [2, "payers"]) })),
       keepAnswers: chance(40),
       keepOriginal: chance(25),
       reuse: chance(50),
@@ -185,20 +191,31 @@ const OPERATIONS = {
   },
 };
 
+// Most calls make a handful of writes, and a few make dozens.
+const writes = fc.oneof(
+  { weight: 5, arbitrary: fc.integer({ min: 1, max: 6 }) },
+  { weight: 1, arbitrary: fc.integer({ min: 1, max: 40 }) },
+);
+
 const mishaps = fc.record({
-  crash: maybe(30, fc.record({ write: fc.integer({ min: 1, max: 8 }), side: weighted([1, "before"], [1, "after"]) })),
-  abortAt: maybe(6, fc.integer({ min: 1, max: 5 })),
+  crash: maybe(30, fc.record({ write: writes, side: weighted([1, "before"], [1, "after"]) })),
+  interrupt: maybe(10, fc.record({ event: fc.integer({ min: 1, max: 6 }), by: weighted([2, "abort"], [1, "cancel"]) })),
 });
 
 /** `age` says which run an operation is for: 0 is the newest. */
 export const scripts = fc.record({
   items: lists,
   mishap: mishaps,
-  operations: listOf(fc.record({ what: oneKindOf(OPERATIONS), age: weighted([8, 0], [2, 1]), mishap: mishaps }), 0, 10),
+  operations: listOf(
+    fc.record({ what: oneKindOf(OPERATIONS), age: weighted([8, 0], [2, 1]), turn: pick, mishap: mishaps }),
+    0,
+    10,
+  ),
 });
 
-/** A failure that `resume` gets past, since each planned fault passes. */
-export const isPassing = ({ code, message }) => code === "timeout" || /planned|maxFailures/.test(message);
+/** A failure that `resume` gets past, as it does each planned fault. */
+export const isPassing = ({ code, message }) =>
+  code === "timeout" || /planned|maxFailures|Resume this run/.test(message);
 
 /** Plays a script, and then brings each run as far as it can go. It yields after each operation. */
 export async function* play(world, { items, mishap, operations }) {
@@ -210,9 +227,12 @@ export async function* play(world, { items, mishap, operations }) {
     );
     yield;
   }
-  for (const { what, age, mishap } of operations) {
+  for (const { what, age, turn, mishap } of operations) {
     world.mishap = mishap;
-    await OPERATIONS[what.kind].apply(world, world.runs.at(-1 - age) ?? world.runs[0], what);
+    // Beside a rerun that kept its original, each gets its turn.
+    const live = world.runs.filter((run) => !hasEnded(run));
+    const run = live.length > 1 ? choose(live, turn) : (world.runs.at(-1 - age) ?? world.runs[0]);
+    await OPERATIONS[what.kind].apply(world, run, what);
     yield;
   }
   world.mishap = {};

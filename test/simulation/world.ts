@@ -19,7 +19,7 @@ export class World {
   programs = [];
   /** What happened, in words. */
   story = [];
-  /** Mishaps for the next call: `{ crash?: { write, side }, abortAt? }`. */
+  /** Mishaps for the next call: `{ crash?: { write, side }, interrupt?: { event, by } }`. */
   mishap = {};
   #counts = new Map();
   #driver;
@@ -128,12 +128,15 @@ export class World {
 
   /** Makes one call, and looks at every run. Gives "done", "crashed" or the code of a refusal. */
   async call(run, words, act) {
-    const { crash, abortAt } = this.mishap;
+    const { crash, interrupt } = this.mishap;
     const touched = new Set();
     const controller = new AbortController();
-    let heard = 0;
+    let [heard, interrupting] = [0];
     const onEvent = ({ type, step, undo }) => {
-      if (++heard === abortAt) controller.abort();
+      if (++heard === interrupt?.event) {
+        this.story.push(`    the caller's ${interrupt.by} comes now`);
+        interrupting = Promise.allSettled([interrupt.by === "abort" ? controller.abort() : this.api.cancel(run.id)]);
+      }
       if (type !== "step_start" || undo) return;
       const place = this.placeAt(run, step);
       run.reached.set(place, (run.reached.get(place) ?? new Set()).add(step));
@@ -146,6 +149,7 @@ export class World {
       () => undefined,
       (error) => error,
     );
+    await interrupting;
     const { crashed } = this.#connection;
     await this.#connection.close();
     this.#connection = new CrashableConnection(this.#driver, this.clock.now);
@@ -153,8 +157,7 @@ export class World {
     else if (thrown instanceof BatonError && REFUSALS.includes(thrown.code))
       this.story.push(`    refused, ${thrown.code}: ${thrown.message}`);
     else if (thrown) throw thrown;
-    else if (controller.signal.aborted) this.story.push(`    the caller aborts at the call's event ${abortAt}`);
-    if (crashed || controller.signal.aborted) for (const payment of touched) payment.inDoubt = true;
+    if (crashed || interrupting) for (const payment of touched) payment.inDoubt = true;
     await this.#observe(run);
     return crashed ? "crashed" : (thrown?.code ?? "done");
   }
@@ -165,7 +168,7 @@ export class World {
     for (const run of this.runs) {
       run.before = run.view;
       run.view = await api.get(run.id);
-      run.effects = await api.effects?.(run.id);
+      run.effects = await api.effects(run.id);
       if (run !== called && run.view.status === run.before.status) continue;
       run.audit = await api.audit(run.id);
       run.path = replay(this.program, run.audit);
