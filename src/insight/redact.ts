@@ -26,6 +26,7 @@ const STRUCTURE = new Set([
     "reusedFrom",
   ],
   ...["tenant", "workflow", "step", "field", "tool", "model", "loaded", "unused", "resolves", "shape", "schema"],
+  ...["replacedBy", "stepKey", "order", "source", "readOnly", "undoable"],
   ...["kind", "questionKind", "status", "code", "action", "choice", "strategy", "executor", "progress", "role"],
   ...["at", "createdAt", "updatedAt", "startedAt", "askedAt", "dueAt", "durationMs"],
   ...[

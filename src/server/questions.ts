@@ -3,7 +3,6 @@ import { type AuditEntry, filterEntries } from "../audit/entries.js";
 import { createQuestionRedactor, redactRun } from "../insight/redact.js";
 import type { IsHarmless } from "../insight/redactor.js";
 import { MASK } from "../redaction/secrets.js";
-import { listVersions } from "../runs/deploy/previous.js";
 import type { CallOptions } from "../runs/execution/own-run.js";
 import { type Inbox, type InboxQuestion, listInbox, maySee } from "../runs/inbox.js";
 import { type Question, type Run, type RunRecord, toQuestion } from "../runs/run.js";
@@ -16,18 +15,18 @@ import type { StoredWait } from "../storage/waits/wait-rows.js";
 import { formatTime } from "../text/time.js";
 import { quoted } from "../text/wording.js";
 import { isQuestion } from "../waits/wording.js";
-import { findStep, getDefinition } from "../workflow/definition.js";
+import { findStep } from "../workflow/definition.js";
 import { DIGITS } from "./console/form/control.js";
 import { Refusal, toRefusal } from "./refusal.js";
 import type { Call } from "./route.js";
-import { findWorkflowOf, loadOutline, loadSecretAudit, readPaging } from "./runs.js";
+import { findWorkflowOf, listServedVersions, loadOutline, loadSecretAudit, readPaging } from "./runs.js";
 import { isOperator } from "./users.js";
 
 /** A deploy may have left a question's step to a `previous` workflow. */
-export function findAsker({ server }: Call, workflow: string, step: string): StepDefinition | undefined {
-  const served = server.workflows.get(workflow);
-  const steps = served ? listVersions(getDefinition(served.workflow)).map((version) => findStep(version, step)) : [];
-  return steps.find(Boolean);
+export function findAsker(call: Call, workflow: string, step: string): StepDefinition | undefined {
+  return listServedVersions(call, workflow)
+    .map((version) => findStep(version, step))
+    .find(Boolean);
 }
 
 /** The sensitive fields that a question may show. */

@@ -2,12 +2,13 @@
 import { type AuditEntry, loadAudit } from "../audit/entries.js";
 import type { Runs } from "../database.js";
 import { hasSecrets } from "../insight/redact.js";
+import { listVersions } from "../runs/deploy/previous.js";
 import { type RunList, RunRepository } from "../runs/repository.js";
 import type { RunRecord, RunStatus } from "../runs/run.js";
 import type { Values } from "../serialization/copy.js";
 import type { StepDefinition } from "../steps/contract.js";
 import { didYouMean, quoted } from "../text/wording.js";
-import { findStep, type WorkflowDefinition } from "../workflow/definition.js";
+import { findStep, getDefinition, type WorkflowDefinition } from "../workflow/definition.js";
 import { listQualifiedSteps } from "../workflow/shape.js";
 import { Refusal } from "./refusal.js";
 import type { Call, ServedWorkflow } from "./route.js";
@@ -38,6 +39,16 @@ export function listSteps(definition: WorkflowDefinition, kind?: StepDefinition[
 
 export async function openRunsOf(call: Call, id: string): Promise<Runs> {
   return findWorkflowOf(call, await call.records.load(id)).open(call.user.tenant);
+}
+
+/** Today's code, where it is served, knows best what is read-only and what has an undo. */
+export function listServedVersions({ server }: Call, workflow: string): WorkflowDefinition[] {
+  const served = server.workflows.get(workflow);
+  return served ? listVersions(getDefinition(served.workflow)) : [];
+}
+
+export async function listEffects(call: Call, id: string): ReturnType<RunRepository["effects"]> {
+  return call.records.effects(id, listServedVersions(call, (await call.records.load(id)).workflow));
 }
 
 /** A run's audit without its values, which is quick to read. */

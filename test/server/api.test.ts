@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { defineState, fact, workflow } from "../../src/index.js";
 import { newAddress } from "../support/databases.js";
-import { asking, CARD, CLAIM, claim, defineVerdicts, running, SSN, serve } from "./workflows.js";
+import { asking, CARD, CLAIM, claim, defineShop, defineVerdicts, running, SSN, serve } from "./workflows.js";
 
 const DAY = 86_400_000;
 
@@ -149,6 +149,29 @@ test("queues a call that does not wait, resumes a failure, and gives each tenant
   expect(await api("gil", "/runs/P/resume", "")).toMatchObject({ http: 200, error: { code: "step_failed" } });
   expect((await api("gil", "/runs/P/resume", {})).result).toEqual({ done: true });
   expect(run.mock.calls[0][1].context).toEqual({ tenant: "globex" });
+});
+
+test("lists a run's effects, takes rerun's options, and refuses a rollback with nothing to undo", async () => {
+  const [shop, idle] = [defineShop(), running("idle", () => ({ done: true }))];
+  const { api, send, acme } = await serve([shop, idle], onTestFinished, { address: await newAddress() });
+  const earlier = defineShop([], () => ({ price: 900 }));
+  await acme.runs(earlier, { model: "offline" }).start({}, { id: "A" });
+  const effects = await (await send("olga", "/api/runs/A/effects")).json();
+  expect([effects.map(({ tool, undoable }) => [tool, undoable]), effects]).toEqual([
+    [
+      [undefined, true],
+      ["refund", true],
+      ["mail", false],
+    ],
+    await acme.runs(shop).effects("A"),
+  ]);
+  expect(await api("olga", "/runs/A/rerun", {})).toMatchObject({ http: 422 });
+  await api("olga", "/runs/A/rerun", { id: "B", reuse: ["quote"], keepOriginal: true });
+  await api("olga", "/runs/A/rerun", { id: "C", reuse: true });
+  expect(await api("olga", "/runs/A")).toMatchObject({ status: "cancelled", replacedBy: "C" });
+  await api("olga", "/runs", { workflow: "idle", id: "I" });
+  expect(await api("olga", "/runs/I/rollback", {})).toMatchObject({ http: 422 });
+  expect(await (await send("olga", "/runs/I/rollback")).text()).not.toContain("Roll back this run");
 });
 
 test("streams a run's masked audit as it grows, and goes on from Last-Event-ID", async () => {

@@ -12,7 +12,18 @@ import { fact, file, handoff } from "../../src/index.js";
 import { lacksBrowser, launchBrowser } from "../support/browser.js";
 import { helpDesk } from "../support/chat.js";
 import { root } from "../support/files.js";
-import { asking, CARD, claim, defineVerdicts, defineWire, IBAN, running, serve, tokenOf } from "./workflows.js";
+import {
+  asking,
+  CARD,
+  claim,
+  defineShop,
+  defineVerdicts,
+  defineWire,
+  IBAN,
+  running,
+  serve,
+  tokenOf,
+} from "./workflows.js";
 
 const MARKUP = '<img src=x onerror="alert(1)"> & </textarea>';
 const PIXEL = Buffer.from(
@@ -64,6 +75,8 @@ describe.skipIf(lacksBrowser)("the console", () => {
     { offline: () => handoff({ reply: "How can I help?", output: {} }) },
     { person: { role: "*" } },
   ).flow;
+  const undone = [];
+  const shop = defineShop(undone);
   let pay = (_) => "sent";
   const wire = defineWire({ pay: (args) => pay(args) });
   /** While it is set, posts get no reply. */
@@ -82,6 +95,7 @@ describe.skipIf(lacksBrowser)("the console", () => {
       ticket,
       desk,
       wire,
+      shop,
       running("slow", () => work()),
     ];
     server = await serve(flows, (close) => closers.push(close), { basePath: "/ops" });
@@ -446,6 +460,52 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await field("Status").selectOption("failed");
     await press("Filter");
     expect(await text(".empty h2")).toBe("No run matches");
+  });
+
+  test("says what a rollback will and will not undo and who shares it, and shows the undos as they ran", async () => {
+    await start(shop, "B-1");
+    await visit("olga", "/runs/B-1/rerun");
+    await field("Keep the original run").check();
+    await field("Run ID").fill("B-2");
+    await press("Rerun");
+    await reach("waiting");
+    expect((await server.acme.get("B-1")).status).toBe("waiting");
+    await visit("olga", "/runs/B-1/rollback");
+    expect([await text("#undone ol"), await text("#standing ol")]).toEqual([
+      expect.stringMatching(/^settle called refund {"amount":90}\s+Shared with B-2.*\s+reserve\s+Shared with B-2/),
+      expect.stringMatching(/^settle called mail/),
+    ]);
+    await inspect("roll-back", true);
+    await press("Roll back this run");
+    await reach("rolled_back");
+    expect([undone, await text("#undos ol"), await text("#issues")]).toEqual([
+      ["refund", "reserve"],
+      expect.stringMatching(/settle called refund.*reserve/s),
+      expect.stringContaining("mail has no undo"),
+    ]);
+    expect(await page.locator(".step:has(>summary .undone) > summary .name").allInnerTexts()).toEqual(["reserve"]);
+    await inspect("undone");
+    await visit("olga", "/runs/B-2");
+    expect(await text("#undos ol")).toMatch(/refund.*by a run that shares it.*reserve/s);
+  });
+
+  test("the rerun form gets past a changed source text, and the replaced run links to its rerun", async () => {
+    await start(
+      defineShop([], () => ({ price: 900 })),
+      "B-3",
+    );
+    await visit("olga", "/runs/B-3/rerun");
+    await field("Run ID").fill("B-4");
+    await press("Rerun");
+    expect(await text("[role=alert]")).toContain('"quote" ran with other source text');
+    await inspect("rerun-refused");
+    await field("Reuse steps whose source text has changed").check();
+    await field("From step").fill("reserve, check");
+    await press("Rerun");
+    await visit("olga", "/runs/B-3");
+    await inspect("replaced");
+    await follow("Go to its rerun B-4");
+    expect(await text("#steps .step")).toMatch(/quote.*reused.*900/s);
   });
 
   /** Starts an example from its form, as that is filled. */

@@ -136,6 +136,30 @@ export function defineWire({ name = "wire", iban = z.string(), pay = (_) => "sen
   return workflow({ name, state, input: [], result: ["iban"], flow: [clerk], sample: {} });
 }
 
+/** Reserves, refunds and mails, and then waits. Only the mail has no undo. `undone` lists the undos that ran. */
+export function defineShop(undone = [], quote = () => ({ price: 90 })) {
+  const state = defineState({ price: fact(z.number()), ok: fact(z.boolean()) });
+  const act = (name, shape) => tool(() => "done", { name, description: "Acts.", schema: z.object(shape) });
+  const settle = state.agent("settle", {
+    ...{ reads: [], writes: [], instructions: "Settle it." },
+    tools: [act("refund", { amount: z.number() }), act("mail", {})],
+    approve: { refund: false, mail: false },
+    undo: { refund: () => undone.push("refund") },
+    offline: async (_, { callTool }) => {
+      await callTool("refund", { amount: 90 });
+      await callTool("mail", {});
+      return {};
+    },
+  });
+  const flow = [
+    state.step("quote", { writes: ["price"], run: quote }),
+    state.step("reserve", { writes: [], run: () => {}, undo: () => undone.push("reserve") }),
+    settle,
+    state.human("check", { writes: ["ok"], question: "OK?" }),
+  ];
+  return workflow({ name: "shop", state, input: [], result: ["price"], flow, sample: {} });
+}
+
 /** One step, whose body is `run`. */
 export function running(name, run) {
   const state = defineState({ done: fact(z.boolean()) });

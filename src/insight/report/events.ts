@@ -57,7 +57,11 @@ export function renderEvents(view: View, audit: AuditEntry[]): Html | undefined 
     const untaken = open.includes(name)
       ? renderBadge("queued", "not taken yet")
       : renderBadge("tolerated", "never taken");
-    const fate = taker ? html`${renderBadge("completed", "taken")} by ${link(taker)}` : untaken;
+    const fate = taker
+      ? html`${renderBadge("completed", "taken")} by ${link(taker)}`
+      : run.replacedBy
+        ? renderBadge("reused", "handed to the rerun")
+        : untaken;
     const about = subject !== undefined && html`<p class="why"><small>subject</small> ${print.words(subject)}</p>`;
     return html`<p><strong>${by}</strong> sent <code>${name}</code> <small>${reused ? "in the earlier run" : formatTime(at)}</small> ${fate}</p>${about}${print.fields(output, `the event ${name}`, seq)}`;
   });

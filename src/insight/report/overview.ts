@@ -37,6 +37,7 @@ export function renderHeader(view: View, verdict: Verdict, reveal: boolean): Htm
     html`Tenant <code>${run.tenant}</code>`,
     `Started ${formatTime(run.createdAt)}`,
     run.rerunOf !== undefined && html`Rerun of <code>${run.rerunOf}</code>`,
+    run.replacedBy !== undefined && html`Replaced by <code>${run.replacedBy}</code>`,
     run.usage.input > 0 && `Tokens used: ${number(run.usage.input)} in, ${number(run.usage.output)} out`,
     run.offline && "Agents ran offline rules, not a model",
     hasSecrets && !reveal && "Sensitive values are masked",

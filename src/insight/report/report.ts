@@ -1,6 +1,7 @@
 // A run as one page, with no script and no use of the network.
 import { createHash } from "node:crypto";
 import type { AuditEntry } from "../../audit/entries.js";
+import type { Effect } from "../../runs/effects/ledger.js";
 import type { Run } from "../../runs/run.js";
 import type { Verdict } from "../../storage/runs/audit-rows.js";
 import { renderConversation } from "./conversation.js";
@@ -15,6 +16,7 @@ import { renderSteps } from "./steps.js";
 import { STYLES } from "./styles.js";
 import { renderTimeline } from "./timeline.js";
 import { renderTokens } from "./tokens.js";
+import { renderUndos } from "./undos.js";
 import { buildView } from "./view.js";
 
 export interface ReportOptions {
@@ -22,6 +24,8 @@ export interface ReportOptions {
   /** As stored: the report masks them itself. */
   entries: AuditEntry[];
   verdict: Verdict;
+  /** They tell what another run has undone, which this run's audit does not. */
+  effects?: Effect[];
   reveal?: boolean | undefined;
 }
 
@@ -41,16 +45,16 @@ const SECTIONS = [
 
 /** What the report and the console's page of a run share. `lead` comes before the first section, and `why` after the result. */
 export function renderReportBody(
-  { run, entries, verdict, reveal = false }: ReportOptions,
+  { run, entries, verdict, effects = [], reveal = false }: ReportOptions,
   lead?: Content,
   why?: Content,
 ): Html {
-  const view = buildView(run, entries, reveal);
+  const view = buildView(run, entries, reveal, effects);
   const conversation = renderConversation(view);
   const sections = conversation ? ["Conversation", ...SECTIONS] : SECTIONS;
   return html`${renderHeader(view, verdict, reveal)}
     <nav aria-label="Sections">${sections.map((name) => html`<a href="#${name.toLowerCase()}">${name}</a> `)}</nav>
-    <main id="main">${lead}${renderNotices(view, verdict)}${conversation}
+    <main id="main">${lead}${renderNotices(view, verdict)}${renderUndos(view)}${conversation}
       <div class="pair">${renderPicture(view)}<div class="stack">${renderTimeline(view)}${renderTokens(view)}</div></div>
       ${renderGrid(view)}${renderInputAndResult(view)}${why}
       <div class="pair">${renderDecisions(view)}${renderIssues(view)}${renderApprovals(view)}${renderEvents(view, entries)}${renderMerges(view)}</div>

@@ -2,6 +2,7 @@
 
 import { filterEntries } from "../../audit/entries.js";
 import type { Visit } from "../../audit/trace.js";
+import type { Effect } from "../../runs/effects/ledger.js";
 import type { Run } from "../../runs/run.js";
 import { type Html, html } from "./html.js";
 
@@ -25,13 +26,20 @@ export const STATUSES = {
 
 export type Status = keyof typeof STATUSES;
 
-export function createStatusFinder(run: Run): (visit: Visit) => Status {
+export function createStatusFinder(run: Run, effects: Effect[]): (visit: Visit) => Status {
   const waiting = new Set(run.waiting.map(({ step }) => step));
   const running = new Set(run.progress.running);
+  const listSteps = (isUndone: boolean): Set<string> =>
+    new Set(effects.flatMap(({ step, status }) => ((status === "undone") === isUndone ? [step] : [])));
+  const [undone, standing] = [listSteps(true), listSteps(false)];
   return ({ path, node, result, choice, entries }) => {
     if (choice !== undefined) return "completed";
     if (waiting.has(path)) return "waiting";
-    if (entries.at(-1)?.kind === "undo") return "undone";
+    // An agent is undone only if all its calls are.
+    const isUndone =
+      entries.at(-1)?.kind === "undo" ||
+      (undone.has(path) && !running.has(path) && !run.progress.remaining.includes(path));
+    if (isUndone && !standing.has(path)) return "undone";
     // An agent goes on whatever is said to one of its calls.
     const answer = filterEntries(entries, "answer").findLast(({ questionKind }) => questionKind !== "tool");
     if (run.error?.step === path || answer?.action === "reject") return "failed";

@@ -49,7 +49,7 @@ function renderEvent(entry: AuditEntry, view: View): Html {
   if (entry.kind === "undo") {
     const attempts = entry.attempts > 1 && counted(entry.attempts, "attempt");
     return event(
-      renderBadge("undone"),
+      [renderBadge("undone"), entry.tool && html` <code>${entry.tool}</code>`],
       joinFacts([formatTime(entry.at), attempts, formatDuration(entry.durationMs)]),
       "",
     );

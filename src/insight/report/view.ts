@@ -2,6 +2,7 @@
 import type { AuditEntry } from "../../audit/entries.js";
 import { buildTrace, type Trace, type Visit } from "../../audit/trace.js";
 import { listTurns, type Turn } from "../../audit/turns.js";
+import type { Effect } from "../../runs/effects/ledger.js";
 import type { Run } from "../../runs/run.js";
 import { redactAudit, redactRun } from "../redact.js";
 import { computeSignals, type Signals } from "../signals/signals.js";
@@ -15,6 +16,7 @@ const MOST_VISITS = 2500;
 export interface View {
   run: Run;
   entries: AuditEntry[];
+  effects: Effect[];
   trace: Trace;
   turns: Turn[];
   /** The visits that the page shows, and the steps among them. */
@@ -30,12 +32,12 @@ export interface View {
 /** Anchors are numbers, since a name may hold anything. */
 export const formatAnchor = ({ index }: Visit): string => `s${index}`;
 
-export function buildView(given: Run, audit: AuditEntry[], reveal: boolean): View {
+export function buildView(given: Run, audit: AuditEntry[], reveal: boolean, effects: Effect[]): View {
   const signals = computeSignals(audit);
   const [run, entries] = reveal ? [given, audit] : [redactRun(given, audit), redactAudit(audit)];
   const trace = buildTrace(entries, [...run.progress.running, ...run.waiting.map(({ step }) => step)]);
   const turns = listTurns(trace);
-  const findStatus = createStatusFinder(run);
+  const findStatus = createStatusFinder(run, effects);
   const warned = new Set(signals.warnings.map(({ step }) => step));
   const needsAttention = (visit: Visit): boolean =>
     warned.has(visit.path) || !["completed", "reused"].includes(findStatus(visit));
@@ -52,6 +54,7 @@ export function buildView(given: Run, audit: AuditEntry[], reveal: boolean): Vie
   return {
     run,
     entries,
+    effects,
     trace,
     turns,
     visits,

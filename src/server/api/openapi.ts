@@ -43,12 +43,18 @@ const SCHEMAS = {
       ...{ status: { enum: RUN_STATUSES }, offline: { type: "boolean" }, progress: VALUES, usage: VALUES },
       ...{ decisions: listOf(VALUES), openIssues: listOf(VALUES), waiting: listOf(refer("Question")) },
     },
-    { result: VALUES, error: object({ code: TEXT, step: TEXT, message: TEXT }), rerunOf: TEXT },
+    { result: VALUES, error: object({ code: TEXT, step: TEXT, message: TEXT }), rerunOf: TEXT, replacedBy: TEXT },
   ),
   RunList: object({ runs: listOf(refer("Run")) }, { cursor: TEXT }),
   Answered: { description: "The run, for an operator.", anyOf: [refer("Run"), object({ ok: { const: true } })] },
   Entry: object({ seq: { type: "integer" }, at: TIME, kind: TEXT, hash: TEXT }, { step: TEXT }),
   Audit: { anyOf: [object({ entries: listOf(refer("Entry")) }, { cursor: TEXT }), listOf(refer("Entry"))] },
+  Effects: listOf(
+    object(
+      { step: TEXT, key: TEXT, status: { enum: ["started", "done", "undone"] }, undoable: { type: "boolean" } },
+      { tool: TEXT },
+    ),
+  ),
   Document: VALUES,
   Refusal: object({ code: { enum: Object.keys(STATUSES) }, message: TEXT }),
 };

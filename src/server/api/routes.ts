@@ -10,7 +10,7 @@ import { readBody } from "../guards.js";
 import { answerQuestion, loadUserInbox, maskRun } from "../questions.js";
 import { Refusal } from "../refusal.js";
 import { type Call, getParam, type Route } from "../route.js";
-import { findWorkflow, listRuns, openRunsOf } from "../runs.js";
+import { findWorkflow, listEffects, listRuns, openRunsOf } from "../runs.js";
 import { isOperator } from "../users.js";
 import { sendAudit } from "./audit.js";
 import { buildOpenApi, type Operation } from "./openapi.js";
@@ -51,6 +51,7 @@ const WAIT = z
   .optional()
   .describe("With false, the run is queued for a worker and the call returns at once.");
 const TEXT = z.string().optional();
+const STEPS = z.union([z.string(), z.array(z.string())]);
 const BUDGET = z.strictObject({ tokens: z.number() }).optional();
 const VALUE = z.unknown().optional();
 
@@ -115,6 +116,11 @@ export const API_ROUTES: readonly ApiRoute[] = [
     { ...forOperators("Get a page of a run's audit, or with no query all of it", "Audit"), query: ["limit", "cursor"] },
     sendAudit,
   ),
+  get(
+    "/runs/:id/effects",
+    forOperators("List a run's effects, in the order of their starts", "Effects"),
+    async (call, id) => (await listEffects(call, id)).map(({ sharedWith: _, ...effect }) => effect),
+  ),
   get("/runs/:id/stream", forOperators("Follow a run's audit, after Last-Event-ID", "Stream"), streamAudit),
   post(
     "/runs/:id/events/:name{.+}",
@@ -135,14 +141,19 @@ export const API_ROUTES: readonly ApiRoute[] = [
     {
       id: TEXT,
       input: z.record(z.string(), z.unknown()).optional(),
-      from: z.union([z.string(), z.array(z.string())]).optional(),
+      from: STEPS.optional(),
+      reuse: z
+        .union([z.boolean(), STEPS])
+        .optional()
+        .describe("Steps whose results hold though their source text has changed."),
+      keepOriginal: z.boolean().optional().describe("Leaves a run that has not ended as it is."),
       keepAnswers: z.boolean().optional(),
       budget: BUDGET,
     },
     async (call, id, options) => (await openRunsOf(call, id)).rerun(id, options),
   ),
   post("/runs/:id/cancel", forOperators("Stop a run for good"), {}, ({ records }, id) => records.cancel(id)),
-  post("/runs/:id/rollback", forOperators("Undo a run's steps, the latest first"), {}, async (call, id, options) =>
+  post("/runs/:id/rollback", forOperators("Undo a run's effects, the latest first"), {}, async (call, id, options) =>
     (await openRunsOf(call, id)).rollback(id, options),
   ),
   get("/openapi.json", { who: "user", summary: "Get this document", gives: "Document" }, ({ server }) =>

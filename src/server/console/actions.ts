@@ -3,8 +3,9 @@ import { randomBytes } from "node:crypto";
 import { type EntryOf, filterEntries } from "../../audit/entries.js";
 import { redactAudit } from "../../insight/redact.js";
 import { listOpenEvents } from "../../insight/report/events.js";
-import { type Content, type Html, html } from "../../insight/report/html.js";
+import { type Html, html } from "../../insight/report/html.js";
 import type { CallOptions } from "../../runs/execution/own-run.js";
+import { hasEnded } from "../../runs/run.js";
 import { createRunId } from "../../runs/runner.js";
 import type { Values } from "../../serialization/copy.js";
 import { toJsonSchema } from "../../serialization/json.js";
@@ -20,7 +21,7 @@ import { findWorkflow, findWorkflowOf, listSteps, loadOutline, openRunsOf } from
 import { receiveDraft } from "./form/draft.js";
 import { Form, type FormSource } from "./form/form.js";
 import { renderForm } from "./form/render.js";
-import { begin, redirectToRun, renderButtonLink, renderMain, showPage } from "./page.js";
+import { begin, redirectToRun, renderMain, showPage } from "./page.js";
 
 /** A line of a form that is no part of its value. With `choices`, it suggests them. */
 interface Setting {
@@ -110,7 +111,23 @@ export async function showRerun(call: Call): Promise<Response> {
     up: [record.id, linkTo(call, "runs", record.id)],
     form: buildForm(definition, definition.shape.input, { initial: { ...input, ...given }, edits: true }),
     settings: {
-      from: { label: "From step", hint: "Optional. This step runs again even if nothing has changed.", choices: steps },
+      from: {
+        label: "From step",
+        hint: "Optional. It runs again even if nothing has changed, and so does its effect. Put a comma between steps.",
+        choices: steps,
+      },
+      reuse: {
+        label: "Reuse steps whose source text has changed",
+        hint: "Their earlier results are kept, though today's code might give others.",
+        isFlag: true,
+      },
+      ...(!hasEnded(record.status) && {
+        keepOriginal: {
+          label: "Keep the original run",
+          hint: "Otherwise the rerun takes its place, and it is cancelled. If both go on, both may act.",
+          isFlag: true,
+        },
+      }),
       keepAnswers: {
         label: "Keep answers and events",
         hint: "Each is reused if its step would show the same values.",
@@ -119,11 +136,13 @@ export async function showRerun(call: Call): Promise<Response> {
       id: describeNewId(workflow.name),
     },
     findRun: ({ id = "" }) => id,
-    act: async (changes, { id = "", from, keepAnswers }, options) =>
+    act: async (changes, { id = "", from = "", reuse, keepAnswers, keepOriginal }, options) =>
       (await open(call.user.tenant)).rerun(record.id, {
         ...options,
         id,
-        from,
+        from: steps.includes(from) ? from : from.split(",").flatMap((step) => step.trim() || []),
+        reuse: !!reuse,
+        keepOriginal: !!keepOriginal,
         keepAnswers: !!keepAnswers,
         input: changes,
       }),
@@ -195,24 +214,3 @@ export const rollBackRun = (call: Call): Promise<Response> => goOn(call, "rollba
 export async function cancelRun(call: Call): Promise<Response> {
   return redirectToRun(call, (await call.records.cancel(getParam(call, "id"))).id);
 }
-
-async function askFirst(call: Call, verb: string, effect: Content): Promise<Response> {
-  const { id } = await call.records.load(getParam(call, "id"));
-  const [title, back] = [`${verb} ${id}?`, linkTo(call, "runs", id)];
-  const form = html`<section><p class="prose">${effect}</p><form method="post" class="row">
-    <button class="danger">${verb} this run</button>${renderButtonLink("Leave it as it is", back)}</form></section>`;
-  return showPage(call, { title, section: "runs", body: renderMain({ title, up: [id, back], narrow: true }, form) });
-}
-
-export const askToCancel = (call: Call): Promise<Response> =>
-  askFirst(
-    call,
-    "Cancel",
-    "The run stops for good, and its open questions are withdrawn. What its steps have done is not undone.",
-  );
-export const askToRollBack = (call: Call): Promise<Response> =>
-  askFirst(
-    call,
-    "Roll back",
-    "Each step that has an undo is undone, the latest first. The run then ends, and cannot be resumed.",
-  );

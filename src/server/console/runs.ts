@@ -8,7 +8,7 @@ import { hasEnded, type Run, STATUSES } from "../../runs/run.js";
 import { hashText } from "../../serialization/parts.js";
 import { getDefinition } from "../../workflow/definition.js";
 import { type Call, getParam, linkTo } from "../route.js";
-import { listRuns } from "../runs.js";
+import { listEffects, listRuns } from "../runs.js";
 import { renderLineage } from "./lineage.js";
 import { renderAge, renderButtonLink, renderEmpty, renderMain, renderPager, showPage, skipIfShown } from "./page.js";
 import { renderReceipt } from "./receipt.js";
@@ -65,8 +65,15 @@ function renderActions(call: Call, run: Run, isOwned: boolean): Content {
   const link = (text: string, tone: string, ...path: string[]): Html =>
     renderButtonLink(text, linkTo(call, "runs", id, ...path), tone);
   const cancel = !hasEnded(status) && link("Cancel", "danger", "cancel");
+  const successor =
+    run.replacedBy &&
+    renderButtonLink(`Go to its rerun ${run.replacedBy}`, linkTo(call, "runs", run.replacedBy), "primary");
   if (!served)
-    return [cancel, html`<p class="none">This server does not serve the workflow, so the run cannot go on here.</p>`];
+    return [
+      successor,
+      cancel,
+      html`<p class="none">This server does not serve the workflow, so the run cannot go on here.</p>`,
+    ];
 
   const questions = waiting.filter(({ kind }) => kind !== "sleep" && kind !== "event");
   const answers = questions
@@ -81,11 +88,12 @@ function renderActions(call: Call, run: Run, isOwned: boolean): Content {
     ${error?.code === "over_budget" && budget}<button class="primary">Resume</button></form>`;
   const events = listOpenEvents(run, getDefinition(served.workflow).shape);
   return [
+    successor,
     answers,
     questions.length > MOST_ANSWER_BUTTONS && renderButtonLink("More in the inbox", linkTo(call, "inbox")),
     !hasEnded(status) && !isOwned && (status !== "waiting" || isDue) && resume,
     events.map((name) => link(`Send ${name}`, "", "events", name)),
-    !isOwned && link("Rerun", "", "rerun"),
+    !isOwned && !run.replacedBy && link("Rerun", "", "rerun"),
     cancel,
     !isOwned && status !== "rolled_back" && link("Roll back", "danger", "rollback"),
   ];
@@ -103,7 +111,12 @@ export async function showRun(call: Call): Promise<Response> {
   );
   const shown = skipIfShown(call, live);
   if (shown) return shown;
-  const report = { run, entries: await records.audit(id), verdict: await records.verify(id) };
+  const report = {
+    run,
+    entries: await records.audit(id),
+    verdict: await records.verify(id),
+    effects: await listEffects(call, id),
+  };
   const body = renderReportBody(
     report,
     [html`<div class="row" id="actions">${renderActions(call, run, isOwned)}</div>`, await renderReceipt(call)],

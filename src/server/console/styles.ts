@@ -18,7 +18,7 @@ background:var(--card);border-bottom:1px solid var(--line);font-size:14px}
 .up:hover,.link:hover{color:var(--blue);text-decoration:underline}.sheet section{padding:18px 20px}
 .row{display:flex;flex-wrap:wrap;align-items:center;gap:8px}.pager{justify-content:flex-end}
 .empty{padding:56px 20px;text-align:center;background:var(--card);border:1px dashed var(--line);border-radius:12px}
-.empty h2{margin-bottom:4px}.empty p{color:var(--soft)}.empty a,.values a,.notice li a,p.notice a{color:var(--blue);text-decoration:underline}
+.empty h2{margin-bottom:4px}.empty p{color:var(--soft)}.empty a,.values a,.effects a,.notice li a,p.notice a{color:var(--blue);text-decoration:underline}
 .sheet .notice ul{margin:4px 0 0 18px}.declared{--tone:var(--edge)}.prose{white-space:pre-wrap;margin-bottom:14px}
 @media (max-width:860px){#page{padding:18px 12px 40px}.bar{padding:0 12px;gap:0 12px}.sheet section{padding:14px}.sheet h1{font-size:20px}}
 @media (max-width:560px){.bar .logo{margin-right:auto;min-height:48px}.tabs{order:1;width:100%}.tabs a{flex:1;padding:10px 0;text-align:center}}
