@@ -7,8 +7,11 @@ import { errorMessage, invalidInput } from "../errors.js";
 import { didYouMean } from "./wording.js";
 
 export function describePosition(text: string, offset: number): string {
-  const lines = text.slice(0, offset).split(/\r\n|\r|\n/);
-  return `line ${lines.length}, column ${(lines.at(-1) as string).length + 1}`;
+  // Splitting would make a list as long as the text.
+  let [line, start] = [1, 0];
+  for (let at = 0; at < offset; at++)
+    if (text[at] === "\n" || (text[at] === "\r" && text[at + 1] !== "\n")) [line, start] = [line + 1, at + 1];
+  return `line ${line}, column ${offset - start + 1}`;
 }
 
 /** Refuses text in which a character was lost, which the decoder marks with U+FFFD. */
