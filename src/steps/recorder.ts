@@ -49,6 +49,8 @@ export interface StepEntry {
   idempotencyKey?: string;
   /** For an effect: a number that is higher the later it started. */
   order?: number;
+  /** For a step that can have an effect: a hash of the items around it, by which a rerun knows it once it has moved. */
+  item?: string;
   /** The values behind the references in `input`, and the ones that were loaded. */
   refs?: Values;
   loaded?: string[];
@@ -77,8 +79,9 @@ export interface ToolEntry {
   callKey?: string;
   /** The idempotency key of its step. */
   stepKey?: string;
-  /** See `StepEntry.order`. */
+  /** See `StepEntry`. */
   order?: number;
+  item?: string;
   /** What the code said of its tool at the time. */
   readOnly?: boolean;
   undoable?: boolean;
@@ -138,6 +141,7 @@ export interface ErrorEntry {
   executor?: Executor;
   idempotencyKey?: string;
   order?: number;
+  item?: string;
   input?: Values;
   /** The values behind the references in `input`, for a step with an undo. */
   refs?: Values;

@@ -45,6 +45,8 @@ export interface Runtime {
   spending?: Spending;
   /** In a backtest. */
   replay?: Replay;
+  /** The values of the items around the step, outermost first. */
+  items?: unknown[];
   /** Within an item of a `forEach` that has `maxFailures`. */
   item?: { isRestarted: boolean; countFailure(): Promise<void> };
   /** Holds a body back until there is room for it. */

@@ -35,6 +35,7 @@ export interface StepStart {
   given: StepInputs;
   /** See `StepEntry.order`. Formats 7 to 10 lack it, and go by the audit's last entry at the time. */
   order?: number;
+  item?: string | undefined;
   seq: number;
 }
 

@@ -64,7 +64,7 @@ test("where only an earlier step's result can tell, the step fails before any re
   const runs = (await newTenant()).runs(flow);
   const { id } = await acceptAll(runs, runs.start({}));
   const refused = await runs.rerun(id, { input: { note: "new" } });
-  for (const run of [refused, await runs.resume(refused.id), await runs.rerun(refused.id)])
+  for (const run of [refused, await runs.resume(refused.id), await runs.rerun(refused.id, { keepOriginal: true })])
     expect(run.error).toEqual({ code: "step_failed", step: "assist", message: REFUSED.message });
   expect(mock.requests).toHaveLength(2);
   expect((await runs.rerun(refused.id, { from: "assist" })).status).toBe("waiting");

@@ -266,6 +266,18 @@ describe("a rerun", () => {
     expect([(await sale.rollback("2")).openIssues, stands()]).toEqual([[], []]);
   });
 
+  test("does not charge an item again that has both moved and got another price", async () => {
+    const { world, state, runs, quote, charge, stands } = await shop();
+    const sale = runs([
+      state.forEach("each", { over: "items", as: "item", flow: [quote, charge("charge", ["price?"])] }),
+    ]);
+    world.quoteFails = true;
+    await sale.start({ items: ["lamp"] }, { id: "1" });
+    world.quoteFails = false;
+    const run = await sale.rerun("1", { input: { items: ["desk", "lamp"] } });
+    expect([run.status, stands()]).toEqual(["failed", ["charge"]]);
+  });
+
   test("is refused for a body that was edited under its version, with both ways forward", async () => {
     const { state, runs } = await shop();
     const deploy = (run) =>

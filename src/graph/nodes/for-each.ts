@@ -124,7 +124,11 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachShape):
     const { scope } = call;
     const prefix = `${scope.prefix}${node.name}[${index}]/`;
     const inside = innerScope(
-      { ...scope, prefix, runtime: failed.enter(scope.runtime, index) },
+      {
+        ...scope,
+        prefix,
+        runtime: { ...failed.enter(scope.runtime, index), items: [...(scope.runtime.items ?? []), item] },
+      },
       { [node.as]: item, [HIDDEN.stamps]: { [node.as]: { step: prefix, finished: 0 } } },
     );
     const end = await call.runSubgraph(inside, failed.numberSubgraph(index));

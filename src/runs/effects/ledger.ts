@@ -13,6 +13,7 @@ import type { StepStart, UndoEntry } from "../../steps/undo.js";
 import { findStep, type WorkflowDefinition } from "../../workflow/definition.js";
 import { findStepShape, formatPrefix, listLoops, qualifyName } from "../../workflow/paths.js";
 import type { Shape, StepShape } from "../../workflow/shape.js";
+import { toStem } from "./keys.js";
 
 /** A code step that has an `undo`, or a call of a tool that is not read-only. */
 export interface Effect {
@@ -45,6 +46,8 @@ export interface StepRecord {
   step: string;
   key: string;
   given?: StepInputs;
+  /** See `StepEntry.item`. */
+  item?: string | undefined;
   /** The workflow as it was when the step ran. */
   shape: Shape;
   actions: Action[];
@@ -74,6 +77,15 @@ export interface LedgerSetting {
   keys: UndoneKeys;
   /** For a step whose body never asked for its key. */
   deriveKey(path: string, given: StepInputs): string;
+}
+
+/** A step that is about to start, under the key that it would have as new work. */
+export interface Start extends Pick<StepRecord, "key" | "item"> {
+  path: string;
+  given: StepInputs;
+  node: StepShape;
+  /** It is an agent, which can go on from a saved loop. */
+  hasLoop: boolean;
 }
 
 /** What must happen before a step starts. */
@@ -120,6 +132,8 @@ export class Ledger {
   readonly #byPath = new Map<string, Set<StepRecord>>();
   /** The run's own, by the prefix of each round and item around them. */
   readonly #byLoop = new Map<string, Set<StepRecord>>();
+  /** Those that it inherits, by their items. */
+  readonly #byItem = new Map<string, Set<StepRecord>>();
   readonly #names = new Set<string>();
   /** The work at each path since its item last started. */
   readonly #current = new Map<string, StepRecord>();
@@ -138,6 +152,7 @@ export class Ledger {
         action[order] = at - actions.length;
     for (const record of records) {
       this.#index(record);
+      if (record.item) addTo(this.#byItem, record.item, record);
       for (const action of record.actions) if (action.tool) this.#calls.set(action.key, [record, action]);
     }
   }
@@ -153,11 +168,18 @@ export class Ledger {
   }
 
   /** The run's work at this path under this key. */
-  #enter(path: string, key: string, given?: StepInputs): StepRecord {
+  #enter(path: string, key: string, given?: StepInputs, item?: string): StepRecord {
     const { runId } = this.#setting;
     const record = this.#records.get(key) ?? { runId, step: path, key, shape: this.#shape, actions: [], origin: "own" };
     if (record.origin !== "own") this.#moveEnds(record);
-    this.#index(Object.assign(record, { runId, step: path, origin: "own" }, given && { given, shape: this.#shape }));
+    this.#index(
+      Object.assign(
+        record,
+        { runId, step: path, origin: "own" },
+        given && { given, shape: this.#shape },
+        item && { item },
+      ),
+    );
     for (const [loop, index] of listLoops(path)) addTo(this.#byLoop, formatPrefix(loop, index), record);
     const before = this.#current.get(path);
     if (before && before !== record) before.isTaken = false;
@@ -209,7 +231,7 @@ export class Ledger {
     const isCode = node?.undo || this.#setting.versions.some((code) => findStep(code, path)?.undo);
     const known = entry.idempotencyKey ?? (node?.kind === "agent" ? this.#current.get(path)?.key : undefined);
     if (!isCode && !this.#loops.has(path) && !this.#records.has(known ?? "") && node?.kind !== "agent") return;
-    const record = this.#enter(path, known ?? this.#setting.deriveKey(path, given()), given());
+    const record = this.#enter(path, known ?? this.#setting.deriveKey(path, given()), given(), entry.item);
     const hasEnded = entry.kind === "step";
     const result = hasEnded && entry.status !== "failed" ? (entry as EntryOf<"step">) : undefined;
     if (result) record.result = { ...result, seq: this.#seq, idempotencyKey: record.key };
@@ -240,7 +262,7 @@ export class Ledger {
     if (entry.kind === "tool") {
       const call = { ...entry, seq: this.#seq };
       if (!this.#loops.get(entry.step)?.push(call)) this.#loops.set(entry.step, [call]);
-      if (entry.stepKey) this.#addCall(this.#enter(entry.step, entry.stepKey), call);
+      if (entry.stepKey) this.#addCall(this.#enter(entry.step, entry.stepKey, undefined, entry.item), call);
     }
     if (entry.kind === "error")
       for (const index of entry.restarted ?? []) this.#restart(formatPrefix(entry.step, index));
@@ -255,14 +277,14 @@ export class Ledger {
 
   /** Takes in what steps have saved as they began, once the audit so far has been added. */
   addProgress(progress: Map<string, unknown[]>): void {
-    const find = (path: string, key: string, given?: StepInputs): StepRecord => {
+    const find = (path: string, key: string, given?: StepInputs, item?: string): StepRecord => {
       const record = this.#records.get(key);
-      return record?.origin === "own" ? record : this.#enter(path, key, given);
+      return record?.origin === "own" ? record : this.#enter(path, key, given, item);
     };
     for (const [path, records] of progress) {
-      for (const { type, key, given, order, seq } of records as StepStart[]) {
+      for (const { type, key, given, order, item, seq } of records as StepStart[]) {
         if (type !== "undoable" || this.#records.get(key)?.origin === "own") continue;
-        this.#addAction(find(path, key, given), { key, hadUndo: true }, order ?? seq + 0.5, this.#seq + 0.5);
+        this.#addAction(find(path, key, given, item), { key, hadUndo: true }, order ?? seq + 0.5, this.#seq + 0.5);
       }
       const transcript = new Transcript(records);
       if (!transcript.stepKey) continue;
@@ -339,13 +361,18 @@ export class Ledger {
    * The rule. An effect keeps one key for life, so a step that has had one either goes on with that work, or has it
    * undone first. Another run's effect is never undone unasked: only `from` lets its step start afresh.
    */
-  judge(path: string, key: string, given: StepInputs, now: StepShape, hasLoop: boolean): Verdict {
-    const here = [...(this.#byPath.get(path) ?? [])].filter(({ isWaived }) => !isWaived);
+  judge({ path, key, item = "", given, node: now, hasLoop }: Start): Verdict {
+    // An item that has moved in its list is still that item. With the same inputs, it would have found its own key.
+    const moved = [...(this.#byItem.get(item) ?? [])].filter(
+      (record) =>
+        record.origin !== "own" && qualifyName(record.step) === qualifyName(path) && toStem(record.key) !== toStem(key),
+    );
+    const here = [...new Set([...(this.#byPath.get(path) ?? []), ...moved])].filter(({ isWaived }) => !isWaived);
     const isOwn = ({ origin, step }: StepRecord): boolean => origin === "own" && step === path;
     const isSame = (record: StepRecord): boolean => {
       if (isOwn(record)) return this.#current.get(path) === record || agrees(record, now, given);
       const isUnchanged = findStepShape(record.shape, record.step)?.version === now.version;
-      return !hasLoop && !record.result && isUnchanged && agrees(record, now, given);
+      return !hasLoop && !record.result && record.step === path && isUnchanged && agrees(record, now, given);
     };
     const same = [this.#records.get(key), ...here.filter(isSame).reverse()].find((each) => each && !this.isSpent(each));
     // A model that starts afresh may make other calls, or the same ones under other keys.

@@ -41,6 +41,8 @@ export class RunEffects implements Effects {
   readonly #writer: RunWriter;
   /** By path: the key of the work there, and its place among the starts of effects. */
   readonly #works = new Map<string, { key: string; order?: number | undefined }>();
+  /** By path: see `StepEntry.item`. */
+  readonly #items = new Map<string, string>();
   /** The ledger is loaded only where work may be done again, since that reads the whole audit. */
   #loading: Promise<LoadedLedger> | undefined;
   #add: ((entry: Entry) => void) | undefined;
@@ -80,10 +82,12 @@ export class RunEffects implements Effects {
   /** Takes in an entry on its way to the audit, and gives it with the key of its step. */
   sign(entry: Entry): Entry {
     const { key, order } = ("step" in entry && this.#works.get(entry.step)) || {};
+    const hash = key && this.#items.get((entry as StepEntry).step);
+    const item = hash && { item: hash };
     let signed = entry;
-    if (key && entry.kind === "tool") signed = { ...entry, stepKey: entry.stepKey ?? key };
+    if (key && entry.kind === "tool") signed = { ...entry, ...item, stepKey: entry.stepKey ?? key };
     else if (key && (entry.kind === "step" || (entry.kind === "error" && entry.code !== "undo_failed")))
-      signed = { ...entry, idempotencyKey: key, ...(order !== undefined && { order }) };
+      signed = { ...entry, ...item, idempotencyKey: key, ...(order !== undefined && { order }) };
     this.#add?.(signed);
     return signed;
   }
@@ -135,6 +139,7 @@ export class RunEffects implements Effects {
     const ledger = isDoubtful ? (await this.load()).ledger : undefined;
     const isKnown = ledger?.knows(qualifyName(path));
     if (!mayAct(step) && !isKnown) return;
+    if (runtime.items) this.#items.set(path, fingerprint(runtime.items).slice(0, 16));
     const records = (await task.progress.load()) as (StepStart | LoopRecord)[];
     const begun = records.findLast((record) => record.type === "undoable" || record.type === "calls");
     const saved = begun && (begun.type === "calls" ? begun.stepKey : begun.key);
@@ -143,7 +148,14 @@ export class RunEffects implements Effects {
 
     const node = findStepShape((this.#setting.versions[0] as WorkflowDefinition).shape, path) as StepShape;
     const hasLoop = step.kind === "agent" && !step.replaced;
-    const { same, undo, refused } = ledger.judge(path, this.keyFor(path, given), given, node, hasLoop);
+    const { same, undo, refused } = ledger.judge({
+      path,
+      key: this.keyFor(path, given),
+      item: this.#items.get(path),
+      given,
+      node,
+      hasLoop,
+    });
     if (refused) throw recordError(runtime, new RunHalted("step_failed", path, describeRepeat(refused)));
     await undoEffects(undo, this.#setting, runtime);
     this.#works.set(path, { key: same?.key ?? this.#chooseKey(path, given) });
@@ -163,7 +175,14 @@ export class RunEffects implements Effects {
     const earlier = ((await progress.load()) as StepStart[]).find((start) => start.key === key);
     this.#works.set(path, { key, order: earlier?.order ?? order });
     if (earlier) return;
-    progress.add({ type: "undoable", key, given, order, seq: this.#writer.seq } satisfies StepStart);
+    progress.add({
+      type: "undoable",
+      key,
+      given,
+      order,
+      item: this.#items.get(path),
+      seq: this.#writer.seq,
+    } satisfies StepStart);
     await progress.flush();
   }
 
