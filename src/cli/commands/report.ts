@@ -14,6 +14,7 @@ export default async function report(call: Call, flags: { out?: string }, id: st
     run: await records.get(id),
     entries: await records.audit(id),
     verdict: await records.verify(id),
+    effects: await records.effects(id),
   }));
   const { reveal = false } = call.flags;
   const page = await renderReport({ ...stored, reveal });
