@@ -3,6 +3,7 @@ import { listOpenEvents } from "../../insight/report/events.js";
 import { type Content, type Html, html, renderScroller } from "../../insight/report/html.js";
 import { renderReportBody } from "../../insight/report/report.js";
 import { renderBadge, STATUSES as WORDS } from "../../insight/report/status.js";
+import { loadKeys } from "../../runs/effects/stored-ledger.js";
 import { hasLiveOwner } from "../../runs/execution/lease.js";
 import { hasEnded, type Run, STATUSES } from "../../runs/run.js";
 import { hashText } from "../../serialization/parts.js";
@@ -111,12 +112,10 @@ export async function showRun(call: Call): Promise<Response> {
   );
   const shown = skipIfShown(call, live);
   if (shown) return shown;
-  const report = {
-    run,
-    entries: await records.audit(id),
-    verdict: await records.verify(id),
-    effects: await listEffects(call, id),
-  };
+  // The ledger takes a second reading of the audit, and adds nothing unless something has been undone.
+  const { undone } = await loadKeys(records.connection.store, record.state);
+  const effects = undone.size > 0 ? await listEffects(call, id) : [];
+  const report = { run, entries: await records.audit(id), verdict: await records.verify(id), effects };
   const body = renderReportBody(
     report,
     [html`<div class="row" id="actions">${renderActions(call, run, isOwned)}</div>`, await renderReceipt(call)],
