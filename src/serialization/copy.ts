@@ -9,9 +9,9 @@ export const MAX_DEPTH = 256;
 export const TOO_DEEP = `is nested more than ${MAX_DEPTH} levels deep, or contains itself. Flatten it.`;
 
 /** Each list and object counts, and each thing in one. It leaves room for a full `forEach` of wide records. */
-export const MAX_VALUES = 3_000_000;
+export const MAX_VALUES = 5_000_000;
 export const TOO_MANY_VALUES =
-  "holds more than 3,000,000 values, which is the limit. Split it, or keep it elsewhere and pass its address.";
+  "holds more than 5,000,000 values, which is the limit. Split it, or keep it elsewhere and pass its address.";
 
 /** Turning a BigInt into text takes more than linear time. */
 export const MAX_DIGITS = 10_000;

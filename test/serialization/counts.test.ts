@@ -8,7 +8,7 @@ import { mockOpenAI, says } from "../support/mock-openai.js";
 import { open, runsOf, thrownBy } from "../support/runs.js";
 import { INPUT, sketch } from "../support/sketch.js";
 
-const TOO_MANY = expect.stringContaining("more than 3,000,000 values");
+const TOO_MANY = expect.stringContaining("more than 5,000,000 values");
 const doubled = (wrap) => Array.from({ length: 40 }).reduce(wrap, "leaf-1234");
 
 /** Takes a value of this schema as an input, then as an event, then as an answer. */

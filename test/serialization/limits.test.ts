@@ -58,7 +58,7 @@ describe("a value past the limit is refused as an input, and fails a step whose 
     ["text whose bytes outnumber its characters", () => "€".repeat(27 * MB), "80 MB"],
     ["bytes", () => new Uint8Array(81 * MB), "80 MB"],
     ["many small parts", () => Array(100_000).fill("x".repeat(1000)), "80 MB"],
-    ["a list of a billion holes", () => Array(1e9), "3,000,000 values"],
+    ["a list of a billion holes", () => Array(1e9), "5,000,000 values"],
     ["257 levels", () => nested(257), "256 levels"],
     ["100,000 levels", () => nested(100_000), "256 levels"],
     ["a value that contains itself", () => looped, "contains itself"],
