@@ -64,25 +64,39 @@ const STEPS = {
   sleep: { weight: 1, options: () => ({}) },
 };
 
-const forEach = (flow) => ({ flow, collect: chance(40), oneByOne: chance(30) });
-
 const CONTAINERS = {
   parallel: { weight: 2, options: (flow) => ({ branches: listOf(flow, 2, 2) }) },
   branch: { weight: 3, options: (flow) => ({ reads, cases: listOf(flow, 2, 2) }) },
   repeat: { weight: 2, options: (flow) => ({ reads, flow, max: weighted([1, 1], [1, 2]), clears: chance(40) }) },
   forEach: {
     weight: 2,
-    options: (flow) => ({ ...forEach(flow), maxFailures: weighted([2, undefined], [2, 0], [1, 1]) }),
+    options: (flow) => ({
+      flow,
+      collect: chance(40),
+      oneByOne: chance(30),
+      maxFailures: weighted([2, undefined], [2, 0], [1, 1]),
+    }),
   },
   call: { weight: 1, options: (flow) => ({ reads, writes, flow }) },
 };
 
-/** A loop that is sure to start its items again, with other values. Chance alone seldom builds one. */
-const batch = (flow) =>
-  fc.record({ ...forEach(flow), at: weighted([3, 0], [1, 1]) }).map(({ flow, at, ...options }) => {
-    const flaky = { kind: "step", reads: [], writes: ["b"], fails: 1, continues: true };
-    return { kind: "forEach", ...options, maxFailures: 0, flow: flow.toSpliced(at, 0, flaky) };
-  });
+/** A node of one kind, with some of its options fixed. */
+const nodeWith = (kind, fixed, flow?) =>
+  oneKindOf({ [kind]: { ...STEPS, ...CONTAINERS }[kind] }, flow).map((node) => ({ ...node, ...fixed }));
+
+/** A loop that is sure to start its items again, with another "b". Chance alone seldom builds one. */
+function batchOf(flow) {
+  const flaky = { writes: ["b"], fails: 1, failsAfterActing: true, continues: true, retries: false };
+  const failing = fc.oneof(nodeWith("step", flaky), nodeWith("agent", { ...flaky, lookup: "varies" }));
+  const rest = fc.oneof(
+    flow,
+    fc.tuple(nodeWith("branch", { reads: ["b"] }, flowOf(0, 2))),
+    fc.tuple(nodeWith("repeat", {}, flowOf(0, 1))),
+  );
+  return fc
+    .tuple(nodeWith("forEach", { maxFailures: 0 }, rest), failing, weighted([3, 0], [1, 1]))
+    .map(([loop, step, at]) => ({ ...loop, flow: loop.flow.toSpliced(at, 0, step) }));
+}
 
 function flowOf(depth, maxLength) {
   if (depth === 0) return listOf(oneKindOf(STEPS), 1, maxLength);
@@ -91,7 +105,7 @@ function flowOf(depth, maxLength) {
     { withCrossShrink: true },
     { weight: 5, arbitrary: oneKindOf(STEPS) },
     { weight: 4, arbitrary: oneKindOf(CONTAINERS, inner) },
-    { weight: depth - 1, arbitrary: batch(inner) },
+    { weight: 2 * (depth - 1), arbitrary: batchOf(inner) },
   );
   return listOf(node, 1, maxLength);
 }
