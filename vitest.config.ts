@@ -21,8 +21,8 @@ class SlowFirst extends BaseSequencer {
 const common = {
   // The package's own name leads to the source, as in tsconfig.json, and never to a stale build.
   alias: {
-    "langgraph-baton/http": inCheckout("src/server/index.ts"),
-    "langgraph-baton/testing": inCheckout("src/testing/index.ts"),
+    "langgraph-baton/http": inCheckout("src/tooling/server/index.ts"),
+    "langgraph-baton/testing": inCheckout("src/tooling/testing/index.ts"),
     "langgraph-baton": inCheckout("src/index.ts"),
     // scripts/test-newest-openai.mjs names another release of the client.
     ...(process.env.BATON_TEST_OPENAI && { "@langchain/openai": `${process.env.BATON_TEST_OPENAI}/dist/index.js` }),
@@ -45,13 +45,13 @@ export default defineConfig({
           include: ["test/**/*.test.ts"],
           exclude: [
             ...configDefaults.exclude,
-            "test/{postgres,tracing}/**",
+            "test/{durable/postgres,core/tracing}/**",
             ...deleted.map((name) => `test/graphs/${name}/**`),
           ],
         },
       },
       // LangSmith's client reads its address once in a process, and OpenTelemetry keeps globals.
-      { test: { ...common, name: "tracing", include: ["test/tracing/**/*.test.ts"] } },
+      { test: { ...common, name: "tracing", include: ["test/core/tracing/**/*.test.ts"] } },
       { test: { ...common, name: "workflows", include: ["{graphs,examples}/**/*.test.ts"] } },
     ],
     // Many tests wait on child processes, so even two cores have room for three.

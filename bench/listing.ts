@@ -2,7 +2,7 @@
 import { copyFileSync } from "node:fs";
 import { z } from "zod";
 import { type Database, defineState, fact, openDatabase, workflow } from "../src/index.js";
-import { createHandler } from "../src/server/index.js";
+import { createHandler } from "../src/tooling/server/index.js";
 import { withFile } from "./databases.js";
 import { multiplyRuns } from "./multiply.js";
 import { printTable, ratios, spread, target } from "./report.js";

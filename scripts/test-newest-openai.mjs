@@ -32,5 +32,5 @@ run("npm", ["install", "--prefix", folder, "--legacy-peer-deps", "--no-audit", "
 symlinkSync(join(root, "node_modules", "@langchain", "core"), join(dirname(client), "core"), "junction");
 console.log(`Testing with @langchain/openai ${readPackage(client).version}.`);
 const named = process.argv.slice(2);
-const tests = named.length > 0 ? named : TESTS.map((name) => `test/models/${name}.test.ts`);
+const tests = named.length > 0 ? named : TESTS.map((name) => `test/agents/models/${name}.test.ts`);
 run(node, ["node_modules/vitest/vitest.mjs", "run", ...tests]);

@@ -1,22 +1,24 @@
 // Durable runs, as their users meet them.
 
 import { z } from "zod";
-import type { AuditEntry } from "./audit/entries.js";
+import { MODEL } from "./agents/models/choose.js";
+import { BatonError } from "./core/errors.js";
+import type { AnyWorkflow, WorkflowDefinition } from "./core/flow/definition.js";
+import { getDefinition } from "./core/flow/definition.js";
+import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./core/options/check-options.js";
+import { CALLBACKS } from "./core/tracing/option.js";
+import type { Values } from "./core/values/copy.js";
+import { copy } from "./core/values/copy.js";
 import type { Workflow } from "./define-workflow.js";
-import { BatonError } from "./errors.js";
-import { type Backtest, type BacktestOptions, backtest } from "./insight/backtest/backtest.js";
-import { explainField, type Lineage } from "./insight/lineage/why.js";
-import { redactAudit } from "./insight/redact.js";
-import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
-import { MODEL } from "./models/choose.js";
-import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./options/check-options.js";
-import type { SendOptions } from "./runs/delivery.js";
-import { listVersions } from "./runs/deploy/previous.js";
-import type { Effect } from "./runs/effects/ledger.js";
-import { LeaseKeeper } from "./runs/execution/lease-keeper.js";
-import type { CallOptions, RunSettings } from "./runs/execution/own-run.js";
-import { BUDGET } from "./runs/execution/spending.js";
-import { INBOX_OPTIONS, type Inbox, type InboxOptions, listInbox } from "./runs/inbox.js";
+import type { AuditEntry } from "./durable/audit/entries.js";
+import { redactAudit } from "./durable/audit/redact.js";
+import { listVersions } from "./durable/deploy/previous.js";
+import type { Effect } from "./durable/effects/ledger.js";
+import { LeaseKeeper } from "./durable/execution/lease-keeper.js";
+import type { CallOptions, RunSettings } from "./durable/execution/own-run.js";
+import { BUDGET } from "./durable/execution/spending.js";
+import type { SendOptions } from "./durable/runs/delivery.js";
+import { INBOX_OPTIONS, type Inbox, type InboxOptions, listInbox } from "./durable/runs/inbox.js";
 import {
   type Connection,
   checkName,
@@ -25,24 +27,22 @@ import {
   REPOSITORY,
   type RunList,
   RunRepository,
-} from "./runs/repository.js";
-import type { RerunOptions } from "./runs/rerun/prepare.js";
-import type { Run, RunRecord } from "./runs/run.js";
-import { Runner } from "./runs/runner.js";
-import { type WatchOptions, watchRun } from "./runs/watch.js";
-import type { Values } from "./serialization/copy.js";
-import { copy } from "./serialization/copy.js";
-import { TenantCheckpointer } from "./storage/checkpointer/checkpointer.js";
-import type { Driver } from "./storage/driver.js";
-import type { Rekeyed } from "./storage/encryption/rekey.js";
-import { openDriver, rekeyDatabase } from "./storage/open.js";
-import type { Verdict } from "./storage/runs/audit-rows.js";
-import { RunStore } from "./storage/runs/run-store.js";
-import { CALLBACKS } from "./tracing/option.js";
-import type { WorkOptions } from "./worker/options.js";
-import { startWorker, type Worker } from "./worker/worker.js";
-import type { AnyWorkflow, WorkflowDefinition } from "./workflow/definition.js";
-import { getDefinition } from "./workflow/definition.js";
+} from "./durable/runs/repository.js";
+import type { RerunOptions } from "./durable/runs/rerun/prepare.js";
+import type { Run, RunRecord } from "./durable/runs/run.js";
+import { Runner } from "./durable/runs/runner.js";
+import { type WatchOptions, watchRun } from "./durable/runs/watch.js";
+import { TenantCheckpointer } from "./durable/storage/checkpointer/checkpointer.js";
+import type { Driver } from "./durable/storage/driver.js";
+import type { Rekeyed } from "./durable/storage/encryption/rekey.js";
+import { openDriver, rekeyDatabase } from "./durable/storage/open.js";
+import type { Verdict } from "./durable/storage/runs/audit-rows.js";
+import { RunStore } from "./durable/storage/runs/run-store.js";
+import type { WorkOptions } from "./durable/worker/options.js";
+import { startWorker, type Worker } from "./durable/worker/worker.js";
+import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
+import { type Backtest, type BacktestOptions, backtest } from "./tooling/insight/backtest/backtest.js";
+import { explainField, type Lineage } from "./tooling/insight/lineage/why.js";
 
 /** The calls that need no workflow code. */
 export interface RunRecords<Result = Values> {

@@ -2,25 +2,9 @@ import type { z } from "zod";
 import type { AnyTool } from "./agents/agent.js";
 import { type AgentOptions, agentStep } from "./agents/agent.js";
 import { type SummaryOptions, summaryStep } from "./agents/summary.js";
-import type { StateHandle, WorkflowTypes } from "./define-workflow.js";
-import type { StateAnnotation } from "./langgraph/annotation.js";
-import { createAnnotation } from "./langgraph/annotation.js";
-import { ENGINE } from "./langgraph/internals.js";
-import { settleNode, standaloneNode } from "./langgraph/standalone.js";
-import type { ConversationName } from "./state/conversation.js";
-import { checkState, type Fields } from "./state/field.js";
-import type { Flat, InputsOf, OutputsOf, Picked } from "./state/slots.js";
-import type { Inputs, Read, ReadValues, Returned, StateDefinition, StepDefinition, Write } from "./steps/contract.js";
-import { invokeStep } from "./steps/invoke.js";
-import { type CodeOptions, codeStep } from "./steps/kinds/code.js";
-import type { EventOptions } from "./steps/kinds/event.js";
-import { eventStep } from "./steps/kinds/event.js";
-import { type HumanOptions, humanStep } from "./steps/kinds/human.js";
-import type { SleepOptions } from "./steps/kinds/sleep.js";
-import { sleepStep } from "./steps/kinds/sleep.js";
-import { DEFINITION, type HandNode, type Step } from "./steps/step.js";
-import type { CallMaps } from "./workflow/call.js";
-import type { AnyWorkflow } from "./workflow/definition.js";
+import type { ConversationName } from "./core/conversation/field.js";
+import type { CallMaps } from "./core/flow/call.js";
+import type { AnyWorkflow } from "./core/flow/definition.js";
 import {
   type BranchOptions,
   createFlowItem,
@@ -28,7 +12,31 @@ import {
   type FlowItem,
   type ForEachOptions,
   type RepeatOptions,
-} from "./workflow/elements.js";
+} from "./core/flow/elements.js";
+import { checkState, type Fields } from "./core/state/field.js";
+import type { Flat, InputsOf, OutputsOf, Picked } from "./core/state/field-refs.js";
+import { type CodeOptions, codeStep } from "./core/steps/code-step.js";
+import type {
+  Inputs,
+  Read,
+  ReadValues,
+  Returned,
+  StateDefinition,
+  StepDefinition,
+  Write,
+} from "./core/steps/contract.js";
+import { invokeStep } from "./core/steps/invoke.js";
+import { DEFINITION, type HandNode, type Step } from "./core/steps/step.js";
+import type { EventOptions } from "./core/waits/event.js";
+import { eventStep } from "./core/waits/event.js";
+import { type HumanOptions, humanStep } from "./core/waits/human.js";
+import type { SleepOptions } from "./core/waits/sleep.js";
+import { sleepStep } from "./core/waits/sleep.js";
+import type { StateHandle, WorkflowTypes } from "./define-workflow.js";
+import type { StateAnnotation } from "./langgraph/annotation.js";
+import { createAnnotation } from "./langgraph/annotation.js";
+import { ENGINE } from "./langgraph/internals.js";
+import { settleNode, standaloneNode } from "./langgraph/standalone.js";
 
 /** `Given` is the context as a caller passes it, and `Context` as a step receives it. */
 type StepOf<F extends Fields, Given, Context, Name extends string, R, W, Refs, C = never> = Step<

@@ -1,31 +1,31 @@
 import { z } from "zod";
-import { DefinitionError, type Problem } from "./errors.js";
-import { type CompileOptions, compileWorkflow } from "./langgraph/compiled/compile.js";
-import type { WorkflowGraph } from "./langgraph/compiled/graph-type.js";
-import { ANY, definitionProblems, type Rules } from "./options/check-options.js";
-import type { Fields } from "./state/field.js";
-import type { OutputsOf, Picked, SlotSpec, Supplied } from "./state/slots.js";
-import { limitProblems } from "./steps/attempts/limit.js";
-import type { Returned, Run, StateDefinition } from "./steps/contract.js";
-import { type AnyRun, withBody } from "./steps/kinds/code.js";
-import { DEFINITION, type Step } from "./steps/step.js";
-import { didYouMean } from "./text/wording.js";
-import { buildShape, type WorkflowSource } from "./workflow/build-shape.js";
-import { checkFlow } from "./workflow/check-flow.js";
-import type { AnyWorkflow, WorkflowDefinition } from "./workflow/definition.js";
-import { findStampedFields, listDefinitions, WORKFLOW } from "./workflow/definition.js";
-import type { Flow, NamedElement } from "./workflow/elements.js";
-import { buildInfluences } from "./workflow/influence/graph.js";
+import { DefinitionError, type Problem } from "./core/errors.js";
+import { buildShape, type WorkflowSource } from "./core/flow/build-spec.js";
+import { checkFlow } from "./core/flow/check-flow.js";
+import type { AnyWorkflow, WorkflowDefinition } from "./core/flow/definition.js";
+import { findStampedFields, listDefinitions, WORKFLOW } from "./core/flow/definition.js";
+import type { Flow, NamedElement } from "./core/flow/elements.js";
+import { buildInfluences } from "./core/flow/influence/graph.js";
 import {
   INDEPENDENT,
   type Independence,
   independenceNameProblems,
   independenceProblems,
-} from "./workflow/influence/independence.js";
-import { spreadMarks } from "./workflow/influence/untrusted.js";
-import { computeLifetimes } from "./workflow/lifetimes.js";
-import { callLimitProblems } from "./workflow/limits.js";
-import { staleReadProblems } from "./workflow/stale-reads.js";
+} from "./core/flow/influence/independence.js";
+import { spreadMarks } from "./core/flow/influence/untrusted.js";
+import { computeLifetimes } from "./core/flow/lifetimes.js";
+import { callLimitProblems } from "./core/flow/limits.js";
+import { staleReadProblems } from "./core/flow/stale-reads.js";
+import { ANY, definitionProblems, type Rules } from "./core/options/check-options.js";
+import type { Fields } from "./core/state/field.js";
+import type { OutputsOf, Picked, SlotSpec, Supplied } from "./core/state/field-refs.js";
+import { type AnyRun, withBody } from "./core/steps/code-step.js";
+import type { Returned, Run, StateDefinition } from "./core/steps/contract.js";
+import { limitProblems } from "./core/steps/limit.js";
+import { DEFINITION, type Step } from "./core/steps/step.js";
+import { didYouMean } from "./core/text/wording.js";
+import { type CompileOptions, compileWorkflow } from "./langgraph/compiled/compile.js";
+import type { WorkflowGraph } from "./langgraph/compiled/graph-type.js";
 
 declare const TYPES: unique symbol;
 

@@ -1,14 +1,17 @@
 import type { StructuredToolInterface } from "@langchain/core/tools";
-import type { Problem } from "../errors.js";
-import { MODEL, type Model } from "../models/choose.js";
-import { buildPrompt, type Prompt } from "../models/prompt.js";
-import { ANY, COUNT, FUNCTION } from "../options/check-options.js";
-import { mapValues, type Values } from "../serialization/copy.js";
-import type { Fields } from "../state/field.js";
-import type { Message } from "../state/messages.js";
-import type { OpenIssue } from "../state/notes.js";
-import { slotNames } from "../state/slots.js";
-import { AttemptError } from "../steps/attempts/attempt-error.js";
+import type { Message } from "../core/conversation/messages.js";
+import {
+  CONVERSATION,
+  type ConversationOption,
+  describeSupplied,
+  withConversation,
+} from "../core/conversation/turns.js";
+import type { Problem } from "../core/errors.js";
+import { ANY, COUNT, FUNCTION } from "../core/options/check-options.js";
+import type { Fields } from "../core/state/field.js";
+import { slotNames } from "../core/state/field-refs.js";
+import type { OpenIssue } from "../core/state/notes.js";
+import { AttemptError } from "../core/steps/attempt-error.js";
 import {
   type AnyContract,
   type Attempt,
@@ -21,25 +24,27 @@ import {
   type StateDefinition,
   type StepContext,
   type StepDefinition,
-} from "../steps/contract.js";
-import { CONVERSATION, type ConversationOption, describeSupplied, withConversation } from "../steps/conversation.js";
-import { peekRef } from "../steps/inputs.js";
-import { invalidOption } from "../steps/problems.js";
-import { describeType } from "../text/wording.js";
-import { adaptTool, checkArguments, type Tool, toolProblems } from "./adapt-tool.js";
-import type { ApprovalOptions } from "./approval.js";
-import { APPROVAL_OPTIONS, approvalProblems } from "./approval.js";
+} from "../core/steps/contract.js";
+import { peekRef } from "../core/steps/inputs.js";
+import { invalidOption } from "../core/steps/problems.js";
+import { describeType } from "../core/text/wording.js";
+import { mapValues, type Values } from "../core/values/copy.js";
+import { buildReplyFormat, listFinishedCalls, toRequestTurns } from "./chat-reply.js";
 import { checkFiles } from "./check-files.js";
-import { buildReplyFormat, listFinishedCalls, toRequestTurns } from "./conversation.js";
 import { asHandoff, buildAnswerFormat, writeProblems } from "./envelope.js";
-import { LOOKUP, lookupTool } from "./lookup-tool.js";
 import { resolveModel } from "./model-turn.js";
+import { MODEL, type Model } from "./models/choose.js";
+import { buildPrompt, type Prompt } from "./models/prompt.js";
 import type { RulesContext } from "./offline.js";
 import { runRules } from "./offline.js";
 import { maskInputs, RequestMask } from "./request-mask.js";
 import { runToolLoop } from "./tool-loop.js";
-import { describeToolEffects, TOOL_OPTIONS, type ToolOptions, toolOptionProblems } from "./tool-options.js";
-import { describeToolGuard, unguardedProblems } from "./untrusted-tools.js";
+import { adaptTool, checkArguments, type Tool, toolProblems } from "./tools/adapt-tool.js";
+import type { ApprovalOptions } from "./tools/approval.js";
+import { APPROVAL_OPTIONS, approvalProblems } from "./tools/approval.js";
+import { LOOKUP, lookupTool } from "./tools/lookup-tool.js";
+import { describeToolEffects, TOOL_OPTIONS, type ToolOptions, toolOptionProblems } from "./tools/tool-options.js";
+import { describeToolGuard, unguardedProblems } from "./tools/untrusted-tools.js";
 
 const MAX_TURNS = 10;
 

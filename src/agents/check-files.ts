@@ -1,6 +1,6 @@
-import { findFileFault, listFiles } from "../models/attachments.js";
-import type { Values } from "../serialization/copy.js";
-import { AttemptError } from "../steps/attempts/attempt-error.js";
+import { AttemptError } from "../core/steps/attempt-error.js";
+import type { Values } from "../core/values/copy.js";
+import { findFileFault, listFiles } from "./models/attachments.js";
 
 /** Fails the step, before any request, if a model could not be sent one of the files in these fields. */
 export function checkFiles(fields: Values): void {

@@ -1,17 +1,17 @@
 // The handoff as a model writes it: the schema that it is given, and how its answer is read.
 import { z } from "zod";
-import type { Problem } from "../errors.js";
-import { findAnswer } from "../models/final-answer.js";
-import { isOptional, toStrictSchema, UnsupportedSchema } from "../models/strict/translate.js";
-import { isPlainObject, type Values } from "../serialization/copy.js";
-import type { JsonSchema } from "../serialization/json.js";
-import { describeThrow } from "../serialization/parse.js";
-import { revive } from "../serialization/revive.js";
-import { buildObjectSchema, slotNames } from "../state/slots.js";
-import { AttemptError } from "../steps/attempts/attempt-error.js";
-import type { StepDefinition } from "../steps/contract.js";
-import { type HandoffInput, handoff } from "../steps/handoff.js";
-import { describeType, quoted } from "../text/wording.js";
+import type { Problem } from "../core/errors.js";
+import { buildObjectSchema, slotNames } from "../core/state/field-refs.js";
+import { AttemptError } from "../core/steps/attempt-error.js";
+import type { StepDefinition } from "../core/steps/contract.js";
+import { type HandoffInput, handoff } from "../core/steps/handoff.js";
+import { describeType, quoted } from "../core/text/wording.js";
+import { isPlainObject, type Values } from "../core/values/copy.js";
+import type { JsonSchema } from "../core/values/json.js";
+import { describeThrow } from "../core/values/parse.js";
+import { revive } from "../core/values/revive.js";
+import { findAnswer } from "./models/final-answer.js";
+import { isOptional, toStrictSchema, UnsupportedSchema } from "./models/strict/translate.js";
 
 type Writer = Pick<StepDefinition, "name" | "state" | "writes">;
 

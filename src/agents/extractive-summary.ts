@@ -1,11 +1,11 @@
 // A summary without a model: the sentences that together cover the most of a text, in their own words and order.
 
 import MarkdownIt from "markdown-it";
-import { type Budget, fits, startOf, tokensWithin } from "../models/tokens.js";
-import { describeBytes } from "../serialization/bytes.js";
-import { isPlainObject } from "../serialization/copy.js";
-import { toJsonWith } from "../serialization/json.js";
-import { splitSentences, splitWords } from "../text/segment.js";
+import { splitSentences, splitWords } from "../core/text/segment.js";
+import { describeBytes } from "../core/values/bytes.js";
+import { isPlainObject } from "../core/values/copy.js";
+import { toJsonWith } from "../core/values/json.js";
+import { type Budget, fits, startOf, tokensWithin } from "../core/values/tokens.js";
 
 interface Sentence {
   text: string;

@@ -1,17 +1,17 @@
 // Which model a step asks, and one request to it.
 
-import { callModel } from "../models/call.js";
-import type { ChatModel, Model } from "../models/choose.js";
-import { chooseModel } from "../models/choose.js";
-import { diagnoseError } from "../models/diagnose.js";
-import { admitRules } from "../models/offline-default.js";
-import type { Reply } from "../models/reply.js";
-import type { Request } from "../models/request.js";
-import { admitValue } from "../serialization/parse.js";
-import { AttemptError } from "../steps/attempts/attempt-error.js";
-import { elapsedMs } from "../steps/attempts/attempts.js";
-import type { Attempt } from "../steps/contract.js";
-import { addTokens } from "../steps/recorder.js";
+import { AttemptError } from "../core/steps/attempt-error.js";
+import { elapsedMs } from "../core/steps/attempts.js";
+import type { Attempt } from "../core/steps/contract.js";
+import { addTokens } from "../core/steps/recorder.js";
+import { admitValue } from "../core/values/parse.js";
+import { callModel } from "./models/call.js";
+import type { ChatModel, Model } from "./models/choose.js";
+import { chooseModel } from "./models/choose.js";
+import { diagnoseError } from "./models/diagnose.js";
+import { admitRules } from "./models/offline-default.js";
+import type { Reply } from "./models/reply.js";
+import type { Request } from "./models/request.js";
 
 const SET_A_MODEL = "Set OPENAI_API_KEY, or pass a model";
 

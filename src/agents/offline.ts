@@ -1,11 +1,12 @@
 // An agent's offline rules can call its tools, under the same keys and approvals as a model's calls.
-import type { Values } from "../serialization/copy.js";
-import { copy } from "../serialization/copy.js";
-import { AttemptError } from "../steps/attempts/attempt-error.js";
-import type { Attempt, StepContext } from "../steps/contract.js";
-import type { Tool } from "./adapt-tool.js";
-import type { ApprovalOptions } from "./approval.js";
-import { ToolCalls } from "./tool-calls.js";
+
+import { AttemptError } from "../core/steps/attempt-error.js";
+import type { Attempt, StepContext } from "../core/steps/contract.js";
+import type { Values } from "../core/values/copy.js";
+import { copy } from "../core/values/copy.js";
+import type { Tool } from "./tools/adapt-tool.js";
+import type { ApprovalOptions } from "./tools/approval.js";
+import { ToolCalls } from "./tools/tool-calls.js";
 import { type Call, type CallOutput, Transcript } from "./transcript.js";
 
 export interface RulesContext<Context = unknown> extends StepContext<Context> {

@@ -1,6 +1,6 @@
 // Reads the `reply` out of an envelope while its JSON is still arriving. Partial-JSON parsers give the whole text again
 // for each piece, which costs the square of its length.
-import { tryJson } from "../models/final-answer.js";
+import { tryJson } from "./models/final-answer.js";
 
 /** Plain text, one escape, or both halves of an escaped emoji. */
 const PIECE = /[^"\\]+|\\ud[89ab]..(?:\\u.{4}|(?=[^\\]|\\[^u]))|\\u(?!d[89ab]).{4}|\\[^u]/iy;

@@ -1,19 +1,20 @@
 // Keeps copies of sensitive values, and the secrets of the context, out of what an agent's model is sent.
-import { type Masker, maskValue } from "../redaction/mask-value.js";
-import { LONG, MASK, type Secrets } from "../redaction/secrets.js";
-import { fingerprint } from "../serialization/codec.js";
-import { mapValues, pick, type Values } from "../serialization/copy.js";
-import { toText } from "../serialization/json.js";
-import { isConversation } from "../state/conversation.js";
-import type { Message } from "../state/messages.js";
-import { listSchemaWords, type Origins } from "../state/origins.js";
-import { slotNames } from "../state/slots.js";
-import type { Attempt, Ref, StepDefinition } from "../steps/contract.js";
-import { dropLoops } from "../steps/conversation.js";
-import { gatherSecrets, type RunSecrets } from "../steps/run-secrets.js";
-import { maskCallbacks } from "../tracing/masked-handlers.js";
-import { getTraceScope, withoutConfig } from "../tracing/scope.js";
-import type { Tool } from "./adapt-tool.js";
+
+import { isConversation } from "../core/conversation/field.js";
+import type { Message } from "../core/conversation/messages.js";
+import { dropLoops } from "../core/conversation/turns.js";
+import { type Masker, maskValue } from "../core/redaction/mask-value.js";
+import { listSchemaWords, type Origins } from "../core/redaction/origins.js";
+import { gatherSecrets, type RunSecrets } from "../core/redaction/run-secrets.js";
+import { LONG, MASK, type Secrets } from "../core/redaction/secrets.js";
+import { slotNames } from "../core/state/field-refs.js";
+import type { Attempt, Ref, StepDefinition } from "../core/steps/contract.js";
+import { maskCallbacks } from "../core/tracing/masked-handlers.js";
+import { getTraceScope, withoutConfig } from "../core/tracing/scope.js";
+import { fingerprint } from "../core/values/codec.js";
+import { mapValues, pick, type Values } from "../core/values/copy.js";
+import { toText } from "../core/values/json.js";
+import type { Tool } from "./tools/adapt-tool.js";
 import type { Call, CallOutput, CallResult, Opening } from "./transcript.js";
 
 const NOTES = ["decisions", "openIssues", "previousOutputs"];

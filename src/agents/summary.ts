@@ -1,14 +1,7 @@
-import type { Problem } from "../errors.js";
-import { listFiles } from "../models/attachments.js";
-import { MODEL, type Model } from "../models/choose.js";
-import { dropReasoning, tryJson } from "../models/final-answer.js";
-import { buildPrompt } from "../models/prompt.js";
-import { countTokens, fits } from "../models/tokens.js";
-import { ANY, COUNT } from "../options/check-options.js";
-import type { Values } from "../serialization/copy.js";
-import { type JsonSchema, toJsonSchema, toText } from "../serialization/json.js";
-import type { Field, Fields } from "../state/field.js";
-import { parseSlot, type SlotSpec } from "../state/slots.js";
+import type { Problem } from "../core/errors.js";
+import { ANY, COUNT } from "../core/options/check-options.js";
+import type { Field, Fields } from "../core/state/field.js";
+import { parseSlot, type SlotSpec } from "../core/state/field-refs.js";
 import {
   type Attempt,
   type OwnRules,
@@ -16,12 +9,19 @@ import {
   type SharedOptions,
   type StateDefinition,
   type StepDefinition,
-} from "../steps/contract.js";
-import { invalidOption } from "../steps/problems.js";
+} from "../core/steps/contract.js";
+import { invalidOption } from "../core/steps/problems.js";
+import type { Values } from "../core/values/copy.js";
+import { type JsonSchema, toJsonSchema, toText } from "../core/values/json.js";
+import { countTokens, fits } from "../core/values/tokens.js";
 import { checkFiles } from "./check-files.js";
 import { asHandoff, buildAnswerFormat, writeProblems, wrongShape } from "./envelope.js";
 import { extractSummary } from "./extractive-summary.js";
 import { missingModel, resolveModel } from "./model-turn.js";
+import { listFiles } from "./models/attachments.js";
+import { MODEL, type Model } from "./models/choose.js";
+import { dropReasoning, tryJson } from "./models/final-answer.js";
+import { buildPrompt } from "./models/prompt.js";
 import { maskInputs } from "./request-mask.js";
 import { runToolLoop } from "./tool-loop.js";
 

@@ -2,20 +2,20 @@
 // result before the next request, so the loop goes on from there after a retry, a pause or a crash.
 
 import { setMaxListeners } from "node:events";
-import type { ChatModel } from "../models/choose.js";
-import { buildCorrection, buildOpeningTurns, type Prompt } from "../models/prompt.js";
-import type { Reply } from "../models/reply.js";
-import type { Turn } from "../models/turns.js";
-import type { JsonSchema } from "../serialization/json.js";
-import { AttemptError } from "../steps/attempts/attempt-error.js";
-import type { Attempt } from "../steps/contract.js";
-import { quoted } from "../text/wording.js";
-import type { Tool } from "./adapt-tool.js";
-import type { ApprovalOptions } from "./approval.js";
-import { createListener, readAside, readWords } from "./conversation.js";
+import { AttemptError } from "../core/steps/attempt-error.js";
+import type { Attempt } from "../core/steps/contract.js";
+import { quoted } from "../core/text/wording.js";
+import type { JsonSchema } from "../core/values/json.js";
+import { createListener, readAside, readWords } from "./chat-reply.js";
 import { wrongShape } from "./envelope.js";
 import { requestReply } from "./model-turn.js";
-import { ToolCalls } from "./tool-calls.js";
+import type { ChatModel } from "./models/choose.js";
+import { buildCorrection, buildOpeningTurns, type Prompt } from "./models/prompt.js";
+import type { Reply } from "./models/reply.js";
+import type { Turn } from "./models/turns.js";
+import type { Tool } from "./tools/adapt-tool.js";
+import type { ApprovalOptions } from "./tools/approval.js";
+import { ToolCalls } from "./tools/tool-calls.js";
 import { Transcript } from "./transcript.js";
 
 export interface LoopSettings {

@@ -1,15 +1,15 @@
 // An agent's loop so far, folded from the records in its saved progress.
 
-import { attachFiles } from "../models/attachments.js";
-import type { AssistantTurn, ToolTurn, Turn } from "../models/turns.js";
-import type { FileValue } from "../serialization/bytes.js";
-import { fingerprint } from "../serialization/codec.js";
-import type { Values } from "../serialization/copy.js";
-import { isPlainObject } from "../serialization/copy.js";
-import { toJson, toText } from "../serialization/json.js";
-import { Progress } from "../steps/progress.js";
-import type { TokenUse } from "../steps/recorder.js";
-import { addTokens } from "../steps/recorder.js";
+import { Progress } from "../core/steps/progress.js";
+import type { TokenUse } from "../core/steps/recorder.js";
+import { addTokens } from "../core/steps/recorder.js";
+import type { FileValue } from "../core/values/bytes.js";
+import { fingerprint } from "../core/values/codec.js";
+import type { Values } from "../core/values/copy.js";
+import { isPlainObject } from "../core/values/copy.js";
+import { toJson, toText } from "../core/values/json.js";
+import { attachFiles } from "./models/attachments.js";
+import type { AssistantTurn, ToolTurn, Turn } from "./models/turns.js";
 
 /** A call as it was decided on. A deploy changes none of this. */
 export interface PlannedCall {

@@ -1,19 +1,19 @@
 // The state of a hand-written StateGraph, where each field's merge is its channel's reducer.
 
 import type { AnnotationRoot, BaseChannel } from "@langchain/langgraph";
-import { LIST } from "../graph/channels.js";
-import { mapValues, type Values } from "../serialization/copy.js";
-import { toJsonSchema } from "../serialization/json.js";
-import { hasTransform } from "../serialization/schema.js";
-import { Sealed, seal, unseal } from "../serialization/sealed.js";
-import { dropKnown } from "../state/conversation.js";
-import { type Field, type Fields, findField } from "../state/field.js";
-import { mergeClaims, type Stamp, type StampedClaim } from "../state/merge.js";
-import type { Message } from "../state/messages.js";
-import type { Decision, OpenIssue } from "../state/notes.js";
-import { type StepNotes, stillOpen } from "../state/notes.js";
-import type { InputsOf, OutputsOf } from "../state/slots.js";
-import { buildObjectSchema, optionalSlots, parseSupplied } from "../state/slots.js";
+import { dropKnown } from "../core/conversation/field.js";
+import type { Message } from "../core/conversation/messages.js";
+import { type Field, type Fields, findField } from "../core/state/field.js";
+import type { InputsOf, OutputsOf } from "../core/state/field-refs.js";
+import { buildObjectSchema, optionalSlots, parseSupplied } from "../core/state/field-refs.js";
+import { mergeClaims, type Stamp, type StampedClaim } from "../core/state/merge.js";
+import type { Decision, OpenIssue } from "../core/state/notes.js";
+import { type StepNotes, stillOpen } from "../core/state/notes.js";
+import { mapValues, type Values } from "../core/values/copy.js";
+import { toJsonSchema } from "../core/values/json.js";
+import { hasTransform } from "../core/values/schema.js";
+import { Sealed, seal, unseal } from "../core/values/sealed.js";
+import { LIST } from "../engine/channels.js";
 import { ChannelSchema, toEngineChannel, ValueChannel } from "./channels.js";
 
 type Channels<F extends Fields> = { [K in keyof F]: BaseChannel<OutputsOf<F>[K], InputsOf<F>[K]> } & {

@@ -1,8 +1,8 @@
 import { BaseChannel, EmptyChannelError, StateSchema, type StateSchemaFields } from "@langchain/langgraph";
-import type { Channel } from "../graph/channels.js";
-import type { Values } from "../serialization/copy.js";
-import type { JsonSchema } from "../serialization/json.js";
-import { seal, unseal } from "../serialization/sealed.js";
+import type { Values } from "../core/values/copy.js";
+import type { JsonSchema } from "../core/values/json.js";
+import { seal, unseal } from "../core/values/sealed.js";
+import type { Channel } from "../engine/channels.js";
 
 /** Folds one superstep's writes into the next value. It must not throw: that would leave the thread unreadable. */
 export type Fold = (current: unknown, writes: unknown[]) => unknown;

@@ -1,14 +1,14 @@
 // A conversation as LangGraph's chat clients know one: messages with a type and an id, and a thread that each input adds to.
 import type { CheckpointTuple } from "@langchain/langgraph";
-import { parseInput } from "../graph/input-result.js";
-import { fingerprint } from "../serialization/codec.js";
-import { isMessage, isPlainObject, mapValues, type Values } from "../serialization/copy.js";
-import { unseal } from "../serialization/sealed.js";
-import { dropKnown, isConversation } from "../state/conversation.js";
-import type { Fields } from "../state/field.js";
-import type { Message } from "../state/messages.js";
-import { slotNames } from "../state/slots.js";
-import type { WorkflowDefinition } from "../workflow/definition.js";
+import { dropKnown, isConversation } from "../core/conversation/field.js";
+import type { Message } from "../core/conversation/messages.js";
+import type { WorkflowDefinition } from "../core/flow/definition.js";
+import type { Fields } from "../core/state/field.js";
+import { slotNames } from "../core/state/field-refs.js";
+import { fingerprint } from "../core/values/codec.js";
+import { isMessage, isPlainObject, mapValues, type Values } from "../core/values/copy.js";
+import { unseal } from "../core/values/sealed.js";
+import { parseInput } from "../engine/input-result.js";
 
 const TYPES = { user: "human", assistant: "ai", tool: "tool" } as const;
 

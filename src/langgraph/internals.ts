@@ -14,11 +14,11 @@ import {
   type LangGraphRunnableConfig,
   START,
 } from "@langchain/langgraph";
-import { errorMessage } from "../errors.js";
-import type { Values } from "../serialization/copy.js";
-import type { Engine } from "../steps/engine.js";
-import { startChain } from "../tracing/chain.js";
-import { withListenersOnly, withoutConfig } from "../tracing/scope.js";
+import { errorMessage } from "../core/errors.js";
+import type { Engine } from "../core/steps/engine.js";
+import { startChain } from "../core/tracing/chain.js";
+import { withListenersOnly, withoutConfig } from "../core/tracing/scope.js";
+import type { Values } from "../core/values/copy.js";
 import { ValueChannel } from "./channels.js";
 
 export type NodeConfig = LangGraphRunnableConfig;

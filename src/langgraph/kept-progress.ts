@@ -1,8 +1,8 @@
 // A step's saved progress on a plain checkpointer: one side write for each record.
 import type { BaseCheckpointSaver, CheckpointTuple } from "@langchain/langgraph";
-import { BatonError } from "../errors.js";
-import { unseal } from "../serialization/sealed.js";
-import type { ProgressStore } from "../steps/progress.js";
+import { BatonError } from "../core/errors.js";
+import type { ProgressStore } from "../core/steps/progress.js";
+import { unseal } from "../core/values/sealed.js";
 import {
   checkpointConfig,
   finishedTasks,

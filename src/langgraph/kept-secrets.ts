@@ -1,13 +1,13 @@
 // A thread has no audit, so the sensitive values that its state may lose are kept beside it, for masking after a pause.
 import { createHash } from "node:crypto";
 import { type BaseCheckpointSaver, emptyCheckpoint } from "@langchain/langgraph";
-import { fingerprint } from "../serialization/codec.js";
-import { mapValues } from "../serialization/copy.js";
-import { seal, unseal } from "../serialization/sealed.js";
-import type { SensitiveFields } from "../state/sensitive.js";
-import { RunSecrets, type SecretRecords } from "../steps/run-secrets.js";
-import { findDefinition, type WorkflowDefinition } from "../workflow/definition.js";
-import { listWorkflows } from "../workflow/shape.js";
+import { findDefinition, type WorkflowDefinition } from "../core/flow/definition.js";
+import { listWorkflows } from "../core/flow/spec.js";
+import { RunSecrets, type SecretRecords } from "../core/redaction/run-secrets.js";
+import type { SensitiveFields } from "../core/redaction/sensitive.js";
+import { fingerprint } from "../core/values/codec.js";
+import { mapValues } from "../core/values/copy.js";
+import { seal, unseal } from "../core/values/sealed.js";
 
 /** A namespace of its own, with one empty checkpoint. Each value is a write to that. */
 const NAMESPACE = "__baton_secrets";

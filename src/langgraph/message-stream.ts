@@ -3,8 +3,8 @@
 import type { BaseCallbackHandler } from "@langchain/core/callbacks/base";
 import { AIMessageChunk } from "@langchain/core/messages";
 import { ChatGenerationChunk } from "@langchain/core/outputs";
-import type { Token } from "../steps/speech.js";
-import { MESSAGE_STREAMS } from "../tracing/trace-step.js";
+import type { Token } from "../core/conversation/token-stream.js";
+import { MESSAGE_STREAMS } from "../core/tracing/trace-step.js";
 import type { NodeConfig } from "./internals.js";
 
 type StreamEvent = Parameters<NonNullable<BaseCallbackHandler["handleChatModelStreamEvent"]>>[0];

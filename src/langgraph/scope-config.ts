@@ -1,8 +1,8 @@
 // Carries a scope to a graph's nodes in the engine's config.
 
 import { setMaxListeners } from "node:events";
-import { innerScope, type Scope } from "../graph/scope.js";
-import type { Values } from "../serialization/copy.js";
+import type { Values } from "../core/values/copy.js";
+import { innerScope, type Scope } from "../engine/scope.js";
 import type { NodeConfig } from "./internals.js";
 
 const KEY = "__baton";

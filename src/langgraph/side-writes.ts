@@ -1,6 +1,6 @@
 // What a node keeps for its next run, as writes of tasks that do not exist: the engine stores those, and never applies them.
 import { createHash } from "node:crypto";
-import { seal, unseal } from "../serialization/sealed.js";
+import { seal, unseal } from "../core/values/sealed.js";
 import { checkpointConfig, getCheckpointer, getTaskId, mayHaveRun, type NodeConfig } from "./internals.js";
 
 const CHANNEL = "__baton_parked";

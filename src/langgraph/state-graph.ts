@@ -2,14 +2,14 @@
 
 import { type BaseChannel, Command, type CompiledStateGraph, END, START, StateGraph } from "@langchain/langgraph";
 import { z } from "zod";
-import { getGraph } from "../graph/build-graph.js";
-import { HIDDEN } from "../graph/channels.js";
-import type { Graph, GraphNode } from "../graph/graph.js";
-import { mapValues, pick, type Values } from "../serialization/copy.js";
-import { type JsonSchema, toJsonSchema } from "../serialization/json.js";
-import { seal } from "../serialization/sealed.js";
-import { buildObjectSchema, optionalSlots, type Slot, slotNames } from "../state/slots.js";
-import { getAnswerRules, type WorkflowDefinition } from "../workflow/definition.js";
+import { getAnswerRules, type WorkflowDefinition } from "../core/flow/definition.js";
+import { buildObjectSchema, optionalSlots, type Slot, slotNames } from "../core/state/field-refs.js";
+import { mapValues, pick, type Values } from "../core/values/copy.js";
+import { type JsonSchema, toJsonSchema } from "../core/values/json.js";
+import { seal } from "../core/values/sealed.js";
+import { getGraph } from "../engine/build-graph.js";
+import { HIDDEN } from "../engine/channels.js";
+import type { Graph, GraphNode } from "../engine/graph.js";
 import { ChannelSchema, toEngineChannel } from "./channels.js";
 import { type NodeFunction, skipStart, streamline } from "./internals.js";
 import { ThreadSecrets } from "./kept-secrets.js";

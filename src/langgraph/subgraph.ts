@@ -1,11 +1,11 @@
 // Runs a branch, an item or a called workflow on the engine.
 
 import { isGraphInterrupt } from "@langchain/langgraph";
-import { firstFailure } from "../graph/graph.js";
-import type { Scope } from "../graph/scope.js";
-import type { Values } from "../serialization/copy.js";
-import { throwIfAborted } from "../steps/runtime.js";
-import { Paused } from "../waits/wait.js";
+import { throwIfAborted } from "../core/steps/runtime.js";
+import type { Values } from "../core/values/copy.js";
+import { Paused } from "../core/waits/wait.js";
+import { firstFailure } from "../engine/graph.js";
+import type { Scope } from "../engine/scope.js";
 import { type NodeConfig, subgraphConfig } from "./internals.js";
 import { scopeConfig } from "./scope-config.js";
 import type { GraphWaits } from "./waits.js";

@@ -1,10 +1,10 @@
 // A running node of a StateGraph, as its step sees it.
 import { GraphInterrupt, isGraphBubbleUp } from "@langchain/langgraph";
-import type { Task } from "../steps/engine.js";
-import type { Handoff } from "../steps/handoff.js";
-import { Progress } from "../steps/progress.js";
-import type { AnswerRules } from "../waits/questions.js";
-import { Paused, unwrapRefusal } from "../waits/wait.js";
+import type { Task } from "../core/steps/engine.js";
+import type { Handoff } from "../core/steps/handoff.js";
+import { Progress } from "../core/steps/progress.js";
+import type { AnswerRules } from "../core/waits/questions.js";
+import { Paused, unwrapRefusal } from "../core/waits/wait.js";
 import { getTaskId, type NodeConfig, sparingSiblings } from "./internals.js";
 import { keepProgressAside } from "./kept-progress.js";
 import { MessageStream } from "./message-stream.js";

@@ -1,11 +1,11 @@
 // On a plain checkpointer a wait is an interrupt, and its due time and outcome are kept beside its node's writes.
 import { createHash } from "node:crypto";
 import { type Interrupt, interrupt, isGraphInterrupt } from "@langchain/langgraph";
-import { BatonError, StepError } from "../errors.js";
-import { toJson } from "../serialization/json.js";
-import { quoted } from "../text/wording.js";
-import { type AnswerRules, buildAnswerSchema, parseAnswer, takeName } from "../waits/questions.js";
-import { DUE, type Outcome, type WaitRequest, type Waits } from "../waits/wait.js";
+import { BatonError, StepError } from "../core/errors.js";
+import { quoted } from "../core/text/wording.js";
+import { toJson } from "../core/values/json.js";
+import { type AnswerRules, buildAnswerSchema, parseAnswer, takeName } from "../core/waits/questions.js";
+import { DUE, type Outcome, type WaitRequest, type Waits } from "../core/waits/wait.js";
 import {
   checkpointConfig,
   getCheckpointer,

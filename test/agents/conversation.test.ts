@@ -2,7 +2,7 @@ import { ChatAnthropic } from "@langchain/anthropic";
 import { AIMessage, HumanMessage, SystemMessage } from "@langchain/core/messages";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { buildTrace } from "../../src/audit/trace.js";
+import { buildTrace } from "../../src/durable/audit/trace.js";
 import { conversation, defineState, fact, handoff, output, parallel, workflow } from "../../src/index.js";
 import { helpDesk, linesOf, reply } from "../support/chat.js";
 import { answers, calls, fails, mockOpenAI, promptOf, says } from "../support/mock-openai.js";

@@ -9,7 +9,7 @@ const users = {
 };
 const server = devServer(
   {
-    graphs: { approval: "test/studio/fixtures/workflows.ts:approval" },
+    graphs: { approval: "test/langgraph/studio/fixtures/workflows.ts:approval" },
     auth: { path: "examples/server/auth.ts:auth", disable_studio_auth: true },
   },
   { dotEnv: `BATON_USERS=${JSON.stringify(users)}\n` },

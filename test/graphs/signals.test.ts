@@ -1,8 +1,8 @@
 import { openDatabase } from "langgraph-baton";
 import { expect, it } from "vitest";
-import { computeSignals } from "../../src/insight/signals/signals.js";
+import { WORKFLOW } from "../../src/core/flow/definition.js";
 import { SOURCE } from "../../src/langgraph/compiled/compile.js";
-import { WORKFLOW } from "../../src/workflow/definition.js";
+import { computeSignals } from "../../src/tooling/insight/signals/signals.js";
 import { project } from "../support/listed.js";
 
 const root = new URL("../..", import.meta.url);

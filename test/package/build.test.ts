@@ -4,8 +4,8 @@ import { cpSync, existsSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { fork, start } from "../cli/project.js";
 import { tempDir } from "../support/files.js";
+import { fork, start } from "../tooling/cli/project.js";
 
 const greeting = (from) => `
 import { z } from "zod";

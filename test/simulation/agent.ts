@@ -1,8 +1,8 @@
 // A generated agent: its tools, and the mind behind both its model and its offline rules.
 import { tool } from "@langchain/core/tools";
 import { z } from "zod";
-import { scriptedModel } from "../../src/testing/scripted-model.js";
-import { dice, digest } from "../workflow/reference.js";
+import { scriptedModel } from "../../src/tooling/testing/scripted-model.js";
+import { dice, digest } from "../core/flow/reference.js";
 
 const PAYMENT = z.object({ place: z.string(), slot: z.number(), amount: z.number(), reason: z.string() });
 const lookup = tool(() => "found", { name: "lookup", description: "Looks.", schema: z.object({}) });

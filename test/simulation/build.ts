@@ -1,7 +1,7 @@
 // Makes a real workflow of a generated program.
 import { z } from "zod";
 import { defineState, fact, handoff, output, parallel, workflow } from "../../src/index.js";
-import { behaviour, digest, FIELDS, inChild, nameOf, writesIn } from "../workflow/reference.js";
+import { behaviour, digest, FIELDS, inChild, nameOf, writesIn } from "../core/flow/reference.js";
 import { createAgentOptions } from "./agent.js";
 import { listReads } from "./flows.js";
 

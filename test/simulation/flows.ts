@@ -1,6 +1,6 @@
 // Generated flows, as plain data. A new kind needs a record here, in build.ts and, unless it is a step, in replay.ts.
 import fc from "fast-check";
-import { partsOf, writesIn } from "../workflow/reference.js";
+import { partsOf, writesIn } from "../core/flow/reference.js";
 
 /** Takes `[weight, value]` pairs, and shrinks to the first value. */
 export function weighted(...pairs) {

@@ -1,6 +1,6 @@
 // What people, time and mishaps do to a workflow. A new operation is one more record of OPERATIONS.
 import fc from "fast-check";
-import { behaviour, nameOf } from "../workflow/reference.js";
+import { behaviour, nameOf } from "../core/flow/reference.js";
 import { subjectOf } from "./build.js";
 import { chance, describeOptions, isStep, listNodes, listOf, lists, oneKindOf, reads, weighted } from "./flows.js";
 

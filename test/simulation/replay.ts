@@ -1,5 +1,5 @@
 // Lays a run's audit over its program, with no part of Baton: the path that the run is on, and what each node could read.
-import { afterLoop, afterStep, joined, nameOf, nextRound, write, writesIn } from "../workflow/reference.js";
+import { afterLoop, afterStep, joined, nameOf, nextRound, write, writesIn } from "../core/flow/reference.js";
 import { merge, toChild } from "./build.js";
 import { listReads } from "./flows.js";
 

@@ -1,6 +1,6 @@
 // Plays the history of each seed on a real database, and shrinks one that fails.
 import fc from "fast-check";
-import { openDriver } from "../../src/storage/open.js";
+import { openDriver } from "../../src/durable/storage/open.js";
 import { describeFlow, programs } from "./flows.js";
 import { FINAL_INVARIANTS, INVARIANTS } from "./invariants.js";
 import { play, scripts } from "./operations.js";

@@ -1,8 +1,8 @@
 // All that one history has around the runner: its process, clock, bank and deployed code, and what it saw of each run.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { BatonError } from "../../src/index.js";
-import { CrashableConnection } from "../../src/testing/crashable.js";
-import { testClock } from "../../src/testing/test-clock.js";
+import { CrashableConnection } from "../../src/tooling/testing/crashable.js";
+import { testClock } from "../../src/tooling/testing/test-clock.js";
 import { Bank, describePayment } from "./bank.js";
 import { buildWorkflow } from "./build.js";
 import { listNodes } from "./flows.js";

@@ -2,7 +2,7 @@
 // offered, and then answers with that tool's result.
 import { tool } from "@langchain/core/tools";
 import { z } from "zod";
-import { callModel } from "../../src/models/call.js";
+import { callModel } from "../../src/agents/models/call.js";
 import { agentWriting } from "./agents.js";
 import { events, fails, message, piecesOf, toJsonText } from "./mock-openai.js";
 

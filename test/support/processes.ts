@@ -5,7 +5,7 @@ import { onTestFinished } from "vitest";
 import { bundleProgram } from "./bundles.js";
 
 /** Starts real processes that serve `entry`. */
-export function processes(entry = "test/runs/fixtures/process.ts") {
+export function processes(entry = "test/durable/runs/fixtures/process.ts") {
   const program = bundleProgram(entry);
 
   /** `shell` is a script that ends by running `"$@"`. */

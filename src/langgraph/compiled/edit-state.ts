@@ -2,16 +2,16 @@
 
 import { type CheckpointTuple, Command, isCommand, START } from "@langchain/langgraph";
 import { z } from "zod";
-import { BatonError } from "../../errors.js";
-import { HIDDEN } from "../../graph/channels.js";
-import { firstUpdate, parseInput } from "../../graph/input-result.js";
-import { isPlainObject, mapValues, type Values } from "../../serialization/copy.js";
-import { toJson, toText } from "../../serialization/json.js";
-import { seal, unseal } from "../../serialization/sealed.js";
-import { fact } from "../../state/field.js";
-import { optionalSlots, parseSupplied } from "../../state/slots.js";
-import { quoted } from "../../text/wording.js";
-import type { WorkflowDefinition } from "../../workflow/definition.js";
+import { BatonError } from "../../core/errors.js";
+import type { WorkflowDefinition } from "../../core/flow/definition.js";
+import { fact } from "../../core/state/field.js";
+import { optionalSlots, parseSupplied } from "../../core/state/field-refs.js";
+import { quoted } from "../../core/text/wording.js";
+import { isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
+import { toJson, toText } from "../../core/values/json.js";
+import { seal, unseal } from "../../core/values/sealed.js";
+import { HIDDEN } from "../../engine/channels.js";
+import { firstUpdate, parseInput } from "../../engine/input-result.js";
 import { finishedTasks, pendingNodes } from "../internals.js";
 import { type AnyGraph, notesSchema } from "../state-graph.js";
 import { nodesBefore } from "./resume.js";

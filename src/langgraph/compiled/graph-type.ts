@@ -1,6 +1,6 @@
 import type { BaseChannel, BaseCheckpointSaver, CompiledStateGraph } from "@langchain/langgraph";
-import type { Decision, OpenIssue } from "../../state/notes.js";
-import type { Flat } from "../../state/slots.js";
+import type { Flat } from "../../core/state/field-refs.js";
+import type { Decision, OpenIssue } from "../../core/state/notes.js";
 
 export type GraphCheckpointer = BaseCheckpointSaver;
 

@@ -1,9 +1,9 @@
 // What a graph shows of its values. The LangGraph server gets their JSON forms: it calls JSON.stringify on
 // all that it is given, which empties a Map and throws on a BigInt.
 import type { StateSnapshot } from "@langchain/langgraph";
-import { BatonError } from "../../errors.js";
-import { isPlainObject, mapValues, type Values } from "../../serialization/copy.js";
-import { Sealed, unseal } from "../../serialization/sealed.js";
+import { BatonError } from "../../core/errors.js";
+import { isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
+import { Sealed, unseal } from "../../core/values/sealed.js";
 
 /** Gives a value as the server is to send it. */
 type Serve = (value: unknown) => unknown;

@@ -1,8 +1,8 @@
 // The engine does nothing, and says nothing, when it is asked to resume a thread that cannot go on. These checks speak up.
 import type { CheckpointTuple } from "@langchain/langgraph";
-import { BatonError } from "../../errors.js";
-import { isPlainObject, type Values } from "../../serialization/copy.js";
-import { quoted } from "../../text/wording.js";
+import { BatonError } from "../../core/errors.js";
+import { quoted } from "../../core/text/wording.js";
+import { isPlainObject, type Values } from "../../core/values/copy.js";
 import { openQuestions, pendingNodes } from "../internals.js";
 import type { AnyGraph } from "../state-graph.js";
 

@@ -1,6 +1,6 @@
 // A compiled graph cannot roll back, since it has no audit. It must still compile, for Studio, so it says so as it runs.
-import { StepError } from "../../errors.js";
-import type { WorkflowDefinition } from "../../workflow/definition.js";
+import { StepError } from "../../core/errors.js";
+import type { WorkflowDefinition } from "../../core/flow/definition.js";
 
 export class RollbackNotice {
   readonly #text: string | undefined;

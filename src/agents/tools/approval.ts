@@ -1,0 +1,126 @@
+// Which tool calls wait for a person, and how they are asked.
+
+import { z } from "zod";
+import type { Problem } from "../../core/errors.js";
+import { FLAG, FUNCTION, type Rules } from "../../core/options/check-options.js";
+import { DURATION, type Duration } from "../../core/options/duration.js";
+import { AttemptError } from "../../core/steps/attempt-error.js";
+import type { Attempt } from "../../core/steps/contract.js";
+import { invalidOption } from "../../core/steps/problems.js";
+import { didYouMean, quoted } from "../../core/text/wording.js";
+import type { Values } from "../../core/values/copy.js";
+import { admitValue } from "../../core/values/parse.js";
+import { dueAfter } from "../../core/waits/deadline.js";
+import { DUE, type Outcome, Paused, type WaitRequest } from "../../core/waits/wait.js";
+import type { Call } from "../transcript.js";
+import type { Tool } from "./adapt-tool.js";
+import { LOOKUP } from "./lookup-tool.js";
+import type { ArgsOf, NamesOf, ToolOptions } from "./tool-options.js";
+
+const OTHERS = "*";
+
+/** As a method, so that a rule may annotate its arguments more narrowly. */
+type Rule<Args, In> = { rule(args: Args, inputs: In): boolean | Promise<boolean> }["rule"];
+
+export interface ApprovalOptions<In = Values, Tools = { name: string; schema: unknown }> {
+  /**
+   * The tools whose calls wait for a person: always, never, or when a function says so.
+   * `"*"` stands for those that are neither named here nor listed in `readOnly`.
+   */
+  approve?: NoInfer<{
+    [Name in NamesOf<Tools> | typeof OTHERS]?:
+      | boolean
+      | Rule<Name extends typeof OTHERS ? Values : ArgsOf<Tools, Name>, In>;
+  }>;
+  /** Rejects a call that nobody has answered by then. */
+  deadline?: { after: Duration };
+}
+
+export const APPROVAL_OPTIONS: Rules<ApprovalOptions> = {
+  approve: z
+    .record(z.string(), z.union([FLAG, FUNCTION]))
+    .describe("an object that maps a tool's name to true, false or a function"),
+  deadline: z.strictObject({ after: DURATION.nonoptional() }),
+};
+
+export function approvalProblems(step: string, { approve }: ApprovalOptions, tools: string[]): Problem[] {
+  return Object.keys(approve ?? {})
+    .filter((name) => name !== OTHERS && !tools.includes(name))
+    .map((name) =>
+      invalidOption(
+        step,
+        `has "${name}" in approve, which is not one of its tools`,
+        `Correct the name.${didYouMean(name, tools) || ` It has ${quoted(tools)}.`}`,
+      ),
+    );
+}
+
+export function findApprovalRule(
+  { approve = {}, readOnly = [] }: ApprovalOptions & ToolOptions,
+  tool: string,
+): boolean | Rule<Values, Values> | undefined {
+  const named = Object.hasOwn(approve, tool) ? approve[tool] : undefined;
+  return named ?? (tool === LOOKUP || readOnly.includes(tool) ? undefined : approve[OTHERS]);
+}
+
+export async function needsApproval(
+  options: ApprovalOptions,
+  tool: string,
+  args: unknown,
+  inputs: Values,
+): Promise<boolean> {
+  const rule = findApprovalRule(options, tool);
+  if (typeof rule !== "function") return rule === true;
+  try {
+    // A rule that is in doubt must not let a call through.
+    return (await rule((admitValue("arguments", args).value ?? args) as Values, inputs)) !== false;
+  } catch {
+    return true;
+  }
+}
+
+export const DEADLINE_REJECTION: Outcome = {
+  by: "deadline",
+  action: "reject",
+  reason: "Nobody approved it before its deadline.",
+  output: {},
+};
+
+/** Gives the answer, or throws `Paused` until there is one. */
+export async function askApproval(
+  { deadline, role }: ApprovalOptions & { role?: string },
+  call: Call,
+  tool: Tool | undefined,
+  { path, waits, ctx }: Attempt,
+): Promise<Outcome> {
+  if (!waits) {
+    const fix = "Run it in a workflow, where it can pause.";
+    throw new AttemptError(
+      "step_failed",
+      `its call of "${call.tool}" needs approval, and a step that runs alone cannot wait. ${fix}`,
+    );
+  }
+  ctx.signal.throwIfAborted();
+  const { misfits = [] } = call;
+  const why = misfits.at(-1)
+    ? `The last edit did not fit, and nothing ran. ${misfits.at(-1)}`
+    : "Its tool has changed since it was last asked about.";
+  const again = misfits.length > 0 ? ` ${why}` : "";
+  const request: WaitRequest = {
+    kind: "tool",
+    step: path,
+    part: again ? `${call.key} ${misfits.length}` : call.key,
+    question: `May "${path}" call ${call.tool} with these arguments?${again}`,
+    shown: { tool: call.tool, args: call.args },
+    writes: [],
+    role,
+    ...(tool && { argsSchema: tool.argsSchema }),
+    ...dueAfter(deadline?.after),
+  };
+  // A refused answer is no failure of the step's, so it must pass by its retries and its `onError`.
+  const outcome = await waits.check(request).catch((cause: unknown) => {
+    throw new Paused(undefined, { cause });
+  });
+  if (!outcome) throw new Paused();
+  return outcome === DUE ? DEADLINE_REJECTION : outcome;
+}

@@ -1,0 +1,192 @@
+// Takes a tool call from the model's wish to its saved result: check, approval, start, result.
+
+import { errorMessage } from "../../core/errors.js";
+import { redactCredentials } from "../../core/redaction/run-secrets.js";
+import { elapsedMs } from "../../core/steps/attempts.js";
+import type { Attempt } from "../../core/steps/contract.js";
+import type { ThrownCall } from "../../core/steps/recorder.js";
+import type { ReplayedCall } from "../../core/steps/replay.js";
+import { quoted } from "../../core/text/wording.js";
+import { traceTool } from "../../core/tracing/span-handler.js";
+import { fingerprint } from "../../core/values/codec.js";
+import { copy, type Values } from "../../core/values/copy.js";
+import { admitValue } from "../../core/values/parse.js";
+import { type Outcome, Paused } from "../../core/waits/wait.js";
+import type { ToolCall } from "../models/turns.js";
+import { RequestMask } from "../request-mask.js";
+import type { Call, CallOutput, CallResult, CallStart, PlannedCall, Transcript } from "../transcript.js";
+import { checkArguments, type Tool } from "./adapt-tool.js";
+import { type ApprovalOptions, askApproval, needsApproval } from "./approval.js";
+import { buildToolEntry, CUT_SHORT } from "./tool-entry.js";
+import { readResult } from "./tool-result.js";
+
+function toReplayed({ args }: Call, tool: Tool): ReplayedCall {
+  return { tool: tool.name, args, parse: async (recorded) => (await checkArguments(tool, recorded)).value?.args };
+}
+
+/** One attempt's handling of an agent's calls. */
+export class ToolCalls {
+  readonly #tools: Tool[];
+  readonly #approval: ApprovalOptions;
+  readonly #transcript: Transcript;
+  readonly #attempt: Attempt;
+  /** The keys of the calls that today's code has checked. */
+  readonly #planned = new Set<string>();
+
+  constructor(tools: Tool[], approval: ApprovalOptions, transcript: Transcript, attempt: Attempt) {
+    this.#tools = tools;
+    this.#approval = approval;
+    this.#transcript = transcript;
+    this.#attempt = attempt;
+  }
+
+  #find(name: string): Tool | undefined {
+    return this.#tools.find((tool) => tool.name === name);
+  }
+
+  #describeMissing(name: string): string {
+    return `There is no tool "${name}". You may call ${quoted(this.#tools.map((tool) => tool.name))}.`;
+  }
+
+  /** Decides on the calls of the next batch. Nothing is saved, and nothing runs. */
+  plan(calls: Omit<ToolCall, "id">[]): Promise<PlannedCall[]> {
+    const { ctx, inputs } = this.#attempt;
+    const batch = this.#transcript.batches.length;
+    return Promise.all(
+      calls.map(async ({ name, args, malformed, fault }, index): Promise<PlannedCall> => {
+        const given = malformed ?? admitValue("arguments", args).value ?? {};
+        const call = { key: fingerprint([ctx.idempotencyKey, batch, index, name, given]), tool: name, args: given };
+        this.#planned.add(call.key);
+        const tool = this.#find(name);
+        if (!tool) return { ...call, fault: this.#describeMissing(name) };
+        if (malformed !== undefined) return { ...call, fault: fault ?? "The arguments are not valid JSON." };
+        const { value, faults } = await checkArguments(tool, args);
+        if (faults) return { ...call, fault: `The arguments do not fit the tool's schema. ${faults.join(" ")}` };
+        const asks = await needsApproval(this.#approval, name, value.received, inputs);
+        return { ...call, args: value.args, ...(asks && { needsApproval: true }) };
+      }),
+    );
+  }
+
+  /** Gives every call of a batch its result. Throws `Paused` if some wait for approval, once the others have ended. */
+  async finish(batch: Call[]): Promise<void> {
+    const outcomes = await Promise.allSettled(
+      batch.filter(({ result }) => !result).map((call) => this.#finishOne(call)),
+    );
+    this.#attempt.ctx.signal.throwIfAborted();
+    const errors = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
+    if (errors.length > 0) throw errors.find((error) => !(error instanceof Paused) || error.cause) ?? errors[0];
+  }
+
+  async #getAnswer(call: Call, tool: Tool | undefined): Promise<Outcome | undefined> {
+    const { replay } = this.#attempt;
+    if (replay) return tool && replay.takeAnswer(toReplayed(call, tool));
+    if (call.approvedBy !== undefined) return { by: call.approvedBy, action: "accept", output: {} };
+    return call.needsApproval ? askApproval(this.#approval, call, tool, this.#attempt) : undefined;
+  }
+
+  /** Whether a deploy has changed what the tool would get. What was decided on the old arguments then does not hold. */
+  async #revise(call: Call, tool: Tool, edit: Values | undefined): Promise<boolean> {
+    if (this.#planned.has(call.key) || call.fault !== undefined) return false;
+    this.#planned.add(call.key);
+    const { value: today } = await checkArguments(tool, call.args as Values);
+    if (!today || fingerprint(today.args) === fingerprint(call.args)) return false;
+    const { args, received } = (edit && (await checkArguments(tool, edit)).value) || today;
+    const asks = call.needsApproval || (await needsApproval(this.#approval, call.tool, received, this.#attempt.inputs));
+    this.#attempt.ctx.signal.throwIfAborted();
+    this.#transcript.add({ type: "revised", key: call.key, args, needsApproval: asks });
+    return true;
+  }
+
+  /** What a call's first start adds. It is sync from `before` on, so that no two calls borrow one key. */
+  #describeStart(call: Call, tool: Tool, { args, edited }: CallStart, before: ThrownCall[]): Partial<CallStart> {
+    const { effects } = this.#attempt;
+    if (!effects || effects.isReadOnly(tool.name, tool.readOnlyHint)) return { readOnly: true };
+    // A run that shares this loop may start the call as the model made it.
+    const own = edited ? fingerprint([call.key, args]) : undefined;
+    const idempotencyKey = this.#transcript.findThrownKey({ ...call, args }, before) ?? own;
+    const undoable = !!effects.findUndo(tool.name);
+    return { order: effects.tick(), ...(idempotencyKey && { idempotencyKey }), ...(undoable && { undoable }) };
+  }
+
+  async #finishOne(call: Call): Promise<void> {
+    // It was running when its process died.
+    if (call.runningIn !== undefined) this.#noteCutShort(call, 0);
+    const tool = this.#find(call.tool);
+    const rejection = this.#transcript.findRejection(call);
+    if (rejection) return this.#saveResult(call, { output: rejection.output, rejected: true });
+    const answer = await this.#getAnswer(call, tool);
+    if (answer?.action === "reject") {
+      const error = `The call was rejected, and did not run. Do not repeat it. The reason: ${answer.reason}`;
+      return this.#saveResult(call, { output: { error }, rejected: true });
+    }
+    const edit = answer?.action === "edit" ? answer.output : undefined;
+    if (tool && (await this.#revise(call, tool, edit))) return this.#finishOne(call);
+    if (!answer || !edit || !tool)
+      return this.#run(call, tool, { args: call.args, ...(answer && { approvedBy: answer.by }) });
+    // A tool from a function is not at hand when the answer is given, so only now can all its checks run.
+    const { value, faults } = await checkArguments(tool, edit);
+    if (!faults) return this.#run(call, tool, { args: value.args, approvedBy: answer.by, edited: true });
+    this.#attempt.ctx.signal.throwIfAborted();
+    this.#transcript.add({ type: "misfit", key: call.key, fault: faults.join(" ") });
+    return this.#finishOne(call);
+  }
+
+  async #run(call: Call, tool: Tool | undefined, start: CallStart): Promise<void> {
+    const { ctx, number, note, replay, effects } = this.#attempt;
+    const began = performance.now();
+    let output: CallOutput = { error: call.fault ?? this.#describeMissing(call.tool) };
+    const mayBorrow = !call.isStarted && effects && !effects.isReadOnly(call.tool, tool?.readOnlyHint);
+    const before = mayBorrow ? await effects.listThrown() : [];
+    ctx.signal.throwIfAborted();
+    if (tool && call.fault === undefined) {
+      const first = !call.isStarted && this.#describeStart(call, tool, start, before);
+      this.#transcript.add({ type: "start", key: call.key, attempt: number, start: { ...start, ...first } });
+      const cutShort = (): void => this.#noteCutShort(call, elapsedMs(began));
+      ctx.signal.addEventListener("abort", cutShort);
+      try {
+        await this.#transcript.flush();
+        output = await (replay && !tool.isPure
+          ? replay.takeOutput(toReplayed(call, tool))
+          : this.#invoke(tool, call.args, call.idempotencyKey ?? call.key));
+        ctx.signal.throwIfAborted();
+      } finally {
+        ctx.signal.removeEventListener("abort", cutShort);
+      }
+    }
+    if (!tool?.isPure) output = RequestMask.of(this.#attempt)?.maskStored(output) ?? output;
+    note(buildToolEntry(call, output, elapsedMs(began)));
+    await this.#saveResult(call, { output });
+  }
+
+  /** A tool's failure is the model's to deal with, so it is a result too. */
+  async #invoke(tool: Tool, args: unknown, idempotencyKey: string): Promise<CallOutput> {
+    const { ctx, engine, path, probe } = this.#attempt;
+    ctx.signal.throwIfAborted();
+    try {
+      const config = { signal: ctx.signal, configurable: { idempotencyKey } };
+      return await traceTool(tool.name, idempotencyKey, async (traced) => {
+        const running = tool.run(copy(args), { ...config, ...traced });
+        probe?.({ step: path, tool: tool.name }, running);
+        return { result: readResult(await running, engine) };
+      });
+    } catch (thrown) {
+      if (engine.isInterrupt(thrown)) throw thrown;
+      return { error: redactCredentials(errorMessage(thrown), ctx.context) };
+    }
+  }
+
+  #saveResult(call: Call, result: CallResult): Promise<void> {
+    // Once this attempt is given up, the loop belongs to the next.
+    this.#attempt.ctx.signal.throwIfAborted();
+    const mask = this.#find(call.tool)?.isPure ? undefined : RequestMask.of(this.#attempt);
+    this.#transcript.add({ type: "result", key: call.key, ...result, ...mask?.maskResult(call, result.output) });
+    return this.#transcript.flush();
+  }
+
+  #noteCutShort(call: Call, durationMs: number): void {
+    const entry = { ...buildToolEntry(call, CUT_SHORT, durationMs), attempt: call.runningIn };
+    this.#attempt.note(entry);
+    this.#transcript.add({ type: "interrupted", key: call.key });
+  }
+}

@@ -1,0 +1,259 @@
+// Turns a flow, as written, into its shape, and finds the faults that each item has on its own.
+
+import { isConversation } from "../conversation/field.js";
+import type { Problem } from "../errors.js";
+import type { SensitiveFields } from "../redaction/sensitive.js";
+import { findKeyNames, findSensitiveFields } from "../redaction/sensitive.js";
+import { type Field, type Fields, findField } from "../state/field.js";
+import { parseSlot, slotNames } from "../state/field-refs.js";
+import { strategyName } from "../state/merge.js";
+import { parseSlotList, type StepDefinition, stepVersion } from "../steps/contract.js";
+import { invalidOption, nameProblems, optionProblems, stepProblems, unknownFields } from "../steps/problems.js";
+import { adoptStep, sharedStepProblems } from "../steps/shared-step.js";
+import { DEFINITION } from "../steps/step.js";
+import { describeType } from "../text/wording.js";
+import { mapValues } from "../values/copy.js";
+import { schemaFingerprint } from "../values/json.js";
+import { hasDefault, hasOpenKeys, hasTransform } from "../values/schema.js";
+import { hasSubject } from "../waits/event.js";
+import { buildCallShape, callProblems } from "./check-call.js";
+import { WORKFLOW, type WorkflowDefinition } from "./definition.js";
+import {
+  BRANCH_OPTIONS,
+  type Element,
+  type Flow,
+  type FlowItem,
+  FOR_EACH_OPTIONS,
+  type NamedElement,
+  REPEAT_OPTIONS,
+} from "./elements.js";
+import { type FieldShape, type FlowShape, listNodes, type NodeShape } from "./spec.js";
+
+export interface WorkflowSource {
+  name: string;
+  fields: Fields;
+  input: readonly string[];
+  result: readonly string[];
+  flow: Flow;
+  onFailure?: "rollback" | undefined;
+  previous: WorkflowDefinition[];
+  /** Steps whose bodies were swapped, and calls to workflows in which one was, by name. */
+  replaced: ReadonlyMap<string, NamedElement>;
+}
+
+export type BuiltShape = Pick<WorkflowDefinition, "shape" | "fields" | "elements" | "children" | "sensitive">;
+
+function elementProblems(element: NamedElement, fields: Fields, sensitive: SensitiveFields): Problem[] {
+  const { name } = element;
+  switch (element.kind) {
+    case "branch": {
+      const { reads, cases } = element.options;
+      return [
+        ...nameProblems(name),
+        ...optionProblems(name, element.options, BRANCH_OPTIONS),
+        ...unknownFields(fields, name, "reads", slotNames(parseSlotList(reads))),
+        ...(Object.keys(cases ?? {}).length > 0 ? [] : [invalidOption(name, "has no cases", "Give it at least one.")]),
+      ];
+    }
+    case "repeat":
+      return [
+        ...nameProblems(name),
+        ...optionProblems(name, element.options, REPEAT_OPTIONS),
+        ...unknownFields(fields, name, "clears", [element.options.clear ?? []].flat().map(String)),
+        ...unknownFields(fields, name, "keeps", [element.options.keep ?? []].flat().map(String)),
+        ...unknownFields(fields, name, "reads", slotNames(parseSlotList(element.options.reads))),
+      ];
+    case "forEach": {
+      const { over, as, collect = {} } = element.options;
+      return [
+        ...nameProblems(name),
+        ...optionProblems(name, element.options, FOR_EACH_OPTIONS),
+        ...unknownFields(fields, name, "goes over", [parseSlot(String(over)).name]),
+        ...unknownFields(fields, name, "names each item", [as]),
+        ...unknownFields(fields, name, "collects", [
+          ...Object.keys(collect),
+          ...slotNames(parseSlotList(Object.values(collect))),
+        ]),
+        ...[as, ...Object.keys(collect)]
+          .filter((field) => isConversation(fields, field))
+          .map((field) =>
+            invalidOption(
+              name,
+              `would replace the conversation "${field}", which can only be added to`,
+              `Name another field, and have a step inside each item write "${field}".`,
+            ),
+          ),
+      ];
+    }
+    case "call":
+      return callProblems(element, { fields, sensitive });
+    default:
+      return [...stepProblems(element, fields, sensitive), ...sharedStepProblems(element, fields)];
+  }
+}
+
+/** An item of a sensitive list is sensitive, and so is a list collected from a sensitive field. */
+function spreadSensitivity(fields: Fields, flow: FlowShape): SensitiveFields {
+  const links = listNodes(flow).flatMap((node) =>
+    node.type === "forEach"
+      ? [[node.over.name, node.as], ...Object.entries(node.collect).map(([to, from]) => [from.name, to])]
+      : [],
+  );
+  const sensitive = findSensitiveFields(fields);
+  for (const name of sensitive.keys()) {
+    for (const [from, to = ""] of links) {
+      const field = findField(fields, to);
+      if (from === name && field) sensitive.set(to, findKeyNames(field.schema));
+    }
+  }
+  return sensitive;
+}
+
+function fieldShape({ layer, merge, schema }: Field, sensitive: boolean): FieldShape {
+  const transforms = hasTransform(schema);
+  return {
+    layer,
+    ...(merge && { merge: strategyName(merge) }),
+    ...(merge === "union" && !transforms && { mayBeEmpty: acceptsEmptyList(schema) }),
+    sensitive,
+    ...(sensitive && hasOpenKeys(schema) && { keyNames: findKeyNames(schema) }),
+    hasDefault: hasDefault(schema),
+    transforms,
+    schema: schemaFingerprint(schema),
+  };
+}
+
+function acceptsEmptyList(schema: Field["schema"]): boolean {
+  try {
+    return schema.safeParse([]).success;
+  } catch {
+    return false;
+  }
+}
+
+export function duplicateName(name: string): Problem {
+  const fix = "Give each its own name. One step may stand twice only in different cases of a branch.";
+  return { code: "duplicate_name", step: name, message: `The name "${name}" is used for more than one step.`, fix };
+}
+
+export function buildShape(source: WorkflowSource): BuiltShape & { problems: Problem[] } {
+  const { fields } = source;
+  const problems: Problem[] = [];
+  const originals = new Map<string, NamedElement>();
+  const elements = new Map<string, NamedElement>();
+  const children = new Map<string, WorkflowDefinition>();
+  const taken = new Set<string>();
+
+  // The engine refuses a node that is named like a channel.
+  function nodeFor(name: string): string {
+    const clashes = name in fields || ["decisions", "openIssues", "previousOutputs"].includes(name);
+    const base = clashes ? `${name}_step` : name;
+    let node = base;
+    for (let count = 2; taken.has(node) || node in fields; count += 1) node = `${base}_${count}`;
+    taken.add(node);
+    return node;
+  }
+
+  function firstNode(flow: FlowShape): string {
+    const first = flow[0] as NodeShape;
+    return first.type === "parallel" ? (first.branches[0]?.node as string) : first.node;
+  }
+
+  function shapeOf(original: Element): NodeShape[] {
+    if (original.kind === "parallel") {
+      const flows = original.branches.map(flowOf).filter((flow) => flow.length > 0);
+      const branches = flows.map((flow) => ({ node: firstNode(flow), flow }));
+      const node = branches[0] && nodeFor(`join_${branches[0].node}`);
+      return node ? [{ type: "parallel", name: node, node, branches }] : [];
+    }
+    const { name } = original;
+    if ((originals.get(name) ?? original) !== original) problems.push(duplicateName(name));
+    const element = source.replaced.get(name) ?? original;
+    originals.set(name, original);
+    elements.set(name, "writes" in element ? adoptStep(element, fields) : element);
+    const named = { name, node: nodeFor(String(name)) };
+    switch (element.kind) {
+      case "branch": {
+        const { reads, cases } = element.options;
+        return [{ type: "branch", ...named, reads: parseSlotList(reads), cases: mapValues(cases ?? {}, flowOf) }];
+      }
+      case "repeat": {
+        const { reads, max, flow, clear } = element.options;
+        const cleared = Array.isArray(clear) ? [...new Set(clear.map(String))] : [];
+        const clearing = cleared.length > 0 && { clear: { node: nodeFor(`clear_${name}`), fields: cleared } };
+        return [{ type: "repeat", ...named, reads: parseSlotList(reads), max, ...clearing, flow: flowOf(flow) }];
+      }
+      case "forEach": {
+        const { over, as, collect = {}, flow } = element.options;
+        return [
+          {
+            type: "forEach",
+            ...named,
+            over: parseSlot(String(over)),
+            as,
+            collect: mapValues(collect, parseSlot),
+            flow: flowOf(flow),
+          },
+        ];
+      }
+      case "call":
+        children.set(name, element.options.workflow?.[WORKFLOW]);
+        return [buildCallShape(element, named.node, fields)];
+      default: {
+        const tolerant = element.options.onError === "continue";
+        const writes = (original as StepDefinition).writes.map(({ name, optional }) => ({
+          name,
+          optional: optional || tolerant,
+        }));
+        const given = [...element.reads, ...element.refs];
+        // A write adds to a conversation, and so depends on what it held.
+        const extended = writes.filter(({ name }) => isConversation(fields, name) && !slotNames(given).includes(name));
+        const reads = [...given, ...extended];
+        return [
+          {
+            type: "step",
+            ...named,
+            kind: element.kind,
+            reads,
+            writes,
+            version: stepVersion(original as StepDefinition),
+            ...(hasSubject(element) && { hasSubject: true }),
+            ...(element.undo && { undo: true as const }),
+          },
+        ];
+      }
+    }
+  }
+
+  function flowOf(flow: Flow | FlowItem): FlowShape {
+    if (Array.isArray(flow)) return flow.flatMap(flowOf);
+    const element = (flow as FlowItem | undefined)?.[DEFINITION];
+    if (element) return shapeOf(element);
+    const fix =
+      "List only steps, parallel(…), branches, loops and arrays of them. An undefined one is often a circular import.";
+    problems.push({
+      code: "invalid_option",
+      message: `The flow holds ${describeType(flow)} where a step should be.`,
+      fix,
+    });
+    return [];
+  }
+
+  const flow = flowOf(source.flow);
+  const sensitive = spreadSensitivity(fields, flow);
+  const [input, result] = [parseSlotList(source.input), parseSlotList(source.result)];
+  problems.push(
+    ...unknownFields(fields, undefined, "takes as input", slotNames(input)),
+    ...unknownFields(fields, undefined, "gives as result", slotNames(result)),
+    ...[...elements.values()].flatMap((element) => elementProblems(element, fields, sensitive)),
+  );
+  const shapes = mapValues(fields, (field, name) => fieldShape(field, sensitive.has(name)));
+  return {
+    shape: { name: source.name, fields: shapes, input, result, flow },
+    fields,
+    elements,
+    children,
+    sensitive,
+    problems,
+  };
+}

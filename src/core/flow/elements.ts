@@ -1,0 +1,134 @@
+// The parts of a flow, as a user writes them.
+
+import { z } from "zod";
+import { ANY, COUNT, FUNCTION, type Rules } from "../options/check-options.js";
+import type { Fields } from "../state/field.js";
+import type { OutputsOf, SlotSpec } from "../state/field-refs.js";
+import type { ReadValues, StepDefinition } from "../steps/contract.js";
+import { DEFINITION } from "../steps/step.js";
+import type { Values } from "../values/copy.js";
+import { ROLE } from "../waits/wait.js";
+import type { CallElement } from "./call.js";
+
+export interface FlowItem {
+  readonly [DEFINITION]: Element;
+}
+
+/** Items that run in order. */
+export type Flow = readonly (FlowItem | Flow)[];
+
+export interface BranchOptions<F extends Fields, R, Case extends string> {
+  reads: readonly R[];
+  choose: (inputs: ReadValues<F, R>) => NoInfer<Case> | Promise<NoInfer<Case>>;
+  cases: Record<Case, Flow | FlowItem>;
+}
+
+export const BRANCH_OPTIONS: Rules<BranchOptions<Fields, string, string>> = {
+  reads: ANY,
+  choose: FUNCTION.nonoptional(),
+  cases: ANY,
+};
+
+export interface RepeatOptions<F extends Fields, R> {
+  flow: Flow | FlowItem;
+  reads: readonly R[];
+  /** Asked after each round. */
+  until: (inputs: ReadValues<F, R>) => boolean | Promise<boolean>;
+  /** After this many rounds the run pauses for review. */
+  max: number;
+  /** Outputs that each round starts without. */
+  clear?: readonly (keyof F & string)[];
+  /** Outputs that keep an earlier round's value, on purpose, when a branch skips their writer. */
+  keep?: readonly (keyof F & string)[];
+  /** Who may answer when it pauses at `max`. */
+  role?: string;
+}
+
+const FIELD_NAMES = z.array(z.string()).describe("a list of fields' names");
+
+export const REPEAT_OPTIONS: Rules<RepeatOptions<Fields, string>> = {
+  flow: ANY,
+  reads: ANY,
+  until: FUNCTION.nonoptional(),
+  max: COUNT.nonoptional(),
+  clear: FIELD_NAMES,
+  keep: FIELD_NAMES,
+  role: ROLE,
+};
+
+type ListFields<F extends Fields> = {
+  [K in keyof F]: [Extract<OutputsOf<F>[K], Iterable<unknown> & object>] extends [never]
+    ? unknown extends OutputsOf<F>[K]
+      ? K
+      : never
+    : K;
+}[keyof F];
+
+export interface ForEachOptions<F extends Fields> {
+  over: SlotSpec<ListFields<F>>;
+  /** The field through which the steps read their item. */
+  as: keyof F & string;
+  flow: Flow | FlowItem;
+  /** `{ list: "field" }` gathers each item's field, in item order; `"field?"` leaves out the items without one. */
+  collect?: { [K in ListFields<F>]?: SlotSpec<keyof F> };
+  /** How many items are in flight at once; 8 by default. */
+  concurrency?: number;
+  /** Fails the run once more items than this have gone on under `onError: "continue"`. */
+  maxFailures?: number;
+}
+
+export const FOR_EACH_OPTIONS: Rules<ForEachOptions<Fields>> = {
+  over: ANY,
+  as: ANY,
+  flow: ANY,
+  collect: ANY,
+  concurrency: z
+    .union([COUNT, z.literal(Number.POSITIVE_INFINITY)])
+    .describe("a whole number, at least 1, or Infinity"),
+  maxFailures: z.int().min(0).describe("a whole number, at least 0"),
+};
+
+interface Routing {
+  reads: readonly string[];
+}
+
+export type BranchElement = {
+  kind: "branch";
+  name: string;
+  options: Routing & { choose: (inputs: Values) => unknown; cases: Record<string, Flow | FlowItem> };
+};
+export type RepeatElement = {
+  kind: "repeat";
+  name: string;
+  options: Routing & {
+    until: (inputs: Values) => unknown;
+    flow: Flow | FlowItem;
+    max: number;
+    clear?: readonly string[];
+    keep?: readonly string[];
+    role?: string;
+  };
+};
+export type ForEachElement = {
+  kind: "forEach";
+  name: string;
+  options: {
+    over: string;
+    as: string;
+    flow: Flow | FlowItem;
+    collect?: Record<string, string>;
+    concurrency?: number;
+    maxFailures?: number;
+  };
+};
+export type NamedElement = StepDefinition | BranchElement | RepeatElement | ForEachElement | CallElement;
+export type Element = NamedElement | { kind: "parallel"; branches: Flow };
+
+export function createFlowItem(element: Element): FlowItem {
+  return { [DEFINITION]: element };
+}
+
+/** Runs its branches at the same time. Each is a step or a flow, and none sees another's writes. */
+export function parallel(...branches: Flow): FlowItem {
+  return createFlowItem({ kind: "parallel", branches });
+}

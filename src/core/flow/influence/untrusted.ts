@@ -1,0 +1,81 @@
+// Where the text that outsiders wrote can go. A choice passes on no words, so only reads spread the mark.
+import type { Problem } from "../../errors.js";
+import type { Origins } from "../../redaction/origins.js";
+import { mayHoldText } from "../../values/free-text.js";
+import { nameInPath } from "../spec.js";
+import { NOTES } from "./causes.js";
+import { describeChain, findReach, type Reach } from "./chains.js";
+import type { Influence } from "./graph.js";
+import { findOrigins } from "./origins.js";
+
+export interface MarkedField {
+  field: string;
+  /** The nearest step or field that passes the mark to it. One that is declared untrusted has none. */
+  from: string | undefined;
+  readBy: string[];
+}
+
+export interface Marks {
+  fields: MarkedField[];
+  /** The agents that read marked text, by their qualified names, each with the chain that brings it. */
+  agents: ReadonlyMap<string, string>;
+  /** For each agent and summary, likewise: who wrote what it reads. */
+  origins: ReadonlyMap<string, Origins>;
+}
+
+const carries = ({ kind, field }: Influence): boolean => kind !== "choice" && (!field || mayHoldText(field.schema));
+
+function findMarked(all: Influence[], starts: Influence[], listLinks: (to: Influence) => Influence[]): Reach {
+  return findReach(starts.length > 0 ? all : [], starts, (to) => (carries(to) ? listLinks(to) : []));
+}
+
+/** What later steps add to a conversation comes back with the thread's next message. Its own tools' words are not news. */
+function findCarriedChain(all: Influence[], starts: Influence[], agent: Influence): string | undefined {
+  const others = starts.filter(({ kind, name }) => kind !== "tools" || name !== agent.name);
+  const reach = findMarked(all, others, ({ reads, carried = [] }) => [...reads, ...carried]);
+  const before = reach.get(agent);
+  return before && describeChain(reach, before);
+}
+
+/** `howCarried` ends a chain that leads back to an earlier place. */
+export function spreadMarks(
+  all: Influence[],
+  howCarried = ", from an earlier message",
+): Marks & { problems: Problem[] } {
+  const starts = all.filter(({ kind, field }) => kind === "tools" || field?.untrusted);
+  const reach = findMarked(all, starts, ({ reads }) => reads);
+  const fields = new Map<string, MarkedField>();
+  const agents = new Map<string, string>();
+  for (const [{ kind, name, step }, before] of reach) {
+    if (kind === "field" && !fields.has(name)) fields.set(name, { field: name, from: before?.name, readBy: [] });
+    if (step?.guard && !agents.has(name)) agents.set(name, describeChain(reach, before as Influence));
+  }
+  const guarded = all.filter(({ step }) => step?.guard);
+  const isCarried = all.some(({ carried }) => carried?.some((value) => reach.has(value)));
+  for (const agent of isCarried ? guarded : []) {
+    const chain = !agents.has(agent.name) && findCarriedChain(all, starts, agent);
+    if (chain) agents.set(agent.name, chain + howCarried);
+  }
+  // One step may stand in several cases of a branch.
+  const guards = new Map(guarded.map(({ name, step }) => [name, step?.guard]));
+  const problems = [...guards].flatMap(([name, guard]) => guard?.problems(name, agents.get(name)) ?? []);
+  for (const { name, reads } of all.filter((node) => node.step && reach.has(node))) {
+    for (const value of reads.filter((each) => reach.has(each))) {
+      const { readBy } = fields.get(value.name) as MarkedField;
+      if (!readBy.includes(name)) readBy.push(name);
+    }
+  }
+  const shown = [...fields.values()].filter(
+    ({ field, readBy }) => readBy.length > 0 || !NOTES.includes(nameInPath(field)),
+  );
+  return { fields: shown, agents, origins: findOrigins(all), problems };
+}
+
+/** The marks as a called workflow sees them: what its caller gives it counts too. */
+export function enterMarks({ agents, origins }: Marks, call: string): Marks {
+  const enter = <T>(byName: ReadonlyMap<string, T>): Map<string, T> =>
+    new Map(
+      [...byName].flatMap(([name, each]) => (name.startsWith(`${call}/`) ? [[name.slice(call.length + 1), each]] : [])),
+    );
+  return { fields: [], agents: enter(agents), origins: enter(origins) };
+}

@@ -1,0 +1,131 @@
+// Refuses optional reads that may get an earlier round's value, because the last round skipped the field's writer.
+
+import type { Problem } from "../errors.js";
+import { type Slot, slotNames } from "../state/field-refs.js";
+import { invalidOption } from "../steps/problems.js";
+import type { BuiltShape } from "./build-spec.js";
+import type { RepeatElement } from "./elements.js";
+import { type FlowShape, listNodes, mergedFields, type NodeShape, type RepeatShape, type Shape } from "./spec.js";
+
+interface StaleRead {
+  /** Absent for the workflow's result. */
+  step?: string;
+  field: string;
+  optional: boolean;
+  loop: RepeatShape;
+  /** The branch, or the `forEach` with no items, that skips the writer. */
+  skipper: NodeShape;
+}
+
+interface Round {
+  /** The innermost `repeat` that can run more than once. */
+  loop?: RepeatShape;
+  /** Fields that this round has written or cleared on every path. */
+  fresh: Set<string>;
+  /** Fields that a branch writes in only some of its cases, or that only the items of a `forEach` write. */
+  stale: Map<string, Pick<StaleRead, "loop" | "skipper">>;
+}
+
+const fork = ({ loop, fresh, stale }: Round): Round => ({ loop, fresh: new Set(fresh), stale: new Map(stale) });
+
+function refresh(round: Round, fields: Iterable<string>): Round {
+  for (const field of fields) {
+    round.fresh.add(field);
+    round.stale.delete(field);
+  }
+  return round;
+}
+
+/** A read that comes before its writer in the round asks for the round before's value, and is not reported. */
+function findStaleReads(shape: Shape): StaleRead[] {
+  const found = new Map<string, StaleRead>();
+
+  function read(step: string | undefined, slots: Slot[], { stale }: Round): void {
+    for (const { name: field, optional } of slots) {
+      const { layer, mayBeEmpty } = shape.fields[field] ?? {};
+      const cause = layer === "output" && stale.get(field);
+      // A union over no items counts as written, so it is read without a question mark.
+      if (cause && (optional || (mayBeEmpty && cause.skipper.type === "forEach")))
+        found.set(`${step}:${field}`, { step, field, optional, ...cause });
+    }
+  }
+
+  const follow = (flow: FlowShape, start: Round): Round => flow.reduce(pass, fork(start));
+
+  function pass(round: Round, node: NodeShape): Round {
+    const { loop } = round;
+    switch (node.type) {
+      case "step":
+      case "call": {
+        read(node.name, node.reads, round);
+        // Within a round, an optional write that is left out clears the field.
+        const writes = node.writes.filter(({ optional }) => loop || !optional);
+        return refresh(round, slotNames(writes));
+      }
+      case "branch": {
+        read(node.name, node.reads, round);
+        const ends = Object.values(node.cases).map((flow) => follow(flow, round));
+        round.stale = new Map(ends.flatMap(({ stale }) => [...stale]));
+        for (const field of ends.flatMap(({ fresh }) => [...fresh])) {
+          if (ends.every(({ fresh }) => fresh.has(field))) round.fresh.add(field);
+          else if (loop) round.stale.set(field, { loop, skipper: node });
+        }
+        return round;
+      }
+      case "parallel": {
+        const ends = node.branches.map(({ flow }) => follow(flow, round));
+        const written = ends.flatMap(({ fresh }) => [...fresh]).filter((field) => !round.fresh.has(field));
+        return refresh({ ...round, stale: new Map(ends.flatMap(({ stale }) => [...stale])) }, written);
+      }
+      case "repeat": {
+        const start = node.max > 1 ? { loop: node, fresh: new Set<string>(), stale: round.stale } : round;
+        const end = follow(node.flow, refresh(start, node.clear?.fields ?? []));
+        read(node.name, node.reads, end);
+        return { loop, fresh: new Set([...round.fresh, ...end.fresh]), stale: end.stale };
+      }
+      case "forEach":
+        read(node.name, [node.over], round);
+        // What an item writes is its own, and so never an earlier round's.
+        read(node.name, Object.values(node.collect), follow(node.flow, { ...round, loop: undefined }));
+        for (const field of mergedFields(shape, node))
+          if (loop && !round.fresh.has(field)) round.stale.set(field, { loop, skipper: node });
+        return refresh(round, Object.keys(node.collect));
+    }
+  }
+
+  read(undefined, shape.result, follow(shape.flow, { fresh: new Set(), stale: new Map() }));
+  return [...found.values()];
+}
+
+function describeStaleRead({ step, field, optional, loop, skipper }: StaleRead): Problem {
+  const skips = skipper.type === "forEach" ? "has no items" : "skips its writer";
+  const reader = step === undefined ? "The result has" : `Step "${step}" reads`;
+  return {
+    code: "stale_read",
+    ...(step !== undefined && { step }),
+    field,
+    message: `${reader} "${field}${optional ? "?" : ""}", which keeps an earlier round's value when "${skipper.name}" ${skips}.`,
+    fix: `Give "${loop.name}" clear: ["${field}"] to start each round without it, or keep: ["${field}"] if that value is meant.`,
+  };
+}
+
+/** `keep` changes nothing that a run does, so it is no part of the shape, and no stored run can tell it was added. */
+export function staleReadProblems({ shape, elements }: BuiltShape): Problem[] {
+  const kept = listNodes(shape.flow).flatMap((loop) =>
+    loop.type === "repeat"
+      ? ((elements.get(loop.name) as RepeatElement).options.keep ?? []).map((field) => ({ loop, field }))
+      : [],
+  );
+  const isKept = (read: StaleRead): boolean =>
+    kept.some(({ loop, field }) => field === read.field && listNodes([loop]).includes(read.loop));
+  return [
+    ...kept
+      .filter(({ loop, field }) => loop.clear?.fields.includes(field))
+      .map(({ loop, field }) =>
+        invalidOption(loop.name, `both clears and keeps "${field}"`, "List it in one of them."),
+      ),
+    ...findStaleReads(shape)
+      .filter((read) => !isKept(read))
+      .map(describeStaleRead),
+  ];
+}

@@ -1,0 +1,47 @@
+import type { Problem } from "../errors.js";
+import { FUNCTION } from "../options/check-options.js";
+import type { Fields } from "../state/field.js";
+import type { OutputsOf, Picked } from "../state/field-refs.js";
+import type { Values } from "../values/copy.js";
+import {
+  type AnyContract,
+  type ContractOptions,
+  type Inputs,
+  type OwnRules,
+  parseContract,
+  type Run,
+  type StateDefinition,
+  type StepContext,
+  type StepDefinition,
+} from "./contract.js";
+import { optionProblems } from "./problems.js";
+import type { Undo } from "./undo.js";
+
+export interface CodeOptions<F extends Fields, Context, R, W, Refs, Result> extends ContractOptions<F, R, W, Refs> {
+  run: Run<Inputs<F, R, Refs>, Context, W, Result>;
+  /** Takes back what `run` did, when the run is rolled back. */
+  undo?: Undo<NoInfer<Inputs<F, R, Refs>>, NoInfer<Picked<OutputsOf<F>, W>>, Context>;
+}
+
+export type AnyRun = (inputs: Values, ctx: StepContext) => unknown;
+
+type AnyCode = AnyContract & { run: AnyRun; undo?: Undo };
+
+const OPTIONS: OwnRules<AnyCode> = { run: FUNCTION.nonoptional(), undo: FUNCTION };
+
+export function codeStep(state: StateDefinition, name: string, options: AnyCode): StepDefinition {
+  return {
+    kind: "step",
+    ...parseContract(state, name, options, OPTIONS),
+    body: ({ inputs, ctx }) => options.run(inputs, ctx),
+    undo: options.undo,
+  };
+}
+
+/** The same contract with another body. Who answered is optional to it, since nobody did. */
+export function withBody(step: StepDefinition, run: AnyRun): StepDefinition {
+  const writes = step.writes.map((slot) => (slot.name === step.by ? { ...slot, optional: true } : slot));
+  const { variant: _, ...rest } = step;
+  const problems = (): Problem[] => optionProblems(step.name, { run }, OPTIONS);
+  return { ...rest, writes, body: ({ inputs, ctx }) => run(inputs, ctx), replaced: true, problems };
+}

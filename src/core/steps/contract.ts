@@ -1,0 +1,276 @@
+// What every kind of step declares, and the types that follow from it.
+
+import { z } from "zod";
+import type { Model } from "../../agents/models/choose.js";
+import type { Speech } from "../conversation/token-stream.js";
+import type { StepConversation } from "../conversation/turns.js";
+import type { Problem } from "../errors.js";
+import { ANY, COUNT, type Rules } from "../options/check-options.js";
+import { type Fields, findField } from "../state/field.js";
+import {
+  type Flat,
+  type InputsOf,
+  type OutputsOf,
+  type Picked,
+  parseSlot,
+  type Slot,
+  type SlotSpec,
+} from "../state/field-refs.js";
+import type { Decision, OpenIssue, PreviousOutput } from "../state/notes.js";
+import { fingerprint } from "../values/codec.js";
+import type { Values } from "../values/copy.js";
+import { schemaFingerprint } from "../values/json.js";
+import type { ArgsCheck } from "../waits/approval.js";
+import { ROLE, type WaitRequest, type Waits } from "../waits/wait.js";
+import type { AttemptError } from "./attempt-error.js";
+import type { Engine } from "./engine.js";
+import type { Envelope } from "./handoff.js";
+import { LIMIT, type Limit } from "./limit.js";
+import type { Progress } from "./progress.js";
+import type { Executor, ModelEntry, StepEntry, ThrownCall, ToolEntry } from "./recorder.js";
+import type { Replay } from "./replay.js";
+import type { Execution, Runtime } from "./runtime.js";
+import type { ToolEffects, Undo } from "./undo.js";
+
+export interface StepContext<Context = unknown> {
+  /** Fires when the step times out, or its run is aborted or cancelled. */
+  signal: AbortSignal;
+  /** The same for every attempt at this execution, across crashes. Give it to any service that must act once. */
+  idempotencyKey: string;
+  context: Context;
+  /** The run's id, or on a plain graph the thread's. Empty when there is neither. */
+  runId: string;
+  /** The step's path, such as `perVendor[3]/extract`. */
+  step: string;
+}
+
+export interface Ref<T = unknown> {
+  key: string;
+  bytes: number;
+  load(): Promise<T>;
+}
+
+interface BuiltIns {
+  tenant: string;
+  decisions: Decision[];
+  openIssues: OpenIssue[];
+  previousOutputs: PreviousOutput[];
+}
+
+export type Read<F extends Fields> = SlotSpec<keyof F | keyof BuiltIns>;
+export type Write<F extends Fields> = SlotSpec<keyof F>;
+export type ReadValues<F extends Fields, R> = Picked<OutputsOf<F> & BuiltIns, R>;
+
+type RefsOf<F extends Fields> = { [K in keyof F]: Ref<z.output<F[K]["schema"]>> };
+export type Inputs<F extends Fields, R, Refs = never> = Flat<ReadValues<F, Exclude<R, Refs>> & Picked<RefsOf<F>, Refs>>;
+
+export type Written<F extends Fields, W> = Picked<InputsOf<F>, W>;
+type Nothing<F extends Fields, W> = Record<never, never> extends Written<F, W> ? ReturnType<() => void> : never;
+export type Returned<F extends Fields, W> = Written<F, W> | Envelope<Written<F, W>> | Nothing<F, W>;
+
+// A union of returns gives each member the others' keys as `?: undefined`; those were not written.
+type KeysIn<T> = { [K in keyof T]-?: [Required<T>[K]] extends [never] ? never : K }[keyof T];
+type ReturnedKeys<T> = T extends Envelope<infer Output> ? ReturnedKeys<Output> : T extends object ? KeysIn<T> : never;
+type Undeclared<T, W> = Exclude<ReturnedKeys<T> & string, W extends `${infer Name}?` ? Name : W>;
+
+/** TypeScript lets an extra key in a callback's return pass; the sentence puts the mistake in the error. */
+export type Run<In, Context, W, Result, Ctx = StepContext<Context>> = ((
+  inputs: In,
+  ctx: Ctx,
+) => Result | Promise<Result>) &
+  ([Undeclared<Result, W>] extends [never] ? unknown : `returns "${Undeclared<Result, W>}", which is not in writes`);
+
+export interface SharedOptions<F extends Fields> {
+  /** `attempts` counts the first one. The wait starts at `backoffMs` and doubles. */
+  retry?: { attempts: number; backoffMs?: number };
+  /** For each attempt. */
+  timeoutMs?: number;
+  /** Change it when the body's behaviour changes, so that a rerun does not reuse the old result. */
+  version?: string | number;
+  maxInputTokens?: number;
+  /** Shared by all steps that give its name. It counts an agent's requests, and a code step's attempts. */
+  limit?: Limit;
+  /** Turns a final failure into an open issue, and makes the step's writes optional to later readers. */
+  onError?: "continue";
+  allowSensitive?: readonly (keyof F & string)[];
+  /** Who may answer its questions; `"*"` is anyone. Without it, operators alone. */
+  role?: string;
+}
+
+export interface ContractOptions<F extends Fields, R, W, Refs> extends SharedOptions<F> {
+  reads: readonly R[];
+  writes: readonly W[];
+  /** Fields to receive as references instead of values. */
+  refs?: readonly Refs[];
+}
+
+// A timer cannot be set for longer.
+const MAX_MS = 2 ** 31 - 1;
+const milliseconds = (least: number): z.ZodType =>
+  z.number().min(least).max(MAX_MS).describe(`a number of milliseconds from ${least} to ${MAX_MS}`);
+
+const CONTRACT_OPTIONS: Rules<AnyContract> = {
+  retry: z.strictObject({ attempts: COUNT.nonoptional(), backoffMs: milliseconds(0).optional() }),
+  timeoutMs: milliseconds(1),
+  version: ANY,
+  maxInputTokens: COUNT,
+  limit: LIMIT,
+  onError: z.literal("continue").describe('"continue", or remove it'),
+  allowSensitive: ANY,
+  role: ROLE,
+  reads: ANY,
+  writes: ANY,
+  refs: ANY,
+};
+
+/** The rules for the options that a kind of step adds to the contract's. */
+export type OwnRules<Options> = Rules<Omit<Options, keyof AnyContract>>;
+
+/** What `defineState` was given, shared by all of its steps. */
+export interface StateDefinition {
+  fields: Fields;
+  context: z.ZodType | undefined;
+  steps: StepDefinition[];
+}
+
+/** One try at a step, as its body sees it. */
+export interface Attempt {
+  path: string;
+  /** From 1. */
+  number: number;
+  /** The step's own copy; each reference is a `Ref`. */
+  inputs: Values;
+  ctx: StepContext;
+  execution: Execution;
+  engine: Engine;
+  /** The run's model, if it was given one. */
+  model: Model | undefined;
+  needsConfidence: boolean;
+  /** How untrusted text reaches the step, if any does. */
+  untrusted: string | undefined;
+  /** Why the attempt before this one failed. */
+  previous: AttemptError | undefined;
+  /** The same object for every attempt at one execution. */
+  memory: object;
+  progress: Progress;
+  /** Absent when a step runs alone. */
+  waits: Waits | undefined;
+  /** Present in a backtest, where no tool runs and nobody is asked. */
+  replay: Replay | undefined;
+  probe: Runtime["probe"];
+  /** For an agent. `tick` orders the starts of its calls. */
+  effects: (ToolEffects & { tick(): number; listThrown(): Promise<ThrownCall[]> }) | undefined;
+  /** What the step's audit entry will say of how it ran. */
+  metadata: Pick<StepEntry, "executor" | "tokens">;
+  /** Present when the step has a conversation, and someone listens to it. */
+  speech: Speech | undefined;
+  /** Sends a request to a model, once the run's budget and the step's limit allow it. */
+  admit<T>(request: () => Promise<T>): Promise<T>;
+  note(
+    entry: Omit<ModelEntry, "step" | "attempt"> | (Omit<ToolEntry, "step" | "attempt"> & { attempt?: number }),
+  ): void;
+}
+
+/** Gives an output or a `handoff()`, or throws; an `AttemptError` says how the throw should be treated. */
+export type Body = (attempt: Attempt) => unknown;
+
+export interface StepWait {
+  /** It calls the user's functions, and may throw. */
+  describe(inputs: Values): Pick<WaitRequest, "question" | "due" | "event">;
+  /** The writes once it falls due. Without it, the step then fails. */
+  otherwise?: ((inputs: Values) => unknown) | undefined;
+}
+
+/** An agent's part in the check on untrusted text. */
+export interface ToolGuard {
+  /** Whether a tool of its may return an outsider's words. */
+  marksWrites(): boolean;
+  /** Its faults under this name. `chain` says how marked text reaches it, if any does. */
+  problems(name: string, chain: string | undefined): Problem[];
+}
+
+export interface StepDefinition {
+  kind: "step" | "agent" | "human" | "summary" | "event" | "sleep";
+  name: string;
+  state: StateDefinition;
+  reads: Slot[];
+  refs: Slot[];
+  writes: Slot[];
+  options: SharedOptions<Fields>;
+  rules: Rules;
+  /** A step has a body, or else it waits. */
+  body?: Body;
+  wait?: StepWait;
+  undo?: Undo | undefined;
+  toolEffects?: ToolEffects;
+  guard?: ToolGuard;
+  checkArgs?: ArgsCheck;
+  /** The conversation in which it takes a turn. Its field is among the reads and the writes. */
+  conversation?: StepConversation;
+  /** The write that receives who answered. */
+  by?: string;
+  /** What else counts toward the version: fixed settings, and any that depend on the inputs. */
+  settings?: unknown;
+  variant?: (inputs: Values) => string;
+  replaced?: boolean;
+  /** In the flow of another state: the fields of its own state, and of that one. */
+  shared?: { own: Fields; host: Fields };
+  /** Faults that `rules` cannot find. It is called only when every listed field exists. */
+  problems?: () => Problem[];
+}
+
+export type AnyContract = ContractOptions<Fields, string, string, string>;
+
+/** The part of a definition that all kinds share. Faults are left for `stepProblems` to report together. */
+export function parseContract(
+  state: StateDefinition,
+  name: string,
+  options: AnyContract,
+  own: Rules,
+): Pick<StepDefinition, "name" | "state" | "reads" | "refs" | "writes" | "options" | "rules"> {
+  const refs = parseSlotList(options.refs);
+  const reads = parseSlotList(options.reads).filter((read) => !refs.some((ref) => ref.name === read.name));
+  return {
+    name,
+    state,
+    reads,
+    refs,
+    writes: parseSlotList(options.writes),
+    options,
+    rules: { ...CONTRACT_OPTIONS, ...own },
+  };
+}
+
+export function parseSlotList(specs: readonly string[] | undefined): Slot[] {
+  return [...new Set([specs ?? []].flat().map(String))].map(parseSlot);
+}
+
+const versions = new WeakMap<StepDefinition, string>();
+
+export function stepVersion(step: StepDefinition): string {
+  let version = versions.get(step);
+  if (version === undefined) {
+    const writes = step.writes.map((slot) => [
+      slot,
+      schemaFingerprint(findField(step.shared?.own ?? step.state.fields, slot.name)?.schema),
+    ]);
+    version = fingerprint([step.kind, step.options.version, new Set(writes), step.settings]);
+    versions.set(step, version);
+  }
+  return version;
+}
+
+/** The version of one execution. `variant` is what the step's own gave for its inputs. */
+export function executionVersion(step: StepDefinition, variant: string | undefined): string {
+  return variant === undefined ? stepVersion(step) : fingerprint([stepVersion(step), variant]);
+}
+
+const sources = new WeakMap<object, string>();
+
+/** A hash of the text of the function that gives a step's result. What a model gives has none. */
+export function hashSource({ options }: StepDefinition, executor: Executor): string | undefined {
+  const { run, offline } = options as { run?: object; offline?: object };
+  const body = executor === "offline" ? offline : executor === "code" ? run : undefined;
+  if (body && !sources.has(body)) sources.set(body, fingerprint(String(body)).slice(0, 12));
+  return body && sources.get(body);
+}

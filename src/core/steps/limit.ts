@@ -1,0 +1,131 @@
+// A step's `limit`: a rate and a number of places, shared by all steps that give the same name.
+
+import pLimit, { type LimitFunction } from "p-limit";
+import { z } from "zod";
+import type { Problem } from "../errors.js";
+import { COUNT } from "../options/check-options.js";
+import { RunAborted, type Runtime, throwIfAborted } from "./runtime.js";
+
+export interface Limit {
+  name: string;
+  /** Starts are evenly spaced: 60 means one a second. */
+  perMinute?: number;
+  /** How many may be in flight at once. */
+  concurrency?: number;
+}
+
+export const LIMIT = z
+  .strictObject({
+    name: z.string().min(1).max(200).describe("text of 1 to 200 characters").nonoptional(),
+    perMinute: z.number().positive().describe("a number above 0").optional(),
+    concurrency: COUNT.optional(),
+  })
+  .refine(({ perMinute, concurrency }) => perMinute !== undefined || concurrency !== undefined)
+  .describe('a name with perMinute, concurrency or both, such as { name: "openai", perMinute: 500 }');
+
+/** One request's or one attempt's claim on a limit. */
+export interface Place {
+  /** Gives 0 once it has the place, or else how many milliseconds to wait before asking again. */
+  take(): Promise<number>;
+  /** Gives up the place, or the wait for it. It never rejects. */
+  leave(): Promise<void>;
+}
+
+const LONGEST_SLEEP_MS = 60_000;
+
+/** This process's waiters for one name. Only the first of them asks for a place, so they go in order. */
+export class Line {
+  readonly #inTurn: LimitFunction = pLimit(1);
+  #wake = (): void => {};
+  #departures = 0;
+
+  /** Waits for the place, and gives the function that frees it. An abort or a drain ends the wait. */
+  async join(place: Place, runtime: Runtime): Promise<() => void> {
+    const leave = (): void =>
+      void place.leave().then(() => {
+        this.#departures += 1;
+        this.#wake();
+      });
+    const signals = [runtime.signal, runtime.drain];
+    let stop = (): void => {};
+    const stopped = new Promise<void>((resolve) => {
+      stop = resolve;
+    });
+    const isBehind = this.#inTurn.activeCount + this.#inTurn.pendingCount > 0;
+    if (isBehind) throwIfAborted(runtime);
+    for (const signal of signals) signal?.addEventListener("abort", stop);
+    const taking = this.#inTurn(async () => {
+      if (isBehind) throwIfAborted(runtime);
+      await this.#take(place, runtime, stopped);
+    });
+    try {
+      if (await Promise.race([taking, stopped.then(() => true)])) throw new RunAborted();
+      return leave;
+    } catch (error) {
+      taking.then(leave, leave);
+      throw error;
+    } finally {
+      for (const signal of signals) signal?.removeEventListener("abort", stop);
+    }
+  }
+
+  async #take(place: Place, runtime: Runtime, stopped: Promise<void>): Promise<void> {
+    stopped.then(() => this.#wake());
+    for (;;) {
+      const departures = this.#departures;
+      const waitMs = await place.take();
+      if (waitMs === 0) return;
+      throwIfAborted(runtime);
+      if (departures !== this.#departures) continue;
+      let timer: NodeJS.Timeout | undefined;
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+        timer = setTimeout(resolve, Math.min(waitMs, LONGEST_SLEEP_MS));
+      });
+      clearTimeout(timer);
+      throwIfAborted(runtime);
+    }
+  }
+}
+
+/** How long until the next start is due, given how long ago the last one was. */
+export function computeSpacing({ perMinute }: Limit, sinceMs: number): number {
+  return perMinute === undefined ? 0 : Math.max(0, Math.ceil(60_000 / perMinute - sinceMs));
+}
+
+const inProcess = new Map<string, { line: Line; startedAt: number; held: Set<Place> }>();
+
+/** Without a database, a limit holds within the process. */
+export function joinInProcess(limit: Limit, runtime: Runtime): Promise<() => void> {
+  const shared = inProcess.get(limit.name) ?? { line: new Line(), startedAt: -Infinity, held: new Set() };
+  inProcess.set(limit.name, shared);
+  const place: Place = {
+    async take() {
+      if (shared.held.size >= (limit.concurrency ?? Infinity)) return Infinity;
+      const waitMs = computeSpacing(limit, performance.now() - shared.startedAt);
+      if (waitMs > 0) return waitMs;
+      shared.startedAt = performance.now();
+      shared.held.add(place);
+      return 0;
+    },
+    leave: async () => void shared.held.delete(place),
+  };
+  return shared.line.join(place, runtime);
+}
+
+/** Steps that share a name must agree on its settings. */
+export function limitProblems(workflows: { elements: Map<string, { name: string; options: object }> }[]): Problem[] {
+  const first = new Map<string, { step: string; settings: string }>();
+  const all = workflows.flatMap(({ elements }) => [...elements.values()]);
+  return all.flatMap(({ name: step, options }): Problem[] => {
+    const { limit } = options as { limit?: Limit };
+    if (!limit) return [];
+    const { name, perMinute, concurrency } = limit;
+    const settings = JSON.stringify({ perMinute, concurrency });
+    const other = first.get(name) ?? { step, settings };
+    first.set(name, other);
+    if (other.settings === settings) return [];
+    const message = `Step "${step}" sets the limit "${name}" to ${settings}, and "${other.step}" to ${other.settings}.`;
+    return [{ code: "invalid_option", step, message, fix: "Give both the same settings, or each its own name." }];
+  });
+}

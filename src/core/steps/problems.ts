@@ -1,0 +1,126 @@
+// Faults that a step has on its own, wherever it stands in a flow.
+
+import { conversationProblems } from "../conversation/turns.js";
+import { DefinitionError, type Problem } from "../errors.js";
+import { optionFaults, type Rules } from "../options/check-options.js";
+import type { SensitiveFields } from "../redaction/sensitive.js";
+import { findSensitiveFields } from "../redaction/sensitive.js";
+import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
+import { slotNames } from "../state/field-refs.js";
+import { describeType, didYouMean } from "../text/wording.js";
+import { BY_DEADLINE } from "../waits/deadline.js";
+import type { StepDefinition } from "./contract.js";
+
+export function invalidOption(step: string, fault: string, fix: string): Problem {
+  return { code: "invalid_option", step, message: `Step "${step}" ${fault}.`, fix };
+}
+
+export function nameProblems(name: string): Problem[] {
+  if (typeof name === "string" && /^(?!__)[^/[\]|:\p{Cc}]+$/u.test(name)) return [];
+  return [
+    invalidOption(
+      String(name),
+      "has a name that cannot be used in a path",
+      'Choose one with none of / [ ] | : and no leading "__".',
+    ),
+  ];
+}
+
+export function optionProblems(step: string, options: unknown, rules: Rules): Problem[] {
+  const word = (option: string, value: unknown): string =>
+    typeof value === "number" ? `has ${option} set to ${value}` : `has ${describeType(value)} as its ${option}`;
+  return optionFaults(options, rules, word).map(([fault, fix]) => invalidOption(step, fault, fix));
+}
+
+/** `verb` completes `Step "x" … "field"`; with no step, the workflow is the subject. Only a read may name a built-in. */
+export function unknownFields(
+  fields: Fields,
+  step: string | undefined,
+  verb: string,
+  names: readonly string[],
+): Problem[] {
+  const known = [...Object.keys(fields), ...(verb === "reads" ? BUILT_IN_READS : [])];
+  return names
+    .filter((name) => !(findField(fields, name) || known.includes(name)))
+    .map((field) => ({
+      code: "unknown_field",
+      ...(step !== undefined && { step }),
+      field,
+      message: `${step === undefined ? "The workflow" : `Step "${step}"`} ${verb} "${field}", which is not a field of the state.`,
+      fix: `Declare it in defineState, or correct the name.${didYouMean(field, known)}`,
+    }));
+}
+
+function ownProblems(step: StepDefinition): Problem[] {
+  const problems = conversationProblems(step);
+  return problems.length > 0 ? problems : (step.problems?.() ?? []);
+}
+
+export function stepProblems(step: StepDefinition, fields: Fields, sensitive: SensitiveFields): Problem[] {
+  const { name, kind, reads, refs, writes, options } = step;
+  const allowed = options.allowSensitive ?? [];
+  const unknown = [...new Set([fields, step.state.fields])].flatMap((known) => [
+    ...unknownFields(known, name, "reads", slotNames(reads)),
+    ...unknownFields(known, name, "refers to", slotNames(refs)),
+    ...unknownFields(known, name, "writes", slotNames(writes)),
+    ...unknownFields(known, name, "allows", allowed),
+  ]);
+  const exposed = ["step", "event", "sleep"].includes(kind)
+    ? []
+    : slotNames([...reads, ...refs]).filter((field) => sensitive.has(field) && !allowed.includes(field));
+  return [
+    ...nameProblems(name),
+    ...optionProblems(name, options, step.rules),
+    ...unknown,
+    ...exposed.map(
+      (field): Problem => ({
+        code: "sensitive_read",
+        step: name,
+        field,
+        message: `Step "${name}" would show the sensitive field "${field}" to ${kind === "human" ? "a person" : "a model"}.`,
+        fix: `Remove it from the step, or add allowSensitive: ["${field}"].`,
+      }),
+    ),
+    ...(unknown.length === 0 ? ownProblems(step) : []),
+  ];
+}
+
+/** Outside a workflow, only a field's own mark is known. */
+export function findUntrustedRead({ state, reads, refs }: StepDefinition): string | undefined {
+  const marked = [...reads, ...refs].find(({ name }) => findField(state.fields, name)?.untrusted);
+  return marked && `"${marked.name}"`;
+}
+
+/** For a step that is used outside `workflow()`. */
+export function assertValidStep(step: StepDefinition): void {
+  const problems = stepProblems(step, step.state.fields, findSensitiveFields(step.state.fields));
+  if (problems.length === 0) problems.push(...(step.guard?.problems(step.name, findUntrustedRead(step)) ?? []));
+  if (problems.length > 0) throw new DefinitionError(`Step "${step.name}"`, problems);
+}
+
+function signerProblems({ name, by, wait, state }: StepDefinition): Problem[] {
+  if (!by || !wait?.otherwise) return [];
+  try {
+    if (findField(state.fields, by)?.schema.safeParse(BY_DEADLINE).success) return [];
+  } catch {
+    // A schema that is async is checked when the deadline passes.
+    return [];
+  }
+  const fault = `would write "${BY_DEADLINE}" to "${by}" when its deadline passes, and that field refuses it`;
+  return [invalidOption(name, fault, `Allow it in the schema, as with .or(z.literal("${BY_DEADLINE}")).`)];
+}
+
+export function waitingStepProblems(step: StepDefinition): Problem[] {
+  const { name, kind, options } = step;
+  if (options.limit !== undefined)
+    return [invalidOption(name, "sends no request and runs no code, so its limit would never act", "Remove it.")];
+  if (options.timeoutMs === undefined) return signerProblems(step);
+  const fault = `${kind === "human" ? "waits for a person" : "waits"}, so timeoutMs would never act`;
+  return [
+    invalidOption(
+      name,
+      fault,
+      kind === "sleep" ? "Remove it." : 'Remove it, and give it a deadline: { after: "48h" }.',
+    ),
+  ];
+}

@@ -1,0 +1,210 @@
+// What steps tell a durable run, and ask of it. A plain compiled graph has no recorder.
+
+import type { StepErrorCode } from "../errors.js";
+import type { Claim } from "../state/field.js";
+import type { Decision, OpenIssue } from "../state/notes.js";
+import type { Values } from "../values/copy.js";
+import type { StepInputs } from "./attempts.js";
+import type { StepDefinition } from "./contract.js";
+import type { Handoff } from "./handoff.js";
+import type { Progress } from "./progress.js";
+import type { NodeExecution, Runtime } from "./runtime.js";
+import type { UndoEntry } from "./undo.js";
+
+export type Executor = "code" | "model" | "offline" | "human" | "event" | "timer";
+
+export interface TokenUse {
+  input: number;
+  output: number;
+}
+
+export interface StepEntry {
+  kind: "step";
+  step: string;
+  input: Values;
+  output: Values;
+  /** `"failed"` only under `onError: "continue"`; any other failure leaves `error` entries alone. */
+  status: Handoff["status"];
+  reason?: string;
+  decisions?: Decision[];
+  openIssues?: OpenIssue[];
+  resolves?: string[];
+  confidence?: number;
+  executor: Executor;
+  /** Who sent the event that it took. */
+  by?: string;
+  attempts: number;
+  startedAt: string;
+  durationMs: number;
+  tokens?: TokenUse;
+  checkpointId: string;
+  /** Absent when the result must never be reused. */
+  version?: string;
+  reused?: boolean;
+  /** The `seq` of the entry, in the earlier run, whose result this is. */
+  reusedFrom?: number;
+  /** A hash of the source text that gave the result. */
+  source?: string;
+  /** Present when the step can have an effect, or its body asked for it. */
+  idempotencyKey?: string;
+  /** For an effect: a number that is higher the later it started. */
+  order?: number;
+  /** For a step that can have an effect: a hash of the items around it, by which a rerun knows it once it has moved. */
+  item?: string;
+  /** The values behind the references in `input`, and the ones that were loaded. */
+  refs?: Values;
+  loaded?: string[];
+  /** Large inputs that the body never touched. */
+  unused?: string[];
+}
+
+export interface ModelEntry {
+  kind: "model";
+  step: string;
+  attempt: number;
+  model?: string;
+  /** The reply: its text, tool calls, refusal and finish reason. */
+  output: Values;
+  tokens: TokenUse;
+  durationMs: number;
+}
+
+/** One start of a tool call. */
+export interface ToolEntry {
+  kind: "tool";
+  step: string;
+  attempt: number;
+  tool: string;
+  /** The same for each start of one call. */
+  callKey?: string;
+  /** The idempotency key of its step. */
+  stepKey?: string;
+  /** See `StepEntry`. */
+  order?: number;
+  item?: string;
+  /** What the code said of its tool at the time. */
+  readOnly?: boolean;
+  undoable?: boolean;
+  /** Who let it run, when it needed approval. */
+  approvedBy?: string;
+  /** It was started, and stopped short of a result. It may have had its effect. */
+  interrupted?: boolean;
+  input: Values;
+  /** `{ result }`, or `{ error }` when the call failed. */
+  output: Values;
+  tokens: TokenUse;
+  durationMs: number;
+}
+
+export interface MergeEntry {
+  kind: "merge";
+  /** The join or `forEach` that merged. */
+  step: string;
+  field: string;
+  strategy: string;
+  claims: Claim[];
+  output: Values;
+  decisions?: Decision[];
+  openIssues?: OpenIssue[];
+}
+
+/** A called workflow has begun. A `route` entry ends it. */
+export interface CallEntry {
+  kind: "call";
+  step: string;
+  workflow: string;
+  /** By the called workflow's own fields, as it parsed them. */
+  input: Values;
+  /** The inputs that took their defaults, each with its schema's fingerprint. */
+  defaulted: Values;
+}
+
+/** The way a `branch`, a `repeat`, a `forEach` or a call went. */
+export interface RouteEntry {
+  kind: "route";
+  step: string;
+  /** A branch's case; `"again"` or `"done"` after a round; `"done"` after all items or a call. */
+  choice: string;
+  input?: Values;
+  /** What a `forEach` collected, or a call wrote. */
+  output?: Values;
+  items?: number;
+}
+
+/** One failed attempt. */
+export interface ErrorEntry {
+  kind: "error";
+  step: string;
+  code: StepErrorCode;
+  message: string;
+  attempt?: number;
+  executor?: Executor;
+  idempotencyKey?: string;
+  order?: number;
+  item?: string;
+  input?: Values;
+  /** The values behind the references in `input`, for a step with an undo. */
+  refs?: Values;
+  startedAt?: string;
+  durationMs?: number;
+  /** From a handoff whose status was `"failed"`. */
+  decisions?: Decision[];
+  openIssues?: OpenIssue[];
+  /** The items that a `forEach` past its `maxFailures` will start again. */
+  restarted?: number[];
+  /** The claims of a merge that failed. */
+  field?: string;
+  claims?: Claim[];
+}
+
+export type StagedEntry = StepEntry | MergeEntry | RouteEntry | CallEntry;
+
+export interface Recorder {
+  started(path: string, isUndo?: boolean): void;
+  /** The step stopped short of a result. One that has a result ends when its entry is stored. */
+  stopped(path: string, status: "failed" | "waiting" | "interrupted", isUndo?: boolean): void;
+  /** Resolves once the undo is on disk. */
+  undone(entry: UndoEntry): Promise<void>;
+  /** Something that happened, whether or not its step goes on to finish. */
+  note(entry: ModelEntry | ToolEntry | ErrorEntry): void;
+  /** Puts off what may be stored only together with the run's failure. Other branches may work on until then. */
+  withFailure(record: () => void): void;
+  /** For a `forEach` that has paused before and must again: the only items that can go on. */
+  findAnsweredItems(path: string): Promise<number[] | undefined>;
+  /** The defaults that an earlier run gave a call with the same input. */
+  findDefaults(path: string, supplied: Values, defaulted: Values): Values | undefined;
+  /** A number higher than any given before in this run, whatever the clock does. */
+  tick(): number;
+}
+
+export interface ThrownCall {
+  tool: string;
+  args: Values;
+  key: string;
+}
+
+/** A durable run's ledger of effects, as its steps see it. */
+export interface Effects {
+  /** This execution's idempotency key. */
+  keyFor(path: string, given: StepInputs): string;
+  /** An earlier run's result for the same version and inputs. */
+  findEarlierResult(
+    path: string,
+    version: string,
+    inputs: Values,
+  ): (StepEntry & { seq?: number | undefined }) | undefined;
+  /** For an item that has started again: what this step gave before, if it finished on the same inputs. */
+  findOwnResult(path: string, inputs: Values): Promise<(StepEntry & { seq: number }) | undefined>;
+  /** Before a body runs: gives it the key and progress of the same work, or has other work undone first, or throws. */
+  admit(step: StepDefinition, execution: NodeExecution, given: StepInputs): Promise<void>;
+  /** Resolves once it is on disk that a step with an undo has begun, with these inputs and under which key. */
+  saveStart(path: string, given: StepInputs, progress: Progress, order: number): Promise<void>;
+  /** The calls that threw in this agent's earlier turns of a conversation. */
+  listThrown(path: string): Promise<ThrownCall[]>;
+  /** In an item that has started again: undoes what its earlier tries did under `prefix`, and this one will not. */
+  leaveBehind(runtime: Runtime, prefix: string, isLeft?: (path: string) => boolean): Promise<void>;
+}
+
+export function addTokens(sum: TokenUse | undefined, more: TokenUse): TokenUse {
+  return { input: (sum?.input ?? 0) + more.input, output: (sum?.output ?? 0) + more.output };
+}

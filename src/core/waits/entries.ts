@@ -1,0 +1,54 @@
+// What waits put in a run's audit.
+import type { Values } from "../values/copy.js";
+import type { Outcome, SentEvent, Wait, WaitKind } from "./wait.js";
+
+interface AboutWait {
+  step: string;
+  questionId: string;
+  questionKind: WaitKind;
+  question: string;
+}
+
+export interface AnswerEntry extends AboutWait, Outcome {
+  kind: "answer";
+  /** What the person was shown. */
+  input: Values;
+}
+
+/** Nobody answered, and no event came, in time. */
+export interface DeadlineEntry extends AboutWait {
+  kind: "deadline";
+  dueAt: string;
+  /** For an approval: the call, which no other entry holds. */
+  input?: Values;
+}
+
+/** An event was accepted. The step that takes it, if one does, has an entry of its own. */
+export interface EventEntry extends SentEvent {
+  kind: "event";
+}
+
+export function toEventEntry(event: SentEvent): EventEntry {
+  return { kind: "event", ...event };
+}
+
+/** With no outcome, the wait has fallen due. */
+export function toOutcomeEntries(
+  wait: Wait,
+  outcome: Outcome | undefined,
+): (AnswerEntry | DeadlineEntry | EventEntry)[] {
+  const { id, kind, step, question, shown, dueAt, event } = wait;
+  // Any other event was put in the audit when it was accepted.
+  if (event && outcome?.reused) return [toEventEntry({ ...event, ...outcome })];
+  if (kind === "sleep" || (kind === "event" && outcome)) return [];
+  const about = { step, questionId: id, questionKind: kind, question };
+  if (outcome) return [{ kind: "answer", ...about, input: shown, ...outcome }];
+  return [
+    {
+      kind: "deadline",
+      ...about,
+      dueAt: new Date(dueAt as number).toISOString(),
+      ...(kind === "tool" && { input: shown }),
+    },
+  ];
+}

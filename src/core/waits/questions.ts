@@ -1,0 +1,117 @@
+// The answers that each kind of wait accepts.
+
+import { z } from "zod";
+import { BatonError } from "../errors.js";
+import { MASK } from "../redaction/secrets.js";
+import type { Claim, Field, Fields } from "../state/field.js";
+import {
+  buildObjectSchema,
+  invalidValueError,
+  optionalSlots,
+  parseSupplied,
+  type Slot,
+  slotNames,
+} from "../state/field-refs.js";
+import { counted, describeType } from "../text/wording.js";
+import { isPlainObject, type Values } from "../values/copy.js";
+import { type JsonSchema, toJson, toJsonSchema } from "../values/json.js";
+import { admitValue, describeIssues } from "../values/parse.js";
+import type { ArgsCheck } from "./approval.js";
+import { buildApprovalSchema, parseApproval } from "./approval.js";
+import type { Outcome, WaitDescription } from "./wait.js";
+
+/** What the code that asked knows of its answers. */
+export interface AnswerRules {
+  fields: Fields;
+  /** The write that receives who answered. */
+  by?: string | undefined;
+  checkArgs?: ArgsCheck | undefined;
+}
+
+const LONGEST_BY = 1000;
+
+/** A plain graph's caller names themselves under the key of the field that receives who answered. */
+export function takeName({ by }: AnswerRules, raw: unknown): [answer: unknown, name?: string] {
+  if (!by || !isPlainObject(raw) || typeof raw[by] !== "string") return [raw];
+  const { [by]: name, ...answer } = raw;
+  return [answer, name as string];
+}
+
+type Verdict = { action: "accept" } | { action: "edit"; output: unknown } | { action: "reject"; reason: string };
+
+function reviewSchema(edited: z.ZodType | undefined): z.ZodType<Verdict> {
+  return z.discriminatedUnion("action", [
+    z.strictObject({ action: z.literal("accept") }),
+    ...(edited ? [z.strictObject({ action: z.literal("edit"), output: edited })] : []),
+    z.strictObject({ action: z.literal("reject"), reason: z.string() }),
+  ]);
+}
+
+export function buildAnswerSchema(fields: Fields, { kind, writes, argsSchema }: WaitDescription): JsonSchema {
+  if (kind === "tool") return buildApprovalSchema(argsSchema);
+  if (kind === "conflict")
+    return toJsonSchema(z.strictObject({ value: (fields[(writes[0] as Slot).name] as Field).schema }));
+  if (kind !== "review") return toJsonSchema(buildObjectSchema(fields, writes));
+  return toJsonSchema(
+    reviewSchema(writes.length > 0 ? buildObjectSchema(fields, optionalSlots(slotNames(writes))) : undefined),
+  );
+}
+
+async function parseReview(
+  fields: Fields,
+  { writes }: WaitDescription,
+  raw: unknown,
+  subject: string,
+): Promise<Omit<Outcome, "by">> {
+  const { data, error } = reviewSchema(writes.length > 0 ? z.unknown() : undefined).safeParse(raw);
+  const edit = writes.length > 0 ? ', { "action": "edit", "output": { … } }' : "";
+  const forms = `Answer { "action": "accept" }${edit} or { "action": "reject", "reason": "…" }.`;
+  if (error) throw invalidValueError("invalid_answer", subject, [...describeIssues("", error.issues), forms]);
+  const { faults } = admitValue("reason", "reason" in data ? data.reason : "");
+  if (faults) throw invalidValueError("invalid_answer", subject, faults);
+  if (data.action !== "edit") return { ...data, output: {} };
+  // An edit is laid over the draft, so only the fields that it names are parsed.
+  const edited = isPlainObject(data.output) ? writes.filter(({ name }) => name in (data.output as Values)) : [];
+  const whole = edited.length === 0 || Object.keys(data.output as Values).length > edited.length;
+  const slots = (whole ? writes : edited).map(({ name }) => ({ name, optional: false }));
+  return { action: "edit", output: await parseSupplied(fields, slots, data.output, "invalid_answer", subject) };
+}
+
+async function parseChoice(
+  fields: Fields,
+  { writes, shown }: WaitDescription,
+  raw: unknown,
+  subject: string,
+): Promise<Values> {
+  const { name } = writes[0] as Slot;
+  const chosen = isPlainObject(raw) && Object.keys(raw).length === 1 ? raw.value : undefined;
+  // A claim has been parsed already, and a transform must not run on it again.
+  const same = ({ value }: Claim): boolean =>
+    value !== MASK && JSON.stringify(toJson(chosen)) === JSON.stringify(toJson(value));
+  const claim = (shown.claims as Claim[]).find(same);
+  if (claim) return { [name]: claim.value };
+  const slots = [{ name: "value", optional: false }];
+  const { value } = await parseSupplied({ value: fields[name] as Field }, slots, raw, "invalid_answer", subject);
+  return { [name]: value };
+}
+
+/** Checks an answer or an event's value, or throws `invalid_answer`. */
+export async function parseAnswer(
+  { fields, checkArgs }: AnswerRules,
+  wait: WaitDescription,
+  raw: unknown,
+  by: unknown,
+): Promise<Outcome> {
+  const subject = wait.kind === "event" ? `The event "${wait.step}"` : `The answer to "${wait.step}"`;
+  if (by !== undefined && typeof by !== "string")
+    throw new BatonError("invalid_answer", `"by" is ${describeType(by)}. Give the name of who answered.`);
+  if (by && by.length > LONGEST_BY) {
+    const fault = `"by" has ${counted(by.length, "character")}, and the limit is ${counted(LONGEST_BY, "character")}.`;
+    throw invalidValueError("invalid_answer", subject, [`${fault} Give the name of who answered.`]);
+  }
+  const signed = { by: by || "anonymous" };
+  if (wait.kind === "tool") return { ...signed, ...(await parseApproval(wait, raw, subject, checkArgs)) };
+  if (wait.kind === "review") return { ...signed, ...(await parseReview(fields, wait, raw, subject)) };
+  if (wait.kind === "conflict") return { ...signed, output: await parseChoice(fields, wait, raw, subject) };
+  return { ...signed, output: await parseSupplied(fields, wait.writes, raw, "invalid_answer", subject) };
+}

@@ -1,0 +1,95 @@
+// How a step waits for something outside its run. Questions, approvals, events and timers are all one kind of wait.
+import { z } from "zod";
+import type { Slot } from "../state/field-refs.js";
+import type { Values } from "../values/copy.js";
+import type { JsonSchema } from "../values/json.js";
+
+export type WaitKind = "human" | "review" | "conflict" | "tool" | "event" | "sleep";
+
+export const ROLE = z.string().min(1).max(200).describe('the name of a role, such as "credit", or "*" for anyone');
+
+export interface EventAddress {
+  name: string;
+  subject?: string;
+}
+
+/** What a step waits for, as plain data. */
+export interface WaitDescription {
+  kind: WaitKind;
+  step: string;
+  /** Tells apart the waits of one step: the field of a conflict, or the key of a tool call. Otherwise empty. */
+  part: string;
+  question: string;
+  shown: Values;
+  /** The fields that its outcome may set. */
+  writes: Slot[];
+  /** Who may answer. */
+  role?: string | undefined;
+  event?: EventAddress;
+  /** The schema of a tool's arguments. */
+  argsSchema?: JsonSchema;
+}
+
+export interface WaitRequest extends WaitDescription {
+  /** When it falls due, given the time at which it began. Asked once. */
+  due?: (askedAt: number) => number;
+  /** The values behind `shown`, where that masks some or only refers to them. They are not stored. */
+  given?: Values;
+}
+
+/** A durable run's wait. Times are in milliseconds. */
+export interface Wait extends WaitDescription {
+  id: string;
+  askedAt: number;
+  dueAt?: number;
+  /** What an answer must look like. */
+  schema: JsonSchema;
+  /** Sorts a run's waits into the order of its flow. */
+  rank: string;
+}
+
+/** A checked answer, or an event's checked value. */
+export interface Outcome {
+  by: string;
+  action?: "accept" | "edit" | "reject";
+  reason?: string;
+  output: Values;
+  /** A rerun took it from the entry with this `seq` in the earlier run. */
+  reused?: boolean;
+  reusedFrom?: number;
+}
+
+export interface SentEvent extends EventAddress, Outcome {
+  key?: string;
+}
+
+/** The outcome of a wait whose time came first. */
+export const DUE = "due";
+
+export interface Waits {
+  /** Gives the wait's outcome. If it has none yet, the wait is open from now on, and the step must throw `Paused`. */
+  check(request: WaitRequest): Promise<Outcome | typeof DUE | undefined>;
+  /** Whether the step's wait has an outcome. */
+  isAnswered(): boolean;
+  /** The step fails at its deadline, and must wait afresh when it next runs. A durable run sees to that as it fails. */
+  restart?(): Promise<void>;
+}
+
+/** Unwinds a step that has open waits. With a `cause`, an answer was refused; either way the step has not failed. */
+export class Paused extends Error {}
+
+/** What a node has stopped with: a refusal, if that is what unwound its step. */
+export function unwrapRefusal(thrown: unknown): unknown {
+  return thrown instanceof Paused ? (thrown.cause ?? thrown) : thrown;
+}
+
+export async function waitFor(waits: Waits, request: WaitRequest): Promise<Outcome | typeof DUE> {
+  const outcome = await waits.check(request);
+  if (!outcome) throw new Paused();
+  return outcome;
+}
+
+/** For a wait that has no due time. */
+export function ask(waits: Waits, request: WaitDescription): Promise<Outcome> {
+  return waitFor(waits, request) as Promise<Outcome>;
+}

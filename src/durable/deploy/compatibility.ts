@@ -1,0 +1,83 @@
+// Whether an unfinished run can go on under changed code.
+
+import type { LoopRecord } from "../../agents/transcript.js";
+import { findStep, listDefinitions, type WorkflowDefinition } from "../../core/flow/definition.js";
+import type { StepStart } from "../../core/steps/undo.js";
+import type { Values } from "../../core/values/copy.js";
+import { filterEntries, loadAudit, storedShape } from "../audit/entries.js";
+import { History } from "../audit/history.js";
+import { Walk } from "../audit/walk.js";
+import type { RunRecord } from "../runs/run.js";
+import { hasCheckpoints } from "../storage/checkpointer/rows.js";
+import type { Driver } from "../storage/driver.js";
+import { selectProgress } from "../storage/runs/progress-rows.js";
+import { loadKeptEvents } from "../storage/waits/event-rows.js";
+import { loadWaits } from "../storage/waits/wait-rows.js";
+import { checkKeptEvent, checkOutput, checkWait } from "./changed-waits.js";
+import { replayRun } from "./replay.js";
+import { findValueFault } from "./stored-values.js";
+import { Changed } from "./trail.js";
+
+/** `replace` leaves a workflow's shape as it was. */
+function hasSwappedWait(root: WorkflowDefinition): boolean {
+  return listDefinitions(root).some(({ elements }) =>
+    [...elements.values()].some((step) => "writes" in step && step.replaced && step.kind !== "step"),
+  );
+}
+
+/** A step of another kind would drop the calls, the questions or the start that this one has saved. */
+function checkBegun(definition: WorkflowDefinition, path: string, records: unknown[]): void {
+  const types = (records as (StepStart | LoopRecord)[]).map(({ type }) => type);
+  const was = types.includes("calls") ? "agent" : types.includes("undoable") ? "step" : undefined;
+  const step = findStep(definition, path);
+  if (was && step && (step.kind !== was || (was === "agent" && step.replaced)))
+    throw new Changed(
+      `${was === "agent" ? "the agent" : "the step"} "${path}" has begun its work, and is now another kind of step`,
+    );
+}
+
+/** Why the run cannot go on under this definition, if it cannot. */
+export async function findIncompatibility(
+  driver: Driver,
+  { thread, state }: RunRecord,
+  definition: WorkflowDefinition,
+): Promise<string | undefined> {
+  if (state.shape === storedShape(definition.shape).hash && !hasSwappedWait(definition)) return undefined;
+  const waits = await loadWaits(driver, thread);
+  const progress = await driver.read(() => selectProgress(driver, thread));
+  const audit = await loadAudit(driver, thread, true);
+  const { positions } = new History(audit);
+  const walk = new Walk(positions, audit, [
+    ...waits.filter(({ open }) => open).map(({ step }) => step),
+    state.error?.step ?? "",
+  ]);
+  const started = await hasCheckpoints(driver, thread);
+  const merged = new Set(filterEntries(audit, "merge").map(({ step, field }) => `${step}:${field}`));
+  const drafts = new Map<string, Values>();
+  for (const { step, output } of filterEntries(audit, "step"))
+    if (positions.get(step)?.status === "draft") drafts.set(step, output);
+  // An answer that the engine has acted on no longer needs its question, and a loop's calls keep theirs whatever
+  // becomes of the agent's writes.
+  const pending = waits.filter(({ kind, step, part }) => {
+    if (kind === "conflict") return !merged.has(`${step}:${part}`);
+    const { status, choice } = positions.get(step) ?? {};
+    return kind !== "tool" && status !== "completed" && choice !== "done";
+  });
+  try {
+    const { needed, shape } = replayRun(audit, walk, definition, started);
+    const deploy = { definition, old: shape };
+    for (const [path, records] of progress)
+      if (positions.get(path)?.status !== "completed") checkBegun(definition, path, records);
+    for (const wait of pending) await checkWait(deploy, wait);
+    for (const [path, draft] of drafts) await checkOutput(deploy, path, "review", draft);
+    for (const event of await loadKeptEvents(driver, thread)) await checkKeptEvent(deploy, event);
+    for (const [{ value, since }, [owner, field]] of needed) {
+      const fault = await findValueFault(owner, field, value, since[0]);
+      if (fault) return fault;
+    }
+    return undefined;
+  } catch (error) {
+    if (error instanceof Changed) return error.message;
+    throw error;
+  }
+}

@@ -1,0 +1,136 @@
+// Puts what steps report into the writer, and tells the caller as they start and end.
+
+import { errorMessage } from "../../core/errors.js";
+import { formatPrefix } from "../../core/flow/paths.js";
+import type { ProgressStore } from "../../core/steps/progress.js";
+import type { Recorder, StagedEntry } from "../../core/steps/recorder.js";
+import type { UndoEntry } from "../../core/steps/undo.js";
+import type { Values } from "../../core/values/copy.js";
+import type { Waits } from "../../core/waits/wait.js";
+import { outsideGraph } from "../../langgraph/internals.js";
+import type { Entry } from "../audit/entries.js";
+import type { RunEffects } from "../effects/run-effects.js";
+import type { RunEvent } from "../runs/run.js";
+import { loadProgress } from "../storage/runs/progress-rows.js";
+import type { RunHistory } from "./run-history.js";
+import type { RunWaits } from "./run-waits.js";
+import type { RunWriter } from "./run-writer.js";
+
+export type Listener = (event: RunEvent) => unknown;
+
+export class RunRecorder implements Recorder {
+  /** The prefixes of the items that will start again. */
+  readonly restarted: string[] = [];
+  readonly #withFailure: (() => void)[] = [];
+  readonly #waits: RunWaits;
+  readonly #writer: RunWriter;
+  readonly #history: RunHistory;
+  readonly #effects: RunEffects;
+  readonly #listener: Listener | undefined;
+  #ticks: number;
+
+  constructor(
+    writer: RunWriter,
+    history: RunHistory,
+    waits: RunWaits,
+    effects: RunEffects,
+    listener: Listener | undefined,
+  ) {
+    this.#writer = writer;
+    this.#history = history;
+    this.#waits = waits;
+    this.#effects = effects;
+    this.#listener = listener;
+    this.#ticks = writer.record.epoch * 2 ** 28;
+  }
+
+  /** A listener is a bystander: its failure is not the run's. */
+  #emit(event: RunEvent, isUndo?: boolean): void {
+    if (!this.#listener) return;
+    if (isUndo) event.undo = true;
+    outsideGraph(async () => this.#listener?.(event)).catch((error) =>
+      process.emitWarning(`onEvent threw: ${errorMessage(error)}`),
+    );
+  }
+
+  started(step: string, isUndo?: boolean): void {
+    this.#writer.running.add(step);
+    this.#emit({ type: "step_start", runId: this.#writer.record.id, step }, isUndo);
+  }
+
+  stopped(step: string, status: "failed" | "waiting" | "interrupted", isUndo?: boolean): void {
+    this.#writer.running.delete(step);
+    const emit = (): void => this.#emit({ type: "step_end", runId: this.#writer.record.id, step, status }, isUndo);
+    // Whoever hears of a question can then find it.
+    if (status === "waiting" && this.#listener) this.#writer.flush().then(emit, emit);
+    else emit();
+  }
+
+  note(entry: Entry): void {
+    this.#writer.addEntry(this.#effects.sign(entry));
+    this.#history.add(entry);
+    if (entry.kind === "error")
+      for (const index of entry.restarted ?? []) this.restarted.push(formatPrefix(entry.step, index));
+  }
+
+  withFailure(record: () => void): void {
+    this.#withFailure.push(record);
+  }
+
+  /** Call it in the turn in which the run's failure is written. */
+  failed(): void {
+    for (const record of this.#withFailure.splice(0)) record();
+  }
+
+  /** Adds the entries of tasks that have ended, and resolves once they are on disk. With none, there is no need to wait. */
+  store(entries: StagedEntry[]): Promise<void> | undefined {
+    if (entries.length === 0) return undefined;
+    const steps = entries.filter((entry) => entry.kind === "step");
+    for (const entry of entries) this.note(entry);
+    for (const { step } of steps) this.#writer.running.delete(step);
+    const runId = this.#writer.record.id;
+    const stored = this.#writer.flush().then(() => {
+      for (const { step, status, durationMs, reused } of steps)
+        this.#emit({ type: "step_end", runId, step, status, durationMs, ...(reused && { reused }) });
+    });
+    // The writer keeps a failure, and the next write meets it.
+    stored.catch(() => {});
+    return stored;
+  }
+
+  /** Resolves once the undo is on disk. */
+  async undone(entry: UndoEntry): Promise<void> {
+    const { step, durationMs } = entry;
+    this.note(entry);
+    this.#writer.running.delete(step);
+    await this.#writer.flush();
+    this.#emit({ type: "step_end", runId: this.#writer.record.id, step, status: "completed", durationMs }, true);
+  }
+
+  waitsAt(path: string, isRestarted: boolean): Waits {
+    return this.#waits.at(path, isRestarted);
+  }
+
+  findAnsweredItems(path: string): Promise<number[] | undefined> {
+    return this.#waits.findAnsweredItems(path);
+  }
+
+  progressAt(path: string): ProgressStore {
+    const writer = this.#writer;
+    const { thread, epoch } = writer.record;
+    return {
+      // The first owner has nothing to load.
+      load: async () => (epoch > 1 ? loadProgress(writer.store.driver, thread, path) : []),
+      add: (record) => writer.addProgress(path, record),
+      flush: () => writer.flush(),
+    };
+  }
+
+  findDefaults(path: string, supplied: Values, defaulted: Values): Values | undefined {
+    return this.#effects.reuse?.takeDefaults(path, supplied, defaulted);
+  }
+
+  tick(): number {
+    return ++this.#ticks;
+  }
+}

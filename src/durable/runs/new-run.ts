@@ -1,0 +1,56 @@
+// What a new run starts with.
+
+import { randomUUID } from "node:crypto";
+import type { WorkflowDefinition } from "../../core/flow/definition.js";
+import { fingerprint } from "../../core/values/codec.js";
+import type { Values } from "../../core/values/copy.js";
+import { admitValue } from "../../core/values/parse.js";
+import { parseInput } from "../../engine/input-result.js";
+import { type StartEntry, storedShape } from "../audit/entries.js";
+import { History } from "../audit/history.js";
+import type { Work } from "../storage/driver.js";
+import type { RunRecord, RunState } from "./run.js";
+
+export interface NewRun {
+  input: Values;
+  state: RunState;
+  entry: Omit<StartEntry, "shape"> & { shape: string };
+  /** The run whose place it takes. */
+  replaces?: RunRecord | undefined;
+  /** Writes what else it starts with, in the transaction that creates it. */
+  fill?(thread: number): Work<void>;
+}
+
+/** `carried` is the part of an earlier run's input that is taken over as it was parsed then. */
+export async function prepareRun(
+  definition: WorkflowDefinition,
+  raw: unknown,
+  carried: Partial<StartEntry> = {},
+): Promise<NewRun> {
+  const { shape } = definition;
+  const slots = shape.input.filter(({ name }) => !Object.hasOwn(carried.input ?? {}, name));
+  const input = { ...carried.input, ...(await parseInput({ ...definition, shape: { ...shape, input: slots } }, raw)) };
+  // Only an input that can be stored can be parsed again; any other stands for itself, as parsed.
+  const original = Object.entries(raw as Values).flatMap(([name, value]): [string, unknown][] => {
+    const admitted = shape.fields[name]?.transforms ? admitValue(name, value) : undefined;
+    return admitted && !admitted.faults ? [[name, admitted.value]] : [];
+  });
+  const given = { ...carried.given, ...Object.fromEntries(original) };
+  // A computed default differs each time, so the same call is known by what it gave as well.
+  const asGiven = Object.fromEntries(
+    Object.keys(raw as Values).map((name) => [name, name in given ? given[name] : input[name]]),
+  );
+  const { text, hash } = storedShape(shape);
+  const start: StartEntry = { kind: "start", workflow: shape.name, input, shape };
+  return {
+    input,
+    state: {
+      shape: hash,
+      input: [fingerprint(input), fingerprint(asGiven)],
+      seed: randomUUID(),
+      salts: [],
+      history: new History([start]).toFold(shape),
+    },
+    entry: { ...start, ...(Object.keys(given).length > 0 && { given }), shape: text },
+  };
+}

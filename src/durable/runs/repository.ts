@@ -1,0 +1,205 @@
+// Reading, cancelling and removing runs. None of it needs the workflow's code.
+
+import { BatonError, errorCode } from "../../core/errors.js";
+import type { WorkflowDefinition } from "../../core/flow/definition.js";
+import { describeType, didYouMean, quoted } from "../../core/text/wording.js";
+import { type AuditEntry, loadAudit } from "../audit/entries.js";
+import { summariseFold } from "../audit/history.js";
+import { loadFold } from "../audit/stored-history.js";
+import { listSharedEffects } from "../effects/stored-ledger.js";
+import { hasLiveOwner } from "../execution/lease.js";
+import type { LeaseKeeper } from "../execution/lease-keeper.js";
+import type { Work } from "../storage/driver.js";
+import type { Verdict } from "../storage/runs/audit-rows.js";
+import type { RunStore, Transition } from "../storage/runs/run-store.js";
+import { loadWaits } from "../storage/waits/wait-rows.js";
+import { ENDED, hasEnded, type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
+import { closeStartedCalls } from "./saved-loops.js";
+
+const LONGEST_NAME = 200;
+const PRUNED_AT_ONCE = 500;
+
+/** Holds a tenant's repository, for the server. It is registered, so two copies of the package recognise each other's. */
+export const REPOSITORY: unique symbol = Symbol.for("baton.repository");
+
+/** What all of one open database's tenants share. */
+export interface Connection {
+  store: RunStore<RunState>;
+  leases: LeaseKeeper;
+  closing: boolean;
+  /** Under a test clock, a retry does not wait. */
+  skipsWaits?: boolean;
+  /** The calls that `close` must wait for. */
+  calls?: Set<Promise<unknown>>;
+}
+
+export interface ListOptions {
+  status?: RunStatus;
+  /** Only runs whose id holds this text, in either case. */
+  search?: string;
+  /** 50 by default. */
+  limit?: number;
+  cursor?: string | undefined;
+}
+
+export interface RunList<Result> {
+  runs: Run<Result>[];
+  /** Absent on the last page. */
+  cursor?: string;
+}
+
+export interface PruneOptions {
+  olderThanMs: number;
+  /** Failed runs can still be resumed, so they stay unless this is set. */
+  failed?: boolean;
+}
+
+export function checkName(what: string, name: unknown): string {
+  if (typeof name === "string" && name !== "" && name.length <= LONGEST_NAME) return name;
+  const fault = typeof name === "string" ? `has ${name.length} characters` : `is ${describeType(name)}`;
+  throw new BatonError("invalid_input", `The ${what} ${fault}. Give text of 1 to ${LONGEST_NAME} characters.`);
+}
+
+export function busy(id: string, fix = "Try again when it has stopped."): BatonError {
+  return new BatonError("busy", `The run "${id}" is being run by another call. ${fix}`);
+}
+
+/** One tenant's runs: all of them, or one workflow's. */
+export class RunRepository {
+  readonly connection: Connection;
+  readonly tenant: string;
+  readonly #workflow: string | undefined;
+
+  constructor(connection: Connection, tenant: string, workflow?: string) {
+    this.connection = connection;
+    this.tenant = tenant;
+    this.#workflow = workflow;
+  }
+
+  /** Only a call that reads may `suggest` a like id. One that acts would invite the same act on another run. */
+  async load(id: string, suggest = false): Promise<RunRecord> {
+    const record = typeof id === "string" ? await this.connection.store.get(this.tenant, id) : undefined;
+    if (record && (this.#workflow ?? record.workflow) === record.workflow) return record;
+    if (record)
+      throw new BatonError(
+        "not_found",
+        `The run "${id}" belongs to the workflow "${record.workflow}", not to "${this.#workflow}".`,
+      );
+    throw await this.#notFound(id, suggest);
+  }
+
+  async #notFound(id: string, suggest = false): Promise<BatonError> {
+    const filter = { tenant: this.tenant, workflow: this.#workflow, limit: 200 };
+    const recent = suggest ? await this.connection.store.rows(filter) : [];
+    const hint = didYouMean(
+      String(id).slice(0, LONGEST_NAME),
+      recent.map((run) => run.id),
+    );
+    return new BatonError("not_found", `The tenant "${this.tenant}" has no run "${id}".${hint}`);
+  }
+
+  async view(record: RunRecord): Promise<Run> {
+    const fold = await loadFold(this.connection.store.driver, record);
+    if (!fold) throw await this.#notFound(record.id);
+    const summary = summariseFold(fold);
+    const here = this.connection.leases.active.get(record.thread)?.writer.running;
+    const mayWait = !hasEnded(record.status) && record.status !== "failed";
+    const waits = mayWait ? await loadWaits(this.connection.store.driver, record.thread, "open") : [];
+    return toRun(record, summary, hasLiveOwner(record) ? [...(here ?? record.running)] : [], waits);
+  }
+
+  async get(id: string): Promise<Run> {
+    return this.view(await this.load(id, true));
+  }
+
+  async list({ status, search, limit = 50, cursor }: ListOptions = {}): Promise<RunList<Record<string, unknown>>> {
+    if (status !== undefined && !STATUSES.includes(status)) {
+      throw new BatonError(
+        "invalid_input",
+        `"${status}" is not a status. Use ${quoted(STATUSES, "or")}.${didYouMean(String(status), STATUSES)}`,
+      );
+    }
+    if (cursor && !/^c[\da-z]{1,10}$/.test(cursor))
+      throw new BatonError("invalid_input", "The cursor is not one that list() gave.");
+    const before = cursor ? Number.parseInt(cursor.slice(1), 36) : undefined;
+    const records = await this.connection.store.list({
+      tenant: this.tenant,
+      workflow: this.#workflow,
+      status,
+      search,
+      before,
+      limit: limit + 1,
+    });
+    const runs: Run[] = [];
+    for (const record of records.slice(0, limit)) runs.push(await this.view(record));
+    return records.length > limit ? { runs, cursor: `c${records[limit - 1]?.thread.toString(36)}` } : { runs };
+  }
+
+  async audit(id: string): Promise<AuditEntry[]> {
+    return loadAudit(this.connection.store.driver, (await this.load(id, true)).thread, true);
+  }
+
+  async verify(id: string, { head }: { head?: string } = {}): Promise<Verdict> {
+    const found = typeof id === "string" ? await this.connection.store.verify(this.tenant, id, head) : undefined;
+    if (!found || (this.#workflow ?? found.workflow) !== found.workflow) throw await this.#notFound(id, true);
+    return found.verdict;
+  }
+
+  /** Each with the ids of the other runs that share it. `versions` is today's code, where it is at hand. */
+  async effects(id: string, versions: WorkflowDefinition[] = []): ReturnType<typeof listSharedEffects> {
+    return listSharedEffects(await this.load(id, true), { store: this.connection.store, versions });
+  }
+
+  toCancelled({ thread, state }: RunRecord): Transition<RunState> {
+    const tidy = (): Work<object[]> => closeStartedCalls(this.connection.store.driver, thread);
+    return { status: "cancelled", owner: null, state, entries: [{ kind: "end", status: "cancelled" }], tidy };
+  }
+
+  async cancel(id: string): Promise<Run> {
+    for (;;) {
+      const record = await this.load(id);
+      if (hasEnded(record.status)) return this.view(record);
+      const cancelled = await this.connection.store.transition(record, this.toCancelled(record));
+      if (!cancelled) continue;
+      // An owner in another process finds out at its next poll.
+      this.connection.leases.active.get(record.thread)?.writer.halt();
+      return this.view(cancelled);
+    }
+  }
+
+  async erase(id: string): Promise<void> {
+    const { store } = this.connection;
+    const record = await this.load(id).catch(async (error: unknown) => {
+      // An earlier try may have been cut short, with the run's bytes still in the file.
+      if (errorCode(error) === "not_found") await store.driver.cleanUp?.("erase");
+      throw error;
+    });
+    if (hasLiveOwner(record) || (await store.remove([record])) === 0) throw busy(id, "Cancel it first.");
+    await store.driver.cleanUp?.("erase");
+  }
+
+  async prune({ olderThanMs, failed = false }: PruneOptions): Promise<{ pruned: number }> {
+    if (!(olderThanMs >= 0 && Number.isFinite(olderThanMs)))
+      throw new BatonError("invalid_input", "olderThanMs must be a number of milliseconds, at least 0.");
+    const { store } = this.connection;
+    const updatedBefore = new Date(Math.max(0, store.now() - olderThanMs)).toISOString();
+    let pruned = 0;
+    for (const status of [...ENDED, ...(failed ? ["failed"] : [])] as RunStatus[]) {
+      for (let before: number | undefined, more = true; more; ) {
+        const old = await store.rows({
+          tenant: this.tenant,
+          workflow: this.#workflow,
+          status,
+          updatedBefore,
+          before,
+          limit: PRUNED_AT_ONCE,
+        });
+        if (old.length > 0) pruned += await store.remove(old);
+        [before, more] = [old.at(-1)?.thread, old.length === PRUNED_AT_ONCE];
+      }
+    }
+    // Even with nothing pruned: an earlier erase may have been cut short.
+    await store.driver.cleanUp?.("prune");
+    return { pruned };
+  }
+}

@@ -1,0 +1,346 @@
+// The run table. Every change of owner raises a run's epoch, and every write by an owner checks it.
+
+import { randomUUID } from "node:crypto";
+import { decode, encode } from "../../../core/values/codec.js";
+import { type Rows, saveRows } from "../checkpointer/rows.js";
+import { type Driver, query, type RunAddress, type Work } from "../driver.js";
+import { CLEAR, loadCipher, MARK } from "../encryption/cipher.js";
+import { loadParts, type Parts, saveParts } from "../parts.js";
+import { createThread, deleteThread } from "../threads.js";
+import { settleWaits } from "../waits/settle.js";
+import type { NewWait } from "../waits/wait-rows.js";
+import { closeWaits, dropExpiredWaits, dropItemWaits, dropTakenWaits, saveWaits } from "../waits/wait-rows.js";
+import { extend, type NewEntry, newEntry, saveAudit, type Verdict, verifyAudit } from "./audit-rows.js";
+import { saveBudget } from "./budget-rows.js";
+import { toFamily } from "./family-rows.js";
+import type { ProgressRow } from "./progress-rows.js";
+import { deleteProgress, saveProgress } from "./progress-rows.js";
+import {
+  findRun,
+  lockRun,
+  matchingRuns,
+  nextUpdatedAt,
+  parseRunRow,
+  type RawRunRow,
+  type RunFilter,
+  type RunRow,
+  type Status,
+  saveRun,
+  selectRuns,
+  updateQueue,
+} from "./run-rows.js";
+
+export type StoredRun<State> = RunRow & { state: State };
+
+export interface Transition<State> {
+  status: Status;
+  owner: string | null;
+  state: State;
+  entries: object[];
+  /** Replaces the run's budget of tokens. */
+  budget?: number | undefined;
+  /** Runs under the run's lock, and gives entries that come before the others. */
+  tidy?: () => Work<object[]>;
+  /** Stores an answer, an event or a schedule's tick first. If it gives `false`, nothing changes. */
+  delivery?: (() => Work<boolean>) | undefined;
+  /** The run will never wait again, though it has not ended. */
+  dropWaits?: boolean;
+}
+
+export interface Creation<State> extends Transition<State> {
+  /** What becomes of the run whose place it takes. */
+  replaces?: { seen: StoredRun<State>; transition: Transition<State> } | undefined;
+  fill?: ((thread: number) => Work<void>) | undefined;
+}
+
+const isAsSeen = (raw: RawRunRow | undefined, { epoch, status, seq }: RunRow): boolean =>
+  raw?.epoch === epoch && raw.status === status && raw.seq === seq;
+
+/** What an owner writes in one transaction. */
+export interface Commit<State> extends Rows {
+  entries: NewEntry[];
+  running: string[];
+  waits: Map<string, NewWait>;
+  progress: ProgressRow[];
+  /** The steps whose progress and open waits go, before any of these are added. */
+  cleared: string[];
+  works: (() => Work<void>)[];
+  /** Ends the ownership. */
+  release?: Release<State>;
+}
+
+export interface Release<State> extends Pick<Transition<State>, "dropWaits"> {
+  /** With `"running"`, the owner keeps the run. */
+  status: Status;
+  state: State;
+  /** The steps whose deadlines failed the run. */
+  expired?: string[];
+  /** The prefixes of the items that will start again. */
+  restarted?: string[];
+}
+
+export class RunStore<State> {
+  readonly driver: Driver;
+  /** The clock of sleeps, deadlines and the times on a run, in milliseconds. */
+  readonly now: () => number;
+
+  constructor(driver: Driver, now: () => number = Date.now) {
+    this.driver = driver;
+    this.now = now;
+  }
+
+  *#withState(raw: RawRunRow): Work<StoredRun<State>> {
+    const { state } = (yield* loadCipher(raw.thread)).decrypt("baton_runs", { state: raw.state });
+    const parts = yield* loadParts(this.driver, raw.thread, [state]);
+    return { ...parseRunRow(raw), state: decode(state, { parts }) as State };
+  }
+
+  #read<T>(work: (this: RunStore<State>) => Work<T>): Promise<T> {
+    return this.driver.read(work.bind(this));
+  }
+
+  /** Work that touches only this `run` can share a commit. Its key sorts as timers take their locks, by thread. */
+  #write<T>(run: RunAddress | RunRow | undefined, work: (this: RunStore<State>) => Work<T>): Promise<T> {
+    const key = run && ("thread" in run ? String(run.thread).padStart(16) : JSON.stringify([run.tenant, run.id]));
+    return this.driver.write(work.bind(this), key);
+  }
+
+  get(tenant: string, id: string): Promise<StoredRun<State> | undefined> {
+    return this.#read(function* () {
+      const raw = yield* findRun(this.driver, tenant, id);
+      return raw && (yield* this.#withState(raw));
+    });
+  }
+
+  /** Newest first. */
+  list(filter: RunFilter): Promise<StoredRun<State>[]> {
+    return this.#read(function* () {
+      const runs: StoredRun<State>[] = [];
+      for (const raw of yield* matchingRuns(this.driver, filter)) runs.push(yield* this.#withState(raw));
+      return runs;
+    });
+  }
+
+  /** The same, without loading what the runs hold. */
+  async rows(filter: RunFilter): Promise<RunRow[]> {
+    return (await this.driver.read(() => matchingRuns(this.driver, filter))).map(parseRunRow);
+  }
+
+  /** A run and its reruns, unless it has none. */
+  listFamily(seed: string): Promise<StoredRun<State>[]> {
+    return this.#read(function* () {
+      const sql = "thread IN (SELECT thread FROM baton_undone WHERE family = ? AND key = '') ORDER BY thread";
+      const runs: StoredRun<State>[] = [];
+      for (const raw of yield* selectRuns(this.driver, sql, toFamily(seed))) runs.push(yield* this.#withState(raw));
+      return runs;
+    });
+  }
+
+  /** Gives nothing if the id is taken, the delivery is refused, or the run to replace has changed since it was seen. */
+  create(
+    address: RunAddress,
+    { replaces, fill, ...transition }: Creation<State>,
+  ): Promise<StoredRun<State> | undefined> {
+    const [commit, now] = [randomUUID(), new Date(this.now()).toISOString()];
+    const { tenant, id, workflow } = address;
+    return this.#write(replaces ? undefined : { tenant, id, workflow }, function* () {
+      const replaced = replaces && (yield* lockRun(this.driver, replaces.seen.thread));
+      if (replaces && replaced?.lastCommit !== commit && !isAsSeen(replaced, replaces.seen)) return undefined;
+      if (transition.delivery && !(yield* transition.delivery())) return undefined;
+      const thread = yield* createThread({ tenant, kind: "run", name: id });
+      if (thread === undefined) {
+        const raw = yield* findRun(this.driver, tenant, id);
+        return raw?.lastCommit === commit ? { ...parseRunRow(raw), state: transition.state } : undefined;
+      }
+      yield* saveBudget(thread, transition.budget);
+      const { status, owner } = transition;
+      const row = {
+        ...address,
+        thread,
+        status,
+        owner,
+        epoch: 0,
+        silentMs: 0,
+        createdAt: now,
+        updatedAt: now,
+        seq: 0,
+        head: "",
+        running: [],
+      };
+      const created = yield* this.#apply(row, transition, commit);
+      if (replaces) yield* this.#transition(replaces.seen, replaces.transition, commit);
+      if (fill) yield* fill(thread);
+      return created;
+    });
+  }
+
+  /** Changes a run's status or owner, and ends any earlier ownership. Gives nothing if either has changed since `seen`. */
+  transition(seen: StoredRun<State>, transition: Transition<State>): Promise<StoredRun<State> | undefined> {
+    const commit = randomUUID();
+    return this.#write(seen, () => this.#transition(seen, transition, commit));
+  }
+
+  *#transition(
+    seen: StoredRun<State>,
+    transition: Transition<State>,
+    commit: string,
+  ): Work<StoredRun<State> | undefined> {
+    const raw = yield* lockRun(this.driver, seen.thread);
+    // A connection can break after its commit has landed, and the work is then run again.
+    if (raw?.lastCommit === commit) return yield* this.#withState(raw);
+    if (raw?.epoch !== seen.epoch || raw.status !== seen.status) return undefined;
+    // An owner that has gone on since was not stalled after all. Only a cancel acts regardless.
+    if (raw.seq !== seen.seq && transition.status !== "cancelled") return undefined;
+    if (transition.delivery && !(yield* transition.delivery())) return undefined;
+    yield* saveBudget(seen.thread, transition.budget);
+    const { status, dropWaits } = transition;
+    const settled = yield* settleWaits(this.driver, seen.thread, dropWaits ? "rolled_back" : status, this.now());
+    // Such as an event that came early: it is kept, and there is nothing to run.
+    const idle =
+      seen.status === "waiting" && !dropWaits && !settled.ready && (status === "running" || status === "queued");
+    const next = idle ? { status: seen.status, owner: null, state: seen.state, entries: [] } : transition;
+    const entries =
+      status === "cancelled" || dropWaits
+        ? [...settled.entries, ...next.entries]
+        : [...next.entries, ...settled.entries];
+    const first = transition.tidy ? yield* transition.tidy() : [];
+    return yield* this.#apply(parseRunRow(raw), { ...next, entries: [...first, ...entries] }, commit);
+  }
+
+  /** Stores an answer or an event for the run's owner to find. Gives nothing if that owner has given the run up. */
+  deliverToOwner(
+    seen: StoredRun<State>,
+    delivery: () => Work<boolean>,
+    budget: number | undefined,
+  ): Promise<StoredRun<State> | undefined> {
+    return this.#write(seen, function* () {
+      const raw = yield* lockRun(this.driver, seen.thread);
+      if (raw?.status !== "running" || !(yield* delivery())) return undefined;
+      yield* saveBudget(seen.thread, budget);
+      return yield* this.#withState(raw);
+    });
+  }
+
+  *#apply(row: RunRow, { status, owner, state, entries }: Transition<State>, commit: string): Work<StoredRun<State>> {
+    const parts: Parts = new Map();
+    const [audit, { seq, head }] = extend(
+      row,
+      entries.map((entry) => newEntry(entry, parts, this.now())),
+    );
+    const next = {
+      ...row,
+      status,
+      owner,
+      epoch: row.epoch + 1,
+      silentMs: 0,
+      updatedAt: nextUpdatedAt(row, this.now()),
+      seq,
+      head,
+      running: [],
+      state,
+    };
+    const stored = (yield* loadCipher(row.thread)).encrypt("baton_runs", { head, state: encode(state, { parts }) });
+    yield* saveRun(this.driver, { ...next, ...stored }, commit);
+    yield* saveParts(row.thread, parts);
+    yield* saveAudit(row.thread, audit);
+    yield* updateQueue(row, status);
+    return next;
+  }
+
+  /** An owner's write. Gives nothing, and writes nothing, once the run has been taken over, cancelled or erased. */
+  commit(
+    held: StoredRun<State>,
+    { entries, running, release, ...rows }: Commit<State>,
+  ): Promise<StoredRun<State> | undefined> {
+    const commit = randomUUID();
+    const [audit, { seq, head }] = extend(held, entries);
+    const next = { ...held, seq, head, running, updatedAt: nextUpdatedAt(held, this.now()) };
+    return this.#write(held, function* () {
+      const cipher = yield* loadCipher(held.thread);
+      // An owner without keys must not write to a run that `rekey` has encrypted meanwhile.
+      const stillClear = cipher === CLEAR ? `AND head NOT LIKE '${MARK}%'` : "";
+      const owned = yield* query(
+        `UPDATE baton_runs SET beat = ${this.driver.dialect.now}, last_commit = ?, updated_at = ?, seq = ?, head = ?, running = ?
+         WHERE thread = ? AND epoch = ? AND last_commit <> ? ${stillClear} RETURNING thread`,
+        commit,
+        next.updatedAt,
+        seq,
+        cipher.encrypt("baton_runs", { head }).head,
+        JSON.stringify(running),
+        held.thread,
+        held.epoch,
+        commit,
+      );
+      if (owned.length === 0) {
+        const raw = yield* lockRun(this.driver, held.thread);
+        return raw?.lastCommit === commit ? yield* this.#withState(raw) : undefined;
+      }
+      yield* saveRows(held.thread, rows);
+      if (rows.cleared.length > 0) {
+        yield* deleteProgress(this.driver, held.thread, rows.cleared);
+        yield* closeWaits(this.driver, held.thread, rows.cleared);
+      }
+      yield* saveWaits(held, [...rows.waits.values()]);
+      yield* saveProgress(held.thread, rows.progress);
+      for (const work of rows.works) yield* work();
+      if (release) return yield* this.#release(held, entries, release, commit);
+      yield* saveAudit(held.thread, audit);
+      return next;
+    });
+  }
+
+  *#release(
+    held: StoredRun<State>,
+    entries: NewEntry[],
+    { status, state, expired, dropWaits, restarted = [] }: Release<State>,
+    commit: string,
+  ): Work<StoredRun<State>> {
+    if (status === "waiting") yield* dropTakenWaits(held.thread);
+    if (expired) yield* dropExpiredWaits(this.driver, held.thread, expired);
+    const settled = yield* settleWaits(this.driver, held.thread, dropWaits ? "rolled_back" : status, this.now());
+    for (const prefix of restarted) yield* dropItemWaits(held.thread, prefix);
+    const parts: Parts = new Map();
+    const late = settled.entries.map((entry) => newEntry(entry, parts, this.now()));
+    yield* saveParts(held.thread, parts);
+    // A run's end stays its last entry.
+    const ends = status === "completed" || status === "rolled_back";
+    const [audit, chain] = extend(held, entries.toSpliced(ends ? -1 : entries.length, 0, ...late));
+    yield* saveAudit(held.thread, audit);
+    const next =
+      status === "running" || (status === "waiting" && settled.ready)
+        ? { status: held.status, owner: held.owner }
+        : { status, owner: null };
+    return yield* this.#apply({ ...held, ...chain }, { ...next, state, entries: [] }, commit);
+  }
+
+  verify(
+    tenant: string,
+    id: string,
+    kept: string | undefined,
+  ): Promise<{ workflow: string; verdict: Verdict } | undefined> {
+    return this.#read(function* () {
+      const raw = yield* findRun(this.driver, tenant, id);
+      const row = raw && parseRunRow(raw);
+      return row && { workflow: row.workflow, verdict: yield* verifyAudit(this.driver, row, kept) };
+    });
+  }
+
+  /** Deletes the runs that have not changed since they were seen, and counts them. */
+  remove(seen: RunRow[]): Promise<number> {
+    const deleted = new Set<number>();
+    return this.#write(undefined, function* () {
+      let removed = 0;
+      for (const run of seen) {
+        const raw = yield* lockRun(this.driver, run.thread);
+        // An earlier try at this transaction may have landed.
+        if (!raw && deleted.has(run.thread)) removed += 1;
+        if (raw?.epoch !== run.epoch || raw.status !== run.status) continue;
+        yield* deleteThread(this.driver, run.thread);
+        yield { unqueued: run };
+        deleted.add(run.thread);
+        removed += 1;
+      }
+      return removed;
+    });
+  }
+}

@@ -1,0 +1,178 @@
+// A wait is a row from when a step opens it until the run has come to rest past it. All changes are made under its run's lock.
+//
+//   open       nothing has come yet
+//   suspended  it was open when its run failed, and opens again when the run is resumed
+//   answered   it has an outcome, which is not yet in the audit
+//   taken      its outcome is in the audit, and its step can go on
+
+import { decode, encode } from "../../../core/values/codec.js";
+import { hashText } from "../../../core/values/parts.js";
+import type { EventAddress, Outcome, Wait } from "../../../core/waits/wait.js";
+import {
+  type Argument,
+  type Driver,
+  encodeNames,
+  escapeName,
+  execute,
+  insert,
+  type Job,
+  query,
+  type Work,
+} from "../driver.js";
+import { loadCipher } from "../encryption/cipher.js";
+import { loadParts, type Parts, saveParts } from "../parts.js";
+
+/** A wait with no outcome that is not open has fallen due. */
+export type StoredWait = Wait & { thread: number; open: boolean; outcome?: Outcome };
+
+/** `seq` is that of the audit's last entry when it was opened. It has an outcome from the start if a rerun kept one. */
+export type NewWait = Wait & { body: string; seq: number; outcome: string | null };
+
+interface WaitRow {
+  thread: number;
+  id: string;
+  state: string;
+  askedAt: number;
+  dueAt: number | null;
+  body: string;
+  outcome: string | null;
+}
+
+export function encodeWait(wait: Wait, seq: number, parts: Parts, outcome?: Outcome): NewWait {
+  const { id: _, askedAt: __, dueAt: ___, ...body } = wait;
+  return { ...wait, seq, body: encode(body, { parts }), outcome: outcome ? encode(outcome, { parts }) : null };
+}
+
+/** Events and waits meet by topic. */
+export function toTopic({ name, subject }: EventAddress): string {
+  return hashText(JSON.stringify([name, subject ?? null]));
+}
+
+const COLUMNS =
+  "thread, tenant, workflow, step, part, id, kind, role, topic, state, asked_at, due_at, seq, body, outcome".split(
+    ", ",
+  );
+
+/** A step that runs again opens its waits again. They keep their ids and their times. */
+export function* saveWaits({ thread, tenant, workflow }: Job, waits: NewWait[]): Work<void> {
+  const rows = waits.map(({ id, step, part, kind, role, event, askedAt, dueAt, seq, body, outcome }): Argument[] => [
+    thread,
+    ...[tenant, workflow, step, part].map(escapeName),
+    id,
+    kind,
+    escapeName(role ?? ""),
+    event ? toTopic(event) : null,
+    outcome ? "answered" : "open",
+    askedAt,
+    dueAt ?? null,
+    seq,
+    body,
+    outcome,
+  ]);
+  const refresh = `ON CONFLICT (thread, step, part) DO UPDATE SET body = excluded.body, role = excluded.role,
+    topic = excluded.topic WHERE baton_waits.state = 'open' AND baton_waits.body <> excluded.body`;
+  yield* insert("baton_waits", COLUMNS, rows, refresh);
+}
+
+export function* selectWaits(driver: Driver, rest: string, ...args: Argument[]): Work<StoredWait[]> {
+  const stored = yield* query<WaitRow>(
+    `SELECT thread, step, part, id, state, asked_at AS "askedAt", due_at AS "dueAt", body, outcome FROM baton_waits WHERE ${rest}`,
+    ...args,
+  );
+  const rows: WaitRow[] = [];
+  for (const row of stored) rows.push((yield* loadCipher(row.thread)).decrypt("baton_waits", row));
+  const texts = new Map<number, string[]>(rows.map(({ thread }) => [thread, []]));
+  for (const { thread, body, outcome } of rows) texts.get(thread)?.push(body, outcome ?? "");
+  const partsByThread = new Map<number, Parts>();
+  for (const [thread, own] of texts) partsByThread.set(thread, yield* loadParts(driver, thread, own));
+  return rows.map(({ thread, id, state, askedAt, dueAt, body, outcome }) => {
+    const parts = partsByThread.get(thread);
+    return {
+      ...(decode(body, { parts }) as Omit<Wait, "id" | "askedAt" | "dueAt">),
+      thread,
+      id,
+      askedAt,
+      open: state === "open" || state === "suspended",
+      ...(dueAt !== null && { dueAt }),
+      ...(outcome !== null && { outcome: decode(outcome, { parts }) as Outcome }),
+    };
+  });
+}
+
+/** All of a run's waits, or those in one state. */
+export function loadWaits(driver: Driver, thread: number, state?: "open" | "taken"): Promise<StoredWait[]> {
+  const [condition, args] = state ? ["thread = ? AND state = ?", [thread, state]] : ["thread = ?", [thread]];
+  return driver.read(() => selectWaits(driver, `${condition} ORDER BY position`, ...args));
+}
+
+/** The open wait with this id, or else the one of a person's step at this path. */
+export function findOpenWait(driver: Driver, thread: number, idOrPath: string): Promise<StoredWait | undefined> {
+  const name = escapeName(idOrPath);
+  return driver.read(function* () {
+    const [byId] = yield* selectWaits(driver, "thread = ? AND id = ?", thread, name);
+    const [found] = byId ? [byId] : yield* selectWaits(driver, "thread = ? AND step = ? AND part = ''", thread, name);
+    return found?.open && (byId || found.kind === "human") ? found : undefined;
+  });
+}
+
+/** Whether some item of this `forEach` has a wait that has been open since `seq` or before. */
+export async function hasOpenItem(driver: Driver, thread: number, path: string, seq: number): Promise<boolean> {
+  // "\" is the character after "[". The "||" keeps the planner on the index of steps.
+  const sql =
+    "SELECT 1 FROM baton_waits WHERE thread = ? AND step > ? AND step < ? AND state || '' = 'open' AND seq <= ? LIMIT 1";
+  const name = escapeName(path);
+  return (await driver.read(() => query(sql, thread, `${name}[`, `${name}\\`, seq))).length > 0;
+}
+
+/** Gives a wait its outcome, unless it has one or was due by `now`. */
+export function* answerWait({ thread, id, step, part }: StoredWait, outcome: Outcome, now: number): Work<boolean> {
+  const parts: Parts = new Map();
+  const row = { step: escapeName(step), part: escapeName(part), outcome: encode(outcome, { parts }) };
+  const changed = yield* query(
+    `UPDATE baton_waits SET state = 'answered', outcome = ?
+     WHERE thread = ? AND id = ? AND state || '' = 'open' AND (due_at IS NULL OR due_at > ?) RETURNING id`,
+    (yield* loadCipher(thread)).encrypt("baton_waits", row).outcome,
+    thread,
+    id,
+    now,
+  );
+  if (changed.length > 0) yield* saveParts(thread, parts);
+  return changed.length > 0;
+}
+
+/** A step can end with a wait still open, as when changed code no longer asks. */
+export function* closeWaits({ dialect }: Driver, thread: number, paths: string[]): Work<void> {
+  const sql = `DELETE FROM baton_waits WHERE thread = ? AND step ${dialect.inList} AND state || '' = 'open'`;
+  yield* execute(sql, thread, encodeNames(paths));
+}
+
+/** Once a run is at rest it has acted on every outcome. Only a step that still waits will ask for its own again. */
+export function* dropTakenWaits(thread: number): Work<void> {
+  yield* execute(
+    `DELETE FROM baton_waits WHERE thread = ? AND state = 'taken' AND NOT EXISTS (
+       SELECT 1 FROM baton_waits w WHERE w.thread = baton_waits.thread AND w.step = baton_waits.step AND w.state <> 'taken'
+     )`,
+    thread,
+  );
+}
+
+/** Marks the open waits that are due by `now`, and says whether there were any. */
+export function* expireWaits(thread: number, now: number): Work<boolean> {
+  const sql =
+    "UPDATE baton_waits SET state = 'answered' WHERE thread = ? AND state = 'open' AND due_at <= ? RETURNING id";
+  return (yield* query(sql, thread, now)).length > 0;
+}
+
+/** Lets the steps that failed at their deadlines wait afresh when their run is resumed. */
+export function* dropExpiredWaits({ dialect }: Driver, thread: number, paths: string[]): Work<void> {
+  const sql = `DELETE FROM baton_waits WHERE thread = ? AND step ${dialect.inList} AND part = '' AND outcome IS NULL`;
+  yield* execute(sql, thread, encodeNames(paths));
+}
+
+/** An item that starts again may show other values, so it asks afresh. A tool's approval and a taken event still hold. */
+export function* dropItemWaits(thread: number, prefix: string): Work<void> {
+  // "0" is the character after "/".
+  const sql = `DELETE FROM baton_waits WHERE thread = ? AND step > ? AND step < ?
+    AND kind <> 'tool' AND (kind <> 'event' OR outcome IS NULL)`;
+  yield* execute(sql, thread, escapeName(prefix), escapeName(`${prefix.slice(0, -1)}0`));
+}

@@ -1,0 +1,54 @@
+import type { Callbacks } from "@langchain/core/callbacks/manager";
+import { z } from "zod";
+import { MODEL, type Model } from "../../agents/models/choose.js";
+import { BatonError } from "../../core/errors.js";
+import type { AnyWorkflow, WorkflowDefinition } from "../../core/flow/definition.js";
+import { getDefinition, listDefinitions } from "../../core/flow/definition.js";
+import { ANY, COUNT, FUNCTION, type Rules } from "../../core/options/check-options.js";
+import { limitProblems } from "../../core/steps/limit.js";
+import { CALLBACKS } from "../../core/tracing/option.js";
+import type { Listener } from "../execution/recorder.js";
+import type { Schedule } from "./schedules.js";
+
+export interface WorkOptions {
+  /** How many runs at once. 10 by default. */
+  concurrency?: number;
+  model?: Model;
+  /** A function, which may be async, is called with the tenant each time a run is taken up. */
+  context?: ((tenant: string) => unknown) | NonNullable<unknown>;
+  onEvent?: Listener;
+  callbacks?: Callbacks;
+  /** Each starts one run a tick, however many workers have it. */
+  schedules?: readonly Schedule[];
+  /** Told why a run cannot be taken up, at most once a minute for each cause. By default, a process warning. */
+  onError?: (error: Error) => unknown;
+}
+
+export const WORK_OPTIONS: Rules<WorkOptions> = {
+  concurrency: COUNT,
+  model: MODEL,
+  context: ANY,
+  onEvent: FUNCTION,
+  callbacks: CALLBACKS,
+  onError: FUNCTION,
+  schedules: z.array(z.unknown()).describe("a list of { workflow, cron }"),
+};
+
+const invalid = (message: string): BatonError => new BatonError("invalid_input", message);
+
+export function indexByName(workflows: readonly AnyWorkflow[]): Map<string, WorkflowDefinition> {
+  if (!Array.isArray(workflows) || workflows.length === 0)
+    throw invalid("A worker needs a list of at least one workflow, such as db.work([loan]).");
+  const definitions = new Map<string, WorkflowDefinition>();
+  for (const workflow of workflows as AnyWorkflow[]) {
+    const definition = getDefinition(workflow);
+    if ((definitions.get(workflow.name) ?? definition) !== definition)
+      throw invalid(
+        `Two different workflows are named "${workflow.name}", and a run knows its workflow by name. Rename one, or leave it out.`,
+      );
+    definitions.set(workflow.name, definition);
+  }
+  const [conflict] = limitProblems([...definitions.values()].flatMap(listDefinitions));
+  if (conflict) throw invalid(`${conflict.message} ${conflict.fix}`);
+  return definitions;
+}

@@ -1,0 +1,101 @@
+// Builds a workflow's graph: a node for each part of the flow, and the edges between them.
+
+import type { WorkflowDefinition } from "../core/flow/definition.js";
+import { enterMarks } from "../core/flow/influence/untrusted.js";
+import { type FlowShape, findWriters, type NodeShape } from "../core/flow/spec.js";
+import { createChannels } from "./channels.js";
+import type { Graph, GraphNode } from "./graph.js";
+import { adaptChild, CALL_INPUT, callInputNode, callNode } from "./nodes/call.js";
+import { forEachNode } from "./nodes/for-each.js";
+import { joinNode, parallelBranchNode } from "./nodes/parallel.js";
+import { branchNode, clearNode, repeatNode } from "./nodes/routing.js";
+import { stepNode } from "./nodes/step.js";
+
+/** The nodes at which a flow starts. */
+function findEntry([first]: FlowShape, next: string[]): string[] {
+  if (first?.type === "parallel") return first.branches.map(({ node }) => node);
+  if (first?.type === "repeat") return first.clear ? [first.clear.node] : findEntry(first.flow, [first.node]);
+  return first ? [first.node] : next;
+}
+
+function buildNodes(definition: WorkflowDefinition, whole: FlowShape): Graph["nodes"] {
+  const nodes: Graph["nodes"] = new Map();
+
+  function addNodes(node: NodeShape, next: string[], loops: string[]): void {
+    const add = (name: string, own: Pick<GraphNode, "run"> & Partial<GraphNode>): void =>
+      void nodes.set(name, { owner: node.name, loops, next: own.routes ? [] : next, ...own });
+    switch (node.type) {
+      case "step":
+        add(node.node, { run: stepNode(definition, node), reads: node.reads });
+        return;
+      case "parallel":
+        // Each branch is one node, so all end in one superstep and the join runs once.
+        for (const branch of node.branches) {
+          const subgraph = buildBranch(definition, branch.flow, branch.node);
+          add(branch.node, { run: parallelBranchNode(definition, node, branch), subgraph, next: [node.node] });
+        }
+        add(node.node, { run: joinNode(definition, node) });
+        return;
+      case "forEach": {
+        const subgraph = buildBranch(definition, node.flow, node.node);
+        add(node.node, { run: forEachNode(definition, node), subgraph });
+        return;
+      }
+      case "call": {
+        const child = { ...adaptChild(definition, node), marks: enterMarks(definition.marks, node.name) };
+        const called = buildGraph(child, child.shape.flow, node.node, Object.keys(child.fields));
+        const run = callInputNode(definition, node, child);
+        called.nodes.set(CALL_INPUT, { owner: CALL_INPUT, loops: [], run, reads: [], next: called.first });
+        const subgraph = { ...called, first: [CALL_INPUT] };
+        add(node.node, { run: callNode(definition, node, child), reads: node.reads, subgraph });
+        return;
+      }
+      case "branch": {
+        const cases = Object.entries(node.cases);
+        const routes = Object.fromEntries(cases.map(([name, flow]) => [name, findEntry(flow, next)]));
+        add(node.node, { run: branchNode(definition, node, routes), reads: node.reads, routes });
+        for (const [, flow] of cases) addFlow(flow, next, loops);
+        return;
+      }
+      case "repeat": {
+        const routes = { again: findEntry(node.flow, [node.node]), done: next };
+        if (node.clear) add(node.clear.node, { run: clearNode(definition, node), reads: [], next: routes.again });
+        addFlow(node.flow, [node.node], [...loops, node.name]);
+        add(node.node, { run: repeatNode(definition, node, routes), reads: node.reads, routes });
+      }
+    }
+  }
+
+  function addFlow(flow: FlowShape, next: string[], loops: string[]): void {
+    for (const [at, node] of flow.entries()) addNodes(node, findEntry(flow.slice(at + 1, at + 2), next), loops);
+  }
+
+  addFlow(whole, [], []);
+  return nodes;
+}
+
+function buildGraph(
+  definition: WorkflowDefinition,
+  flow: FlowShape,
+  name: string,
+  fields: string[],
+  isRoot = false,
+): Graph {
+  const [channels, nodes] = [createChannels(fields, isRoot), buildNodes(definition, flow)];
+  return { name, definition, fields, channels, nodes, first: findEntry(flow, []) };
+}
+
+/** A branch or an item holds only the fields that it writes. */
+function buildBranch(definition: WorkflowDefinition, flow: FlowShape, name: string): Graph {
+  return buildGraph(definition, flow, name, [...findWriters(definition.shape, flow).keys()]);
+}
+
+const graphs = new WeakMap<WorkflowDefinition, Graph>();
+
+/** Built on first use. */
+export function getGraph(definition: WorkflowDefinition): Graph {
+  const { shape, fields } = definition;
+  if (!graphs.has(definition))
+    graphs.set(definition, buildGraph(definition, shape.flow, shape.name, Object.keys(fields), true));
+  return graphs.get(definition) as Graph;
+}

@@ -1,0 +1,93 @@
+// The nodes that choose a way: a branch's router and a repeat's gate.
+
+import { StepError } from "../../core/errors.js";
+import type { WorkflowDefinition } from "../../core/flow/definition.js";
+import type { BranchElement, RepeatElement } from "../../core/flow/elements.js";
+import type { Live } from "../../core/flow/lifetimes.js";
+import { qualifyName } from "../../core/flow/paths.js";
+import type { BranchShape, RepeatShape } from "../../core/flow/spec.js";
+import { type FlowShape, listQualifiedSteps } from "../../core/flow/spec.js";
+import { redactError } from "../../core/redaction/run-secrets.js";
+import { readFields } from "../../core/steps/inputs.js";
+import { recordError, throwIfAborted } from "../../core/steps/runtime.js";
+import { callUserFunction } from "../../core/steps/user-function.js";
+import { describeType, quoted } from "../../core/text/wording.js";
+import { mapValues } from "../../core/values/copy.js";
+import { askForReview, maskFields } from "../../core/waits/review.js";
+import { HIDDEN } from "../channels.js";
+import type { NodeBody, Routes } from "../graph.js";
+import type { Scope } from "../scope.js";
+import { readRound } from "../scope.js";
+import { type Change, createExecution, createUpdater } from "./update.js";
+
+/** An item that has started again may choose otherwise. What its first choice did is undone before the second acts. */
+async function leaveOtherCases({ runtime, prefix }: Scope, node: BranchShape, choice: string): Promise<void> {
+  const listNames = (flow: FlowShape): string[] => listQualifiedSteps(flow).map(([name]) => name);
+  const [all, chosen] = [listNames([node]), listNames(node.cases[choice] ?? [])];
+  await runtime.effects?.leaveBehind(runtime, prefix, (path) => {
+    const name = qualifyName(path.slice(prefix.length));
+    return all.includes(name) && !chosen.includes(name);
+  });
+}
+
+export function branchNode(definition: WorkflowDefinition, node: BranchShape, routes: Routes): NodeBody {
+  const { choose } = (definition.elements.get(node.name) as BranchElement).options;
+  const { before, after } = definition.lifetimes.of(node);
+  const updates = mapValues(node.cases, (flow) =>
+    createUpdater(definition, before, definition.lifetimes.entering(flow, after)),
+  );
+  return async (call) => {
+    const { scope, task } = call;
+    throwIfAborted(scope.runtime);
+    const execution = createExecution(definition, node.name, call);
+    const input = await readFields(definition.fields, node.reads, execution);
+    const choice = await callUserFunction(execution, input, "choose", choose);
+    if (typeof choice !== "string" || !Object.hasOwn(routes, choice)) {
+      const chosen =
+        typeof choice === "string" ? `"${await redactError(execution, choice, input)}"` : describeType(choice);
+      const message = `Branch "${execution.path}" chose ${chosen}, which is not one of its cases. Return ${quoted(Object.keys(routes), "or")}.`;
+      throw recordError(scope.runtime, new StepError("contract_violation", execution.path, message));
+    }
+    if (scope.runtime.item?.isRestarted) await leaveOtherCases(scope, node, choice);
+    task.stage({ kind: "route", step: execution.path, choice, input });
+    return { next: routes[choice], update: updates[choice]?.() ?? {} };
+  };
+}
+
+function clearFields({ clear }: RepeatShape): Change {
+  return { stamps: Object.fromEntries((clear?.fields ?? []).map((field) => [field, null])) };
+}
+
+/** Clears a `repeat`'s fields before its first round. The gate does so before each of the others. */
+export function clearNode(definition: WorkflowDefinition, node: RepeatShape): NodeBody {
+  const update = createUpdater(definition, [], definition.lifetimes.of(node).before);
+  return async () => ({ update: update(clearFields(node)) });
+}
+
+export function repeatNode(definition: WorkflowDefinition, node: RepeatShape, routes: Routes): NodeBody {
+  const { until, role } = (definition.elements.get(node.name) as RepeatElement).options;
+  const { before, after, gate } = definition.lifetimes.of(node);
+  const updates = {
+    again: createUpdater(definition, gate as Live, before),
+    done: createUpdater(definition, gate as Live, after),
+  };
+  return async (call) => {
+    const { scope, values, task } = call;
+    throwIfAborted(scope.runtime);
+    const execution = createExecution(definition, node.name, call);
+    const rounds = readRound(values[HIDDEN.rounds], node.name) + 1;
+    const input = await readFields(definition.fields, node.reads, execution);
+    const met = await callUserFunction(execution, input, "until", until);
+    // An answer is acted on even if changed code would no longer ask.
+    const asks = (!met && rounds >= node.max) || task.waits.isAnswered();
+    if (asks) {
+      const question = `"${execution.path}" has run ${rounds === 1 ? "its one round" : `all ${rounds} of its rounds`} without meeting its condition. Go on with the last round's values?`;
+      await askForReview(execution, { question, shown: maskFields(input, definition.sensitive), writes: [], role });
+    }
+    const choice = met || asks ? "done" : "again";
+    task.stage({ kind: "route", step: execution.path, choice, input });
+    const counter = { [HIDDEN.rounds]: { [node.name]: choice === "done" ? 0 : rounds } };
+    const update = choice === "again" ? updates.again(clearFields(node)) : updates.done();
+    return { next: routes[choice], update: { ...update, ...counter } };
+  };
+}

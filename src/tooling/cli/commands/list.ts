@@ -1,0 +1,53 @@
+import { formatTime } from "../../../core/text/time.js";
+import type { Values } from "../../../core/values/copy.js";
+import { describeWaiting } from "../../../core/waits/wording.js";
+import type { ListOptions, RunList } from "../../../durable/runs/repository.js";
+import type { Run } from "../../../durable/runs/run.js";
+import type { Call } from "../call.js";
+import { formatTable, oneLine, paragraphs, section } from "../layout.js";
+import type { Outcome } from "../outcome.js";
+import { explainMissingDatabase, withRecords } from "../records.js";
+import { masked } from "../run-view.js";
+import { note } from "../terminal.js";
+
+function stepOf({ waiting, error, progress }: Run): string {
+  const steps = error ? [error.step] : [...waiting.map(({ step }) => step), ...progress.running];
+  return oneLine(steps.join(", "), 40);
+}
+
+function listText(call: Call, { status, limit }: ListOptions, { runs, cursor }: RunList<Values>): string {
+  if (runs.length === 0) return `The tenant "${call.tenant}" has no ${status ? `${status} ` : ""}runs.`;
+  const rows = runs.map((run) => [
+    run.id,
+    run.workflow,
+    run.status,
+    formatTime(run.updatedAt),
+    stepOf(run),
+    describeWaiting(run.waiting),
+  ]);
+  const same = [...(status ? ["--status", status] : []), ...(limit ? ["--limit", String(limit)] : [])];
+  return paragraphs(
+    formatTable([["RUN", "WORKFLOW", "STATUS", "UPDATED", "AT", "WAITS FOR"], ...rows]),
+    cursor && section("There are more:", call.next("list", undefined, ...same, "--cursor", cursor)),
+  );
+}
+
+export default function list(call: Call, flags: ListOptions): Promise<Outcome> {
+  const absent = explainMissingDatabase(call);
+  if (absent) note(absent);
+  // An empty database stands in for an absent one, so that the flags are checked all the same.
+  return withRecords(absent ? { ...call, address: ":memory:" } : call, async (records) => {
+    const page = await records.list(flags);
+    const runs: Run[] = [];
+    // The table shows no values, so only JSON needs the audits that masking reads.
+    for (const run of call.flags.json ? page.runs : []) {
+      try {
+        runs.push(await masked(call, records, run));
+      } catch (error) {
+        const erased = (error as { code?: string }).code === "not_found";
+        if (!erased) throw error;
+      }
+    }
+    return { data: { ...page, runs }, text: () => listText(call, flags, page) };
+  });
+}

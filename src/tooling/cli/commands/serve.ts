@@ -1,0 +1,71 @@
+import { once } from "node:events";
+import { createServer, type Server } from "node:http";
+import { type AddressInfo, isIPv6 } from "node:net";
+import { getRequestListener } from "@hono/node-server";
+import { errorCode, errorMessage, invalidInput } from "../../../core/errors.js";
+import { quoted } from "../../../core/text/wording.js";
+import type { Values } from "../../../core/values/copy.js";
+import { type Handler, serveWorkflows } from "../../server/handler.js";
+import { authenticateLocally, isLoopback } from "../../server/users.js";
+import { loadAuthenticate } from "../auth.js";
+import { type Call, removePassword } from "../call.js";
+import type { Outcome } from "../outcome.js";
+import { note, print } from "../terminal.js";
+import { runWorkers, type Served } from "../workers.js";
+
+interface Flags {
+  port?: number;
+  host?: string;
+  auth?: string;
+  basePath?: string;
+  concurrency?: number;
+}
+
+async function listen(handler: Handler, host: string, port: number): Promise<Server> {
+  const server = createServer(getRequestListener(handler, { overrideGlobalObjects: false }));
+  try {
+    await once(server.listen(port, host), "listening");
+    return server;
+  } catch (error) {
+    const cause = errorCode(error) === "EADDRINUSE" ? "it is in use" : errorMessage(error);
+    throw invalidInput(
+      `The console cannot listen on port ${port} of ${host}: ${cause}. Give another --port or --host.`,
+    );
+  }
+}
+
+export default async function serve(call: Call, flags: Flags): Promise<Outcome> {
+  const { port = 4100, host = "127.0.0.1", auth, basePath = "", concurrency } = flags;
+  const hostname = isIPv6(host) ? `[${host}]` : host;
+  if (!auth && !isLoopback(hostname))
+    throw invalidInput(
+      `With no --auth, every visitor is an operator, so the console listens on loopback alone and not on "${host}". ` +
+        "Give --auth a file of tokens, or a module that exports authenticate.",
+    );
+  if (auth && call.flags.tenant) note("Warning: with --auth each user has a tenant, so --tenant has no effect.");
+  if (call.flags.reveal) note("Warning: the console masks sensitive values, so --reveal has no effect.");
+  const authenticate = auth ? await loadAuthenticate(auth) : authenticateLocally(call.tenant);
+
+  const names = await runWorkers(call, concurrency, async (served) => {
+    const workflows = served.map(({ workflow, settings, db }) => ({
+      workflow,
+      open: async (tenant: string) => db.tenant(tenant).runs<Values, Values, unknown>(workflow as never, settings),
+    }));
+    const handler = serveWorkflows(workflows, { db: (served[0] as Served).db, authenticate, basePath });
+    const server = await listen(handler, host, port);
+    const path = basePath.split("/").filter(Boolean).join("/");
+    const address = `http://${hostname}:${(server.address() as AddressInfo).port}${path && `/${path}`}`;
+    const who = auth ? `for the users of ${auth}` : `for you alone, as an operator of the tenant "${call.tenant}"`;
+    // With --json, standard output is one document, which comes at the end.
+    if (call.flags.json) note(`The console is at ${address}`);
+    else print(`The console is at ${address}\n`);
+    note(
+      `Serving ${quoted(served.map(({ workflow }) => workflow.name))} from ${removePassword(call.address)}, ${who}.`,
+    );
+    return { refuse: () => server.close(), end: () => server.closeAllConnections() };
+  });
+  return {
+    data: { stopped: true, workflows: names },
+    text: () => "The console has stopped, and handed its runs back.",
+  };
+}

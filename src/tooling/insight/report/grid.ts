@@ -1,0 +1,110 @@
+// Fields by steps. A long run is split into tables, each with only the fields that its steps touch.
+
+import { computeLifetimes, isDroppable, type Lifetimes } from "../../../core/flow/lifetimes.js";
+import { findCallPrefix } from "../../../core/flow/paths.js";
+import { listWorkflows, nameInPath, type Shape } from "../../../core/flow/spec.js";
+import { BUILT_IN_READS } from "../../../core/state/field.js";
+import { counted } from "../../../core/text/wording.js";
+import type { Visit } from "../../../durable/audit/trace.js";
+import { findMarks, listReads, type Mark } from "./cells.js";
+import { number } from "./format.js";
+import { type Html, html, renderScroller, renderSection } from "./html.js";
+import type { View } from "./view.js";
+
+const COLUMNS = 26;
+/** With no more fields than this, every table has them all. */
+const FEW_FIELDS = 40;
+const ROWS = 2500;
+const SIGNS: Record<Mark, string> = { written: "W", read: "R", reference: "→", withheld: "·", dropped: "×" };
+const MEANINGS: Record<Mark, string> = {
+  written: "written",
+  read: "read",
+  reference: "passed as a reference",
+  withheld: "withheld: in the state, and not passed",
+  dropped: "dropped from the state; the audit keeps it",
+};
+
+const renderSign = (mark: Mark): Html => html`<i class="${mark}" title="${mark}">${SIGNS[mark]}</i>`;
+
+/** Neighbours that are alike and hold no event share one cell. */
+function renderCells(row: Mark[][]): Html[] {
+  const runs: { marks: Mark[]; span: number }[] = [];
+  for (const marks of row) {
+    const last = runs.at(-1);
+    const isQuiet = marks.every((mark) => mark === "withheld");
+    if (isQuiet && last?.marks.join() === marks.join()) last.span += 1;
+    else runs.push({ marks, span: 1 });
+  }
+  return runs.map(({ marks, span }) => html`<td${span > 1 && html` colspan="${span}"`}>${marks.map(renderSign)}</td>`);
+}
+
+function renderHead(visit: Visit, { link }: View): Html {
+  if (visit.node.type === "step") return html`<th scope="col"><div>${link(visit.path)}</div></th>`;
+  return html`<th scope="col" class="control"><div>${visit.node.type === "parallel" ? "join" : visit.path}</div></th>`;
+}
+
+/** A row is a field's qualified name, and a column marks only the fields of its own workflow. */
+function markRows(prefix: string, markField: (field: string) => Mark[]): (row: string) => Mark[] {
+  return (row) => (row.startsWith(prefix) ? markField(row.slice(prefix.length)) : []);
+}
+
+function renderTable(
+  view: View,
+  visits: Visit[],
+  lifetimes: Map<Shape, Lifetimes>,
+  isFirst: boolean,
+  most: number,
+): Html {
+  const { shape, input } = view.trace;
+  const columns = visits.map((visit) =>
+    markRows(findCallPrefix(visit.path), findMarks(visit, lifetimes.get(visit.shape) as Lifetimes)),
+  );
+  const atStart = (field: string): Mark[] => {
+    if (!Object.hasOwn(input, field)) return [];
+    return isDroppable(shape, field) && !lifetimes.get(shape)?.start.has(field) ? ["written", "dropped"] : ["written"];
+  };
+  if (isFirst) columns.unshift(atStart);
+  const shapes = new Map(
+    listWorkflows(shape).flatMap(([prefix, { fields }]) =>
+      Object.entries(fields).map(([name, field]) => [prefix + name, field]),
+    ),
+  );
+  const declared = [...shapes.keys()];
+  const touched = visits.flatMap((visit) =>
+    [...listReads(visit), ...Object.keys(visit.output)].map((field) => findCallPrefix(visit.path) + field),
+  );
+  const fields = [
+    ...new Set([...Object.keys(isFirst ? input : {}), ...touched, ...(declared.length <= FEW_FIELDS ? declared : [])]),
+  ];
+  const rows = fields.slice(0, most).map((field) => {
+    const { layer, sensitive } = shapes.get(field) ?? {
+      layer: BUILT_IN_READS.includes(nameInPath(field)) && "built in",
+      sensitive: false,
+    };
+    const cells = renderCells(columns.map((markField) => markField(field)));
+    return html`<tr><th scope="row">${field} <small>${layer}${sensitive && ", sensitive"}</small></th>${cells}</tr>`;
+  });
+  const head = html`<thead><tr><td></td>${isFirst && html`<th scope="col" class="control"><div>input</div></th>`}${visits.map((visit) => renderHead(visit, view))}</tr></thead>`;
+  const untouched = declared.filter((field) => !fields.includes(field)).length;
+  return html`${renderScroller("Fields by steps", html`<table class="grid">${head}${rows}</table>`)}
+    ${untouched > 0 && html`<p class="cut">These steps neither read nor write the ${counted(untouched, "other field")}.</p>`}
+    ${fields.length > most && html`<p class="cut">They touch ${counted(fields.length - most, "more field")} than there is room for; <code>baton check</code> lists them.</p>`}`;
+}
+
+export function renderGrid(view: View): Html {
+  const { visits, trace } = view;
+  const lifetimes = new Map(listWorkflows(trace.shape).map(([, shape]) => [shape, computeLifetimes(shape)]));
+  const count = Math.max(1, Math.ceil(visits.length / COLUMNS));
+  const size = Math.ceil(visits.length / count);
+  const most = Math.max(2 * COLUMNS, Math.floor(ROWS / count));
+  const tables = Array.from({ length: count }, (_, page) => {
+    const some = visits.slice(page * size, (page + 1) * size);
+    const drawn = renderTable(view, some, lifetimes, page === 0, most);
+    const title = html`${number(page + 1)} of ${number(count)}: <span class="name">${some[0]?.path}</span> to <span class="name">${some.at(-1)?.path}</span>`;
+    return count === 1
+      ? drawn
+      : html`<details${page === 0 && html` open`}><summary>${title}</summary>${drawn}</details>`;
+  });
+  const legend = (Object.keys(SIGNS) as Mark[]).map((mark) => html`<span>${renderSign(mark)} ${MEANINGS[mark]}</span>`);
+  return renderSection("fields", "Fields by steps", false, [html`<p class="legend signs">${legend}</p>`, tables]);
+}

@@ -1,0 +1,65 @@
+// What a run settled and left open: decisions, open issues and people's answers.
+
+import type { Decision } from "../../../core/state/notes.js";
+import { formatTime } from "../../../core/text/time.js";
+import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
+import { type Html, html, renderSection } from "./html.js";
+import { renderBadge } from "./status.js";
+import type { View } from "./view.js";
+
+const MOST_ITEMS = 1000;
+const VERBS = { accept: "accepted", edit: "edited", reject: "rejected" } as const;
+
+export function renderList<T>({ print }: View, items: T[], noun: string, draw: (item: T) => Html): Html {
+  const [drawn, rest] = print.some(items, noun, (item) => html`<li>${draw(item)}</li>`, MOST_ITEMS);
+  return items.length > 0 ? html`<ul class="list">${drawn}</ul>${rest}` : html`<p class="none">None</p>`;
+}
+
+export function renderDecision({ settled, because, rejected = [], constraints = [] }: Decision, { print }: View): Html {
+  const line = (label: string, text: string): Html =>
+    html`<p class="why"><small>${label}</small> ${print.words(text)}</p>`;
+  return html`${print.words(settled)}${because && line("because", because)}
+    ${print.some(rejected, "option", ({ option, because: why }) => line("rejected", why ? `${option}: ${why}` : option))}
+    ${print.some(constraints, "constraint", (constraint) => line("constraint", constraint))}`;
+}
+
+export function renderAnswer({ by, action, reason, at, question, reused }: EntryOf<"answer">, { print }: View): Html {
+  return html`<p><strong>${by}</strong> ${action ? VERBS[action] : "answered"} <small>${reused ? "in the earlier run" : formatTime(at)}</small></p>
+    <p class="why"><small>asked</small> ${print.words(question)}</p>${reason && html`<p class="why"><small>because</small> ${print.words(reason)}</p>`}`;
+}
+
+export function renderDecisions(view: View): Html {
+  const draw = (decision: Decision): Html => html`<p>${view.link(decision.step)}</p>${renderDecision(decision, view)}`;
+  return renderSection("decisions", "Decisions", false, renderList(view, view.run.decisions, "decision", draw));
+}
+
+export function renderIssues(view: View): Html {
+  const { run, entries, link, print } = view;
+  const results = filterEntries(entries, "step");
+  const resolvers = new Map(results.flatMap(({ step, resolves = [] }) => resolves.map((id) => [id, step] as const)));
+  const open = new Set(run.openIssues.map(({ id }) => id));
+  const raised = [...results, ...filterEntries(entries, "merge")].flatMap((entry) => entry.openIssues ?? []);
+  const resolved = raised.filter(({ id }) => resolvers.has(id) && !open.has(id));
+  const list = renderList(view, [...run.openIssues, ...resolved], "issue", ({ id, step, text }) => {
+    const state = open.has(id)
+      ? renderBadge("tolerated", "open")
+      : html`${renderBadge("completed", "resolved")} by ${link(resolvers.get(id) as string)}`;
+    return html`<p>${link(step)} ${state}</p>${print.words(text)}`;
+  });
+  return renderSection("issues", "Open issues", false, list);
+}
+
+export function renderDeadline({ dueAt, questionKind }: EntryOf<"deadline">): Html {
+  const what = questionKind === "event" ? "No event came" : "Nobody answered";
+  return html`<p><strong>${what}</strong> before the deadline <small>${formatTime(dueAt)}</small></p>`;
+}
+
+export function renderApprovals(view: View): Html {
+  const list = renderList(view, filterEntries(view.entries, "answer"), "answer", (entry) => {
+    const { step, seq, input, output } = entry;
+    const given =
+      Object.keys(output).length > 0 && html`<h3>Answer</h3>${view.print.fields(output, `the answer to ${step}`, seq)}`;
+    return html`<p>${view.link(step)}</p>${renderAnswer(entry, view)}<h3>Shown</h3>${view.print.fields(input, `the question of ${step}`, seq)}${given}`;
+  });
+  return renderSection("approvals", "Approvals", false, list);
+}

@@ -1,0 +1,126 @@
+// The flow as a picture. A step in a loop is drawn once, with a count of how its executions ended.
+
+import type { FlowShape, NodeShape } from "../../../core/flow/spec.js";
+import { counted } from "../../../core/text/wording.js";
+import type { Visit } from "../../../durable/audit/trace.js";
+import { shortened } from "./format.js";
+import { type Html, html, renderScroller, renderSection } from "./html.js";
+import { type Box, forkBoxes, frameBox, measureText, stackBoxes } from "./layout.js";
+import { renderBadge, STATUSES, type Status } from "./status.js";
+import { formatAnchor, type View } from "./view.js";
+
+export const KINDS = {
+  step: "code",
+  agent: "agent",
+  human: "person",
+  summary: "summary",
+  event: "event",
+  sleep: "sleep",
+} as const;
+const LONGEST_LABEL = 30;
+const MARGIN = 4;
+/** A picture up to this wide shrinks to fit; a wider one scrolls. */
+const SHRINKS = 640;
+
+function buildCard(name: string, detail: string, status: Status, round: boolean, anchor?: string): Box {
+  const label = shortened(name, LONGEST_LABEL);
+  const half = Math.ceil(Math.max(measureText(label), measureText(detail) * 0.85) / 2) + 21;
+  const [width, height] = [half * 2, 38];
+  const draw = (x: number, y: number): Html => {
+    const drawn = html`<g class="node ${status}" transform="translate(${x} ${y})">
+      <title>${name}: ${STATUSES[status].word}</title><rect width="${width}" height="${height}" rx="${round ? 19 : 7}"/>
+      <text class="mark" x="16" y="24">${STATUSES[status].mark}</text><text x="29" y="17">${label}</text>
+      <text class="detail" x="29" y="30">${detail}</text></g>`;
+    return anchor ? html`<a href="#${anchor}">${drawn}</a>` : drawn;
+  };
+  return { width, height, axis: half, reached: status !== "pending" && status !== "skipped", draw };
+}
+
+function buildCaption(text: string, reached: boolean): Box {
+  const label = shortened(text, LONGEST_LABEL);
+  const axis = Math.ceil(measureText(label) * 0.45) + 4;
+  const draw = (x: number, y: number): Html =>
+    html`<text class="${reached ? "case taken" : "case"}" x="${x + axis}" y="${y + 11}">${label}</text>`;
+  return { width: axis * 2, height: 16, axis, reached, draw };
+}
+
+/** What the picture needs of a run. */
+type Progress = Pick<View, "findStatus"> & { run: Pick<View["run"], "status">; trace: Pick<View["trace"], "visits"> };
+
+class Painter {
+  readonly used = new Set<Status>();
+  readonly #view: Progress;
+  readonly #visits = new Map<NodeShape, Visit[]>();
+
+  constructor(view: Progress) {
+    this.#view = view;
+    for (const visit of view.trace.visits)
+      if (!this.#visits.get(visit.node)?.push(visit)) this.#visits.set(visit.node, [visit]);
+  }
+
+  #card(node: NodeShape, detail: string, otherwise: Status): Box {
+    const visits = this.#visits.get(node) ?? [];
+    const statuses = visits.map(this.#view.findStatus);
+    const status = (Object.keys(STATUSES) as Status[]).find((known) => statuses.includes(known)) ?? otherwise;
+    this.used.add(status);
+    if (node.type !== "step") return buildCard(node.name, detail, status, true);
+    const alike = statuses.filter((other) => other === status).length;
+    const times = alike < visits.length ? ` · ${alike} of ${visits.length} ${status}` : ` × ${visits.length}`;
+    const shown = visits[statuses.indexOf(status)];
+    return buildCard(node.name, detail + (visits.length > 1 ? times : ""), status, false, shown && formatAnchor(shown));
+  }
+
+  #node(node: NodeShape, idle: Status): Box {
+    const visits = this.#visits.get(node) ?? [];
+    if (node.type === "step") return this.#card(node, KINDS[node.kind], idle);
+    if (node.type === "parallel") {
+      const branches = forkBoxes(node.branches.map(({ flow }) => this.flow(flow, idle)));
+      const merges = visits.some((visit) => visit.entries.length > 0 || this.#view.findStatus(visit) !== "completed");
+      return merges ? stackBoxes([branches, this.#card(node, "merge", idle)]) : branches;
+    }
+    if (node.type === "branch") {
+      const chosen = new Set(visits.flatMap(({ choice }) => choice ?? []));
+      const cases = Object.entries(node.cases).map(([name, flow]) => {
+        const steps = flow.map((inner) => this.#node(inner, chosen.size > 0 && !chosen.has(name) ? "skipped" : idle));
+        return stackBoxes([buildCaption(name, chosen.has(name)), ...steps]);
+      });
+      return stackBoxes([this.#card(node, "branch", idle), forkBoxes(cases)]);
+    }
+    const ended = visits.flatMap(({ entries }) => entries.flatMap((entry) => (entry.kind === "route" ? [entry] : [])));
+    const items = ended.reduce((sum, route) => sum + (route.items ?? 0), 0);
+    const { flow } = node.type === "call" ? node.workflow : node;
+    const body = this.flow(flow, node.type === "forEach" && ended.length > 0 && items === 0 ? "skipped" : idle);
+    let detail = `for each${ended.length > 0 ? ` · ${counted(items, "item")}` : ""}`;
+    if (node.type === "repeat")
+      detail = `repeat · ${visits.length > 0 ? `${counted(visits.length, "round")}, ` : ""}max ${node.max}`;
+    if (node.type === "call") detail = `calls ${shortened(node.workflow.name, LONGEST_LABEL)}`;
+    // A loop or a call that is under way has the status of the run.
+    const { status } = this.#view.run;
+    const isUnderWay = body.reached && !ended.some(({ choice }) => choice === "done");
+    if (!isUnderWay) return frameBox(this.#card(node, detail, idle), body);
+    this.used.add(status);
+    return frameBox(buildCard(node.name, detail, status, true), body);
+  }
+
+  flow(flow: FlowShape, idle: Status): Box {
+    return stackBoxes(flow.map((node) => this.#node(node, idle)));
+  }
+}
+
+function renderDrawing(box: Box): Html {
+  const [width, height] = [box.width + 2 * MARGIN, box.height + 2 * MARGIN];
+  return html`<svg class="${width <= SHRINKS ? "picture fits" : "picture"}" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" role="group" aria-label="The flow, from top to bottom">${box.draw(MARGIN, MARGIN)}</svg>`;
+}
+
+/** A flow that no run has entered. */
+export function renderDiagram(flow: FlowShape): Html {
+  const painter = new Painter({ run: { status: "queued" }, trace: { visits: [] }, findStatus: () => "declared" });
+  return renderDrawing(painter.flow(flow, "declared"));
+}
+
+export function renderPicture(view: View): Html {
+  const painter = new Painter(view);
+  const drawing = renderDrawing(painter.flow(view.trace.shape.flow, "pending"));
+  const legend = html`<p class="legend">${[...painter.used].map((status) => renderBadge(status))}</p>`;
+  return renderSection("flow", "Flow", false, [renderScroller("Flow", drawing), legend]);
+}

@@ -1,0 +1,134 @@
+// Each step's exact input, its calls to models and tools, and its handoff.
+
+import type { TokenUse } from "../../../core/steps/recorder.js";
+import { formatDuration, formatTime } from "../../../core/text/time.js";
+import { counted } from "../../../core/text/wording.js";
+import type { AuditEntry } from "../../../durable/audit/entries.js";
+import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
+import type { Visit } from "../../../durable/audit/trace.js";
+import { number } from "./format.js";
+import { type Content, type Html, html, renderSection } from "./html.js";
+import { renderAnswer, renderDeadline, renderDecision } from "./notes.js";
+import { KINDS } from "./picture.js";
+import { renderBadge } from "./status.js";
+import { formatAnchor, type View } from "./view.js";
+
+/** A run of no more steps than this has them all open. */
+const FEW_STEPS = 12;
+
+const describeTokenUse = ({ input, output }: TokenUse): string => `${number(input)} tokens in, ${number(output)} out`;
+const joinFacts = (facts: (string | false | undefined)[]): string => facts.filter(Boolean).join(" · ");
+
+function renderEvent(entry: AuditEntry, view: View): Html {
+  const { print } = view;
+  const event = (title: Content, facts: string, body: Content): Html =>
+    html`<li><p><strong>${title}</strong> <small>${facts}</small></p>${body}</li>`;
+  const where = `entry ${entry.seq}`;
+  if (entry.kind === "model") {
+    const facts = joinFacts([
+      entry.model,
+      `attempt ${entry.attempt}`,
+      describeTokenUse(entry.tokens),
+      formatDuration(entry.durationMs),
+    ]);
+    const reply = Object.fromEntries(Object.entries(entry.output).filter(([, part]) => part !== ""));
+    return event("Model reply", facts, print.fields(reply, where, entry.seq));
+  }
+  if (entry.kind === "tool") {
+    const call = print.fields({ arguments: entry.input, ...entry.output }, where, entry.seq);
+    const facts = joinFacts([
+      entry.approvedBy !== undefined && `approved by ${entry.approvedBy}`,
+      entry.interrupted && "cut short",
+      describeTokenUse(entry.tokens),
+      formatDuration(entry.durationMs),
+    ]);
+    return event(html`Tool <code>${entry.tool}</code>`, facts, call);
+  }
+  if (entry.kind === "answer" && entry.questionKind === "tool")
+    return html`<li>${renderAnswer(entry, view)}${print.fields(entry.input, where, entry.seq)}</li>`;
+  if (entry.kind === "undo") {
+    const attempts = entry.attempts > 1 && counted(entry.attempts, "attempt");
+    return event(
+      [renderBadge("undone"), entry.tool && html` <code>${entry.tool}</code>`],
+      joinFacts([formatTime(entry.at), attempts, formatDuration(entry.durationMs)]),
+      "",
+    );
+  }
+  if (entry.kind === "answer") return html`<li>${renderAnswer(entry, view)}</li>`;
+  if (entry.kind === "deadline") return html`<li>${renderDeadline(entry)}</li>`;
+  const { code, attempt, message } = entry as EntryOf<"error">;
+  return event(renderBadge("failed", code), attempt ? `attempt ${attempt}` : "", html`<p>${print.words(message)}</p>`);
+}
+
+function renderInput(visit: Visit, { print, run }: View): Html {
+  const { path, result, entries, input } = visit;
+  const source = result ?? filterEntries(entries, "error", "undo").at(-1);
+  const asked = run.waiting.find(({ step, kind }) => step === path && ["human", "event", "sleep"].includes(kind));
+  if (!source && !asked) return html`<p class="none">Recorded when the step ends</p>`;
+  const refs = result?.refs ?? {};
+  const noteOn = (field: string): string | undefined => {
+    if (Object.hasOwn(refs, field))
+      return result?.loaded?.includes(field) ? "reference, loaded" : "reference, not loaded";
+    return result?.unused?.includes(field) ? "never touched" : undefined;
+  };
+  const loaded = Object.fromEntries(Object.entries(refs).filter(([field]) => result?.loaded?.includes(field)));
+  return print.fields({ ...(asked?.shown ?? input), ...loaded }, `the input of ${path}`, source?.seq, noteOn);
+}
+
+function renderHandoff({ path, result }: Visit, view: View): Html {
+  const { print } = view;
+  if (!result) return html`<p class="none">None</p>`;
+  const { status, reason, confidence, resolves = [], decisions = [], openIssues = [] } = result;
+  const notes = [
+    ...(reason === undefined ? [] : [html`<strong>Reason</strong> ${print.words(reason)}`]),
+    ...decisions.map((decision) => html`<strong>Decision</strong> ${renderDecision(decision, view)}`),
+    ...openIssues.map(({ text }) => html`<strong>Open issue</strong> ${print.words(text)}`),
+    ...resolves.map((id) => html`<strong>Resolves</strong> <code>${id}</code>`),
+  ];
+  const [items, rest] = print.some(notes, "note", (note) => html`<li>${note}</li>`);
+  const facts = joinFacts([
+    status !== "completed" && `status ${status}`,
+    confidence !== undefined && `confidence ${confidence}`,
+  ]);
+  return html`${print.fields(result.output, `the output of ${path}`, result.seq)}${facts && html`<p><small>${facts}</small></p>`}${items.length > 0 && html`<ul class="notes">${items}</ul>`}${rest}`;
+}
+
+function renderStep(visit: Visit, view: View): Html {
+  const { path, node, result, entries } = visit;
+  const status = view.findStatus(visit);
+  const turns = filterEntries(entries, "model").length;
+  const calls = new Set(filterEntries(entries, "tool").map(({ callKey, seq }) => callKey ?? seq)).size;
+  const facts = joinFacts([
+    node.type === "step" && KINDS[node.kind],
+    result?.executor === "offline" && "offline rules",
+    result && result.attempts > 1 && counted(result.attempts, "attempt"),
+    turns > 1 && counted(turns, "turn"),
+    calls > 0 && counted(calls, "tool call"),
+    result?.tokens && describeTokenUse(result.tokens),
+    result?.reused ? `from entry ${result.reusedFrom} of the earlier run` : result && formatDuration(result.durationMs),
+  ]);
+  const isOpen = view.steps.length <= FEW_STEPS || view.run.error?.step === path;
+  const [input, handoff] = [renderInput(visit, view), renderHandoff(visit, view)];
+  const happened = entries.filter(({ kind }) =>
+    ["model", "tool", "error", "answer", "deadline", "undo"].includes(kind),
+  );
+  const [events, rest] = view.print.some(happened, "call", (entry) => renderEvent(entry, view), 100);
+  // A link to something inside a closed <details> opens it, with no script.
+  return html`<details class="step"${isOpen && html` open`}><summary><span class="name">${path}</span> ${renderBadge(status)} <small>${facts}</small></summary>
+    <div id="${formatAnchor(visit)}" class="sides"><div><h3>Input</h3>${input}</div><div><h3>Handoff</h3>${handoff}</div></div>
+    ${events.length > 0 && html`<ol class="events">${events}</ol>`}${rest}</details>`;
+}
+
+export function renderSteps(view: View): Html {
+  const left = view.trace.visits.filter(({ node }) => node.type === "step").length - view.steps.length;
+  const about =
+    left > 0 &&
+    html`This page leaves out ${counted(left, "later step")}. <code>${view.print.command}</code> prints them all.`;
+  const drawn = view.steps.map((visit) => renderStep(visit, view));
+  return renderSection(
+    "steps",
+    "Steps",
+    about,
+    drawn.length > 0 ? drawn : html`<p class="none">No step has started.</p>`,
+  );
+}

@@ -1,0 +1,67 @@
+// What every part of the page draws on.
+import type { AuditEntry } from "../../../durable/audit/entries.js";
+import { redactAudit, redactRun } from "../../../durable/audit/redact.js";
+import { buildTrace, type Trace, type Visit } from "../../../durable/audit/trace.js";
+import { listTurns, type Turn } from "../../../durable/audit/turns.js";
+import type { Effect } from "../../../durable/effects/ledger.js";
+import type { Run } from "../../../durable/runs/run.js";
+import { computeSignals, type Signals } from "../signals/signals.js";
+import { type Html, html } from "./html.js";
+import { createStatusFinder, type Status } from "./status.js";
+import { ValuePrinter } from "./values.js";
+
+/** Past this many, only the steps that need attention are drawn one by one. */
+const MOST_VISITS = 2500;
+
+export interface View {
+  run: Run;
+  entries: AuditEntry[];
+  effects: Effect[];
+  trace: Trace;
+  turns: Turn[];
+  /** The visits that the page shows, and the steps among them. */
+  visits: Visit[];
+  steps: Visit[];
+  signals: Signals;
+  print: ValuePrinter;
+  findStatus(visit: Visit): Status;
+  /** A step's path, as a link to its details if it has any. */
+  link(path: string): Html;
+}
+
+/** Anchors are numbers, since a name may hold anything. */
+export const formatAnchor = ({ index }: Visit): string => `s${index}`;
+
+export function buildView(given: Run, audit: AuditEntry[], reveal: boolean, effects: Effect[]): View {
+  const signals = computeSignals(audit);
+  const [run, entries] = reveal ? [given, audit] : [redactRun(given, audit), redactAudit(audit)];
+  const trace = buildTrace(entries, [...run.progress.running, ...run.waiting.map(({ step }) => step)]);
+  const turns = listTurns(trace);
+  const findStatus = createStatusFinder(run, effects);
+  const warned = new Set(signals.warnings.map(({ step }) => step));
+  const needsAttention = (visit: Visit): boolean =>
+    warned.has(visit.path) || !["completed", "reused"].includes(findStatus(visit));
+  const visits = trace.visits
+    .filter((visit) => visit.index < MOST_VISITS || needsAttention(visit))
+    .slice(0, MOST_VISITS * 2);
+  const steps = visits.filter(({ node }) => node.type === "step");
+  const anchors = new Map(steps.map((visit) => [visit.path, formatAnchor(visit)]));
+  const link = (path: string): Html => {
+    const name = path.split("/").map((part, at) => [at > 0 && html`/<wbr>`, part]);
+    const anchor = anchors.get(path);
+    return anchor ? html`<a class="name" href="#${anchor}">${name}</a>` : html`<span class="name">${name}</span>`;
+  };
+  return {
+    run,
+    entries,
+    effects,
+    trace,
+    turns,
+    visits,
+    steps,
+    signals,
+    print: new ValuePrinter(run, entries.length, reveal, turns),
+    findStatus,
+    link,
+  };
+}

@@ -1,0 +1,29 @@
+// How much each step of a run was passed, and whether that looks like too much or too little.
+import type { AuditEntry } from "../../../durable/audit/entries.js";
+import { buildTrace } from "../../../durable/audit/trace.js";
+import { findGrowingContext } from "./growing-context.js";
+import { Measure } from "./measure.js";
+import { findOverPassing } from "./over-passing.js";
+import { listCrossings } from "./transfers.js";
+import { findUnderPassing } from "./under-passing.js";
+import { mergeFindings, type Warning } from "./warning.js";
+
+export interface Signals {
+  /** In the order in which they ended. */
+  steps: { step: string; passedTokens: number; storedTokens: number }[];
+  warnings: Warning[];
+}
+
+/** Takes the audit unmasked, and gives only names and counts. */
+export function computeSignals(entries: AuditEntry[]): Signals {
+  const [trace, measure] = [buildTrace(entries), new Measure()];
+  const crossings = listCrossings(trace, measure);
+  return {
+    steps: crossings.map(({ visit, passedTokens, storedTokens }) => ({ step: visit.path, passedTokens, storedTokens })),
+    warnings: mergeFindings([
+      ...findGrowingContext(crossings, measure),
+      ...findOverPassing(crossings),
+      ...findUnderPassing(trace, crossings, measure),
+    ]),
+  };
+}

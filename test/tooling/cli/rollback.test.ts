@@ -1,0 +1,23 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { root } from "../../support/files.js";
+import { project } from "./project.js";
+
+const ORDER = join(root, "graphs", "order", "graph.ts");
+
+test.skipIf(!existsSync(ORDER))(
+  "rollback undoes a waiting run and exits with 0, and the report shows each undo",
+  async () => {
+    const { baton, dir } = project({ "langgraph.json": { graphs: { order: `${ORDER}:graph` } } });
+    expect((await baton("run", "order", "--id", "O-1")).status).toBe(3);
+    const { status, stdout, stderr } = await baton("rollback", "O-1");
+    expect([status, stdout]).toEqual([0, expect.stringMatching(/was rolled back.*\nUndone: charge, reserve/)]);
+    expect(stderr).toMatch(/✓ undo charge.*✓ undo reserve/s);
+
+    const [shown, checked] = await Promise.all([baton("show", "O-1"), baton("check"), baton("report", "O-1")]);
+    expect(shown.stdout).toContain("was rolled back");
+    expect(checked.stdout).toContain("A failure undoes: reserve, charge");
+    expect(readFileSync(join(dir, "O-1.html"), "utf8")).toMatch(/charge<\/span> <span class="badge undone"/);
+  },
+);
