@@ -16,7 +16,7 @@ import { spreadMarks } from "./core/flow/influence/untrusted.js";
 import { computeLifetimes } from "./core/flow/lifetimes.js";
 import { callLimitProblems } from "./core/flow/limits.js";
 import { staleReadProblems } from "./core/flow/stale-reads.js";
-import { ANY, definitionProblems, type Rules } from "./core/options/check-options.js";
+import { ANY, definitionProblems, type Rules } from "./core/options.js";
 import type { Fields } from "./core/state/field.js";
 import type { OutputsOf, Picked, SlotSpec, Supplied } from "./core/state/field-refs.js";
 import { type AnyRun, withBody } from "./core/steps/code-step.js";

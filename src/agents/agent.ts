@@ -7,7 +7,7 @@ import {
   withConversation,
 } from "../core/conversation/turns.js";
 import type { Problem } from "../core/errors.js";
-import { ANY, COUNT, FUNCTION } from "../core/options/check-options.js";
+import { ANY, COUNT, FUNCTION } from "../core/options.js";
 import type { Fields } from "../core/state/field.js";
 import { slotNames } from "../core/state/field-refs.js";
 import type { OpenIssue } from "../core/state/notes.js";
@@ -30,9 +30,8 @@ import { invalidOption } from "../core/steps/problems.js";
 import { describeType } from "../core/text/wording.js";
 import { mapValues, type Values } from "../core/values/copy.js";
 import { buildReplyFormat, listFinishedCalls, toRequestTurns } from "./chat-reply.js";
-import { checkFiles } from "./check-files.js";
 import { asHandoff, buildAnswerFormat, writeProblems } from "./envelope.js";
-import { resolveModel } from "./model-turn.js";
+import { checkFiles, resolveModel } from "./model-turn.js";
 import { MODEL, type Model } from "./models/choose.js";
 import { buildPrompt, type Prompt } from "./models/prompt.js";
 import type { RulesContext } from "./offline.js";
@@ -41,10 +40,9 @@ import { maskInputs, RequestMask } from "./request-mask.js";
 import { runToolLoop } from "./tool-loop.js";
 import { adaptTool, checkArguments, type Tool, toolProblems } from "./tools/adapt-tool.js";
 import type { ApprovalOptions } from "./tools/approval.js";
-import { APPROVAL_OPTIONS, approvalProblems } from "./tools/approval.js";
+import { APPROVAL_OPTIONS, approvalProblems, describeToolGuard, unguardedProblems } from "./tools/approval.js";
 import { LOOKUP, lookupTool } from "./tools/lookup-tool.js";
 import { describeToolEffects, TOOL_OPTIONS, type ToolOptions, toolOptionProblems } from "./tools/tool-options.js";
-import { describeToolGuard, unguardedProblems } from "./tools/untrusted-tools.js";
 
 const MAX_TURNS = 10;
 

@@ -4,7 +4,7 @@ import type { Message } from "../core/conversation/messages.js";
 import type { Speech } from "../core/conversation/token-stream.js";
 import { describeSupplied } from "../core/conversation/turns.js";
 import type { StepDefinition } from "../core/steps/contract.js";
-import type { Progress } from "../core/steps/progress.js";
+import type { Progress } from "../core/steps/task.js";
 import { countTokens } from "../core/values/tokens.js";
 import { type AnswerFormat, buildAnswerFormat, type Offer } from "./envelope.js";
 import { dropReasoning } from "./models/final-answer.js";

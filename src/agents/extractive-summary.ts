@@ -2,8 +2,8 @@
 
 import MarkdownIt from "markdown-it";
 import { splitSentences, splitWords } from "../core/text/segment.js";
-import { describeBytes } from "../core/values/bytes.js";
 import { isPlainObject } from "../core/values/copy.js";
+import { describeBytes } from "../core/values/files.js";
 import { toJsonWith } from "../core/values/json.js";
 import { type Budget, fits, startOf, tokensWithin } from "../core/values/tokens.js";
 

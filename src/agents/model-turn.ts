@@ -1,13 +1,13 @@
 // Which model a step asks, and one request to it.
-
 import { AttemptError } from "../core/steps/attempt-error.js";
 import { elapsedMs } from "../core/steps/attempts.js";
 import type { Attempt } from "../core/steps/contract.js";
 import { addTokens } from "../core/steps/recorder.js";
+import type { Values } from "../core/values/copy.js";
 import { admitValue } from "../core/values/parse.js";
+import { findFileFault, listFiles } from "./models/attachments.js";
 import { callModel } from "./models/call.js";
-import type { ChatModel, Model } from "./models/choose.js";
-import { chooseModel } from "./models/choose.js";
+import { type ChatModel, chooseModel, type Model } from "./models/choose.js";
 import { diagnoseError } from "./models/diagnose.js";
 import { admitRules } from "./models/offline-default.js";
 import type { Reply } from "./models/reply.js";
@@ -88,4 +88,13 @@ async function fetchReply(model: ChatModel, request: Request, attempt: Attempt):
 /** The request starts only within the run's budget and the step's limit. */
 export function requestReply(model: ChatModel, request: Request, attempt: Attempt): Promise<Reply> {
   return attempt.admit(() => fetchReply(model, request, attempt));
+}
+
+/** Fails the step, before any request, if a model could not be sent one of the files in these fields. */
+export function checkFiles(fields: Values): void {
+  for (const [name, value] of Object.entries(fields)) {
+    const fault = listFiles(value).map(findFileFault).find(Boolean);
+    const fix = "Convert it in a state.step, or rerun with another file.";
+    if (fault) throw new AttemptError("step_failed", `a file in "${name}" ${fault}. ${fix}`);
+  }
 }

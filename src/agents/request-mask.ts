@@ -1,18 +1,18 @@
 // Keeps copies of sensitive values, and the secrets of the context, out of what an agent's model is sent.
-
 import { isConversation } from "../core/conversation/field.js";
 import type { Message } from "../core/conversation/messages.js";
 import { dropLoops } from "../core/conversation/turns.js";
-import { type Masker, maskValue } from "../core/redaction/mask-value.js";
 import { listSchemaWords, type Origins } from "../core/redaction/origins.js";
 import { gatherSecrets, type RunSecrets } from "../core/redaction/run-secrets.js";
 import { LONG, MASK, type Secrets } from "../core/redaction/secrets.js";
+import { isName } from "../core/redaction/spellings.js";
 import { slotNames } from "../core/state/field-refs.js";
 import type { Attempt, Ref, StepDefinition } from "../core/steps/contract.js";
 import { maskCallbacks } from "../core/tracing/masked-handlers.js";
 import { getTraceScope, withoutConfig } from "../core/tracing/scope.js";
 import { fingerprint } from "../core/values/codec.js";
-import { mapValues, pick, type Values } from "../core/values/copy.js";
+import { isPlainObject, mapValues, pick, setKey, type Values } from "../core/values/copy.js";
+import { isFile } from "../core/values/files.js";
 import { toText } from "../core/values/json.js";
 import type { Tool } from "./tools/adapt-tool.js";
 import type { Call, CallOutput, CallResult, Opening } from "./transcript.js";
@@ -189,4 +189,43 @@ export class RequestMask {
 /** What a step's model may see of its inputs. */
 export async function maskInputs(step: StepDefinition, attempt: Attempt, hasTools = false): Promise<Values> {
   return (await RequestMask.open(step, attempt))?.maskInputs(hasTools) ?? attempt.inputs;
+}
+
+// A value with the secrets taken out of its text. Its shape, its numbers and whatever holds no secret stay the same.
+
+export interface Masker {
+  text(text: string): string;
+  isSecretFile?(data: Uint8Array): boolean;
+}
+
+function maskObject(value: Values, masker: Masker): Values {
+  const masked: Values = {};
+  let [hasChanged, count] = [false, 1];
+  for (const [key, part] of Object.entries(value)) {
+    let shownKey = isName(key) ? key : masker.text(key);
+    // Two keys that are both secret must stay two.
+    if (shownKey !== key && Object.hasOwn(masked, shownKey)) shownKey += ` ${++count}`;
+    const shown = key === "mimeType" && isFile(value) ? part : maskValue(part, masker);
+    hasChanged ||= shownKey !== key || !Object.is(shown, part);
+    setKey(masked, shownKey, shown);
+  }
+  return hasChanged ? masked : value;
+}
+
+/** Gives `value` itself if it holds no secret. It must be one that can be stored, which bounds its depth. */
+export function maskValue(value: unknown, masker: Masker): unknown {
+  if (typeof value === "string") return masker.text(value);
+  if (typeof value !== "object" || value === null) return value;
+  if (isFile(value) && masker.isSecretFile?.(value.data)) return MASK;
+  if (isPlainObject(value)) return maskObject(value, masker);
+  if (Array.isArray(value) || value instanceof Set || value instanceof Map) {
+    const items: unknown[] = [...value];
+    const masked = items.map((item) => maskValue(item, masker));
+    return masked.every((item, at) => Object.is(item, items[at])) ? value : masked;
+  }
+  // Another time on a sensitive date's day is no copy of it.
+  if (value instanceof Date) return masker.text(value.toJSON() ?? "") === MASK ? MASK : value;
+  if (!(value instanceof URL || value instanceof RegExp)) return value;
+  const text = masker.text(String(value));
+  return text === String(value) ? value : text;
 }

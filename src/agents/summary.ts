@@ -1,5 +1,5 @@
 import type { Problem } from "../core/errors.js";
-import { ANY, COUNT } from "../core/options/check-options.js";
+import { ANY, COUNT } from "../core/options.js";
 import type { Field, Fields } from "../core/state/field.js";
 import { parseSlot, type SlotSpec } from "../core/state/field-refs.js";
 import {
@@ -14,10 +14,9 @@ import { invalidOption } from "../core/steps/problems.js";
 import type { Values } from "../core/values/copy.js";
 import { type JsonSchema, toJsonSchema, toText } from "../core/values/json.js";
 import { countTokens, fits } from "../core/values/tokens.js";
-import { checkFiles } from "./check-files.js";
 import { asHandoff, buildAnswerFormat, writeProblems, wrongShape } from "./envelope.js";
 import { extractSummary } from "./extractive-summary.js";
-import { missingModel, resolveModel } from "./model-turn.js";
+import { checkFiles, missingModel, resolveModel } from "./model-turn.js";
 import { listFiles } from "./models/attachments.js";
 import { MODEL, type Model } from "./models/choose.js";
 import { dropReasoning, tryJson } from "./models/final-answer.js";

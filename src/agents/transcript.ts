@@ -1,12 +1,12 @@
 // An agent's loop so far, folded from the records in its saved progress.
 
-import { Progress } from "../core/steps/progress.js";
 import type { TokenUse } from "../core/steps/recorder.js";
 import { addTokens } from "../core/steps/recorder.js";
-import type { FileValue } from "../core/values/bytes.js";
+import { Progress } from "../core/steps/task.js";
 import { fingerprint } from "../core/values/codec.js";
 import type { Values } from "../core/values/copy.js";
 import { isPlainObject } from "../core/values/copy.js";
+import type { FileValue } from "../core/values/files.js";
 import { toJson, toText } from "../core/values/json.js";
 import { attachFiles } from "./models/attachments.js";
 import type { AssistantTurn, ToolTurn, Turn } from "./models/turns.js";

@@ -1,15 +1,19 @@
 // Builds a workflow's graph: a node for each part of the flow, and the edges between them.
-
 import type { WorkflowDefinition } from "../core/flow/definition.js";
 import { enterMarks } from "../core/flow/influence/untrusted.js";
-import { type FlowShape, findWriters, type NodeShape } from "../core/flow/spec.js";
+import { isRanked } from "../core/flow/lifetimes.js";
+import { type FlowShape, findWriters, type NodeShape, type StepShape } from "../core/flow/spec.js";
+import { slotNames } from "../core/state/field-refs.js";
+import type { StepDefinition } from "../core/steps/contract.js";
+import { runStep, stampOn } from "../core/steps/run-step.js";
+import { traceStep } from "../core/tracing/trace-step.js";
 import { createChannels } from "./channels.js";
-import type { Graph, GraphNode } from "./graph.js";
+import type { Graph, GraphNode, NodeBody } from "./graph.js";
 import { adaptChild, CALL_INPUT, callInputNode, callNode } from "./nodes/call.js";
 import { forEachNode } from "./nodes/for-each.js";
 import { joinNode, parallelBranchNode } from "./nodes/parallel.js";
 import { branchNode, clearNode, repeatNode } from "./nodes/routing.js";
-import { stepNode } from "./nodes/step.js";
+import { createExecution, createUpdater, stampOmitted } from "./nodes/update.js";
 
 /** The nodes at which a flow starts. */
 function findEntry([first]: FlowShape, next: string[]): string[] {
@@ -98,4 +102,22 @@ export function getGraph(definition: WorkflowDefinition): Graph {
   if (!graphs.has(definition))
     graphs.set(definition, buildGraph(definition, shape.flow, shape.name, Object.keys(fields), true));
   return graphs.get(definition) as Graph;
+}
+
+export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeBody {
+  const step = definition.elements.get(node.name) as StepDefinition;
+  const { before, after } = definition.lifetimes.of(node);
+  const writes = slotNames(node.writes);
+  const update = createUpdater(definition, [...before, ...writes], after);
+  const contested = writes.filter((name) => isRanked(after, name));
+  const untrusted = definition.marks.agents.get(node.name);
+  const origins = definition.marks.origins.get(node.name);
+  return async (call) => {
+    const { scope } = call;
+    const execution = { ...createExecution(definition, node.name, call), contested, untrusted, origins };
+    const performed = await traceStep(step, execution, call, () => runStep(step, execution));
+    const stamps = stampOmitted(scope, node.writes);
+    for (const name of writes) if (name in performed.output) stamps[name] = stampOn(name, step, performed);
+    return { update: update({ ...performed, values: performed.output, stamps }) };
+  };
 }

@@ -3,8 +3,8 @@
 import type { Callbacks } from "@langchain/core/callbacks/manager";
 import type { WorkflowDefinition } from "../core/flow/definition.js";
 import type { Slot } from "../core/state/field-refs.js";
-import type { Task } from "../core/steps/engine.js";
 import { RunAborted } from "../core/steps/runtime.js";
+import type { Task } from "../core/steps/task.js";
 import type { Values } from "../core/values/copy.js";
 import type { Channel } from "./channels.js";
 import type { Scope } from "./scope.js";

@@ -15,9 +15,8 @@ import {
   START,
 } from "@langchain/langgraph";
 import { errorMessage } from "../core/errors.js";
-import type { Engine } from "../core/steps/engine.js";
-import { startChain } from "../core/tracing/chain.js";
-import { withListenersOnly, withoutConfig } from "../core/tracing/scope.js";
+import type { Engine } from "../core/steps/task.js";
+import { startChain, withListenersOnly, withoutConfig } from "../core/tracing/scope.js";
 import type { Values } from "../core/values/copy.js";
 import { ValueChannel } from "./channels.js";
 

@@ -1,7 +1,7 @@
 // A step's saved progress on a plain checkpointer: one side write for each record.
 import type { BaseCheckpointSaver, CheckpointTuple } from "@langchain/langgraph";
 import { BatonError } from "../core/errors.js";
-import type { ProgressStore } from "../core/steps/progress.js";
+import type { ProgressStore } from "../core/steps/task.js";
 import { unseal } from "../core/values/sealed.js";
 import {
   checkpointConfig,

@@ -13,8 +13,7 @@ import type { Graph, GraphNode } from "../engine/graph.js";
 import { ChannelSchema, toEngineChannel } from "./channels.js";
 import { type NodeFunction, skipStart, streamline } from "./internals.js";
 import { ThreadSecrets } from "./kept-secrets.js";
-import { readScope } from "./scope-config.js";
-import { invokeSubgraph } from "./subgraph.js";
+import { invokeSubgraph, readScope } from "./subgraph.js";
 import { runTask } from "./task.js";
 
 export type AnyGraph = CompiledStateGraph<Values, Values, string>;

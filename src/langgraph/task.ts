@@ -1,8 +1,8 @@
 // A running node of a StateGraph, as its step sees it.
 import { GraphInterrupt, isGraphBubbleUp } from "@langchain/langgraph";
-import type { Task } from "../core/steps/engine.js";
 import type { Handoff } from "../core/steps/handoff.js";
-import { Progress } from "../core/steps/progress.js";
+import type { Task } from "../core/steps/task.js";
+import { Progress } from "../core/steps/task.js";
 import type { AnswerRules } from "../core/waits/questions.js";
 import { Paused, unwrapRefusal } from "../core/waits/wait.js";
 import { getTaskId, type NodeConfig, sparingSiblings } from "./internals.js";

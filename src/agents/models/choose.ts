@@ -2,7 +2,7 @@ import type { BaseLanguageModelInput } from "@langchain/core/language_models/bas
 import type { BaseMessage } from "@langchain/core/messages";
 import type { RunnableInterface } from "@langchain/core/runnables";
 import { z } from "zod";
-import { readEnv } from "../../core/options/environment.js";
+import { readEnv } from "../../core/options.js";
 import { isOpenAIHost } from "./clients/openai.js";
 
 /** A LangChain chat model, bare or wrapped by `withConfig`, `withRetry`, `withFallbacks` or `bindTools`. */

@@ -1,5 +1,5 @@
 // Whether offline rules may stand in for a missing model. A deploy that lost its key must not act by them.
-import { readEnv } from "../../core/options/environment.js";
+import { readEnv } from "../../core/options.js";
 
 /** The `baton` command that this process runs. */
 export interface BatonCommand {

@@ -1,7 +1,7 @@
 // The words of a request: the instructions, the inputs marked as data, and how to answer.
 import { createHash } from "node:crypto";
-import type { FileValue } from "../../core/values/bytes.js";
 import type { Values } from "../../core/values/copy.js";
+import type { FileValue } from "../../core/values/files.js";
 import { attachFiles } from "./attachments.js";
 import type { Turn } from "./turns.js";
 

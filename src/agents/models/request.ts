@@ -3,8 +3,8 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import type { Values } from "../../core/values/copy.js";
 import { type JsonSchema, toJson } from "../../core/values/json.js";
 import type { Reply } from "./reply.js";
-import { toWireName } from "./tool-name.js";
 import type { ToolCall, Turn } from "./turns.js";
+import { toWireName } from "./turns.js";
 
 export interface ToolSpec {
   name: string;

@@ -1,6 +1,6 @@
 // No call to a model may hold its step for ever, whether the server says nothing or never stops.
 import { stampRetryable } from "@langchain/core/errors";
-import { readEnv } from "../../core/options/environment.js";
+import { readEnv } from "../../core/options.js";
 
 export interface Timer {
   /** It aborts at either limit, and with the step. */

@@ -1,5 +1,6 @@
 // A conversation as plain data, so that one process can store it and another can send it.
 
+import { createHash } from "node:crypto";
 import {
   AIMessage,
   type AIMessageFields,
@@ -9,9 +10,9 @@ import {
   SystemMessage,
   ToolMessage,
 } from "@langchain/core/messages";
-import type { FileValue } from "../../core/values/bytes.js";
 import type { Values } from "../../core/values/copy.js";
-import { toFileBlocks } from "./file-blocks.js";
+import type { FileValue } from "../../core/values/files.js";
+import { toFileBlocks } from "./attachments.js";
 
 export interface ToolCall {
   id: string;
@@ -117,4 +118,14 @@ export function toMessages(
     return new AIMessage({ content: content.trim() ? content : blank, tool_calls: calls, ...restore(turn) });
   });
   return [new SystemMessage(system), ...messages];
+}
+
+/**
+ * The name by which a provider knows a tool. MCP allows dots, slashes and 128 characters, and providers do not. The
+ * hash keeps `a.b` apart from `a_b`.
+ */
+export function toWireName(name: string): string {
+  if (/^[\w-]{1,64}$/.test(name)) return name;
+  const hash = createHash("sha256").update(name).digest("hex").slice(0, 6);
+  return `${name.replace(/[^\w-]/g, "_").slice(0, 57)}_${hash}`;
 }

@@ -1,11 +1,9 @@
 // Which tool calls wait for a person, and how they are asked.
-
 import { z } from "zod";
 import type { Problem } from "../../core/errors.js";
-import { FLAG, FUNCTION, type Rules } from "../../core/options/check-options.js";
-import { DURATION, type Duration } from "../../core/options/duration.js";
+import { DURATION, type Duration, FLAG, FUNCTION, type Rules } from "../../core/options.js";
 import { AttemptError } from "../../core/steps/attempt-error.js";
-import type { Attempt } from "../../core/steps/contract.js";
+import type { Attempt, ToolGuard } from "../../core/steps/contract.js";
 import { invalidOption } from "../../core/steps/problems.js";
 import { didYouMean, quoted } from "../../core/text/wording.js";
 import type { Values } from "../../core/values/copy.js";
@@ -123,4 +121,41 @@ export async function askApproval(
   });
   if (!outcome) throw new Paused();
   return outcome === DUE ? DEADLINE_REJECTION : outcome;
+}
+
+// An agent that meets an outsider's text, in a read or in a tool's result, can be talked into any call.
+// So its author must rule on each tool.
+
+type Options = ApprovalOptions & ToolOptions;
+type Tools = readonly { name: string }[];
+
+const listUntrusted = ({ trusted = [] }: Options, tools: Tools): string[] =>
+  tools.map(({ name }) => name).filter((name) => !trusted.includes(name));
+
+/** `chain` says how marked text gets to the step, if any does. */
+export function unguardedProblems(step: string, chain: string | undefined, options: Options, tools: Tools): Problem[] {
+  const untrusted = listUntrusted(options, tools);
+  if (!chain && (tools.length === 1 || untrusted.length === 0)) return [];
+  const unlisted = tools
+    .map(({ name }) => name)
+    .filter((name) => !options.readOnly?.includes(name) && findApprovalRule(options, name) === undefined);
+  if (unlisted.length === 0) return [];
+  const cause = chain ? `reads untrusted text (${chain})` : `gets untrusted text from ${quoted(untrusted)}`;
+  const message = `Step "${step}" ${cause}, and has ${quoted(unlisted)} in neither readOnly nor approve.`;
+  const example = JSON.stringify(unlisted[0]);
+  const fix = [
+    `Add approve: { ${example}: true } to have a person check its calls, or readOnly: [${example}] if it changes nothing.`,
+    'In approve, false lets every call run, and "*" stands for the rest.',
+    ...(chain ? [] : ["If no tool returns an outsider's words, list them all in trusted."]),
+  ];
+  return [{ code: "unguarded_tool", step, message, fix: fix.join(" ") }];
+}
+
+/** What a function gives is checked when it returns. Until then, any of it may be untrusted. */
+export function describeToolGuard(options: Options & { tools?: Tools | ((...args: never[]) => unknown) }): ToolGuard {
+  const { tools = [] } = options;
+  return {
+    marksWrites: () => typeof tools === "function" || listUntrusted(options, tools).length > 0,
+    problems: (path, chain) => (typeof tools === "function" ? [] : unguardedProblems(path, chain, options, tools)),
+  };
 }

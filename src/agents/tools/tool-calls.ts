@@ -5,7 +5,7 @@ import { redactCredentials } from "../../core/redaction/run-secrets.js";
 import { elapsedMs } from "../../core/steps/attempts.js";
 import type { Attempt } from "../../core/steps/contract.js";
 import type { ThrownCall } from "../../core/steps/recorder.js";
-import type { ReplayedCall } from "../../core/steps/replay.js";
+import type { ReplayedCall } from "../../core/steps/task.js";
 import { quoted } from "../../core/text/wording.js";
 import { traceTool } from "../../core/tracing/span-handler.js";
 import { fingerprint } from "../../core/values/codec.js";

@@ -3,7 +3,7 @@
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import { z } from "zod";
 import type { Problem } from "../../core/errors.js";
-import { FUNCTION, type Rules } from "../../core/options/check-options.js";
+import { FUNCTION, type Rules } from "../../core/options.js";
 import { invalidOption } from "../../core/steps/problems.js";
 import type { ToolEffects, Undo, UndoContext } from "../../core/steps/undo.js";
 import { didYouMean, quoted } from "../../core/text/wording.js";

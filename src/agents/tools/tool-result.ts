@@ -3,10 +3,10 @@ import { isUtf8 } from "node:buffer";
 import { types } from "node:util";
 import { ToolMessage } from "@langchain/core/messages";
 import { errorMessage } from "../../core/errors.js";
-import type { Engine } from "../../core/steps/engine.js";
+import type { Engine } from "../../core/steps/task.js";
 import { describeType } from "../../core/text/wording.js";
-import { describeBytes } from "../../core/values/bytes.js";
 import { bytesOf, hasTooManyDigits, isPlainObject, MAX_BYTES, setKey, type Values } from "../../core/values/copy.js";
+import { describeBytes } from "../../core/values/files.js";
 import { admitValue } from "../../core/values/parse.js";
 import { readFileBlocks } from "./tool-files.js";
 

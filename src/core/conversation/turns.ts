@@ -1,13 +1,13 @@
 // A step's part in a conversation: what it is shown of it, and what it adds.
 import { z } from "zod";
 import type { Problem } from "../errors.js";
-import { COUNT, TEXT } from "../options/check-options.js";
+import { COUNT, TEXT } from "../options.js";
 import { type Fields, fact } from "../state/field.js";
 import { type Slot, slotNames } from "../state/field-refs.js";
 import type { StepDefinition } from "../steps/contract.js";
 import type { Handoff } from "../steps/handoff.js";
-import type { Progress } from "../steps/progress.js";
 import type { Execution } from "../steps/runtime.js";
+import type { Progress } from "../steps/task.js";
 import { mapValues, type Values } from "../values/copy.js";
 import { dropKnown, isConversation, reviseTurns, withholdCalls } from "./field.js";
 import type { Message } from "./messages.js";

@@ -1,7 +1,7 @@
 // A call to another workflow as a user writes it, and the types that check its two maps.
 
 import { z } from "zod";
-import { ANY, type Rules } from "../options/check-options.js";
+import { ANY, type Rules } from "../options.js";
 import type { Fields } from "../state/field.js";
 import type { ReadValues } from "../steps/contract.js";
 import type { AnyWorkflow } from "./definition.js";

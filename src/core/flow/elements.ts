@@ -1,7 +1,7 @@
 // The parts of a flow, as a user writes them.
 
 import { z } from "zod";
-import { ANY, COUNT, FUNCTION, type Rules } from "../options/check-options.js";
+import { ANY, COUNT, FUNCTION, type Rules } from "../options.js";
 import type { Fields } from "../state/field.js";
 import type { OutputsOf, SlotSpec } from "../state/field-refs.js";
 import type { ReadValues, StepDefinition } from "../steps/contract.js";

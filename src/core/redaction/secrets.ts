@@ -1,6 +1,6 @@
 // Finds copies of sensitive values in text. A run can hold thousands, so a text is scanned once for all of them.
 import { createHash } from "node:crypto";
-import { isFile } from "../values/bytes.js";
+import { isFile } from "../values/files.js";
 import { type KeyNames, listParts, readNumeral, spellNumber, spellText } from "./spellings.js";
 
 export const MASK = "[sensitive]";

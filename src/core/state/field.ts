@@ -1,14 +1,6 @@
 import { z } from "zod";
 import { DefinitionError, type Problem } from "../errors.js";
-import {
-  definitionProblems,
-  FLAG,
-  FUNCTION,
-  type OptionFault,
-  optionFaults,
-  type Rules,
-  TEXT,
-} from "../options/check-options.js";
+import { definitionProblems, FLAG, FUNCTION, type OptionFault, optionFaults, type Rules, TEXT } from "../options.js";
 import { didYouMean, quoted } from "../text/wording.js";
 import { hasDefault, innerSchema, type Schema, zodDefinition } from "../values/schema.js";
 

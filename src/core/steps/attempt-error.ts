@@ -1,5 +1,5 @@
 import { errorMessage, type StepErrorCode } from "../errors.js";
-import type { Engine } from "./engine.js";
+import type { Engine } from "./task.js";
 
 export interface AttemptErrorOptions extends ErrorOptions {
   /** Another attempt could succeed. */

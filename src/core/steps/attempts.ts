@@ -13,16 +13,15 @@ import { fingerprint } from "../values/codec.js";
 import type { Values } from "../values/copy.js";
 import { countTokens } from "../values/tokens.js";
 import { Paused } from "../waits/wait.js";
-import { admitRequest, runWithinLimit } from "./admission.js";
+import { admitRequest, runWithinLimit, Timeout } from "./admission.js";
 import { AttemptError, toAttemptError } from "./attempt-error.js";
 import type { Attempt, Body, StepDefinition } from "./contract.js";
 import { bareHandoff, checkHandoff, type Handoff } from "./handoff.js";
 import { copyInputs, describeRefs } from "./inputs.js";
 import { findUntrustedRead } from "./problems.js";
-import { Progress } from "./progress.js";
 import type { StepEntry, ThrownCall } from "./recorder.js";
 import { type Execution, RunAborted, RunHalted, throwIfAborted, tick, timestamp } from "./runtime.js";
-import { Timeout } from "./timeout.js";
+import { Progress } from "./task.js";
 
 const MODEL_ATTEMPTS = 3;
 const BACKOFF_MS = 250;

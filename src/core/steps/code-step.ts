@@ -1,5 +1,5 @@
 import type { Problem } from "../errors.js";
-import { FUNCTION } from "../options/check-options.js";
+import { FUNCTION } from "../options.js";
 import type { Fields } from "../state/field.js";
 import type { OutputsOf, Picked } from "../state/field-refs.js";
 import type { Values } from "../values/copy.js";

@@ -5,7 +5,7 @@ import type { Model } from "../../agents/models/choose.js";
 import type { Speech } from "../conversation/token-stream.js";
 import type { StepConversation } from "../conversation/turns.js";
 import type { Problem } from "../errors.js";
-import { ANY, COUNT, type Rules } from "../options/check-options.js";
+import { ANY, COUNT, type Rules } from "../options.js";
 import { type Fields, findField } from "../state/field.js";
 import {
   type Flat,
@@ -23,13 +23,11 @@ import { schemaFingerprint } from "../values/json.js";
 import type { ArgsCheck } from "../waits/approval.js";
 import { ROLE, type WaitRequest, type Waits } from "../waits/wait.js";
 import type { AttemptError } from "./attempt-error.js";
-import type { Engine } from "./engine.js";
 import type { Envelope } from "./handoff.js";
 import { LIMIT, type Limit } from "./limit.js";
-import type { Progress } from "./progress.js";
 import type { Executor, ModelEntry, StepEntry, ThrownCall, ToolEntry } from "./recorder.js";
-import type { Replay } from "./replay.js";
 import type { Execution, Runtime } from "./runtime.js";
+import type { Engine, Progress, Replay } from "./task.js";
 import type { ToolEffects, Undo } from "./undo.js";
 
 export interface StepContext<Context = unknown> {

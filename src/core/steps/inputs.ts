@@ -1,5 +1,6 @@
 import { inspect } from "node:util";
-import { StepError } from "../errors.js";
+import { errorMessage, StepError } from "../errors.js";
+import { redactError } from "../redaction/run-secrets.js";
 import { type Fields, findField, readDefault } from "../state/field.js";
 import type { Slot } from "../state/field-refs.js";
 import { copy, copyWithSize, mapValues, type Values } from "../values/copy.js";
@@ -7,7 +8,7 @@ import { toText } from "../values/json.js";
 import { parseValue } from "../values/parse.js";
 import { hasTransform } from "../values/schema.js";
 import type { Ref } from "./contract.js";
-import type { Execution } from "./runtime.js";
+import { type Execution, recordError } from "./runtime.js";
 
 /** The declared fields and no others. The values are still the run's own. */
 export async function readFields(
@@ -97,4 +98,22 @@ export function copyInputs(values: Values, refs: Values): InputCopy {
     referenced.set(inputs[name] as Ref, refs[name]);
   }
   return { inputs, unused, loaded };
+}
+
+/** Calls one of the user's small functions, such as a question or a `choose`, and makes a throw a step's failure. */
+export async function callUserFunction<T>(
+  execution: Execution,
+  values: Values,
+  what: string,
+  call: (inputs: Values) => T,
+): Promise<Awaited<T>> {
+  try {
+    return await execution.runtime.engine.isolate(() => call(copy(values)));
+  } catch (thrown) {
+    const reason = await redactError(execution, errorMessage(thrown), values);
+    throw recordError(
+      execution.runtime,
+      new StepError("step_failed", execution.path, `Step "${execution.path}" failed in its ${what}: ${reason}`),
+    );
+  }
 }

@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { MODEL, type Model } from "../../agents/models/choose.js";
 import { addTurns, describeSupplied } from "../conversation/turns.js";
-import { ANY, checkOptions, type Rules, SIGNAL, TEXT } from "../options/check-options.js";
+import { ANY, checkOptions, type Rules, SIGNAL, TEXT } from "../options.js";
 import { findSensitiveFields } from "../redaction/sensitive.js";
 import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
 import { parseSupplied, type Slot } from "../state/field-refs.js";
@@ -14,11 +14,11 @@ import { parseAnswer } from "../waits/questions.js";
 import { describeWait, signOutcome } from "../waits/waiting-step.js";
 import { runAttempts } from "./attempts.js";
 import type { StepDefinition } from "./contract.js";
-import type { Engine } from "./engine.js";
 import type { Handoff } from "./handoff.js";
 import { assertValidStep } from "./problems.js";
 import { readInputs } from "./run-step.js";
 import { type Execution, parseContext } from "./runtime.js";
+import type { Engine } from "./task.js";
 
 export interface InvokeOptions<Context = unknown> {
   model?: Model;

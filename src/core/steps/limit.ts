@@ -3,7 +3,7 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import { z } from "zod";
 import type { Problem } from "../errors.js";
-import { COUNT } from "../options/check-options.js";
+import { COUNT } from "../options.js";
 import { RunAborted, type Runtime, throwIfAborted } from "./runtime.js";
 
 export interface Limit {

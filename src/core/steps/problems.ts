@@ -2,7 +2,7 @@
 
 import { conversationProblems } from "../conversation/turns.js";
 import { DefinitionError, type Problem } from "../errors.js";
-import { optionFaults, type Rules } from "../options/check-options.js";
+import { optionFaults, type Rules } from "../options.js";
 import type { SensitiveFields } from "../redaction/sensitive.js";
 import { findSensitiveFields } from "../redaction/sensitive.js";
 import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";

@@ -7,8 +7,8 @@ import type { Values } from "../values/copy.js";
 import type { StepInputs } from "./attempts.js";
 import type { StepDefinition } from "./contract.js";
 import type { Handoff } from "./handoff.js";
-import type { Progress } from "./progress.js";
 import type { NodeExecution, Runtime } from "./runtime.js";
+import type { Progress } from "./task.js";
 import type { UndoEntry } from "./undo.js";
 
 export type Executor = "code" | "model" | "offline" | "human" | "event" | "timer";

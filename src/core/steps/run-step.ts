@@ -11,12 +11,11 @@ import { runWaitingStep } from "../waits/waiting-step.js";
 import { type AttemptsResult, describeInputs, elapsedMs, runAttempts, type StepInputs, toNotes } from "./attempts.js";
 import { executionVersion, hashSource, type StepDefinition } from "./contract.js";
 import type { Handoff } from "./handoff.js";
-import { copyInputs } from "./inputs.js";
+import { callUserFunction, copyInputs } from "./inputs.js";
 import type { StepEntry } from "./recorder.js";
 import type { NodeExecution } from "./runtime.js";
 import { type Execution, RunAborted, throwIfAborted, tick, timestamp } from "./runtime.js";
 import { readStepFields } from "./shared-step.js";
-import { callUserFunction } from "./user-function.js";
 
 type Outcome = AttemptsResult & { metadata: Partial<StepEntry> };
 

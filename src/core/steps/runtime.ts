@@ -11,10 +11,9 @@ import type { SensitiveFields } from "../redaction/sensitive.js";
 import { createCensor } from "../redaction/sensitive.js";
 import { invalidValueError } from "../state/field-refs.js";
 import { describeIssues } from "../values/parse.js";
-import type { Engine, Task } from "./engine.js";
 import type { Limit } from "./limit.js";
 import type { Effects, Recorder } from "./recorder.js";
-import type { Replay } from "./replay.js";
+import type { Engine, Replay, Task } from "./task.js";
 
 /** A durable run's budget, and the limits on its database. */
 export interface Spending {

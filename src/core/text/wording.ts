@@ -37,3 +37,36 @@ export function describeType(value: unknown): string {
 export function counted(count: number, noun: string, plural = `${noun}s`): string {
   return `${count.toLocaleString("en-US")} ${count === 1 ? noun : plural}`;
 }
+
+// Durations and times as a person reads them.
+
+export function formatDuration(ms: number): string {
+  if (ms < 1) return "<1 ms";
+  if (ms < 999.5) return `${Math.round(ms)} ms`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
+  if (ms < 3_600_000) return `${Math.round(ms / 60_000)} min`;
+  return ms < 172_800_000 ? `${(ms / 3_600_000).toFixed(1)} h` : `${Math.round(ms / 86_400_000)} days`;
+}
+
+/** `2026-01-31 09:30:00 UTC` */
+export function formatTime(iso: string): string {
+  const [day, time = ""] = iso.split("T");
+  return `${day} ${time.slice(0, 8)} UTC`;
+}
+
+// Keeps someone's text from steering a terminal or a shell.
+
+/** Control characters other than tab and newline, and those that reorder text. */
+const UNSAFE = /[^\P{Cc}\t\n]|[\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+
+/** Inside a JSON string these escapes mean the same characters, so JSON stays exact. */
+export function escapeControls(text: string): string {
+  return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+export function quoteForShell(word: string): string {
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
+  if (escapeControls(word) === word && !word.includes("\n")) return `'${word.replaceAll("'", "'\\''")}'`;
+  const spelled = (byte: number): string => `\\x${byte.toString(16).padStart(2, "0")}`;
+  return `$'${word.replace(/[^\w .-]/gu, (character) => Array.from(Buffer.from(character), spelled).join(""))}'`;
+}

@@ -1,10 +1,11 @@
 // The place in a trace at which code is running. With nobody listening there is none.
-
 import { AsyncLocalStorage } from "node:async_hooks";
-import type { CallbackManager } from "@langchain/core/callbacks/manager";
+import type { CallbackManager, CallbackManagerForChainRun } from "@langchain/core/callbacks/manager";
 import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import { type Context, context } from "@opentelemetry/api";
+import { z } from "zod";
 import type { RunSecrets } from "../redaction/run-secrets.js";
+import type { Values } from "../values/copy.js";
 
 /** What a durable run's steps need to join its trace. */
 export interface RunTrace {
@@ -45,3 +46,19 @@ export function withListenersOnly<T>(work: () => T): T {
     callbacks ? AsyncLocalStorageProviderSingleton.runWithConfig({ callbacks }, work) : work(),
   );
 }
+
+/** Tells the listeners that a run or a step begins. To LangChain, both are chains. */
+export function startChain(
+  callbacks: CallbackManager,
+  name: string,
+  inputs: Values,
+): Promise<CallbackManagerForChainRun> {
+  const serialized = { lc: 1, type: "not_implemented" as const, id: ["baton", name] };
+  return callbacks.handleChainStart(serialized, inputs, undefined, undefined, undefined, undefined, name);
+}
+
+const isObject = (value: unknown): value is object => typeof value === "object" && value !== null;
+
+export const CALLBACKS = z
+  .custom((value) => (Array.isArray(value) ? value.every(isObject) : isObject(value) && "handlers" in value))
+  .describe("a list of LangChain callback handlers, or a CallbackManager");

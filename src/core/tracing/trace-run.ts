@@ -1,12 +1,10 @@
 // The root of a trace: one call's work on a run, until it ends, waits or fails.
-
 import { CallbackManager, type Callbacks } from "@langchain/core/callbacks/manager";
 import type { Context } from "@opentelemetry/api";
 import { RunSecrets, type SecretRecords } from "../redaction/run-secrets.js";
-import { startChain } from "./chain.js";
 import { maskCallbacks } from "./masked-handlers.js";
-import { getTraceScope, inTraceScope, type TraceScope, withoutConfig } from "./scope.js";
-import { classifyError, endSpan, startSpan } from "./spans.js";
+import { getTraceScope, inTraceScope, startChain, type TraceScope, withoutConfig } from "./scope.js";
+import { classifyError, endSpan, type OpenSpan, startSpan } from "./spans.js";
 
 export interface TracedRun {
   workflow: string;
@@ -72,4 +70,35 @@ export async function traceRun<T extends Outcome>(run: TracedRun, work: () => Pr
     endSpan(open, {}, classifyError(error));
     throw error;
   }
+}
+
+// The root span of one call of a compiled graph. The engine itself tells that call's callbacks.
+
+async function* followChunks<T>(
+  open: OpenSpan,
+  chunks: AsyncGenerator<T>,
+  isPause: (thrown: unknown) => boolean,
+): AsyncGenerator<T> {
+  const scope = { ...getTraceScope(), context: open.context };
+  const next = (): Promise<IteratorResult<T>> => inTraceScope(scope, () => chunks.next());
+  let errorType: string | undefined;
+  try {
+    for (let chunk = await next(); !chunk.done; chunk = await next()) yield chunk.value;
+  } catch (error) {
+    if (!isPause(error)) errorType = classifyError(error);
+    throw error;
+  } finally {
+    endSpan(open, {}, errorType);
+    await chunks.return(undefined);
+  }
+}
+
+export function traceGraph<T>(
+  { workflow, id, tenant }: { workflow: string; id: string | undefined; tenant: string },
+  chunks: AsyncGenerator<T>,
+  isPause: (thrown: unknown) => boolean,
+): AsyncGenerator<T> {
+  const attributes = { "baton.run.id": id, "baton.tenant": tenant };
+  const open = startSpan("invoke_workflow", workflow, attributes, getTraceScope()?.context);
+  return open ? followChunks(open, chunks, isPause) : chunks;
 }

@@ -7,10 +7,9 @@ import type { StepDefinition } from "../steps/contract.js";
 import { type Execution, RunAborted } from "../steps/runtime.js";
 import { mapValues, type Values } from "../values/copy.js";
 import { Paused } from "../waits/wait.js";
-import { startChain } from "./chain.js";
 import { maskContent } from "./mask.js";
 import { maskCallbacks } from "./masked-handlers.js";
-import { getTraceScope, inTraceScope, type RunTrace, type TraceScope, withoutConfig } from "./scope.js";
+import { getTraceScope, inTraceScope, type RunTrace, startChain, type TraceScope, withoutConfig } from "./scope.js";
 import { SpanHandler } from "./span-handler.js";
 import { classifyError, endSpan, type OpenSpan, startSpan } from "./spans.js";
 

@@ -1,9 +1,9 @@
 // How values and schemas look as JSON: a date is ISO text, a BigInt is digits and bytes are base64.
 
 import { z } from "zod";
-import { describeBytes, isFile } from "./bytes.js";
 import { fingerprint } from "./codec.js";
 import { bytesOf, isPlainObject, mapValues } from "./copy.js";
+import { describeBytes, isFile } from "./files.js";
 import { anywhere, bytesClassOf, isEndless, mayBeOmitted, type Schema, zodDefinition } from "./schema.js";
 
 export type JsonSchema = Record<string, unknown>;

@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { FUNCTION } from "../options/check-options.js";
-import { DURATION, type Duration, parseDuration } from "../options/duration.js";
+import { DURATION, type Duration, FUNCTION, parseDuration } from "../options.js";
 import type { WaitRequest } from "./wait.js";
 
 export interface Deadline<In, Output> {

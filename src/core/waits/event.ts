@@ -1,4 +1,4 @@
-import { ANY, FUNCTION } from "../options/check-options.js";
+import { ANY, FUNCTION } from "../options.js";
 import type { Fields } from "../state/field.js";
 import {
   type AnyContract,

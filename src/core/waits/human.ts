@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { withConversation } from "../conversation/turns.js";
-import { ANY, FUNCTION, TEXT } from "../options/check-options.js";
+import { ANY, FUNCTION, TEXT } from "../options.js";
 import type { Fields } from "../state/field.js";
 import type { Written } from "../steps/contract.js";
 import {

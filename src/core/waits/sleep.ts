@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { FUNCTION } from "../options/check-options.js";
-import { DURATION, type Duration } from "../options/duration.js";
+import { DURATION, type Duration, FUNCTION } from "../options.js";
 import type { Fields } from "../state/field.js";
 import {
   parseContract,

@@ -1,6 +1,7 @@
 // How a step waits for something outside its run. Questions, approvals, events and timers are all one kind of wait.
 import { z } from "zod";
 import type { Slot } from "../state/field-refs.js";
+import { formatTime } from "../text/wording.js";
 import type { Values } from "../values/copy.js";
 import type { JsonSchema } from "../values/json.js";
 
@@ -92,4 +93,28 @@ export async function waitFor(waits: Waits, request: WaitRequest): Promise<Outco
 /** For a wait that has no due time. */
 export function ask(waits: Waits, request: WaitDescription): Promise<Outcome> {
   return waitFor(waits, request) as Promise<Outcome>;
+}
+
+// What a run waits for, as a person reads it.
+
+const AWAITED: Partial<Record<WaitKind, string>> = { event: "an event", sleep: "a timer" };
+
+export const isQuestion = ({ kind }: { kind: WaitKind }): boolean => !AWAITED[kind];
+
+/** `a person and an event, until 2026-01-31 09:30:00 UTC`, where the time is the first at which one falls due. */
+export function describeWaiting(waits: { kind: WaitKind; dueAt?: string }[]): string {
+  const awaited = new Set(waits.map(({ kind }) => AWAITED[kind] ?? "a person"));
+  const [first] = waits.flatMap(({ dueAt }) => dueAt ?? []).sort();
+  return [...awaited].join(" and ") + (first ? `, until ${formatTime(first)}` : "");
+}
+
+/** `waiting for an event`, or any other status as it is. */
+export function describeStatus({
+  status,
+  waiting,
+}: {
+  status: string;
+  waiting: Parameters<typeof describeWaiting>[0];
+}): string {
+  return status === "waiting" && waiting.length > 0 ? `waiting for ${describeWaiting(waiting)}` : status;
 }

@@ -6,10 +6,9 @@ import { invalidValueError, parseSlots, type Slot } from "../state/field-refs.js
 import { type AttemptsResult, describeInputs, type StepInputs } from "../steps/attempts.js";
 import type { StepDefinition, StepWait } from "../steps/contract.js";
 import { bareHandoff, checkHandoff, type Handoff } from "../steps/handoff.js";
-import { copyInputs } from "../steps/inputs.js";
+import { callUserFunction, copyInputs } from "../steps/inputs.js";
 import type { StepEntry } from "../steps/recorder.js";
 import { type Execution, type NodeExecution, recordError } from "../steps/runtime.js";
-import { callUserFunction } from "../steps/user-function.js";
 import { BY_DEADLINE } from "./deadline.js";
 import { maskFields } from "./review.js";
 import { DUE, type Outcome, type WaitKind, type WaitRequest, waitFor } from "./wait.js";

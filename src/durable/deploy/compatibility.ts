@@ -1,5 +1,4 @@
 // Whether an unfinished run can go on under changed code.
-
 import type { LoopRecord } from "../../agents/transcript.js";
 import { findStep, listDefinitions, type WorkflowDefinition } from "../../core/flow/definition.js";
 import type { StepStart } from "../../core/steps/undo.js";
@@ -80,4 +79,24 @@ export async function findIncompatibility(
     if (error instanceof Changed) return error.message;
     throw error;
   }
+}
+
+// Old code for old runs.
+
+/** Newest first. */
+export const listVersions = (newest: WorkflowDefinition): WorkflowDefinition[] => [newest, ...newest.previous];
+
+/**
+ * The newest of a workflow's definitions under which the run can go on. If there is none, the newest of all, as for a
+ * rollback, which chooses the code of each undo by itself.
+ */
+export async function chooseDefinition(
+  driver: Driver,
+  record: RunRecord,
+  newest: WorkflowDefinition,
+): Promise<WorkflowDefinition> {
+  if (newest.previous.length === 0 || record.state.rollback) return newest;
+  for (const definition of listVersions(newest))
+    if (!(await findIncompatibility(driver, record, definition))) return definition;
+  return newest;
 }

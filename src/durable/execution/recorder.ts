@@ -2,8 +2,8 @@
 
 import { errorMessage } from "../../core/errors.js";
 import { formatPrefix } from "../../core/flow/paths.js";
-import type { ProgressStore } from "../../core/steps/progress.js";
 import type { Recorder, StagedEntry } from "../../core/steps/recorder.js";
+import type { ProgressStore } from "../../core/steps/task.js";
 import type { UndoEntry } from "../../core/steps/undo.js";
 import type { Values } from "../../core/values/copy.js";
 import type { Waits } from "../../core/waits/wait.js";

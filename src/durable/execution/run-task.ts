@@ -1,9 +1,9 @@
 // A running node of a durable run, as its step sees it.
 
-import type { Task } from "../../core/steps/engine.js";
 import type { Handoff } from "../../core/steps/handoff.js";
-import { Progress } from "../../core/steps/progress.js";
 import type { StagedEntry, StepEntry } from "../../core/steps/recorder.js";
+import type { Task } from "../../core/steps/task.js";
+import { Progress } from "../../core/steps/task.js";
 import type { Waits } from "../../core/waits/wait.js";
 import type { RunCheckpoint } from "../storage/checkpointer/run-checkpoint.js";
 import { closeWaits } from "../storage/waits/wait-rows.js";

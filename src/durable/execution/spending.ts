@@ -2,12 +2,12 @@
 
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { COUNT } from "../../core/options/check-options.js";
+import { COUNT } from "../../core/options.js";
 import { type Limit, Line, type Place } from "../../core/steps/limit.js";
 import type { Spending } from "../../core/steps/runtime.js";
 import type { Driver } from "../storage/driver.js";
 import { freeDeadPlaces, leavePlace, takePlace } from "../storage/limit-rows.js";
-import { loadBudget } from "../storage/runs/budget-rows.js";
+import { loadBudget } from "../storage/runs/run-rows.js";
 import { hasLiveOwner } from "./lease.js";
 import type { RunHistory } from "./run-history.js";
 import type { RunWriter } from "./run-writer.js";

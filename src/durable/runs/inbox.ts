@@ -1,7 +1,7 @@
 // The questions that wait for people, and who may see each.
 import { z } from "zod";
 import { invalidInput } from "../../core/errors.js";
-import { ANY, COUNT, type Rules } from "../../core/options/check-options.js";
+import { ANY, COUNT, type Rules } from "../../core/options.js";
 import { type InboxPlace, loadInbox } from "../storage/waits/inbox.js";
 import type { RunRepository } from "./repository.js";
 import { type Question, toQuestion } from "./run.js";

@@ -1,7 +1,10 @@
 // Reading, cancelling and removing runs. None of it needs the workflow's code.
 
+import { listCutShort } from "../../agents/tools/tool-entry.js";
+import { type LoopRecord, Transcript } from "../../agents/transcript.js";
 import { BatonError, errorCode } from "../../core/errors.js";
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
+import type { ToolEntry } from "../../core/steps/recorder.js";
 import { describeType, didYouMean, quoted } from "../../core/text/wording.js";
 import { type AuditEntry, loadAudit } from "../audit/entries.js";
 import { summariseFold } from "../audit/history.js";
@@ -9,12 +12,12 @@ import { loadFold } from "../audit/stored-history.js";
 import { listSharedEffects } from "../effects/stored-ledger.js";
 import { hasLiveOwner } from "../execution/lease.js";
 import type { LeaseKeeper } from "../execution/lease-keeper.js";
-import type { Work } from "../storage/driver.js";
+import type { Driver, Work } from "../storage/driver.js";
 import type { Verdict } from "../storage/runs/audit-rows.js";
+import { addProgress, selectProgress } from "../storage/runs/progress-rows.js";
 import type { RunStore, Transition } from "../storage/runs/run-store.js";
 import { loadWaits } from "../storage/waits/wait-rows.js";
 import { ENDED, hasEnded, type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
-import { closeStartedCalls } from "./saved-loops.js";
 
 const LONGEST_NAME = 200;
 const PRUNED_AT_ONCE = 500;
@@ -202,4 +205,18 @@ export class RunRepository {
     await store.driver.cleanUp?.("prune");
     return { pruned };
   }
+}
+
+// Closes the tool loops of a run that will not go on.
+
+/** Gives an audit entry for each call that was started and will now never get one from its step. */
+export function* closeStartedCalls(driver: Driver, thread: number): Work<ToolEntry[]> {
+  const entries: ToolEntry[] = [];
+  for (const [step, records] of yield* selectProgress(driver, thread)) {
+    const transcript = new Transcript(records);
+    entries.push(...listCutShort(transcript, step));
+    for (const { key } of transcript.listRunning())
+      yield* addProgress(thread, step, { type: "interrupted", key } satisfies LoopRecord);
+  }
+  return entries;
 }

@@ -5,22 +5,20 @@ import { BatonError } from "../../core/errors.js";
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import { fingerprint } from "../../core/values/codec.js";
 import { storedShape } from "../audit/entries.js";
-import { findIncompatibility } from "../deploy/compatibility.js";
-import { chooseDefinition, listVersions } from "../deploy/previous.js";
+import { chooseDefinition, findIncompatibility, listVersions } from "../deploy/compatibility.js";
 import { hasLiveOwner } from "../execution/lease.js";
 import type { CallOptions, Claim, OwnerSetup, RunSettings, Take, WorkerCall } from "../execution/own-run.js";
 import { ownRun } from "../execution/own-run.js";
-import { loadBudget } from "../storage/runs/budget-rows.js";
+import { loadBudget } from "../storage/runs/run-rows.js";
 import type { Creation } from "../storage/runs/run-store.js";
-import { isDue } from "../storage/waits/due.js";
+import { isDue } from "../storage/waits/settle.js";
 import type { Delivery, SendOptions } from "./delivery.js";
 import { findQuestion, prepareAnswer, prepareEvent } from "./delivery.js";
 import { type NewRun, prepareRun } from "./new-run.js";
-import { busy, checkName, type RunRepository } from "./repository.js";
+import { busy, checkName, closeStartedCalls, type RunRepository } from "./repository.js";
 import { prepareRerun, type RerunOptions } from "./rerun/prepare.js";
 import { beginRollback, planRollback } from "./rollback.js";
 import type { RunRecord, RunState } from "./run.js";
-import { closeStartedCalls } from "./saved-loops.js";
 
 /** What a call does to a run that exists. */
 interface Change {

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { BatonError } from "../../core/errors.js";
-import { checkOptions, type Rules, SIGNAL } from "../../core/options/check-options.js";
+import { checkOptions, type Rules, SIGNAL } from "../../core/options.js";
 import type { Values } from "../../core/values/copy.js";
 import type { AuditEntry } from "../audit/entries.js";
 import { readEntries } from "../storage/runs/audit-rows.js";

@@ -3,9 +3,9 @@
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import { loadAudit } from "../audit/entries.js";
 import type { RunRepository } from "../runs/repository.js";
+import { closeStartedCalls } from "../runs/repository.js";
 import { planRollback } from "../runs/rollback.js";
 import type { RunRecord, RunState } from "../runs/run.js";
-import { closeStartedCalls } from "../runs/saved-loops.js";
 
 /** From here on a worker runs only one such run at a time, so that the others are not blamed for its crashes. */
 export const SUSPECT_CRASHES = 3;

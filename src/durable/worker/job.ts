@@ -9,9 +9,8 @@ import type { RunRecord, RunState } from "../runs/run.js";
 import { Runner } from "../runs/runner.js";
 import type { Job } from "../storage/driver.js";
 import { putBack } from "../storage/runs/run-recovery.js";
-import type { Backoff } from "./backoff.js";
 import { countCrashes, failForCrashes, MOST_CRASHES, recordAttempt, SUSPECT_CRASHES } from "./crashes.js";
-import type { ErrorReporter } from "./error-reporter.js";
+import type { Backoff, ErrorReporter } from "./failures.js";
 import type { WorkOptions } from "./options.js";
 
 const CONTEXT_WAIT_MS = 30_000;

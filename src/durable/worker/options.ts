@@ -4,9 +4,9 @@ import { MODEL, type Model } from "../../agents/models/choose.js";
 import { BatonError } from "../../core/errors.js";
 import type { AnyWorkflow, WorkflowDefinition } from "../../core/flow/definition.js";
 import { getDefinition, listDefinitions } from "../../core/flow/definition.js";
-import { ANY, COUNT, FUNCTION, type Rules } from "../../core/options/check-options.js";
+import { ANY, COUNT, FUNCTION, type Rules } from "../../core/options.js";
 import { limitProblems } from "../../core/steps/limit.js";
-import { CALLBACKS } from "../../core/tracing/option.js";
+import { CALLBACKS } from "../../core/tracing/scope.js";
 import type { Listener } from "../execution/recorder.js";
 import type { Schedule } from "./schedules.js";
 

@@ -1,9 +1,8 @@
 // Starts a run at each tick of a cron line, once among all the workers on a database.
-
 import { z } from "zod";
 import { errorMessage, invalidInput } from "../../core/errors.js";
 import { type AnyWorkflow, WORKFLOW, type WorkflowDefinition } from "../../core/flow/definition.js";
-import { ANY, optionFaults, type Rules, TEXT } from "../../core/options/check-options.js";
+import { ANY, optionFaults, type Rules, TEXT } from "../../core/options.js";
 import { quoted, shorten } from "../../core/text/wording.js";
 import { fingerprint } from "../../core/values/codec.js";
 import { copy } from "../../core/values/copy.js";
@@ -13,6 +12,7 @@ import type { RunState } from "../runs/run.js";
 import { createRunId } from "../runs/runner.js";
 import type { RunStore } from "../storage/runs/run-store.js";
 import { claimTick, loadDoneUntil, registerSchedule } from "../storage/schedule-rows.js";
+import { queueDueRuns } from "../storage/waits/settle.js";
 import type { Cron } from "./cron.js";
 
 export interface Schedule {
@@ -131,4 +131,24 @@ export async function startDueTick(store: RunStore<RunState>, schedule: OpenSche
     { tenant, id, workflow },
     { ...transition, delivery: () => claimTick(thread, seen, tick) },
   ));
+}
+
+// Puts waiting runs in the queue as they fall due.
+
+/** Queues all of a workflow's due runs. Tenants take turns, so that one's backlog does not hold up another's timer. */
+export async function queueAllDue(
+  store: RunStore<RunState>,
+  workflow: string,
+  stop: AbortSignal,
+  queued: () => void,
+): Promise<void> {
+  let served: string[] = [];
+  while (!stop.aborted) {
+    const { tenants, more } = await queueDueRuns(store.driver, workflow, served, store.now());
+    if (tenants.length > 0) queued();
+    if (!more && served.length === 0) return;
+    served = more ? [...served, ...tenants] : [];
+    // SQLite answers without yielding, which would keep the queued runs waiting.
+    await new Promise(setImmediate);
+  }
 }

@@ -1,8 +1,8 @@
 // Counts the items of a `forEach` that have gone on after a failure, in the node's saved progress.
 
 import { MAX_ITEMS } from "../../core/flow/limits.js";
-import type { Progress } from "../../core/steps/progress.js";
 import type { Runtime } from "../../core/steps/runtime.js";
+import type { Progress } from "../../core/steps/task.js";
 
 /** An item has failed, or else all that had are to start again. `task` tells an outer item's tries apart. */
 type ItemRecord = { task: string; failed?: number };

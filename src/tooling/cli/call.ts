@@ -1,8 +1,7 @@
 // What every command starts from: the project, the database, the tenant, and how to spell the next command.
-
 import { join, resolve } from "node:path";
-import { readEnv } from "../../core/options/environment.js";
-import { quoteForShell } from "../../core/text/escape.js";
+import { readEnv } from "../../core/options.js";
+import { quoteForShell } from "../../core/text/wording.js";
 import { resolveFileUrl } from "../../durable/storage/open.js";
 import { findProject, loadEnv, type Project } from "../project/config.js";
 import { note } from "./terminal.js";
@@ -60,4 +59,15 @@ export function prepareCall(flags: CommonFlags): Call {
       return ["npx baton", command, ...words].join(" ");
     },
   };
+}
+
+export const EXIT = { done: 0, failed: 1, wrong: 2, waiting: 3 } as const;
+
+/** What a command has to say, in both of its forms. */
+export interface Outcome {
+  /** Printed with `--json`. */
+  data: unknown;
+  /** Printed without it. */
+  text(): string;
+  status?: number;
 }

@@ -3,18 +3,15 @@
 import { BatonError, invalidInput } from "../../core/errors.js";
 import { WORKFLOW, type WorkflowDefinition } from "../../core/flow/definition.js";
 import type { Runs } from "../../database.js";
-import { chooseDefinition } from "../../durable/deploy/previous.js";
+import { chooseDefinition } from "../../durable/deploy/compatibility.js";
 import type { CallOptions } from "../../durable/execution/own-run.js";
 import type { Run } from "../../durable/runs/run.js";
-import { importOpenDatabase } from "../project/library.js";
-import { findWorkflow, type LoadedWorkflow } from "../project/workflows.js";
-import type { Call } from "./call.js";
-import { interruption } from "./interrupt.js";
-import type { Outcome } from "./outcome.js";
+import { findWorkflow, importOpenDatabase, type LoadedWorkflow } from "../project/workflows.js";
+import type { Call, Outcome } from "./call.js";
 import { showProgress } from "./progress.js";
 import { withRecords } from "./records.js";
 import { runOutcome } from "./run-view.js";
-import { note } from "./terminal.js";
+import { interruption, note } from "./terminal.js";
 
 export interface DriveFlags {
   wait: boolean;

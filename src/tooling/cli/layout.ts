@@ -1,7 +1,6 @@
 // Laying values out for a person to read.
 
-import { escapeControls } from "../../core/text/escape.js";
-import { counted } from "../../core/text/wording.js";
+import { counted, escapeControls } from "../../core/text/wording.js";
 import type { Values } from "../../core/values/copy.js";
 import { toShownJson } from "../../core/values/json.js";
 

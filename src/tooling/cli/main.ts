@@ -1,7 +1,7 @@
 // The process around a command: its streams, its errors and its exit status.
 import { CommanderError } from "commander";
 import { errorMessage } from "../../core/errors.js";
-import { EXIT, type Outcome } from "./outcome.js";
+import { EXIT, type Outcome } from "./call.js";
 import { dispatch } from "./program.js";
 import { claimStdout, exit, note, print, printJson } from "./terminal.js";
 

@@ -2,8 +2,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { type BatonCommand, setCommand } from "../../agents/models/offline-default.js";
-import { type Call, prepareCall } from "./call.js";
-import { EXIT, type Outcome } from "./outcome.js";
+import { type Call, EXIT, type Outcome, prepareCall } from "./call.js";
 import { note } from "./terminal.js";
 
 type Perform = (call: Call, flags: never, ...args: string[]) => Promise<Outcome>;

@@ -1,6 +1,6 @@
 // A line on standard error for each step that ends and, on a terminal, a spinner for those that are running.
 import type { Spinner } from "yocto-spinner";
-import { formatDuration } from "../../core/text/time.js";
+import { formatDuration } from "../../core/text/wording.js";
 import type { RunEvent } from "../../durable/runs/run.js";
 import { oneLine } from "./layout.js";
 import { note } from "./terminal.js";

@@ -1,16 +1,15 @@
 // A run as the command shows it: masked, readable, and with what to type next.
 
 import { qualifyName } from "../../core/flow/paths.js";
-import { formatTime } from "../../core/text/time.js";
-import { counted } from "../../core/text/wording.js";
-import { describeStatus } from "../../core/waits/wording.js";
+import { counted, formatTime } from "../../core/text/wording.js";
+import { describeStatus } from "../../core/waits/wait.js";
 import type { RunRecords } from "../../database.js";
 import { redactRun } from "../../durable/audit/redact.js";
 import type { Question, Run, RunStatus } from "../../durable/runs/run.js";
 import type { Call } from "./call.js";
+import { EXIT, type Outcome } from "./call.js";
 import { buildExample, describeSchema } from "./input/forms.js";
 import { formatFields, indentText, markLines, oneLine, paragraphs, section } from "./layout.js";
-import { EXIT, type Outcome } from "./outcome.js";
 import { note } from "./terminal.js";
 
 const MOST_QUESTIONS = 10;

@@ -4,13 +4,11 @@ import { invalidInput } from "../../core/errors.js";
 import type { Database } from "../../database.js";
 import type { RunEvent } from "../../durable/runs/run.js";
 import type { Worker } from "../../durable/worker/worker.js";
-import { importOpenDatabase } from "../project/library.js";
-import { chooseWorkflow, type LoadedWorkflow, loadWorkflows } from "../project/workflows.js";
+import { chooseWorkflow, importOpenDatabase, type LoadedWorkflow, loadWorkflows } from "../project/workflows.js";
 import type { Call } from "./call.js";
-import { interruption } from "./interrupt.js";
 import { markLines, oneLine } from "./layout.js";
 import { formatEvent } from "./progress.js";
-import { note } from "./terminal.js";
+import { interruption, note } from "./terminal.js";
 
 async function loadServed(call: Call): Promise<LoadedWorkflow[]> {
   const loaded = await loadWorkflows(call.project);

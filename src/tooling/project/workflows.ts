@@ -1,14 +1,15 @@
 // Loading the workflows that langgraph.json names.
 
 import { existsSync } from "node:fs";
-import nodeModule from "node:module";
+import nodeModule, { createRequire } from "node:module";
 import { extname, relative } from "node:path";
-import { pathToFileURL } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { BatonError, errorMessage, invalidInput, type Problem } from "../../core/errors.js";
-import type { AnyWorkflow } from "../../core/flow/definition.js";
-import { WORKFLOW } from "../../core/flow/definition.js";
+import { type AnyWorkflow, WORKFLOW } from "../../core/flow/definition.js";
 import { didYouMean, quoted } from "../../core/text/wording.js";
 import type { Values } from "../../core/values/copy.js";
+import type { openDatabase } from "../../database.js";
+import type { Workflow } from "../../define-workflow.js";
 import type { RunSettings } from "../../durable/execution/own-run.js";
 import { type CompileOptions, SOURCE } from "../../langgraph/compiled/compile.js";
 import { type GraphEntry, listGraphs, type Project, type Warn } from "./config.js";
@@ -154,4 +155,18 @@ export async function findWorkflow(project: Project, name: string, search?: Sear
   const found = await lookUpWorkflow(project, name, search);
   if (found.kind === "broken") throw invalidInput(found.message);
   return found;
+}
+
+// A run must stay within one copy of the library, and a workflow may have imported another than the command's.
+
+/** The `openDatabase` of the copy that defined this workflow. */
+export async function importOpenDatabase(workflow: AnyWorkflow): Promise<typeof openDatabase> {
+  const { origin } = workflow[WORKFLOW];
+  const module = new URL(`./database${extname(fileURLToPath(origin))}`, origin);
+  const require = createRequire(origin);
+  // Compiled to CommonJS, the same files are yet another copy, whose graphs come from LangGraph's CommonJS build.
+  const required = require.cache[fileURLToPath(module)]?.exports;
+  const isRequired =
+    required && (workflow as Workflow).compile() instanceof require("@langchain/langgraph").CompiledStateGraph;
+  return (isRequired ? required : await import(module.href)).openDatabase;
 }

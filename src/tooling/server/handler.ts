@@ -2,7 +2,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import type { AnyWorkflow } from "../../core/flow/definition.js";
-import { ANY, COUNT, checkOptions, FUNCTION, type Rules } from "../../core/options/check-options.js";
+import { ANY, COUNT, checkOptions, FUNCTION, type Rules } from "../../core/options.js";
 import { shorten } from "../../core/text/wording.js";
 import type { Database, Runs } from "../../database.js";
 import { indexByName, WORK_OPTIONS, type WorkOptions } from "../../durable/worker/options.js";

@@ -8,7 +8,7 @@ import type { Values } from "../../core/values/copy.js";
 import type { Runs } from "../../database.js";
 import { type AuditEntry, loadAudit } from "../../durable/audit/entries.js";
 import { hasSecrets } from "../../durable/audit/redact.js";
-import { listVersions } from "../../durable/deploy/previous.js";
+import { listVersions } from "../../durable/deploy/compatibility.js";
 import { type RunList, RunRepository } from "../../durable/runs/repository.js";
 import type { RunRecord, RunStatus } from "../../durable/runs/run.js";
 import { Refusal } from "./refusal.js";

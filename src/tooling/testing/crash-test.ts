@@ -4,7 +4,7 @@ import { z } from "zod";
 import { MODEL, type Model, OVERRIDES } from "../../agents/models/choose.js";
 import { errorMessage, invalidInput } from "../../core/errors.js";
 import { type AnyWorkflow, getDefinition } from "../../core/flow/definition.js";
-import { ANY, checkOptions, FUNCTION, type Rules, TEXT } from "../../core/options/check-options.js";
+import { ANY, checkOptions, FUNCTION, type Rules, TEXT } from "../../core/options.js";
 import { describeType } from "../../core/text/wording.js";
 import type { RunRecords } from "../../database.js";
 import type { Workflow } from "../../define-workflow.js";

@@ -1,5 +1,5 @@
 import { invalidInput } from "../../core/errors.js";
-import { DURATION, type Duration, parseDuration } from "../../core/options/duration.js";
+import { DURATION, type Duration, parseDuration } from "../../core/options.js";
 import { SKIPS_WAITS } from "../../database.js";
 
 export interface TestClock {

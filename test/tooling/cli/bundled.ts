@@ -4,7 +4,7 @@ import { bundlePackage } from "../../support/bundles.js";
 import * as checkout from "./project.js";
 
 const entries = [
-  ...["cli/main", "project/module-hooks", "database", "index"].map((name) => `src/${name}.ts`),
+  ...["tooling/cli/main", "tooling/project/module-hooks", "database", "index"].map((name) => `src/${name}.ts`),
   ...["workflows", "chat", "triage"].map((name) => `test/tooling/cli/fixtures/${name}.ts`),
   "test/agents/fixtures/claims.ts",
 ];

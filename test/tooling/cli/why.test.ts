@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { WORKFLOW } from "../../../src/core/flow/definition.js";
 import { defineState, fact, openDatabase, workflow } from "../../../src/index.js";
-import { formatInfluences, listInfluences } from "../../../src/tooling/cli/check/influence.js";
+import { formatInfluences, listInfluences } from "../../../src/tooling/cli/commands/check.js";
 import { project } from "./bundled.js";
 import { quick, sample } from "./fixtures/workflows.js";
 

@@ -4,8 +4,7 @@ import { isPlainObject, type Values } from "../../../core/values/copy.js";
 import { tryJson } from "../final-answer.js";
 import type { RawReply } from "../reply.js";
 import type { ToolSpec } from "../request.js";
-import { toWireName } from "../tool-name.js";
-import { type AssistantTurn, alternate, restoreTurns, type Turn } from "../turns.js";
+import { type AssistantTurn, alternate, restoreTurns, type Turn, toWireName } from "../turns.js";
 import { type Adapter, type Client, toFunction } from "./exchange.js";
 import { parseEvent } from "./wire.js";
 

@@ -3,7 +3,7 @@
 // add those parts to the request, and to read the reply as it came.
 import type { AIMessage } from "@langchain/core/messages";
 import type { ChatOpenAI } from "@langchain/openai";
-import { readEnv } from "../../../core/options/environment.js";
+import { readEnv } from "../../../core/options.js";
 import type { Values } from "../../../core/values/copy.js";
 import { type RawReply, readMessage } from "../reply.js";
 import { type Request, type ToolSpec, tellSchema } from "../request.js";

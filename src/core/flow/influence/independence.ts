@@ -3,8 +3,8 @@ import { z } from "zod";
 import type { Problem } from "../../errors.js";
 import type { Fields } from "../../state/field.js";
 import { unknownFields } from "../../steps/problems.js";
-import { describeChain, findReach } from "./chains.js";
 import type { Influence } from "./graph.js";
+import { describeChain, findReach } from "./graph.js";
 
 /** For a field, those on which it must not depend. */
 export type Independence = Readonly<Record<string, readonly string[]>>;

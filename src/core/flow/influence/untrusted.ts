@@ -1,12 +1,15 @@
 // Where the text that outsiders wrote can go. A choice passes on no words, so only reads spread the mark.
 import type { Problem } from "../../errors.js";
-import type { Origins } from "../../redaction/origins.js";
+import { listSchemaWords, type Origins } from "../../redaction/origins.js";
+import type { Secrets } from "../../redaction/secrets.js";
+import { findField } from "../../state/field.js";
+import { slotNames } from "../../state/field-refs.js";
+import type { StepDefinition } from "../../steps/contract.js";
 import { mayHoldText } from "../../values/free-text.js";
+import { qualifyName } from "../paths.js";
 import { nameInPath } from "../spec.js";
 import { NOTES } from "./causes.js";
-import { describeChain, findReach, type Reach } from "./chains.js";
-import type { Influence } from "./graph.js";
-import { findOrigins } from "./origins.js";
+import { describeChain, findReach, type Influence, type Reach } from "./graph.js";
 
 export interface MarkedField {
   field: string;
@@ -78,4 +81,65 @@ export function enterMarks({ agents, origins }: Marks, call: string): Marks {
       [...byName].flatMap(([name, each]) => (name.startsWith(`${call}/`) ? [[name.slice(call.length + 1), each]] : [])),
     );
   return { fields: [], agents: enter(agents), origins: enter(origins) };
+}
+
+// Where the words that each agent reads come from: the run's input, a person, or a step.
+
+const isTalk = ({ field }: Influence): boolean => field?.layer === "conversation";
+
+/** The values that a step may have written. A conversation is one only if such a value became its first messages. */
+function findWritten(all: Influence[]): Set<Influence> {
+  const steps = all.filter(({ step }) => step);
+  const plain = findReach(all, steps, (to) => (to.kind === "field" ? to.reads : []));
+  const talks = all.filter(isTalk);
+  const seeded = talks.filter(({ reads }) =>
+    reads.some((from) => from.kind === "field" && !isTalk(from) && plain.has(from)),
+  );
+  const begun = findReach(all, seeded, (to) => (isTalk(to) ? to.reads : to.step ? to.reads.filter(isTalk) : []));
+  return new Set(all.filter((value) => (isTalk(value) ? begun : plain).has(value)));
+}
+
+/** By each agent's or summary's qualified name. Nothing is worked out until a run has something to mask. */
+export function findOrigins(all: Influence[]): Map<string, Origins> {
+  const fields = [...new Set(all.flatMap(({ field }) => field ?? []))];
+  const users = new Set(all.flatMap(({ name, step }) => (step?.wait ? name : [])));
+  const hasSensitive = fields.some(({ sensitive }) => sensitive);
+  let written: Set<Influence> | undefined;
+  let words: Secrets | undefined;
+  const readers = all.filter(({ step }) => step?.kind === "agent" || step?.kind === "summary");
+  const describe = (reader: string): Origins => ({
+    hasSensitive,
+    isUser: (path) => users.has(qualifyName(path)),
+    schemaWords: () => (words ??= listSchemaWords(fields)),
+    isGiven(field) {
+      written ??= findWritten(all);
+      // One step may stand in several cases of a branch.
+      const values = readers.flatMap(({ name, reads }) => (name === reader ? reads : []));
+      return !values.some((value) => nameInPath(value.name) === field && written?.has(value));
+    },
+  });
+  return new Map(readers.map(({ name }) => [name, describe(name)]));
+}
+
+// Untrusted text among the nodes of a hand-written graph. Its edges are unknown, so any node may come before any other.
+
+/** The steps share one state. */
+export function spreadMarksAmong(steps: Iterable<StepDefinition>): ReturnType<typeof spreadMarks> {
+  const all: Influence[] = [];
+  const held = new Map<string, Influence>();
+  function add(kind: Influence["kind"], name: string, more: Partial<Influence> = {}): Influence {
+    all.push({ kind, name, reads: [], choices: [], ...more });
+    return all.at(-1) as Influence;
+  }
+  for (const step of steps) {
+    const addField = (name: string, more: Partial<Influence>): Influence =>
+      add("field", name, { field: findField(step.state.fields, name), ...more });
+    const hold = (name: string): Influence =>
+      held.get(name) ?? (held.set(name, addField(name, { carried: [] })).get(name) as Influence);
+    const work = add("step", step.name, { step, reads: slotNames([...step.reads, ...step.refs]).map(hold) });
+    const sources = step.guard?.marksWrites() ? [work, add("tools", step.name)] : [work];
+    for (const name of [...slotNames(step.writes), ...NOTES])
+      hold(name).carried?.push(addField(name, { reads: sources }));
+  }
+  return spreadMarks(all, "");
 }

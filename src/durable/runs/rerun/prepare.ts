@@ -12,7 +12,7 @@ import type { SentEvent } from "../../../core/waits/wait.js";
 import { type AuditEntry, listShapes, type StartEntry } from "../../audit/entries.js";
 import { History } from "../../audit/history.js";
 import { checkKeptEvent } from "../../deploy/changed-waits.js";
-import { listVersions } from "../../deploy/previous.js";
+import { listVersions } from "../../deploy/compatibility.js";
 import { Changed } from "../../deploy/trail.js";
 import { INHERITANCE, loadKeys, loadLedger, packInheritance, passOn } from "../../effects/stored-ledger.js";
 import type { Driver } from "../../storage/driver.js";

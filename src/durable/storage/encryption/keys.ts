@@ -1,7 +1,7 @@
 // The user's keys. They encrypt nothing but each thread's own data key, so changing one rewrites little.
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:crypto";
 import { BatonError } from "../../../core/errors.js";
-import { readEnv } from "../../../core/options/environment.js";
+import { readEnv } from "../../../core/options.js";
 
 const ALGORITHM = "aes-256-gcm";
 const [NONCE_BYTES, TAG_BYTES] = [12, 16];

@@ -1,10 +1,10 @@
 // The rows of the run table.
-
 import {
   type Argument,
   type Driver,
   escapeName,
   execute,
+  insert,
   query,
   type RunAddress,
   unescapeName,
@@ -124,4 +124,17 @@ export async function countRuns(
     query<{ status: Status; runs: number }>(sql, ...[tenant, workflow].map(escapeName)),
   );
   return Object.fromEntries(rows.map(({ status, runs }) => [status, runs]));
+}
+
+// A budget has a row of its own, so that a call can replace it while another process owns the run.
+
+export function* saveBudget(thread: number, tokens: number | undefined): Work<void> {
+  if (tokens === undefined) return;
+  const replace = "ON CONFLICT (thread) DO UPDATE SET tokens = excluded.tokens";
+  yield* insert("baton_budgets", ["thread", "tokens"], [[thread, tokens]], replace);
+}
+
+export async function loadBudget(driver: Driver, thread: number): Promise<number | undefined> {
+  const sql = "SELECT tokens FROM baton_budgets WHERE thread = ?";
+  return (await driver.read(() => query<{ tokens: number }>(sql, thread)))[0]?.tokens;
 }

@@ -11,7 +11,6 @@ import { settleWaits } from "../waits/settle.js";
 import type { NewWait } from "../waits/wait-rows.js";
 import { closeWaits, dropExpiredWaits, dropItemWaits, dropTakenWaits, saveWaits } from "../waits/wait-rows.js";
 import { extend, type NewEntry, newEntry, saveAudit, type Verdict, verifyAudit } from "./audit-rows.js";
-import { saveBudget } from "./budget-rows.js";
 import { toFamily } from "./family-rows.js";
 import type { ProgressRow } from "./progress-rows.js";
 import { deleteProgress, saveProgress } from "./progress-rows.js";
@@ -25,6 +24,7 @@ import {
   type RunFilter,
   type RunRow,
   type Status,
+  saveBudget,
   saveRun,
   selectRuns,
   updateQueue,

@@ -2,16 +2,14 @@ import { chmodSync, existsSync, mkdirSync, statSync, writeFileSync } from "node:
 import { uptime } from "node:os";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import Sqlite, { type Database } from "better-sqlite3";
+import Sqlite, { type Database, type Statement } from "better-sqlite3";
 import { BatonError, errorCode } from "../../../core/errors.js";
-import type { Driver, Work } from "../driver.js";
+import type { Driver, Effect, Row, Work } from "../driver.js";
 import { groupCommits } from "../group-commit.js";
 import { FORMAT_VERSION } from "../migrations/migrate.js";
-import { explainError } from "./errors.js";
-import { inspect, inspectFile, refuseNewer, upgrade } from "./format.js";
+import { explainError, inspect, inspectFile, refuseNewer, upgrade } from "./format.js";
 import { HeartbeatFiles } from "./heartbeat.js";
 import { deleteBlankedRows, deleteRows, findLeftovers, forgetLeftovers, rewriteSmallTables } from "./shred.js";
-import { createWorkRunner } from "./statements.js";
 
 /** SQLite's own wait blocks the thread, so it is kept short, and the rest of the wait is spent asleep. */
 const BLOCKING_WAIT_MS = 100;
@@ -144,5 +142,39 @@ export async function openSqlite(path: string): Promise<Driver> {
       await emptyLog();
     },
     close: async () => void db.close(),
+  };
+}
+
+// Effects as SQLite statements.
+
+export type RunWork = <T>(work: Work<T>) => T;
+
+/** Gives a function that runs work to its end, inside its caller's transaction. */
+export function createWorkRunner(db: Database): RunWork {
+  const statements = new Map<string, Statement>();
+  const prepared = (sql: string): Statement => {
+    if (!statements.has(sql)) statements.set(sql, db.prepare(sql));
+    return statements.get(sql) as Statement;
+  };
+
+  function apply(effect: Effect): Row[] {
+    if ("sql" in effect) {
+      const statement = prepared(effect.sql);
+      if (statement.reader) return statement.all(effect.args) as Row[];
+      statement.run(effect.args);
+    } else if ("script" in effect) {
+      db.exec(effect.script);
+    } else if ("into" in effect) {
+      const { into, columns, rows, onConflict = "" } = effect;
+      const statement = prepared(`INSERT INTO ${into} (${columns}) VALUES (${columns.map(() => "?")}) ${onConflict}`);
+      for (const row of rows) statement.run(row);
+    }
+    return [];
+  }
+
+  return (work) => {
+    let step = work.next([]);
+    while (!step.done) step = work.next(apply(step.value));
+    return step.value;
   };
 }

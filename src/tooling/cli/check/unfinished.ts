@@ -1,8 +1,7 @@
 // Before a deploy: the unfinished runs that the code as it is now could not go on with.
 
 import { WORKFLOW, type WorkflowDefinition } from "../../../core/flow/definition.js";
-import { findIncompatibility } from "../../../durable/deploy/compatibility.js";
-import { chooseDefinition, listVersions } from "../../../durable/deploy/previous.js";
+import { chooseDefinition, findIncompatibility, listVersions } from "../../../durable/deploy/compatibility.js";
 import { planRollback } from "../../../durable/runs/rollback.js";
 import type { RunRecord, RunState, RunStatus } from "../../../durable/runs/run.js";
 import type { RunStore } from "../../../durable/storage/runs/run-store.js";

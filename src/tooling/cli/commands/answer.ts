@@ -2,16 +2,15 @@ import { BatonError, invalidInput } from "../../../core/errors.js";
 import { findStep, getAnswerRules, type WorkflowDefinition } from "../../../core/flow/definition.js";
 import { isPlainObject } from "../../../core/values/copy.js";
 import { buildAnswerSchema } from "../../../core/waits/questions.js";
-import { describeStatus, isQuestion } from "../../../core/waits/wording.js";
+import { describeStatus, isQuestion } from "../../../core/waits/wait.js";
 import { listWritesNow } from "../../../durable/deploy/changed-waits.js";
 import type { Question, Run } from "../../../durable/runs/run.js";
-import type { Call } from "../call.js";
+import type { Call, Outcome } from "../call.js";
 import { type DriveFlags, drive, findRun, findRunDefinition, suggestRerun } from "../drive.js";
 import { fitInput } from "../input/fit.js";
 import { describeSchema } from "../input/forms.js";
 import { readValue, type ValueFlags } from "../input/supplied.js";
 import { oneLine, section } from "../layout.js";
-import type { Outcome } from "../outcome.js";
 import { buildAnswerCommand } from "../run-view.js";
 
 interface Flags extends DriveFlags, ValueFlags {

@@ -1,13 +1,12 @@
-import { formatDuration, formatTime } from "../../../core/text/time.js";
-import { counted } from "../../../core/text/wording.js";
+import { counted, formatDuration, formatTime } from "../../../core/text/wording.js";
 import { toShownJson } from "../../../core/values/json.js";
 import type { AuditEntry } from "../../../durable/audit/entries.js";
 import { redactAudit } from "../../../durable/audit/redact.js";
 import { watchRun } from "../../../durable/runs/watch.js";
 import type { Verdict } from "../../../durable/storage/runs/audit-rows.js";
 import type { Call } from "../call.js";
+import { EXIT, type Outcome } from "../call.js";
 import { indentText, oneLine } from "../layout.js";
-import { EXIT, type Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 import { print } from "../terminal.js";
 

@@ -9,12 +9,11 @@ import { ablate } from "../../insight/backtest/ablate.js";
 import { type Backtest, type BacktestOptions, identifyCase } from "../../insight/backtest/backtest.js";
 import { redactBacktest } from "../../insight/backtest/redact.js";
 import { findSubject, type Subject } from "../../insight/backtest/subject.js";
-import { importOpenDatabase } from "../../project/library.js";
-import { findWorkflow } from "../../project/workflows.js";
+import { findWorkflow, importOpenDatabase } from "../../project/workflows.js";
 import { formatAblation, formatBacktest } from "../backtest-view.js";
 import type { Call } from "../call.js";
+import { EXIT, type Outcome } from "../call.js";
 import { oneLine } from "../layout.js";
-import { EXIT, type Outcome } from "../outcome.js";
 import { explainMissingDatabase } from "../records.js";
 import { note } from "../terminal.js";
 

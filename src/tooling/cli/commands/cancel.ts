@@ -1,5 +1,5 @@
 import type { Call } from "../call.js";
-import { EXIT, type Outcome } from "../outcome.js";
+import { EXIT, type Outcome } from "../call.js";
 import { withRecords } from "../records.js";
 import { runOutcome } from "../run-view.js";
 import { note } from "../terminal.js";

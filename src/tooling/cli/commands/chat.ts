@@ -4,7 +4,7 @@ import { isConversation } from "../../../core/conversation/field.js";
 import { type BatonError, invalidInput } from "../../../core/errors.js";
 import { findStep, listDefinitions, WORKFLOW, type WorkflowDefinition } from "../../../core/flow/definition.js";
 import { slotNames } from "../../../core/state/field-refs.js";
-import { escapeControls } from "../../../core/text/escape.js";
+import { escapeControls } from "../../../core/text/wording.js";
 import type { Values } from "../../../core/values/copy.js";
 import type { Runs } from "../../../database.js";
 import { redactAudit, redactRun } from "../../../durable/audit/redact.js";
@@ -13,7 +13,7 @@ import { listTurns } from "../../../durable/audit/turns.js";
 import type { CallOptions } from "../../../durable/execution/own-run.js";
 import type { Question, Run } from "../../../durable/runs/run.js";
 import { findWorkflow, type LoadedWorkflow } from "../../project/workflows.js";
-import type { Call } from "../call.js";
+import type { Call, Outcome } from "../call.js";
 import { askForTurn, askQuestion, describeCommands, YOU } from "../chat/ask.js";
 import { HungUp, Keyboard } from "../chat/keyboard.js";
 import { Screen } from "../chat/screen.js";
@@ -22,7 +22,6 @@ import { fitInput } from "../input/fit.js";
 import { applySets } from "../input/set.js";
 import { buildInputSchema, type InputFlags, readInput } from "../input/supplied.js";
 import { oneLine, section } from "../layout.js";
-import type { Outcome } from "../outcome.js";
 import { note, print } from "../terminal.js";
 
 interface Flags extends InputFlags {

@@ -1,15 +1,15 @@
 import type { Problem } from "../../../core/errors.js";
-import { WORKFLOW } from "../../../core/flow/definition.js";
+import { WORKFLOW, type WorkflowDefinition } from "../../../core/flow/definition.js";
 import { type FieldUse, fieldUses, type Warning, warningsOf } from "../../../core/flow/field-uses.js";
+import type { Independence } from "../../../core/flow/influence/independence.js";
+import type { MarkedField } from "../../../core/flow/influence/untrusted.js";
 import { listQualifiedSteps } from "../../../core/flow/spec.js";
-import { counted } from "../../../core/text/wording.js";
+import { counted, quoted } from "../../../core/text/wording.js";
 import { type BrokenWorkflow, type LoadedWorkflow, loadWorkflows, lookUpWorkflow } from "../../project/workflows.js";
-import type { Call } from "../call.js";
-import { formatInfluences, type Influences, listInfluences } from "../check/influence.js";
+import { type Call, EXIT, type Outcome } from "../call.js";
 import { mermaidOf } from "../check/mermaid.js";
 import { type Survey, surveyRuns } from "../check/unfinished.js";
 import { formatTable, oneLine, paragraphs, section } from "../layout.js";
-import { EXIT, type Outcome } from "../outcome.js";
 import { note } from "../terminal.js";
 
 interface Checked extends Influences {
@@ -97,4 +97,28 @@ export default async function check(
     return paragraphs(...workflows.map((each) => each.mermaid));
   }
   return { data: { ok, workflows, ...survey }, text, status: ok ? EXIT.done : EXIT.failed };
+}
+
+// What `check` says of the fields that must stay apart, and of untrusted text.
+
+/** Each is left out when the workflow has none. */
+export interface Influences {
+  independent?: Independence;
+  untrusted?: MarkedField[];
+}
+
+export function listInfluences({ independent, marks }: WorkflowDefinition): Influences {
+  return {
+    ...(Object.keys(independent).length > 0 && { independent }),
+    ...(marks.fields.length > 0 && { untrusted: marks.fields }),
+  };
+}
+
+export function formatInfluences({ independent = {}, untrusted = [] }: Influences): string {
+  const proofs = Object.entries(independent).map(([field, sources]) =>
+    oneLine(`On no path can ${quoted(sources, "or")} reach "${field}".`),
+  );
+  const rows = untrusted.map(({ field, from, readBy }) => [field, from ?? "(declared)", readBy.join(", ") || "-"]);
+  const table = rows.length > 0 && formatTable([["UNTRUSTED TEXT", "MARKED BY", "READ BY"], ...rows]);
+  return paragraphs(proofs.join("\n"), table);
 }

@@ -1,6 +1,5 @@
-import type { Call } from "../call.js";
+import type { Call, Outcome } from "../call.js";
 import { oneLine } from "../layout.js";
-import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
 export default async function erase(call: Call, _flags: object, id: string): Promise<Outcome> {

@@ -1,11 +1,10 @@
-import { formatTime } from "../../../core/text/time.js";
+import { formatTime } from "../../../core/text/wording.js";
 import type { Values } from "../../../core/values/copy.js";
-import { describeWaiting } from "../../../core/waits/wording.js";
+import { describeWaiting } from "../../../core/waits/wait.js";
 import type { ListOptions, RunList } from "../../../durable/runs/repository.js";
 import type { Run } from "../../../durable/runs/run.js";
-import type { Call } from "../call.js";
+import type { Call, Outcome } from "../call.js";
 import { formatTable, oneLine, paragraphs, section } from "../layout.js";
-import type { Outcome } from "../outcome.js";
 import { explainMissingDatabase, withRecords } from "../records.js";
 import { masked } from "../run-view.js";
 import { note } from "../terminal.js";

@@ -5,10 +5,9 @@ import { applyEdits, modify, parse } from "jsonc-parser";
 import { errorMessage, invalidInput } from "../../../core/errors.js";
 import { readText } from "../../../core/text/files.js";
 import { readConfig } from "../../project/config.js";
-import type { Call } from "../call.js";
+import type { Call, Outcome } from "../call.js";
 import { paragraphs, section } from "../layout.js";
 import { filesFor } from "../new/template.js";
-import type { Outcome } from "../outcome.js";
 
 const EMPTY_CONFIG = '{\n  "node_version": "20",\n  "graphs": {},\n  "env": ".env"\n}\n';
 

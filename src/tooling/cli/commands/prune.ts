@@ -1,7 +1,6 @@
 import { invalidInput } from "../../../core/errors.js";
 import { counted } from "../../../core/text/wording.js";
-import type { Call } from "../call.js";
-import type { Outcome } from "../outcome.js";
+import type { Call, Outcome } from "../call.js";
 import { withRecords } from "../records.js";
 
 // A capital M is left out: it often means months.

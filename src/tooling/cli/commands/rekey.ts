@@ -1,7 +1,6 @@
 import { counted } from "../../../core/text/wording.js";
 import { rekeyDatabase } from "../../../durable/storage/open.js";
-import type { Call } from "../call.js";
-import type { Outcome } from "../outcome.js";
+import type { Call, Outcome } from "../call.js";
 import { withRecords } from "../records.js";
 
 export default async function rekey(call: Call): Promise<Outcome> {

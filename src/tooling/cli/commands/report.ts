@@ -2,8 +2,7 @@ import { chmodSync, existsSync, mkdirSync, realpathSync, statSync, writeFileSync
 import { dirname, resolve } from "node:path";
 import { errorMessage, invalidInput } from "../../../core/errors.js";
 import { renderReport } from "../../insight/report/report.js";
-import type { Call } from "../call.js";
-import type { Outcome } from "../outcome.js";
+import type { Call, Outcome } from "../call.js";
 import { withRecords } from "../records.js";
 
 export default async function report(call: Call, flags: { out?: string }, id: string): Promise<Outcome> {

@@ -1,12 +1,11 @@
 import { WORKFLOW } from "../../../core/flow/definition.js";
 import { isPlainObject, type Values } from "../../../core/values/copy.js";
 import type { StartEntry } from "../../../durable/audit/entries.js";
-import type { Call } from "../call.js";
+import type { Call, Outcome } from "../call.js";
 import { type DriveFlags, drive, findRun } from "../drive.js";
 import { fitInput } from "../input/fit.js";
 import { applySets } from "../input/set.js";
 import { buildInputSchema, type InputFlags, readInput } from "../input/supplied.js";
-import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
 type Flags = InputFlags &

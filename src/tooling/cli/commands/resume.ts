@@ -1,6 +1,5 @@
-import type { Call } from "../call.js";
+import type { Call, Outcome } from "../call.js";
 import { type DriveFlags, drive, findRun, suggestRerun } from "../drive.js";
-import type { Outcome } from "../outcome.js";
 
 export default async function resume(call: Call, flags: DriveFlags, id: string): Promise<Outcome> {
   const { found } = await findRun(call, id, flags);

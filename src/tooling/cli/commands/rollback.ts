@@ -1,7 +1,7 @@
 import type { Run } from "../../../durable/runs/run.js";
 import type { Call } from "../call.js";
+import { EXIT, type Outcome } from "../call.js";
 import { type DriveFlags, drive, findRun } from "../drive.js";
-import { EXIT, type Outcome } from "../outcome.js";
 
 export default async function rollback(call: Call, flags: DriveFlags, id: string): Promise<Outcome> {
   const { found } = await findRun(call, id, flags);

@@ -2,13 +2,12 @@ import { invalidInput } from "../../../core/errors.js";
 import { WORKFLOW } from "../../../core/flow/definition.js";
 import type { Values } from "../../../core/values/copy.js";
 import { findWorkflow } from "../../project/workflows.js";
-import type { Call } from "../call.js";
+import type { Call, Outcome } from "../call.js";
 import { type DriveFlags, drive } from "../drive.js";
 import { fitInput } from "../input/fit.js";
 import { describeSchema } from "../input/forms.js";
 import { applySets } from "../input/set.js";
 import { buildInputSchema, type InputFlags, readInput } from "../input/supplied.js";
-import type { Outcome } from "../outcome.js";
 import { note } from "../terminal.js";
 
 export default async function run(

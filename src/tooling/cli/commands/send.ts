@@ -4,11 +4,10 @@ import { buildObjectSchema } from "../../../core/state/field-refs.js";
 import { toJsonSchema } from "../../../core/values/json.js";
 import { listAnsweredWrites } from "../../../core/waits/waiting-step.js";
 import { listEvents } from "../../../durable/runs/delivery.js";
-import type { Call } from "../call.js";
+import type { Call, Outcome } from "../call.js";
 import { type DriveFlags, drive, findRun, findRunDefinition, suggestRerun } from "../drive.js";
 import { fitInput } from "../input/fit.js";
 import { readValue, type ValueFlags } from "../input/supplied.js";
-import type { Outcome } from "../outcome.js";
 
 type Flags = DriveFlags & ValueFlags & { key?: string; subject?: string; by?: string };
 

@@ -1,15 +1,23 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
+import { resolve } from "node:path";
 import { getRequestListener } from "@hono/node-server";
 import { errorCode, errorMessage, invalidInput } from "../../../core/errors.js";
-import { quoted } from "../../../core/text/wording.js";
+import { readText } from "../../../core/text/files.js";
+import { describeType, quoted } from "../../../core/text/wording.js";
 import type { Values } from "../../../core/values/copy.js";
+import { parseJson } from "../../../core/values/parse-json.js";
+import { importExport } from "../../project/workflows.js";
 import { type Handler, serveWorkflows } from "../../server/handler.js";
-import { authenticateLocally, isLoopback } from "../../server/users.js";
-import { loadAuthenticate } from "../auth.js";
-import { type Call, removePassword } from "../call.js";
-import type { Outcome } from "../outcome.js";
+import {
+  type Authenticate,
+  authenticateLocally,
+  authenticateTokens,
+  isLoopback,
+  type User,
+} from "../../server/users.js";
+import { type Call, type Outcome, removePassword } from "../call.js";
 import { note, print } from "../terminal.js";
 import { runWorkers, type Served } from "../workers.js";
 
@@ -68,4 +76,21 @@ export default async function serve(call: Call, flags: Flags): Promise<Outcome> 
     data: { stopped: true, workflows: names },
     text: () => "The console has stopped, and handed its runs back.",
   };
+}
+
+// What `--auth` names: a JSON file of tokens, or a module that exports `authenticate`.
+
+export async function loadAuthenticate(file: string): Promise<Authenticate> {
+  const text = readText(file);
+  const users = /\.json$/i.test(file) ? parseJson(text, `"${file}"`) : undefined;
+  try {
+    if (users !== undefined) return authenticateTokens(users as Record<string, User>);
+    const authenticate = await importExport(resolve(file), "authenticate");
+    if (typeof authenticate === "function") return authenticate as Authenticate;
+    throw new Error(
+      `Its "authenticate" is ${describeType(authenticate)}. Export a function from a request to its user.`,
+    );
+  } catch (error) {
+    throw invalidInput(`"${file}" cannot serve as --auth. ${errorMessage(error)}`);
+  }
 }

@@ -1,5 +1,4 @@
-import type { Call } from "../call.js";
-import type { Outcome } from "../outcome.js";
+import type { Call, Outcome } from "../call.js";
 import { withRecords } from "../records.js";
 import { runOutcome } from "../run-view.js";
 

@@ -1,7 +1,6 @@
 import { computeSignals } from "../../insight/signals/signals.js";
-import type { Call } from "../call.js";
+import type { Call, Outcome } from "../call.js";
 import { formatTable, oneLine, paragraphs, section } from "../layout.js";
-import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
 export default async function signals(call: Call, _flags: object, id: string): Promise<Outcome> {

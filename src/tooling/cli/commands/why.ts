@@ -1,9 +1,8 @@
 import { redactAudit } from "../../../durable/audit/redact.js";
 import { buildTrees, type Line } from "../../insight/lineage/tree.js";
 import { explainField } from "../../insight/lineage/why.js";
-import type { Call } from "../call.js";
+import type { Call, Outcome } from "../call.js";
 import { oneLine, paragraphs } from "../layout.js";
-import type { Outcome } from "../outcome.js";
 import { withRecords } from "../records.js";
 
 function formatTree({ text, isNote, children }: Line, first = "", rest = ""): string {

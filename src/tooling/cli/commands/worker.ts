@@ -1,6 +1,6 @@
 import { quoted } from "../../../core/text/wording.js";
+import type { Outcome } from "../call.js";
 import { type Call, removePassword } from "../call.js";
-import type { Outcome } from "../outcome.js";
 import { note } from "../terminal.js";
 import { runWorkers } from "../workers.js";
 

@@ -5,7 +5,7 @@ import { MODEL, type Model } from "../../../agents/models/choose.js";
 import { isConversation } from "../../../core/conversation/field.js";
 import type { Message } from "../../../core/conversation/messages.js";
 import { BatonError } from "../../../core/errors.js";
-import { COUNT, checkOptions, FLAG, FUNCTION, type Rules } from "../../../core/options/check-options.js";
+import { COUNT, checkOptions, FLAG, FUNCTION, type Rules } from "../../../core/options.js";
 import { slotNames } from "../../../core/state/field-refs.js";
 import { describeInputs } from "../../../core/steps/attempts.js";
 import { addTokens, type TokenUse } from "../../../core/steps/recorder.js";

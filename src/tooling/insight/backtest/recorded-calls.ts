@@ -5,7 +5,7 @@ import { DEADLINE_REJECTION } from "../../../agents/tools/approval.js";
 import type { CallOutput } from "../../../agents/transcript.js";
 import { toEntryInput } from "../../../agents/transcript.js";
 import { AttemptError } from "../../../core/steps/attempt-error.js";
-import type { Replay, ReplayedCall } from "../../../core/steps/replay.js";
+import type { Replay, ReplayedCall } from "../../../core/steps/task.js";
 import { fingerprint } from "../../../core/values/codec.js";
 import { copy, type Values } from "../../../core/values/copy.js";
 import type { Outcome } from "../../../core/waits/wait.js";

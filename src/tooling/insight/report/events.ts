@@ -2,7 +2,7 @@
 
 import { findCallPrefix, findNode, listLoops, qualifyName } from "../../../core/flow/paths.js";
 import { listQualifiedSteps, type Shape } from "../../../core/flow/spec.js";
-import { formatTime } from "../../../core/text/time.js";
+import { formatTime } from "../../../core/text/wording.js";
 import { fingerprint } from "../../../core/values/codec.js";
 import { toText } from "../../../core/values/json.js";
 import { type AuditEntry, type EntryOf, filterEntries } from "../../../durable/audit/entries.js";

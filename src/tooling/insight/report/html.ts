@@ -1,4 +1,6 @@
 // Markup in which everything is text unless this module made it.
+import { startOf } from "../../../core/values/tokens.js";
+
 export class Html {
   readonly markup: string;
 
@@ -35,3 +37,10 @@ export function renderSection(id: string, title: string, about: Content, body: C
 export function renderScroller(label: string, body: Content): Html {
   return html`<div class="scroll" tabindex="0" role="group" aria-label="${label}">${body}</div>`;
 }
+
+export const number = (value: number): string => value.toLocaleString("en-US");
+
+export const percent = (share: number): string => `${Math.round(share * 1000) / 10}%`;
+
+export const shortened = (text: string, length: number): string =>
+  text.length > length ? `${startOf(text, length - 1)}…` : text;

@@ -1,7 +1,7 @@
 // What a run settled and left open: decisions, open issues and people's answers.
 
 import type { Decision } from "../../../core/state/notes.js";
-import { formatTime } from "../../../core/text/time.js";
+import { formatTime } from "../../../core/text/wording.js";
 import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
 import { type Html, html, renderSection } from "./html.js";
 import { renderBadge } from "./status.js";

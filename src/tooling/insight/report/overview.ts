@@ -1,12 +1,10 @@
 // The top of the page: how the run ended, whether its audit verifies, and what needs attention.
 
-import { formatDuration, formatTime } from "../../../core/text/time.js";
-import { counted } from "../../../core/text/wording.js";
-import { describeWaiting, isQuestion } from "../../../core/waits/wording.js";
+import { counted, formatDuration, formatTime } from "../../../core/text/wording.js";
+import { describeWaiting, isQuestion } from "../../../core/waits/wait.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
 import type { Verdict } from "../../../durable/storage/runs/audit-rows.js";
-import { number } from "./format.js";
-import { type Content, type Html, html, renderSection } from "./html.js";
+import { type Content, type Html, html, number, renderSection } from "./html.js";
 import { renderBadge } from "./status.js";
 import type { View } from "./view.js";
 

@@ -3,8 +3,7 @@
 import type { FlowShape, NodeShape } from "../../../core/flow/spec.js";
 import { counted } from "../../../core/text/wording.js";
 import type { Visit } from "../../../durable/audit/trace.js";
-import { shortened } from "./format.js";
-import { type Html, html, renderScroller, renderSection } from "./html.js";
+import { type Html, html, renderScroller, renderSection, shortened } from "./html.js";
 import { type Box, forkBoxes, frameBox, measureText, stackBoxes } from "./layout.js";
 import { renderBadge, STATUSES, type Status } from "./status.js";
 import { formatAnchor, type View } from "./view.js";

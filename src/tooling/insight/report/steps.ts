@@ -1,13 +1,11 @@
 // Each step's exact input, its calls to models and tools, and its handoff.
 
 import type { TokenUse } from "../../../core/steps/recorder.js";
-import { formatDuration, formatTime } from "../../../core/text/time.js";
-import { counted } from "../../../core/text/wording.js";
+import { counted, formatDuration, formatTime } from "../../../core/text/wording.js";
 import type { AuditEntry } from "../../../durable/audit/entries.js";
 import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
 import type { Visit } from "../../../durable/audit/trace.js";
-import { number } from "./format.js";
-import { type Content, type Html, html, renderSection } from "./html.js";
+import { type Content, type Html, html, number, renderSection } from "./html.js";
 import { renderAnswer, renderDeadline, renderDecision } from "./notes.js";
 import { KINDS } from "./picture.js";
 import { renderBadge } from "./status.js";

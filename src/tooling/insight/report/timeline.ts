@@ -1,11 +1,9 @@
 // When each step ran. A long pause is drawn short, or it would leave the steps no room.
 
-import { formatDuration } from "../../../core/text/time.js";
-import { counted } from "../../../core/text/wording.js";
+import { counted, formatDuration } from "../../../core/text/wording.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
 import type { Visit } from "../../../durable/audit/trace.js";
-import { percent } from "./format.js";
-import { type Html, html, renderScroller, renderSection } from "./html.js";
+import { type Html, html, percent, renderScroller, renderSection } from "./html.js";
 import { STATUSES } from "./status.js";
 import type { View } from "./view.js";
 

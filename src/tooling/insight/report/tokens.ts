@@ -1,7 +1,6 @@
 // The tokens that each step was passed beside those stored by then, and the warnings.
 import type { Signals } from "../signals/signals.js";
-import { number, percent } from "./format.js";
-import { type Html, html, renderScroller, renderSection } from "./html.js";
+import { type Html, html, number, percent, renderScroller, renderSection } from "./html.js";
 import { renderBadge } from "./status.js";
 import type { View } from "./view.js";
 

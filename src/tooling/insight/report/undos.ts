@@ -1,11 +1,10 @@
 // What was taken back, in the order in which that happened.
 
-import { formatTime } from "../../../core/text/time.js";
+import { formatTime } from "../../../core/text/wording.js";
 import { toText } from "../../../core/values/json.js";
 import { type AuditEntry, filterEntries } from "../../../durable/audit/entries.js";
 import type { Effect } from "../../../durable/effects/ledger.js";
-import { shortened } from "./format.js";
-import { type Content, type Html, html, renderSection } from "./html.js";
+import { type Content, type Html, html, renderSection, shortened } from "./html.js";
 import { renderBadge } from "./status.js";
 import type { View } from "./view.js";
 

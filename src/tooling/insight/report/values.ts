@@ -2,16 +2,14 @@
 
 import type { Message } from "../../../core/conversation/messages.js";
 import { MASK } from "../../../core/redaction/secrets.js";
-import { quoteForShell } from "../../../core/text/escape.js";
-import { counted } from "../../../core/text/wording.js";
+import { counted, quoteForShell } from "../../../core/text/wording.js";
 import { isMessage, type Values } from "../../../core/values/copy.js";
 import { toShownJson } from "../../../core/values/json.js";
 import { startOf } from "../../../core/values/tokens.js";
 import type { Turn } from "../../../durable/audit/turns.js";
 import type { Run } from "../../../durable/runs/run.js";
 import { Measure } from "../signals/measure.js";
-import { number } from "./format.js";
-import { type Html, html } from "./html.js";
+import { type Html, html, number } from "./html.js";
 
 /** In characters. A value this short is simply repeated. */
 const SHORT = 240;

@@ -4,10 +4,9 @@ import { PREVIOUS_OUTPUTS } from "../../../core/flow/lifetimes.js";
 import { listLoops } from "../../../core/flow/paths.js";
 import { counted, quoted } from "../../../core/text/wording.js";
 import type { Holdings } from "../../../durable/audit/holdings.js";
-import type { Measure } from "./measure.js";
-import { listLeaves } from "./parts.js";
+import type { Finding, Measure } from "./measure.js";
+import { listLeaves } from "./measure.js";
 import { type Crossing, type Passed, sum } from "./transfers.js";
-import type { Finding } from "./warning.js";
 
 /** How much of an earlier input a later one must hold to have carried it along. */
 const CARRIED = 0.8;

@@ -1,5 +1,4 @@
 // Tells values apart and counts their tokens. An audit repeats a value for each reader, and it is counted once.
-
 import { isMessage, isPlainObject } from "../../../core/values/copy.js";
 import { toJson, toText } from "../../../core/values/json.js";
 import { hashText } from "../../../core/values/parts.js";
@@ -77,4 +76,56 @@ export class Measure {
     this.#tokens.set(id, count);
     return count;
   }
+}
+
+// Looking inside values, to tell when one holds another.
+
+export interface Part {
+  /** The key that it stands under, or that its list does. */
+  key: string;
+  value: unknown;
+}
+
+function listChildren({ key, value }: Part): Part[] | undefined {
+  if (isPlainObject(value)) return Object.entries(value).map(([name, item]) => ({ key: name, value: item }));
+  if (value instanceof Map) return Array.from(value, ([name, item]) => ({ key: String(name), value: item }));
+  return Array.isArray(value) || value instanceof Set ? Array.from(value, (item) => ({ key, value: item })) : undefined;
+}
+
+/** A value, then all that it holds down to `depth`, outermost first. */
+export function listParts(key: string, value: unknown, depth = Number.POSITIVE_INFINITY): Part[] {
+  const levels: Part[][] = [[{ key, value }]];
+  while (levels.length <= depth && levels.at(-1)?.length)
+    levels.push((levels.at(-1) as Part[]).flatMap((part) => listChildren(part) ?? []));
+  return levels.flat();
+}
+
+export function listLeaves(value: unknown): (string | number)[] {
+  return listParts("", value).flatMap(({ value: part }) =>
+    typeof part === "string" || typeof part === "number" ? [part] : [],
+  );
+}
+
+export interface Warning {
+  code: "growing_context" | "over_passing" | "under_passing";
+  /** The path of the step that shows the fault most clearly. */
+  step: string;
+  /** Made of names and counts, and never of a value. */
+  message: string;
+}
+
+export interface Finding extends Warning {
+  /** Findings with one cause are one warning, however many rounds or items repeat it. */
+  cause: string;
+  /** The heaviest finding speaks for its cause. */
+  weight: number;
+}
+
+export function mergeFindings(findings: Finding[]): Warning[] {
+  const causes = new Map<string, Finding>();
+  for (const finding of findings) {
+    const key = `${finding.code} ${finding.cause}`;
+    if (finding.weight > (causes.get(key)?.weight ?? -1)) causes.set(key, finding);
+  }
+  return [...causes.values()].map(({ code, step, message }) => ({ code, step, message }));
 }

@@ -1,7 +1,7 @@
 // Finds steps that are handed more than they need.
 import { counted, quoted } from "../../../core/text/wording.js";
+import type { Finding } from "./measure.js";
 import { type Crossing, sum } from "./transfers.js";
-import type { Finding } from "./warning.js";
 
 const LARGE_TOKENS = 150;
 const MOST = 2 / 3;

@@ -2,11 +2,10 @@
 import type { AuditEntry } from "../../../durable/audit/entries.js";
 import { buildTrace } from "../../../durable/audit/trace.js";
 import { findGrowingContext } from "./growing-context.js";
-import { Measure } from "./measure.js";
+import { Measure, mergeFindings, type Warning } from "./measure.js";
 import { findOverPassing } from "./over-passing.js";
 import { listCrossings } from "./transfers.js";
 import { findUnderPassing } from "./under-passing.js";
-import { mergeFindings, type Warning } from "./warning.js";
 
 export interface Signals {
   /** In the order in which they ended. */

@@ -8,11 +8,10 @@ import { slotNames } from "../../../core/state/field-refs.js";
 import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
 import type { Held } from "../../../durable/audit/holdings.js";
 import type { Trace } from "../../../durable/audit/trace.js";
-import type { Measure } from "./measure.js";
+import type { Finding, Measure } from "./measure.js";
+import { listLeaves, listParts, type Part } from "./measure.js";
 import { listWords, Mentions } from "./mentions.js";
-import { listLeaves, listParts, type Part } from "./parts.js";
 import type { Crossing } from "./transfers.js";
-import type { Finding } from "./warning.js";
 
 /** In characters: from here, two equal texts are no coincidence. */
 const TELLING_TEXT = 80;

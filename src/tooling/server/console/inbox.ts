@@ -2,8 +2,7 @@
 
 import { isPlainObject } from "../../../core/values/copy.js";
 import type { InboxQuestion } from "../../../durable/runs/inbox.js";
-import { shortened } from "../../insight/report/format.js";
-import { type Content, type Html, html } from "../../insight/report/html.js";
+import { type Content, type Html, html, shortened } from "../../insight/report/html.js";
 import { loadUserInbox } from "../questions.js";
 import { type Call, linkTo } from "../route.js";
 import { isOperator } from "../users.js";

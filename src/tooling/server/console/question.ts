@@ -3,12 +3,11 @@
 import { MESSAGE } from "../../../core/conversation/turns.js";
 import { MASK } from "../../../core/redaction/secrets.js";
 import type { Claim } from "../../../core/state/field.js";
-import { formatTime } from "../../../core/text/time.js";
+import { formatTime } from "../../../core/text/wording.js";
 import type { Values } from "../../../core/values/copy.js";
 import { type JsonSchema, toJson, toText } from "../../../core/values/json.js";
 import type { InboxQuestion } from "../../../durable/runs/inbox.js";
-import { shortened } from "../../insight/report/format.js";
-import { type Content, type Html, html } from "../../insight/report/html.js";
+import { type Content, type Html, html, shortened } from "../../insight/report/html.js";
 import { answerQuestion, type FoundQuestion, findAsker, findQuestion, maskQuestions } from "../questions.js";
 import { Refusal } from "../refusal.js";
 import { type Call, getParam, linkTo } from "../route.js";

@@ -1,9 +1,9 @@
 // The table of the console's routes. A page with a form takes that form's post at its own address.
 import type { Call, Route } from "../route.js";
 import { cancelRun, resumeRun, rollBackRun, showRerun, showSend, showStart } from "./actions.js";
-import { sendAsset } from "./assets.js";
 import { askToCancel, askToRollBack } from "./confirm.js";
 import { showInbox } from "./inbox.js";
+import { sendAsset } from "./page.js";
 import { sendShownFile, showQuestion } from "./question.js";
 import { showRun, showRuns } from "./runs.js";
 import { signIn, signOut } from "./sign-in.js";

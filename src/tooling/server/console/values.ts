@@ -1,8 +1,7 @@
 // Values as a person reads them: with labels, and never as JSON. Nothing is cut, since someone decides on it.
 
 import { MASK } from "../../../core/redaction/secrets.js";
-import { formatTime } from "../../../core/text/time.js";
-import { counted } from "../../../core/text/wording.js";
+import { counted, formatTime } from "../../../core/text/wording.js";
 import { bytesOf, isPlainObject, type Values } from "../../../core/values/copy.js";
 import { toText } from "../../../core/values/json.js";
 import { type Content, type Html, html, renderScroller } from "../../insight/report/html.js";

@@ -3,13 +3,11 @@
 import { getDefinition, type WorkflowDefinition } from "../../../core/flow/definition.js";
 import { fieldUses } from "../../../core/flow/field-uses.js";
 import { listQualifiedSteps } from "../../../core/flow/spec.js";
-import { formatDuration } from "../../../core/text/time.js";
-import { counted } from "../../../core/text/wording.js";
+import { counted, formatDuration } from "../../../core/text/wording.js";
 import { loadAudit } from "../../../durable/audit/entries.js";
 import { STATUSES } from "../../../durable/runs/run.js";
 import { countRuns } from "../../../durable/storage/runs/run-rows.js";
-import { number } from "../../insight/report/format.js";
-import { type Content, type Html, html, renderScroller, renderSection } from "../../insight/report/html.js";
+import { type Content, type Html, html, number, renderScroller, renderSection } from "../../insight/report/html.js";
 import { renderDiagram } from "../../insight/report/picture.js";
 import { renderBadge, STATUSES as WORDS } from "../../insight/report/status.js";
 import { StepStatistics } from "../../insight/step-statistics.js";

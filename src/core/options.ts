@@ -1,7 +1,7 @@
 // TypeScript catches a misspelt option, but `tsx` and JavaScript do not, and one that is ignored fails silently.
 import { z } from "zod";
-import { BatonError, type Problem } from "../errors.js";
-import { describeType, didYouMean, quoted, shorten } from "../text/wording.js";
+import { BatonError, type Problem } from "./errors.js";
+import { describeType, didYouMean, quoted, shorten } from "./text/wording.js";
 
 /**
  * A zod schema for each option. Its description follows "Give " in a refusal. An option may be left out, or be
@@ -80,4 +80,28 @@ export function definitionProblems(subject: string, options: unknown, rules: Rul
 export function checkOptions(call: string, options: unknown, rules: Rules): void {
   const faults = optionFaults(options, rules).map(([fault, fix]) => `The call to ${call}() ${fault}. ${fix}`);
   if (faults.length > 0) throw new BatonError("invalid_input", faults.join("\n"));
+}
+
+/** Milliseconds, or text such as `"90s"`, `"45m"`, `"48h"`, `"3d"` or `"2w"`. */
+export type Duration = number | `${number}${"ms" | "s" | "m" | "h" | "d" | "w"}` | (string & {});
+
+const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
+const LONGEST_MS = 100 * 366 * 86_400_000;
+
+/** `NaN` for what is no duration. */
+export function parseDuration(duration: unknown): number {
+  const [, amount, unit = ""] = (typeof duration === "string" && /^(\d+(?:\.\d+)?) ?([a-z]+)$/.exec(duration)) || [];
+  const ms = typeof duration === "number" ? duration : Number(amount) * Number(UNITS[unit]);
+  return ms >= 0 && ms <= LONGEST_MS ? Math.ceil(ms) : Number.NaN;
+}
+
+export const DURATION = z
+  .custom((value) => !Number.isNaN(parseDuration(value)))
+  .describe(
+    'a duration that is not negative and at most 100 years: milliseconds, or text such as "90s", "45m", "48h", "3d" or "2w"',
+  );
+
+/** An environment variable. One that is blank counts as unset. */
+export function readEnv(name: string): string | undefined {
+  return process.env[name]?.trim() || undefined;
 }
