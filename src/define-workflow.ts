@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { DefinitionError, type Problem } from "./core/errors.js";
-import { buildShape, type WorkflowSource } from "./core/flow/build-spec.js";
+import { buildSpec, type WorkflowSource } from "./core/flow/build-spec.js";
 import { checkFlow } from "./core/flow/check-flow.js";
 import type { AnyWorkflow, WorkflowDefinition } from "./core/flow/definition.js";
-import { findStampedFields, listDefinitions, WORKFLOW } from "./core/flow/definition.js";
+import { findTrackedFields, listDefinitions, WORKFLOW } from "./core/flow/definition.js";
 import type { Flow, NamedElement } from "./core/flow/elements.js";
 import { buildInfluences } from "./core/flow/influence/graph.js";
 import {
@@ -18,7 +18,7 @@ import { callLimitProblems } from "./core/flow/limits.js";
 import { staleReadProblems } from "./core/flow/stale-reads.js";
 import { ANY, definitionProblems, type Rules } from "./core/options.js";
 import type { Fields } from "./core/state/field.js";
-import type { OutputsOf, Picked, SlotSpec, Supplied } from "./core/state/field-refs.js";
+import type { FieldName, OutputsOf, Picked, Supplied } from "./core/state/field-refs.js";
 import { type AnyRun, withBody } from "./core/steps/code-step.js";
 import type { Returned, Run, StateDefinition } from "./core/steps/contract.js";
 import { limitProblems } from "./core/steps/limit.js";
@@ -112,9 +112,9 @@ function define(
   earlier: Problem[] = [],
 ): Workflow {
   const subject = `Workflow "${source.name}"`;
-  const { problems, ...built } = buildShape(source);
+  const { problems, ...built } = buildSpec(source);
   const all = new Map(
-    [...earlier, ...problems, ...checkFlow(built.shape), ...callLimitProblems(built.shape)].map((problem) => [
+    [...earlier, ...problems, ...checkFlow(built.spec), ...callLimitProblems(built.spec)].map((problem) => [
       problem.message,
       problem,
     ]),
@@ -127,8 +127,8 @@ function define(
     ...built,
     marks,
     independent: source.independent,
-    lifetimes: computeLifetimes(built.shape),
-    stamped: findStampedFields(built.shape),
+    lifetimes: computeLifetimes(built.spec),
+    tracked: findTrackedFields(built.spec),
     onFailure: source.onFailure,
     contextSchema: state.context,
     previous: source.previous,
@@ -165,7 +165,7 @@ function define(
 /** Those that an older version lists count too. */
 function listPrevious(name: string, previous: readonly AnyWorkflow[], problems: Problem[]): WorkflowDefinition[] {
   const given = Array.isArray(previous) ? previous.map((older: AnyWorkflow) => older?.[WORKFLOW]) : [undefined];
-  if (given.every((older) => older?.shape.name === name))
+  if (given.every((older) => older?.spec.name === name))
     return [...new Set((given as WorkflowDefinition[]).flatMap((older) => [older, ...older.previous]))];
   const fix = `Give a list of older workflows, newest first, each named "${name}". A run knows its workflow by name.`;
   problems.push({ code: "invalid_option", message: `Its "previous" is not a list of workflows of its name.`, fix });
@@ -176,8 +176,8 @@ function listPrevious(name: string, previous: readonly AnyWorkflow[], problems: 
 export function workflow<
   F extends Fields,
   Context,
-  const I extends SlotSpec<keyof F> = never,
-  const R extends SlotSpec<keyof F> = never,
+  const I extends FieldName<keyof F> = never,
+  const R extends FieldName<keyof F> = never,
 >(options: WorkflowOptions<F, Context, I, R>): Workflow<Supplied<F, I>, Picked<OutputsOf<F>, R>, Context, F> {
   const { name, input, result, flow, onFailure, sample } = options;
   const state = options.state?.[DEFINITION];

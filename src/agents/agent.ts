@@ -9,7 +9,7 @@ import {
 import type { Problem } from "../core/errors.js";
 import { ANY, COUNT, FUNCTION } from "../core/options.js";
 import type { Fields } from "../core/state/field.js";
-import { slotNames } from "../core/state/field-refs.js";
+import { fieldNames } from "../core/state/field-refs.js";
 import type { OpenIssue } from "../core/state/notes.js";
 import { AttemptError } from "../core/steps/attempt-error.js";
 import {
@@ -141,7 +141,7 @@ async function buildAgentPrompt(
   inputs: Values,
   howToAnswer: string | undefined,
 ): Promise<Prompt> {
-  const refs = slotNames(step.refs);
+  const refs = fieldNames(step.refs);
   const shown = mapValues(inputs, (value, name) => {
     if (!refs.includes(name)) return value;
     return { key: (value as Ref).key, bytes: (value as Ref).bytes, readWith: LOOKUP };

@@ -1,7 +1,7 @@
 // A conversation as an agent's request holds it, and the agent's own turns as the conversation holds them.
 
 import type { Message } from "../core/conversation/messages.js";
-import type { Speech } from "../core/conversation/token-stream.js";
+import type { TokenStream } from "../core/conversation/token-stream.js";
 import { describeSupplied } from "../core/conversation/turns.js";
 import type { StepDefinition } from "../core/steps/contract.js";
 import type { Progress } from "../core/steps/task.js";
@@ -86,13 +86,13 @@ export async function listFinishedCalls(step: StepDefinition, progress: Progress
 }
 
 /** Hears one reply. One that opens in an unexpected way may be reasoning, and is said only once it has been read whole. */
-export function createListener(speech: Speech, hasEnvelope: boolean): Pick<Request, "onText" | "onSend"> {
-  const say = (text: string): void => speech.say(text);
+export function createListener(tokenStream: TokenStream, hasEnvelope: boolean): Pick<Request, "onText" | "onSend"> {
+  const say = (text: string): void => tokenStream.say(text);
   let envelope: ReplyStream;
   let isClear: boolean | undefined;
   return {
     onSend() {
-      speech.retract();
+      tokenStream.retract();
       envelope = new ReplyStream(say);
       isClear = undefined;
     },

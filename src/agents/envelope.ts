@@ -1,7 +1,7 @@
 // The handoff as a model writes it: the schema that it is given, and how its answer is read.
 import { z } from "zod";
 import type { Problem } from "../core/errors.js";
-import { buildObjectSchema, slotNames } from "../core/state/field-refs.js";
+import { buildObjectSchema, fieldNames } from "../core/state/field-refs.js";
 import { AttemptError } from "../core/steps/attempt-error.js";
 import type { StepDefinition } from "../core/steps/contract.js";
 import { type HandoffInput, handoff } from "../core/steps/handoff.js";
@@ -93,16 +93,16 @@ export function buildAnswerFormat({ state, writes }: Writer, offer: Offer): Answ
   const defaults = writes.filter(({ name, optional }) => !optional && isOptional(outputSchema.shape[name]));
   const unset = Object.fromEntries(defaults.map(({ name }) => [name, undefined]));
   const read = (reply: string): Values => {
-    const answer = findAnswer(reply, [...KEYS, ...slotNames(writes)]);
+    const answer = findAnswer(reply, [...KEYS, ...fieldNames(writes)]);
     if ("fault" in answer) throw wrongShape(answer.fault);
     const { json } = answer;
     if (!isPlainObject(json)) throw wrongShape(`the reply is ${describeType(json)}, not a JSON object.`);
     const { reply: said, ...unsaid } = json;
     // Beside bare writes, `reply` is still what the step says, unless a field has that name.
-    const speaks = offer.hasReply && ("output" in json || !slotNames(writes).includes("reply"));
+    const speaks = offer.hasReply && ("output" in json || !fieldNames(writes).includes("reply"));
     const answered = speaks ? unsaid : json;
     const given = {
-      ...(isBare(answered, slotNames(writes)) ? { output: answered } : answered),
+      ...(isBare(answered, fieldNames(writes)) ? { output: answered } : answered),
       ...(speaks && { reply: said ?? "" }),
     };
     const { output = {}, decisions = [], ...rest } = withoutBlanks(strict.read(given) as Values, (part) => part === "");
@@ -142,12 +142,12 @@ export function writeProblems(step: Writer): Problem[] {
         code: "unsupported_schema",
         step: step.name,
         ...(writes.length === 1 && { field: writes[0]?.name }),
-        message: `Step "${step.name}" cannot ask a model for ${quoted(slotNames(writes))}: its schema ${fault}.`,
+        message: `Step "${step.name}" cannot ask a model for ${quoted(fieldNames(writes))}: its schema ${fault}.`,
         fix: "Have the agent write a simpler field of plain data, and convert it in a state.step.",
       },
     ];
   };
   const together = problemsOf(step.writes);
-  const singly = together.length > 0 ? step.writes.flatMap((slot) => problemsOf([slot])) : [];
+  const singly = together.length > 0 ? step.writes.flatMap((fieldRef) => problemsOf([fieldRef])) : [];
   return singly.length > 0 ? singly : together;
 }

@@ -6,7 +6,7 @@ import { listSchemaWords, type Origins } from "../core/redaction/origins.js";
 import { gatherSecrets, type RunSecrets } from "../core/redaction/run-secrets.js";
 import { LONG, MASK, type Secrets } from "../core/redaction/secrets.js";
 import { isName } from "../core/redaction/spellings.js";
-import { slotNames } from "../core/state/field-refs.js";
+import { fieldNames } from "../core/state/field-refs.js";
 import type { Attempt, Ref, StepDefinition } from "../core/steps/contract.js";
 import { maskCallbacks } from "../core/tracing/masked-handlers.js";
 import { getTraceScope, withoutConfig } from "../core/tracing/scope.js";
@@ -29,7 +29,7 @@ function guessOrigins({ state: { fields, steps } }: StepDefinition): Origins {
     hasSensitive: Object.values(fields).some(({ sensitive }) => sensitive),
     isGiven: (field) =>
       isConversation(fields, field) ||
-      (fields[field]?.layer !== "output" && !steps.some(({ writes }) => slotNames(writes).includes(field))),
+      (fields[field]?.layer !== "output" && !steps.some(({ writes }) => fieldNames(writes).includes(field))),
     isUser: (path) => !steps.some(({ name, body }) => body && name === path),
     schemaWords: () => listSchemaWords(Object.values(fields)),
   };
@@ -138,7 +138,7 @@ export class RequestMask {
   /** The step's inputs as its model may see them. A reference is masked whole, since a page could cut a value in two. */
   async maskInputs(hasTools: boolean): Promise<Values> {
     const { inputs } = this.#attempt;
-    const refs = slotNames(this.#step.refs);
+    const refs = fieldNames(this.#step.refs);
     const values = pick(
       inputs,
       Object.keys(inputs).filter((name) => !refs.includes(name)),

@@ -1,7 +1,7 @@
 import type { Problem } from "../core/errors.js";
 import { ANY, COUNT } from "../core/options.js";
 import type { Field, Fields } from "../core/state/field.js";
-import { parseSlot, type SlotSpec } from "../core/state/field-refs.js";
+import { type FieldName, parseFieldRef } from "../core/state/field-refs.js";
 import {
   type Attempt,
   type OwnRules,
@@ -24,7 +24,7 @@ import { buildPrompt } from "./models/prompt.js";
 import { maskInputs } from "./request-mask.js";
 import { runToolLoop } from "./tool-loop.js";
 
-export interface SummaryOptions<F extends Fields, From extends SlotSpec<keyof F>, To extends keyof F & string>
+export interface SummaryOptions<F extends Fields, From extends FieldName<keyof F>, To extends keyof F & string>
   extends SharedOptions<F> {
   from: From;
   /** A field that holds text. */
@@ -47,7 +47,7 @@ function textSchemaOf({ state }: StepDefinition, to: string): JsonSchema | undef
 
 function summaryProblems(step: StepDefinition, options: AnySummary): Problem[] {
   const { name } = step;
-  const to = parseSlot(options.to).name;
+  const to = parseFieldRef(options.to).name;
   const misplaced = ["reads", "writes", "refs"].filter((key) => key in options);
   const notText: Problem = {
     code: "unsupported_schema",
@@ -80,7 +80,7 @@ function wrapProse(reply: string, to: string): string {
 async function summarise(step: StepDefinition, options: AnySummary, attempt: Attempt): Promise<unknown> {
   const { maxTokens } = options;
   const { inputs, needsConfidence } = attempt;
-  const [source, to] = [inputs[parseSlot(options.from).name], parseSlot(options.to).name];
+  const [source, to] = [inputs[parseFieldRef(options.from).name], parseFieldRef(options.to).name];
   const length = (textSchemaOf(step, to)?.maxLength as number | undefined) ?? Number.POSITIVE_INFINITY;
   const budget = { tokens: maxTokens, length };
   // Text that is taken word for word is certain.

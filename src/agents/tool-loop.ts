@@ -32,7 +32,7 @@ export interface LoopSettings {
 /** Gives the answer's text. */
 export async function runToolLoop(model: ChatModel, settings: LoopSettings, attempt: Attempt): Promise<string> {
   const { prompt, schema, tools, approval = {}, maxTurns } = settings;
-  const { ctx, previous, metadata, speech } = attempt;
+  const { ctx, previous, metadata, tokenStream } = attempt;
   const hasEnvelope = schema !== undefined;
   // Every request and every tool call listens to it.
   setMaxListeners(0, ctx.signal);
@@ -57,11 +57,11 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
   const specs = tools.map(({ name, description, parameters, strict }) => ({ name, description, parameters, strict }));
   const opening = buildOpeningTurns(prompt, settings.history);
   const listSaid = (): string[] => transcript.listAsides().flatMap((text) => readAside(text, hasEnvelope) || []);
-  if (speech) speech.saved = listSaid();
+  if (tokenStream) tokenStream.saved = listSaid();
   for (;;) {
     await calls.finish(transcript.batches.at(-1) ?? []);
     const messages = [...opening, ...transcript.toTurns()];
-    const listener = speech && createListener(speech, hasEnvelope);
+    const listener = tokenStream && createListener(tokenStream, hasEnvelope);
     const reply = await requestReply(
       model,
       { system: prompt.system, messages, schema, tools: specs, signal: ctx.signal, ...listener },
@@ -90,6 +90,6 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
       reply: reply.message,
       tokens: reply.tokens,
     });
-    speech?.finish(readAside(reply.text, hasEnvelope));
+    tokenStream?.finish(readAside(reply.text, hasEnvelope));
   }
 }

@@ -2,10 +2,10 @@
 import type { WorkflowDefinition } from "../core/flow/definition.js";
 import { enterMarks } from "../core/flow/influence/untrusted.js";
 import { isRanked } from "../core/flow/lifetimes.js";
-import { type FlowShape, findWriters, type NodeShape, type StepShape } from "../core/flow/spec.js";
-import { slotNames } from "../core/state/field-refs.js";
+import { type FlowSpec, findWriters, type NodeSpec, type StepSpec } from "../core/flow/spec.js";
+import { fieldNames } from "../core/state/field-refs.js";
 import type { StepDefinition } from "../core/steps/contract.js";
-import { runStep, stampOn } from "../core/steps/run-step.js";
+import { describeWrite, runStep } from "../core/steps/run-step.js";
 import { traceStep } from "../core/tracing/trace-step.js";
 import { createChannels } from "./channels.js";
 import type { Graph, GraphNode, NodeBody } from "./graph.js";
@@ -13,19 +13,19 @@ import { adaptChild, CALL_INPUT, callInputNode, callNode } from "./nodes/call.js
 import { forEachNode } from "./nodes/for-each.js";
 import { joinNode, parallelBranchNode } from "./nodes/parallel.js";
 import { branchNode, clearNode, repeatNode } from "./nodes/routing.js";
-import { createExecution, createUpdater, stampOmitted } from "./nodes/update.js";
+import { clearOmitted, createExecution, createUpdater } from "./nodes/update.js";
 
 /** The nodes at which a flow starts. */
-function findEntry([first]: FlowShape, next: string[]): string[] {
+function findEntry([first]: FlowSpec, next: string[]): string[] {
   if (first?.type === "parallel") return first.branches.map(({ node }) => node);
   if (first?.type === "repeat") return first.clear ? [first.clear.node] : findEntry(first.flow, [first.node]);
   return first ? [first.node] : next;
 }
 
-function buildNodes(definition: WorkflowDefinition, whole: FlowShape): Graph["nodes"] {
+function buildNodes(definition: WorkflowDefinition, whole: FlowSpec): Graph["nodes"] {
   const nodes: Graph["nodes"] = new Map();
 
-  function addNodes(node: NodeShape, next: string[], loops: string[]): void {
+  function addNodes(node: NodeSpec, next: string[], loops: string[]): void {
     const add = (name: string, own: Pick<GraphNode, "run"> & Partial<GraphNode>): void =>
       void nodes.set(name, { owner: node.name, loops, next: own.routes ? [] : next, ...own });
     switch (node.type) {
@@ -47,7 +47,7 @@ function buildNodes(definition: WorkflowDefinition, whole: FlowShape): Graph["no
       }
       case "call": {
         const child = { ...adaptChild(definition, node), marks: enterMarks(definition.marks, node.name) };
-        const called = buildGraph(child, child.shape.flow, node.node, Object.keys(child.fields));
+        const called = buildGraph(child, child.spec.flow, node.node, Object.keys(child.fields));
         const run = callInputNode(definition, node, child);
         called.nodes.set(CALL_INPUT, { owner: CALL_INPUT, loops: [], run, reads: [], next: called.first });
         const subgraph = { ...called, first: [CALL_INPUT] };
@@ -70,7 +70,7 @@ function buildNodes(definition: WorkflowDefinition, whole: FlowShape): Graph["no
     }
   }
 
-  function addFlow(flow: FlowShape, next: string[], loops: string[]): void {
+  function addFlow(flow: FlowSpec, next: string[], loops: string[]): void {
     for (const [at, node] of flow.entries()) addNodes(node, findEntry(flow.slice(at + 1, at + 2), next), loops);
   }
 
@@ -80,7 +80,7 @@ function buildNodes(definition: WorkflowDefinition, whole: FlowShape): Graph["no
 
 function buildGraph(
   definition: WorkflowDefinition,
-  flow: FlowShape,
+  flow: FlowSpec,
   name: string,
   fields: string[],
   isRoot = false,
@@ -90,24 +90,24 @@ function buildGraph(
 }
 
 /** A branch or an item holds only the fields that it writes. */
-function buildBranch(definition: WorkflowDefinition, flow: FlowShape, name: string): Graph {
-  return buildGraph(definition, flow, name, [...findWriters(definition.shape, flow).keys()]);
+function buildBranch(definition: WorkflowDefinition, flow: FlowSpec, name: string): Graph {
+  return buildGraph(definition, flow, name, [...findWriters(definition.spec, flow).keys()]);
 }
 
 const graphs = new WeakMap<WorkflowDefinition, Graph>();
 
 /** Built on first use. */
 export function getGraph(definition: WorkflowDefinition): Graph {
-  const { shape, fields } = definition;
+  const { spec, fields } = definition;
   if (!graphs.has(definition))
-    graphs.set(definition, buildGraph(definition, shape.flow, shape.name, Object.keys(fields), true));
+    graphs.set(definition, buildGraph(definition, spec.flow, spec.name, Object.keys(fields), true));
   return graphs.get(definition) as Graph;
 }
 
-export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeBody {
+export function stepNode(definition: WorkflowDefinition, node: StepSpec): NodeBody {
   const step = definition.elements.get(node.name) as StepDefinition;
   const { before, after } = definition.lifetimes.of(node);
-  const writes = slotNames(node.writes);
+  const writes = fieldNames(node.writes);
   const update = createUpdater(definition, [...before, ...writes], after);
   const contested = writes.filter((name) => isRanked(after, name));
   const untrusted = definition.marks.agents.get(node.name);
@@ -116,8 +116,8 @@ export function stepNode(definition: WorkflowDefinition, node: StepShape): NodeB
     const { scope } = call;
     const execution = { ...createExecution(definition, node.name, call), contested, untrusted, origins };
     const performed = await traceStep(step, execution, call, () => runStep(step, execution));
-    const stamps = stampOmitted(scope, node.writes);
-    for (const name of writes) if (name in performed.output) stamps[name] = stampOn(name, step, performed);
-    return { update: update({ ...performed, values: performed.output, stamps }) };
+    const writers = clearOmitted(scope, node.writes);
+    for (const name of writes) if (name in performed.output) writers[name] = describeWrite(name, step, performed);
+    return { update: update({ ...performed, values: performed.output, writers }) };
   };
 }

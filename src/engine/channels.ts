@@ -11,7 +11,7 @@ export const HIDDEN = {
   /** The current round of each `repeat`. */
   rounds: "__rounds",
   /** Who wrote the fields that merge or that a round may clear. */
-  stamps: "__stamps",
+  writers: "__stamps",
   /** What finished branches hold for their join. */
   reports: "__reports",
 } as const;
@@ -45,7 +45,7 @@ export function createChannels(fields: string[], isRoot: boolean): Record<string
     [PREVIOUS_OUTPUTS]: LIST,
     [HIDDEN.seed]: LAST_VALUE,
     [HIDDEN.rounds]: TABLE,
-    [HIDDEN.stamps]: TABLE,
+    [HIDDEN.writers]: TABLE,
     [HIDDEN.reports]: LIST,
   };
 }

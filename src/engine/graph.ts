@@ -2,7 +2,7 @@
 
 import type { Callbacks } from "@langchain/core/callbacks/manager";
 import type { WorkflowDefinition } from "../core/flow/definition.js";
-import type { Slot } from "../core/state/field-refs.js";
+import type { FieldRef } from "../core/state/field-refs.js";
 import { RunAborted } from "../core/steps/runtime.js";
 import type { Task } from "../core/steps/task.js";
 import type { Values } from "../core/values/copy.js";
@@ -32,7 +32,7 @@ export interface GraphNode {
   next: string[];
   routes?: Routes;
   /** Absent if it may read any field. */
-  reads?: Slot[];
+  reads?: FieldRef[];
   subgraph?: Graph;
 }
 

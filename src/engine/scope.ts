@@ -1,13 +1,13 @@
 // What a node can see. A branch or an item holds only its own writes; its reads fall through to the graph around it.
 
-import type { Stamp } from "../core/state/merge.js";
+import type { WriteInfo } from "../core/state/merge.js";
 import { type IssueChange, stillOpen } from "../core/state/notes.js";
 import type { Runtime } from "../core/steps/runtime.js";
 import type { Values } from "../core/values/copy.js";
 import { HIDDEN } from "./channels.js";
 
 /** `null` marks a field that was cleared, so that a read does not fall through. */
-export type Stamps = Record<string, Stamp | null>;
+export type Writers = Record<string, WriteInfo | null>;
 
 export interface Scope {
   runtime: Runtime;
@@ -17,7 +17,7 @@ export interface Scope {
   /** The prefix as far as the innermost `repeat`. */
   round?: string | undefined;
   read(name: string): unknown;
-  stamp(name: string): Stamp | null | undefined;
+  writer(name: string): WriteInfo | null | undefined;
 }
 
 /** A graph adds to these, where it would replace a field. */
@@ -29,14 +29,14 @@ export function rootScope(runtime: Runtime): Scope {
     seed: "",
     prefix: "",
     read: (name) => (name === "tenant" ? runtime.tenant : undefined),
-    stamp: () => undefined,
+    writer: () => undefined,
   };
 }
 
 /** The scope that a graph's `values` add to `outer`. `loops` are the `repeat`s, in that graph, around the node. */
 export function innerScope(outer: Scope, values: Values, loops: readonly string[] = []): Scope {
   const rounds = values[HIDDEN.rounds] as Record<string, number> | undefined;
-  const stamps = (values[HIDDEN.stamps] ?? {}) as Stamps;
+  const writers = (values[HIDDEN.writers] ?? {}) as Writers;
   const prefix = outer.prefix + loops.map((name) => `${name}[${readRound(rounds, name)}]/`).join("");
   return {
     runtime: outer.runtime,
@@ -45,12 +45,12 @@ export function innerScope(outer: Scope, values: Values, loops: readonly string[
     round: loops.length > 0 ? prefix : outer.round,
     read(name) {
       if (!NOTES.includes(name))
-        return values[name] !== undefined || stamps[name] === null ? values[name] : outer.read(name);
+        return values[name] !== undefined || writers[name] === null ? values[name] : outer.read(name);
       const list = [outer.read(name) ?? [], values[name] ?? []].flat();
       return name === "openIssues" ? stillOpen(list as IssueChange[]) : list;
     },
-    stamp(name) {
-      return stamps[name] === undefined ? outer.stamp(name) : stamps[name];
+    writer(name) {
+      return writers[name] === undefined ? outer.writer(name) : writers[name];
     },
   };
 }

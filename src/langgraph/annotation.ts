@@ -5,8 +5,8 @@ import { dropKnown } from "../core/conversation/field.js";
 import type { Message } from "../core/conversation/messages.js";
 import { type Field, type Fields, findField } from "../core/state/field.js";
 import type { InputsOf, OutputsOf } from "../core/state/field-refs.js";
-import { buildObjectSchema, optionalSlots, parseSupplied } from "../core/state/field-refs.js";
-import { mergeClaims, type Stamp, type StampedClaim } from "../core/state/merge.js";
+import { buildObjectSchema, optionalFields, parseSupplied } from "../core/state/field-refs.js";
+import { mergeClaims, type WriteInfo, type WrittenClaim } from "../core/state/merge.js";
 import type { Decision, OpenIssue } from "../core/state/notes.js";
 import { type StepNotes, stillOpen } from "../core/state/notes.js";
 import { mapValues, type Values } from "../core/values/copy.js";
@@ -23,18 +23,18 @@ type Channels<F extends Fields> = { [K in keyof F]: BaseChannel<OutputsOf<F>[K],
 
 export type StateAnnotation<F extends Fields> = AnnotationRoot<Channels<F>>;
 
-type OrderedStamp = Stamp & { order: number };
+type OrderedWrite = WriteInfo & { order: number };
 
 /** Stands in a field whose claims could not be merged, until a step reads the field or `state.settle` runs. */
 export class Conflict {
-  readonly conflict: StampedClaim[];
+  readonly conflict: WrittenClaim[];
 
-  constructor(claims: StampedClaim[]) {
+  constructor(claims: WrittenClaim[]) {
     this.conflict = claims;
   }
 }
 
-function inDeclaredOrder(claims: (StampedClaim & { order: number })[]): StampedClaim[] {
+function inDeclaredOrder(claims: (WrittenClaim & { order: number })[]): WrittenClaim[] {
   return claims.sort((a, b) => a.order - b.order).map(({ order: _, ...claim }) => claim);
 }
 
@@ -49,10 +49,10 @@ function conversationChannel(): ValueChannel {
 
 function fieldChannel(name: string, field: Field): ValueChannel {
   if (field.layer === "conversation") return conversationChannel();
-  const unsigned: OrderedStamp = { step: "a parallel node", finished: 0, order: Number.MAX_SAFE_INTEGER };
+  const unsigned: OrderedWrite = { step: "a parallel node", finished: 0, order: Number.MAX_SAFE_INTEGER };
   return new ValueChannel({
     fold: (_, writes) => {
-      const claims = writes.map(unseal<OrderedStamp>).map(({ value, label }) => ({ ...(label ?? unsigned), value }));
+      const claims = writes.map(unseal<OrderedWrite>).map(({ value, label }) => ({ ...(label ?? unsigned), value }));
       if (claims.length === 1) return claims[0]?.value;
       const ordered = inDeclaredOrder(claims);
       const outcome = mergeClaims(name, field, ordered);
@@ -61,12 +61,12 @@ function fieldChannel(name: string, field: Field): ValueChannel {
     store: (value) => (value instanceof Conflict ? new Sealed(value.conflict, "conflict") : seal(value)),
     load: (stored) => {
       const { value, label } = unseal(stored);
-      return label === "conflict" ? new Conflict(value as StampedClaim[]) : value;
+      return label === "conflict" ? new Conflict(value as WrittenClaim[]) : value;
     },
   });
 }
 
-type Claims = Record<string, StampedClaim & { order: number }>;
+type Claims = Record<string, WrittenClaim & { order: number }>;
 
 /** Channels cannot write to each other, so the notes' channels are shown the claims too, and note each merge themselves. */
 function notesChannel(
@@ -90,15 +90,15 @@ function notesChannel(
 export function buildUpdate(
   fields: Fields,
   values: Values,
-  stamps: Record<string, OrderedStamp>,
+  writers: Record<string, OrderedWrite>,
   stepNotes: StepNotes,
 ): Values {
   const claims: Claims = {};
   const update = mapValues(values, (value, name) => {
     const { merge, schema } = fields[name] as Field;
-    const stamp = stamps[name];
-    if (merge && stamp) claims[name] = { ...stamp, value };
-    return merge || hasTransform(schema) ? new Sealed(value, stamp) : seal(value);
+    const writer = writers[name];
+    if (merge && writer) claims[name] = { ...writer, value };
+    return merge || hasTransform(schema) ? new Sealed(value, writer) : seal(value);
   });
   for (const [key, items] of Object.entries(stepNotes)) {
     if (key !== "previousOutputs" && Object.keys(claims).length > 0) update[key] = new Sealed(items, claims);
@@ -114,7 +114,7 @@ export function createAnnotation(fields: Fields): ChannelSchema {
     openIssues: notesChannel(fields, "openIssues", stillOpen),
     previousOutputs: toEngineChannel(LIST),
   };
-  const slots = optionalSlots(Object.keys(fields));
+  const fieldRefs = optionalFields(Object.keys(fields));
   // The engine passes the graph's input through here twice, and each node's write once.
   const validate = async (update: Values): Promise<Values> => {
     const result = { ...update };
@@ -136,7 +136,10 @@ export function createAnnotation(fields: Fields): ChannelSchema {
     return result;
   };
   // With `spec`, as on any annotation, the channels can be spread among a graph's own.
-  return Object.assign(new ChannelSchema(channels, () => toJsonSchema(buildObjectSchema(fields, slots)), validate), {
-    spec: channels,
-  });
+  return Object.assign(
+    new ChannelSchema(channels, () => toJsonSchema(buildObjectSchema(fields, fieldRefs)), validate),
+    {
+      spec: channels,
+    },
+  );
 }

@@ -4,7 +4,7 @@ import { dropKnown, isConversation } from "../core/conversation/field.js";
 import type { Message } from "../core/conversation/messages.js";
 import type { WorkflowDefinition } from "../core/flow/definition.js";
 import type { Fields } from "../core/state/field.js";
-import { slotNames } from "../core/state/field-refs.js";
+import { fieldNames } from "../core/state/field-refs.js";
 import { fingerprint } from "../core/values/codec.js";
 import { isMessage, isPlainObject, mapValues, type Values } from "../core/values/copy.js";
 import { unseal } from "../core/values/sealed.js";
@@ -42,16 +42,16 @@ export async function continueConversation(
   loadThread: () => Promise<CheckpointTuple | undefined> | undefined,
   raw: unknown,
 ): Promise<Values | undefined> {
-  const { shape, fields } = definition;
+  const { spec, fields } = definition;
   if (!isPlainObject(raw)) return undefined;
   const talks = Object.keys(raw).filter((name) => isConversation(fields, name));
   const saved = talks.length > 0 ? await loadThread() : undefined;
   if (!saved) return undefined;
   const held = mapValues(saved.checkpoint.channel_values, (stored) => unseal(stored).value);
-  const facts = slotNames(shape.input).filter((name) => fields[name]?.layer === "fact");
+  const facts = fieldNames(spec.input).filter((name) => fields[name]?.layer === "fact");
   const carried = facts.filter((name) => !Object.hasOwn(raw, name) && held[name] !== undefined);
-  const slots = shape.input.filter(({ name }) => !carried.includes(name));
-  const input = await parseInput({ ...definition, shape: { ...shape, input: slots } }, raw);
+  const fieldRefs = spec.input.filter(({ name }) => !carried.includes(name));
+  const input = await parseInput({ ...definition, spec: { ...spec, input: fieldRefs } }, raw);
   for (const name of carried) input[name] = held[name];
   if (facts.some((name) => fingerprint(input[name]) !== fingerprint(held[name]))) return undefined;
   for (const name of talks) {

@@ -38,7 +38,7 @@ export class ThreadSecrets extends RunSecrets {
     this.#checkpointer = checkpointer;
     this.#thread = thread;
     this.#isNested = isNested;
-    this.#prefixes = new Map(listWorkflows(root.shape).map(([prefix]) => [this.#findSensitive(prefix), prefix]));
+    this.#prefixes = new Map(listWorkflows(root.spec).map(([prefix]) => [this.#findSensitive(prefix), prefix]));
   }
 
   #findSensitive(prefix: string): SensitiveFields | undefined {
@@ -53,7 +53,7 @@ export class ThreadSecrets extends RunSecrets {
     const kept = await this.#checkpointer.getTuple(this.#locate(NAMESPACE, CHECKPOINT));
     const lost = (kept?.pendingWrites ?? []).flatMap(([, , stored]): SecretRecords[] => {
       const { workflow, prefix, field, value } = unseal(stored).value as Kept;
-      const sensitive = workflow === this.#root.shape.name && this.#findSensitive(prefix);
+      const sensitive = workflow === this.#root.spec.name && this.#findSensitive(prefix);
       return sensitive ? [[sensitive, [{ [field]: value }]]] : [];
     });
     // A node is given only the fields that it reads.
@@ -63,11 +63,11 @@ export class ThreadSecrets extends RunSecrets {
   }
 
   protected override noteNew(sensitive: SensitiveFields, field: string, value: unknown): void {
-    const { shape } = this.#root;
+    const { spec } = this.#root;
     const prefix = this.#prefixes.get(sensitive) as string;
-    const { layer } = shape.fields[field] ?? {};
-    const isKept = layer === "conversation" || (layer === "fact" && shape.input.some(({ name }) => name === field));
-    if (prefix !== "" || this.#isNested || !isKept) this.#unsaved.push({ workflow: shape.name, prefix, field, value });
+    const { layer } = spec.fields[field] ?? {};
+    const isKept = layer === "conversation" || (layer === "fact" && spec.input.some(({ name }) => name === field));
+    if (prefix !== "" || this.#isNested || !isKept) this.#unsaved.push({ workflow: spec.name, prefix, field, value });
   }
 
   async #create(): Promise<void> {

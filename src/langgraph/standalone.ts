@@ -9,13 +9,13 @@ import { DefinitionError, StepError } from "../core/errors.js";
 import { spreadMarksAmong } from "../core/flow/influence/untrusted.js";
 import { findSensitiveFields, parseField } from "../core/redaction/sensitive.js";
 import { findField } from "../core/state/field.js";
-import { slotNames } from "../core/state/field-refs.js";
+import { fieldNames } from "../core/state/field-refs.js";
 import { joinNotes, type StepNotes } from "../core/state/notes.js";
 import type { StateDefinition, StepDefinition } from "../core/steps/contract.js";
 import { assertValidStep } from "../core/steps/problems.js";
 import type { MergePoint } from "../core/steps/resolve-merge.js";
 import { resolveMerge } from "../core/steps/resolve-merge.js";
-import { runStep, stampOn } from "../core/steps/run-step.js";
+import { describeWrite, runStep } from "../core/steps/run-step.js";
 import type { NodeExecution, Runtime } from "../core/steps/runtime.js";
 import { parseContext } from "../core/steps/runtime.js";
 import type { Task } from "../core/steps/task.js";
@@ -52,7 +52,7 @@ async function settleAll(
 /** Checks what the step is given of another graph's state. A conversation there may be of LangChain's messages. */
 async function checkReads({ name: path, state, reads, refs, writes }: StepDefinition, values: Values): Promise<void> {
   const extended = writes.filter(({ name }) => isConversation(state.fields, name));
-  for (const name of slotNames([...reads, ...refs, ...extended])) {
+  for (const name of fieldNames([...reads, ...refs, ...extended])) {
     const field = findField(state.fields, name);
     if (!field || values[name] === undefined) continue;
     const isTalk = field.layer === "conversation";
@@ -104,7 +104,7 @@ export function standaloneNode(step: StepDefinition): GraphNode {
       context: await parseContext(state.context, config.context),
       signal: config.signal,
     };
-    const [settled, merges] = await settleAll(state, slotNames([...step.reads, ...step.refs]), values, {
+    const [settled, merges] = await settleAll(state, fieldNames([...step.reads, ...step.refs]), values, {
       path,
       runtime,
       task,
@@ -134,10 +134,10 @@ export function standaloneNode(step: StepDefinition): GraphNode {
       };
     }
     const stepNotes = joinNotes([merges, performed]);
-    if (!state.steps.some(({ reads }) => slotNames(reads).includes("previousOutputs"))) stepNotes.previousOutputs = [];
+    if (!state.steps.some(({ reads }) => fieldNames(reads).includes("previousOutputs"))) stepNotes.previousOutputs = [];
     const claims = Object.keys(performed.output).map((name) => [
       name,
-      { ...stampOn(name, step, performed), order: state.steps.indexOf(step) },
+      { ...describeWrite(name, step, performed), order: state.steps.indexOf(step) },
     ]);
     return buildUpdate(state.fields, { ...settled, ...performed.output }, Object.fromEntries(claims), stepNotes);
   };

@@ -3,7 +3,7 @@
 import { type BaseChannel, Command, type CompiledStateGraph, END, START, StateGraph } from "@langchain/langgraph";
 import { z } from "zod";
 import { getAnswerRules, type WorkflowDefinition } from "../core/flow/definition.js";
-import { buildObjectSchema, optionalSlots, type Slot, slotNames } from "../core/state/field-refs.js";
+import { buildObjectSchema, type FieldRef, fieldNames, optionalFields } from "../core/state/field-refs.js";
 import { mapValues, pick, type Values } from "../core/values/copy.js";
 import { type JsonSchema, toJsonSchema } from "../core/values/json.js";
 import { seal } from "../core/values/sealed.js";
@@ -69,7 +69,8 @@ function compile(graph: Graph, channels: Channels, schemas: Record<string, Chann
     const run = toNodeFunction(graph.definition, node, subgraph);
     // A node that lists its reads costs the engine the same however many fields the state has.
     const input =
-      node.reads && pick(channels, [...slotNames(node.reads), "openIssues", HIDDEN.seed, HIDDEN.rounds, HIDDEN.stamps]);
+      node.reads &&
+      pick(channels, [...fieldNames(node.reads), "openIssues", HIDDEN.seed, HIDDEN.rounds, HIDDEN.writers]);
     builder.addNode(name, run as never, { input: input as never, subgraphs: subgraph && [subgraph as never] });
     functions.set(name, run);
     addEdges(builder, name, node);
@@ -81,29 +82,29 @@ function compile(graph: Graph, channels: Channels, schemas: Record<string, Chann
   return compiled;
 }
 
-function describeState(definition: WorkflowDefinition, slots: Slot[]): () => JsonSchema {
-  return () => toJsonSchema(buildObjectSchema(definition.fields, slots).extend(notesSchema), "output");
+function describeState(definition: WorkflowDefinition, fieldRefs: FieldRef[]): () => JsonSchema {
+  return () => toJsonSchema(buildObjectSchema(definition.fields, fieldRefs).extend(notesSchema), "output");
 }
 
 function compileSubgraph(graph: Graph): AnyGraph {
   const channels = mapValues(graph.channels, toEngineChannel);
-  const state = new ChannelSchema(channels, describeState(graph.definition, optionalSlots(graph.fields)));
+  const state = new ChannelSchema(channels, describeState(graph.definition, optionalFields(graph.fields)));
   const compiled = compile(graph, channels, { state, input: state });
   skipStart(compiled);
   return compiled;
 }
 
 function compileRoot(definition: WorkflowDefinition): AnyGraph {
-  const { shape, fields } = definition;
+  const { spec, fields } = definition;
   const graph = getGraph(definition);
   const channels = mapValues(graph.channels, toEngineChannel);
   return compile(graph, channels, {
-    state: new ChannelSchema(channels, describeState(definition, optionalSlots(graph.fields))),
+    state: new ChannelSchema(channels, describeState(definition, optionalFields(graph.fields))),
     // The form shows the input fields alone, but a new input writes every channel, to clear what a thread held before.
-    input: new ChannelSchema(channels, () => toJsonSchema(buildObjectSchema(fields, shape.input))),
+    input: new ChannelSchema(channels, () => toJsonSchema(buildObjectSchema(fields, spec.input))),
     output: new ChannelSchema(
-      pick(channels, [...slotNames(shape.result), ...NOTES]),
-      describeState(definition, shape.result),
+      pick(channels, [...fieldNames(spec.result), ...NOTES]),
+      describeState(definition, spec.result),
     ),
   });
 }

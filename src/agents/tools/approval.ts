@@ -1,4 +1,5 @@
 // Which tool calls wait for a person, and how they are asked.
+
 import { z } from "zod";
 import type { Problem } from "../../core/errors.js";
 import { DURATION, type Duration, FLAG, FUNCTION, type Rules } from "../../core/options.js";
@@ -10,6 +11,7 @@ import type { Values } from "../../core/values/copy.js";
 import { admitValue } from "../../core/values/parse.js";
 import { dueAfter } from "../../core/waits/deadline.js";
 import { DUE, type Outcome, Paused, type WaitRequest } from "../../core/waits/wait.js";
+import type { ToolCall } from "../models/turns.js";
 import type { Call } from "../transcript.js";
 import type { Tool } from "./adapt-tool.js";
 import { LOOKUP } from "./lookup-tool.js";
@@ -28,7 +30,7 @@ export interface ApprovalOptions<In = Values, Tools = { name: string; schema: un
   approve?: NoInfer<{
     [Name in NamesOf<Tools> | typeof OTHERS]?:
       | boolean
-      | Rule<Name extends typeof OTHERS ? Values : ArgsOf<Tools, Name>, In>;
+      | Rule<Name extends typeof OTHERS ? ToolCall["args"] : ArgsOf<Tools, Name>, In>;
   }>;
   /** Rejects a call that nobody has answered by then. */
   deadline?: { after: Duration };

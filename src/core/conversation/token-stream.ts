@@ -17,7 +17,7 @@ export interface Token {
 export type TokenListener = (token: Token, messageId: string) => unknown;
 
 /** One step's words, over all its attempts. */
-export class Speech {
+export class TokenStream {
   /** The messages that were saved with their tool calls, and so outlast an attempt. */
   saved: string[] = [];
   readonly #listener: TokenListener;
@@ -79,8 +79,8 @@ export class Speech {
 }
 
 /** Gives nothing unless the step is a conversation's agent, and someone listens. */
-export function createSpeech(step: StepDefinition, { path, runtime, task }: Execution): Speech | undefined {
+export function createTokenStream(step: StepDefinition, { path, runtime, task }: Execution): TokenStream | undefined {
   const listener = runtime.onToken ?? task?.onToken;
   if (!listener || !step.conversation || step.kind !== "agent") return undefined;
-  return new Speech(listener, { runId: runtime.runId ?? "", step: path });
+  return new TokenStream(listener, { runId: runtime.runId ?? "", step: path });
 }

@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { Problem } from "../errors.js";
 import { COUNT, TEXT } from "../options.js";
 import { type Fields, fact } from "../state/field.js";
-import { type Slot, slotNames } from "../state/field-refs.js";
+import { type FieldRef, fieldNames } from "../state/field-refs.js";
 import type { StepDefinition } from "../steps/contract.js";
 import type { Handoff } from "../steps/handoff.js";
 import type { Execution } from "../steps/runtime.js";
@@ -40,8 +40,8 @@ export function withConversation<C extends Pick<StepDefinition, "reads" | "write
 ): C & { conversation?: StepConversation } {
   const { field, maxTokens } = typeof option === "string" ? { field: option, maxTokens: undefined } : (option ?? {});
   if (typeof field !== "string") return contract;
-  const add = (slots: Slot[]): Slot[] => [
-    ...slots.filter(({ name }) => name !== field),
+  const add = (fieldRefs: FieldRef[]): FieldRef[] => [
+    ...fieldRefs.filter(({ name }) => name !== field),
     { name: field, optional: false },
   ];
   const conversation = { field, maxTokens, listCalls };
@@ -53,7 +53,7 @@ export function conversationProblems({ name, kind, state, writes, refs, conversa
     { code: "invalid_option", step: name, field, message: `Step "${name}" ${fault}.`, fix },
   ];
   const { field } = conversation ?? {};
-  const written = slotNames(writes).find((other) => other !== field && isConversation(state.fields, other));
+  const written = fieldNames(writes).find((other) => other !== field && isConversation(state.fields, other));
   if (written && (kind === "agent" || kind === "summary"))
     return refuse(
       written,
@@ -67,13 +67,13 @@ export function conversationProblems({ name, kind, state, writes, refs, conversa
       `has "${field}" as its conversation, which is another kind of field`,
       "Declare it as conversation().",
     );
-  if (slotNames(refs).includes(field))
+  if (fieldNames(refs).includes(field))
     return refuse(
       field,
       `has its conversation "${field}" in refs`,
       "Remove it from refs. maxTokens shortens a request.",
     );
-  if (kind === "human" && field !== MESSAGE && slotNames(writes).includes(MESSAGE))
+  if (kind === "human" && field !== MESSAGE && fieldNames(writes).includes(MESSAGE))
     return refuse(MESSAGE, `writes "${MESSAGE}", which in its answer is what the person says`, "Rename the field.");
   return [];
 }
@@ -82,7 +82,7 @@ export function conversationProblems({ name, kind, state, writes, refs, conversa
 export function describeSupplied(
   { kind, state, writes, conversation }: StepDefinition,
   fields: Fields = state.fields,
-): { fields: Fields; writes: Slot[] } {
+): { fields: Fields; writes: FieldRef[] } {
   if (!conversation) return { fields, writes };
   const own = writes.filter(({ name }) => name !== conversation.field);
   if (kind !== "human") return { fields, writes: own };
@@ -125,7 +125,7 @@ export async function addTurns(
 ): Promise<Handoff> {
   const { conversation, kind, reads } = step;
   const output = mapTurns(step, handoff.output, (turns, field) =>
-    slotNames(reads).includes(field) ? dropKnown((read(field) ?? []) as Message[], turns) : turns,
+    fieldNames(reads).includes(field) ? dropKnown((read(field) ?? []) as Message[], turns) : turns,
   );
   if (conversation) {
     const isPerson = kind === "human";
@@ -153,7 +153,7 @@ export function reviseOutput(step: StepDefinition, path: string, draft: Values, 
 
 /** The values that an output leaves in the state. A conversation to which the step added nothing stays as it was. */
 export function appendTurns(step: StepDefinition, { read }: Place, output: Values): Values {
-  const written = slotNames(step.writes).filter((name) => isConversation(step.state.fields, name));
+  const written = fieldNames(step.writes).filter((name) => isConversation(step.state.fields, name));
   const whole = written.map((name) => [name, [read(name) ?? [], output[name] ?? []].flat()]);
   return written.length > 0 ? { ...output, ...Object.fromEntries(whole) } : output;
 }

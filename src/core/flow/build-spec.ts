@@ -1,13 +1,13 @@
-// Turns a flow, as written, into its shape, and finds the faults that each item has on its own.
+// Turns a flow, as written, into its spec, and finds the faults that each item has on its own.
 
 import { isConversation } from "../conversation/field.js";
 import type { Problem } from "../errors.js";
 import type { SensitiveFields } from "../redaction/sensitive.js";
 import { findKeyNames, findSensitiveFields } from "../redaction/sensitive.js";
 import { type Field, type Fields, findField } from "../state/field.js";
-import { parseSlot, slotNames } from "../state/field-refs.js";
+import { fieldNames, parseFieldRef } from "../state/field-refs.js";
 import { strategyName } from "../state/merge.js";
-import { parseSlotList, type StepDefinition, stepVersion } from "../steps/contract.js";
+import { parseFieldRefs, type StepDefinition, stepVersion } from "../steps/contract.js";
 import { invalidOption, nameProblems, optionProblems, stepProblems, unknownFields } from "../steps/problems.js";
 import { adoptStep, sharedStepProblems } from "../steps/shared-step.js";
 import { DEFINITION } from "../steps/step.js";
@@ -16,7 +16,7 @@ import { mapValues } from "../values/copy.js";
 import { schemaFingerprint } from "../values/json.js";
 import { hasDefault, hasOpenKeys, hasTransform } from "../values/schema.js";
 import { hasSubject } from "../waits/event.js";
-import { buildCallShape, callProblems } from "./check-call.js";
+import { buildCallSpec, callProblems } from "./check-call.js";
 import { WORKFLOW, type WorkflowDefinition } from "./definition.js";
 import {
   BRANCH_OPTIONS,
@@ -27,7 +27,7 @@ import {
   type NamedElement,
   REPEAT_OPTIONS,
 } from "./elements.js";
-import { type FieldShape, type FlowShape, listNodes, type NodeShape } from "./spec.js";
+import { type FieldSpec, type FlowSpec, listNodes, type NodeSpec } from "./spec.js";
 
 export interface WorkflowSource {
   name: string;
@@ -41,7 +41,7 @@ export interface WorkflowSource {
   replaced: ReadonlyMap<string, NamedElement>;
 }
 
-export type BuiltShape = Pick<WorkflowDefinition, "shape" | "fields" | "elements" | "children" | "sensitive">;
+export type BuiltSpec = Pick<WorkflowDefinition, "spec" | "fields" | "elements" | "children" | "sensitive">;
 
 function elementProblems(element: NamedElement, fields: Fields, sensitive: SensitiveFields): Problem[] {
   const { name } = element;
@@ -51,7 +51,7 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
       return [
         ...nameProblems(name),
         ...optionProblems(name, element.options, BRANCH_OPTIONS),
-        ...unknownFields(fields, name, "reads", slotNames(parseSlotList(reads))),
+        ...unknownFields(fields, name, "reads", fieldNames(parseFieldRefs(reads))),
         ...(Object.keys(cases ?? {}).length > 0 ? [] : [invalidOption(name, "has no cases", "Give it at least one.")]),
       ];
     }
@@ -61,18 +61,18 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
         ...optionProblems(name, element.options, REPEAT_OPTIONS),
         ...unknownFields(fields, name, "clears", [element.options.clear ?? []].flat().map(String)),
         ...unknownFields(fields, name, "keeps", [element.options.keep ?? []].flat().map(String)),
-        ...unknownFields(fields, name, "reads", slotNames(parseSlotList(element.options.reads))),
+        ...unknownFields(fields, name, "reads", fieldNames(parseFieldRefs(element.options.reads))),
       ];
     case "forEach": {
       const { over, as, collect = {} } = element.options;
       return [
         ...nameProblems(name),
         ...optionProblems(name, element.options, FOR_EACH_OPTIONS),
-        ...unknownFields(fields, name, "goes over", [parseSlot(String(over)).name]),
+        ...unknownFields(fields, name, "goes over", [parseFieldRef(String(over)).name]),
         ...unknownFields(fields, name, "names each item", [as]),
         ...unknownFields(fields, name, "collects", [
           ...Object.keys(collect),
-          ...slotNames(parseSlotList(Object.values(collect))),
+          ...fieldNames(parseFieldRefs(Object.values(collect))),
         ]),
         ...[as, ...Object.keys(collect)]
           .filter((field) => isConversation(fields, field))
@@ -93,7 +93,7 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
 }
 
 /** An item of a sensitive list is sensitive, and so is a list collected from a sensitive field. */
-function spreadSensitivity(fields: Fields, flow: FlowShape): SensitiveFields {
+function spreadSensitivity(fields: Fields, flow: FlowSpec): SensitiveFields {
   const links = listNodes(flow).flatMap((node) =>
     node.type === "forEach"
       ? [[node.over.name, node.as], ...Object.entries(node.collect).map(([to, from]) => [from.name, to])]
@@ -109,7 +109,7 @@ function spreadSensitivity(fields: Fields, flow: FlowShape): SensitiveFields {
   return sensitive;
 }
 
-function fieldShape({ layer, merge, schema }: Field, sensitive: boolean): FieldShape {
+function fieldSpec({ layer, merge, schema }: Field, sensitive: boolean): FieldSpec {
   const transforms = hasTransform(schema);
   return {
     layer,
@@ -136,7 +136,7 @@ export function duplicateName(name: string): Problem {
   return { code: "duplicate_name", step: name, message: `The name "${name}" is used for more than one step.`, fix };
 }
 
-export function buildShape(source: WorkflowSource): BuiltShape & { problems: Problem[] } {
+export function buildSpec(source: WorkflowSource): BuiltSpec & { problems: Problem[] } {
   const { fields } = source;
   const problems: Problem[] = [];
   const originals = new Map<string, NamedElement>();
@@ -154,12 +154,12 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
     return node;
   }
 
-  function firstNode(flow: FlowShape): string {
-    const first = flow[0] as NodeShape;
+  function firstNode(flow: FlowSpec): string {
+    const first = flow[0] as NodeSpec;
     return first.type === "parallel" ? (first.branches[0]?.node as string) : first.node;
   }
 
-  function shapeOf(original: Element): NodeShape[] {
+  function specOf(original: Element): NodeSpec[] {
     if (original.kind === "parallel") {
       const flows = original.branches.map(flowOf).filter((flow) => flow.length > 0);
       const branches = flows.map((flow) => ({ node: firstNode(flow), flow }));
@@ -175,13 +175,13 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
     switch (element.kind) {
       case "branch": {
         const { reads, cases } = element.options;
-        return [{ type: "branch", ...named, reads: parseSlotList(reads), cases: mapValues(cases ?? {}, flowOf) }];
+        return [{ type: "branch", ...named, reads: parseFieldRefs(reads), cases: mapValues(cases ?? {}, flowOf) }];
       }
       case "repeat": {
         const { reads, max, flow, clear } = element.options;
         const cleared = Array.isArray(clear) ? [...new Set(clear.map(String))] : [];
         const clearing = cleared.length > 0 && { clear: { node: nodeFor(`clear_${name}`), fields: cleared } };
-        return [{ type: "repeat", ...named, reads: parseSlotList(reads), max, ...clearing, flow: flowOf(flow) }];
+        return [{ type: "repeat", ...named, reads: parseFieldRefs(reads), max, ...clearing, flow: flowOf(flow) }];
       }
       case "forEach": {
         const { over, as, collect = {}, flow } = element.options;
@@ -189,16 +189,16 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
           {
             type: "forEach",
             ...named,
-            over: parseSlot(String(over)),
+            over: parseFieldRef(String(over)),
             as,
-            collect: mapValues(collect, parseSlot),
+            collect: mapValues(collect, parseFieldRef),
             flow: flowOf(flow),
           },
         ];
       }
       case "call":
         children.set(name, element.options.workflow?.[WORKFLOW]);
-        return [buildCallShape(element, named.node, fields)];
+        return [buildCallSpec(element, named.node, fields)];
       default: {
         const tolerant = element.options.onError === "continue";
         const writes = (original as StepDefinition).writes.map(({ name, optional }) => ({
@@ -207,7 +207,7 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
         }));
         const given = [...element.reads, ...element.refs];
         // A write adds to a conversation, and so depends on what it held.
-        const extended = writes.filter(({ name }) => isConversation(fields, name) && !slotNames(given).includes(name));
+        const extended = writes.filter(({ name }) => isConversation(fields, name) && !fieldNames(given).includes(name));
         const reads = [...given, ...extended];
         return [
           {
@@ -225,10 +225,10 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
     }
   }
 
-  function flowOf(flow: Flow | FlowItem): FlowShape {
+  function flowOf(flow: Flow | FlowItem): FlowSpec {
     if (Array.isArray(flow)) return flow.flatMap(flowOf);
     const element = (flow as FlowItem | undefined)?.[DEFINITION];
-    if (element) return shapeOf(element);
+    if (element) return specOf(element);
     const fix =
       "List only steps, parallel(…), branches, loops and arrays of them. An undefined one is often a circular import.";
     problems.push({
@@ -241,15 +241,15 @@ export function buildShape(source: WorkflowSource): BuiltShape & { problems: Pro
 
   const flow = flowOf(source.flow);
   const sensitive = spreadSensitivity(fields, flow);
-  const [input, result] = [parseSlotList(source.input), parseSlotList(source.result)];
+  const [input, result] = [parseFieldRefs(source.input), parseFieldRefs(source.result)];
   problems.push(
-    ...unknownFields(fields, undefined, "takes as input", slotNames(input)),
-    ...unknownFields(fields, undefined, "gives as result", slotNames(result)),
+    ...unknownFields(fields, undefined, "takes as input", fieldNames(input)),
+    ...unknownFields(fields, undefined, "gives as result", fieldNames(result)),
     ...[...elements.values()].flatMap((element) => elementProblems(element, fields, sensitive)),
   );
-  const shapes = mapValues(fields, (field, name) => fieldShape(field, sensitive.has(name)));
+  const specs = mapValues(fields, (field, name) => fieldSpec(field, sensitive.has(name)));
   return {
-    shape: { name: source.name, fields: shapes, input, result, flow },
+    spec: { name: source.name, fields: specs, input, result, flow },
     fields,
     elements,
     children,

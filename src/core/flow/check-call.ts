@@ -1,10 +1,10 @@
-// Turns a call into its shape, and checks what crosses between the two states.
+// Turns a call into its spec, and checks what crosses between the two states.
 
 import { isConversation } from "../conversation/field.js";
 import type { Problem } from "../errors.js";
 import { type Field, type Fields, findField } from "../state/field.js";
-import { parseSlot, type Slot, slotNames } from "../state/field-refs.js";
-import { parseSlotList } from "../steps/contract.js";
+import { type FieldRef, fieldNames, parseFieldRef } from "../state/field-refs.js";
+import { parseFieldRefs } from "../steps/contract.js";
 import { invalidOption, nameProblems, optionProblems, unknownFields } from "../steps/problems.js";
 import { areDisjoint } from "../steps/shared-step.js";
 import { describeType, didYouMean, quoted } from "../text/wording.js";
@@ -13,26 +13,27 @@ import { toJsonSchema } from "../values/json.js";
 import { anywhere, hasDefault, mayBeOmitted, zodDefinition } from "../values/schema.js";
 import { CALL_OPTIONS, type CallElement } from "./call.js";
 import { WORKFLOW, type WorkflowDefinition } from "./definition.js";
-import type { CallShape, Shape } from "./spec.js";
+import type { CallSpec, WorkflowSpec } from "./spec.js";
 
 type Side = Pick<WorkflowDefinition, "fields" | "sensitive">;
 
-const NO_WORKFLOW: Shape = { name: "", fields: {}, input: [], result: [], flow: [] };
+const NO_WORKFLOW: WorkflowSpec = { name: "", fields: {}, input: [], result: [], flow: [] };
 
-function parseWiring(map: unknown): Record<string, Slot> {
-  return isPlainObject(map) ? mapValues(map, (from) => parseSlot(String(from))) : {};
+function parseWiring(map: unknown): Record<string, FieldRef> {
+  return isPlainObject(map) ? mapValues(map, (from) => parseFieldRef(String(from))) : {};
 }
 
-export function buildCallShape({ name, options }: CallElement, node: string, fields: Fields): CallShape {
-  const workflow = options.workflow?.[WORKFLOW]?.shape ?? NO_WORKFLOW;
+export function buildCallSpec({ name, options }: CallElement, node: string, fields: Fields): CallSpec {
+  const workflow = options.workflow?.[WORKFLOW]?.spec ?? NO_WORKFLOW;
   const [input, result] = [parseWiring(options.input), parseWiring(options.result)];
-  const mayLack = ({ name }: Slot): boolean =>
-    workflow.result.some((slot) => slot.name === name && slot.optional) && !workflow.fields[name]?.hasDefault;
+  const mayLack = ({ name }: FieldRef): boolean =>
+    workflow.result.some((fieldRef) => fieldRef.name === name && fieldRef.optional) &&
+    !workflow.fields[name]?.hasDefault;
   const writes = Object.entries(result).map(([to, from]) => ({ name: to, optional: from.optional || mayLack(from) }));
   // A write adds to a conversation, and so depends on what it held.
-  const extended = slotNames(writes).filter((field) => isConversation(fields, field));
+  const extended = fieldNames(writes).filter((field) => isConversation(fields, field));
   const sources = Object.values(input).map(({ name, optional }) => (optional ? `${name}?` : name));
-  const reads = parseSlotList([...sources, ...extended]);
+  const reads = parseFieldRefs([...sources, ...extended]);
   return { type: "call", name, node, reads, writes, input, result, workflow };
 }
 
@@ -49,9 +50,9 @@ function cannotFit(from: Field, to: Field): boolean {
 }
 
 /** `crossing` says what the step does, as in `Step "kyc" gives "id" to the input "personId" of "kyc"`. */
-function crossingProblems(
+function boundaryProblems(
   step: string,
-  crossing: string,
+  transfer: string,
   [giver, from]: [Side, string],
   [taker, to]: [Side, string],
 ): Problem[] {
@@ -64,20 +65,20 @@ function crossingProblems(
       code: "field_mismatch",
       step,
       field: to,
-      message: `${crossing}, and their schemas disagree.`,
+      message: `${transfer}, and their schemas disagree.`,
       fix,
     });
   }
   if (giver.sensitive.has(from) && !taker.sensitive.has(to)) {
-    const message = `${crossing}, which would put a sensitive value in a field that is not sensitive.`;
+    const message = `${transfer}, which would put a sensitive value in a field that is not sensitive.`;
     const fix = `Declare the receiving field "${to}" with { sensitive: true }.`;
     problems.push({ code: "sensitive_read", step, field: from, message, fix });
   }
   return problems;
 }
 
-function unlistedProblems(step: string, child: Shape, side: "input" | "result", names: string[]): Problem[] {
-  const known = slotNames(child[side]);
+function unlistedProblems(step: string, child: WorkflowSpec, side: "input" | "result", names: string[]): Problem[] {
+  const known = fieldNames(child[side]);
   const listed = known.length > 0 ? `Its ${side} has ${quoted(known)}.` : `Its ${side} is empty.`;
   return names
     .filter((field) => !known.includes(field))
@@ -90,13 +91,13 @@ function unlistedProblems(step: string, child: Shape, side: "input" | "result", 
     }));
 }
 
-function missingInputProblems({ name: step, input }: CallShape, fields: Fields, child: WorkflowDefinition): Problem[] {
-  return child.shape.input.flatMap(({ name: field, optional }): Problem[] => {
+function missingInputProblems({ name: step, input }: CallSpec, fields: Fields, child: WorkflowDefinition): Problem[] {
+  return child.spec.input.flatMap(({ name: field, optional }): Problem[] => {
     if (optional || mayBeOmitted((child.fields[field] as Field).schema)) return [];
     const from = Object.hasOwn(input, field) ? input[field] : undefined;
     const source = from && findField(fields, from.name);
     if (from && (!from.optional || !source || hasDefault(source.schema))) return [];
-    const needs = `the input "${field}", which the workflow "${child.shape.name}" needs`;
+    const needs = `the input "${field}", which the workflow "${child.spec.name}" needs`;
     const [fault, fix] = from
       ? [`gives "${from.name}?", which may have no value, to ${needs}`, 'Remove the "?", or make that input optional.']
       : [`does not give ${needs}`, `Add it to the call's input, as { ${field}: "field" }.`];
@@ -107,25 +108,25 @@ function missingInputProblems({ name: step, input }: CallShape, fields: Fields, 
 export function callProblems(element: CallElement, parent: Side): Problem[] {
   const { name, options } = element;
   const child = options.workflow?.[WORKFLOW];
-  const node = buildCallShape(element, name, parent.fields);
+  const node = buildCallSpec(element, name, parent.fields);
   const own = [
     ...nameProblems(name),
     ...optionProblems(name, options, CALL_OPTIONS),
-    ...unknownFields(parent.fields, name, "reads", slotNames(node.reads)),
-    ...unknownFields(parent.fields, name, "writes", slotNames(node.writes)),
+    ...unknownFields(parent.fields, name, "reads", fieldNames(node.reads)),
+    ...unknownFields(parent.fields, name, "writes", fieldNames(node.writes)),
   ];
   if (!child) {
     const fix = "Pass what workflow() gave, before compile(). An undefined one is often a circular import.";
     return [...own, invalidOption(name, `has ${describeType(options.workflow)} as its workflow`, fix)];
   }
-  const ofChild = `of the workflow "${child.shape.name}"`;
+  const ofChild = `of the workflow "${child.spec.name}"`;
   return [
     ...own,
-    ...unlistedProblems(name, child.shape, "input", Object.keys(node.input)),
-    ...unlistedProblems(name, child.shape, "result", slotNames(Object.values(node.result))),
+    ...unlistedProblems(name, child.spec, "input", Object.keys(node.input)),
+    ...unlistedProblems(name, child.spec, "result", fieldNames(Object.values(node.result))),
     ...missingInputProblems(node, parent.fields, child),
     ...Object.entries(node.input).flatMap(([to, { name: from }]) =>
-      crossingProblems(
+      boundaryProblems(
         name,
         `Step "${name}" gives "${from}" to the input "${to}" ${ofChild}`,
         [parent, from],
@@ -133,7 +134,7 @@ export function callProblems(element: CallElement, parent: Side): Problem[] {
       ),
     ),
     ...Object.entries(node.result).flatMap(([to, { name: from }]) =>
-      crossingProblems(
+      boundaryProblems(
         name,
         `Step "${name}" writes the result "${from}" ${ofChild} to "${to}"`,
         [child, from],

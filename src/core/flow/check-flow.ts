@@ -1,18 +1,18 @@
 // Walks every path of a flow, and finds the reads that could miss and the writes that could collide.
 
 import type { Problem } from "../errors.js";
-import type { Slot } from "../state/field-refs.js";
+import type { FieldRef } from "../state/field-refs.js";
 import { quoted } from "../text/wording.js";
 import { duplicateName } from "./build-spec.js";
 import {
-  type FlowShape,
-  type ForEachShape,
+  type FlowSpec,
+  type ForEachSpec,
   findWriters,
   mergedFields,
-  type NodeShape,
-  type ParallelShape,
-  type RepeatShape,
-  type Shape,
+  type NodeSpec,
+  type ParallelSpec,
+  type RepeatSpec,
+  type WorkflowSpec,
 } from "./spec.js";
 
 /** What holds at one point of the flow, over all the paths that lead there. */
@@ -56,11 +56,11 @@ function mergePaths(paths: [Known, gap: string][]): Known {
 
 class Checker {
   readonly problems = new Map<string, Problem>();
-  readonly #shape: Shape;
+  readonly #spec: WorkflowSpec;
   #moment = 0;
 
-  constructor(shape: Shape) {
-    this.#shape = shape;
+  constructor(spec: WorkflowSpec) {
+    this.#spec = spec;
   }
 
   #report(about: string, problem: Problem): void {
@@ -71,12 +71,12 @@ class Checker {
   /** With no step, the reader is the workflow's result. */
   read(
     step: string | undefined,
-    { name: field, optional }: Slot,
+    { name: field, optional }: FieldRef,
     known: Known,
     around: Surroundings,
     verb = "reads",
   ): void {
-    const declared = Object.hasOwn(this.#shape.fields, field) ? this.#shape.fields[field] : undefined;
+    const declared = Object.hasOwn(this.#spec.fields, field) ? this.#spec.fields[field] : undefined;
     if (!declared || known.sure.has(field) || declared.layer === "conversation") return;
     const needed = !optional && !declared.hasDefault;
     const reader = step === undefined ? `The result has "${field}"` : `Step "${step}" ${verb} "${field}"`;
@@ -98,9 +98,9 @@ class Checker {
     }
   }
 
-  write(step: string, { name: field, optional }: Slot, known: Known, { loop }: Pick<Surroundings, "loop">): void {
+  write(step: string, { name: field, optional }: FieldRef, known: Known, { loop }: Pick<Surroundings, "loop">): void {
     const earlier = known.maybe.get(field);
-    if (this.#shape.fields[field]?.layer === "fact" && (loop || earlier)) {
+    if (this.#spec.fields[field]?.layer === "fact" && (loop || earlier)) {
       const clash = loop
         ? `in every round of "${loop.name}"`
         : `after ${earlier === INPUT ? INPUT : `"${earlier}"`} has written it`;
@@ -124,19 +124,19 @@ class Checker {
       known.gaps.set(field, `is not written when "${step}" leaves it out or is allowed to fail`);
   }
 
-  flow(flow: FlowShape, known: Known, around: Surroundings): Known {
+  flow(flow: FlowSpec, known: Known, around: Surroundings): Known {
     return flow.reduce((before, node) => this.#node(node, before, around), known);
   }
 
-  #node(node: NodeShape, known: Known, around: Surroundings): Known {
+  #node(node: NodeSpec, known: Known, around: Surroundings): Known {
     if (node.type === "parallel") return this.#parallel(node, known, around);
     if (known.names.has(node.name)) this.#report("name", duplicateName(node.name));
     known.names.add(node.name);
     if (node.type === "repeat") return this.#repeat(node, known, around);
     if (node.type === "forEach") return this.#forEach(node, known, around);
-    for (const slot of node.reads) this.read(node.name, slot, known, around);
+    for (const fieldRef of node.reads) this.read(node.name, fieldRef, known, around);
     if ("writes" in node) {
-      for (const slot of node.writes) this.write(node.name, slot, known, around);
+      for (const fieldRef of node.writes) this.write(node.name, fieldRef, known, around);
       return known;
     }
     const paths = Object.entries(node.cases).map(([name, flow]): [Known, string] => [
@@ -146,9 +146,9 @@ class Checker {
     return paths.length > 0 ? mergePaths(paths) : known;
   }
 
-  #parallel(node: ParallelShape, known: Known, around: Surroundings): Known {
+  #parallel(node: ParallelSpec, known: Known, around: Surroundings): Known {
     const since = this.#moment;
-    const writers = node.branches.map(({ flow }) => findWriters(this.#shape, flow));
+    const writers = node.branches.map(({ flow }) => findWriters(this.#spec, flow));
     const ends = node.branches.map(({ flow }, at) => {
       const siblings = new Map(
         [around.siblings, ...writers.filter((_, other) => other !== at)].flatMap((some) => [...some]),
@@ -159,7 +159,7 @@ class Checker {
     });
     for (const field of new Set(writers.flatMap((some) => [...some.keys()]))) {
       const steps = writers.flatMap((some) => some.get(field) ?? []);
-      const declared = this.#shape.fields[field];
+      const declared = this.#spec.fields[field];
       if (steps.length < 2 || !declared || declared.merge) continue;
       const message = `Steps ${quoted(steps)} ${steps.length > 2 ? "all" : "both"} write "${field}" in parallel.`;
       const fix = `Give the field a merge, such as ${declared.layer}(schema, { merge: "escalate" }), or write separate fields.`;
@@ -173,10 +173,10 @@ class Checker {
     return after;
   }
 
-  #repeat(node: RepeatShape, known: Known, around: Surroundings): Known {
-    const writers = findWriters(this.#shape, node.flow);
+  #repeat(node: RepeatSpec, known: Known, around: Surroundings): Known {
+    const writers = findWriters(this.#spec, node.flow);
     for (const field of node.clear?.fields ?? []) {
-      if (writers.has(field) || !Object.hasOwn(this.#shape.fields, field)) continue;
+      if (writers.has(field) || !Object.hasOwn(this.#spec.fields, field)) continue;
       const message = `Step "${node.name}" clears "${field}", which none of its rounds writes.`;
       const fix = "List only outputs that a step in its flow writes.";
       this.#report("clear", { code: "invalid_option", step: node.name, field, message, fix });
@@ -189,7 +189,7 @@ class Checker {
         cleared.gaps.set(field, `is cleared at the start of each round of "${node.name}"`);
       }
       const end = this.flow(node.flow, cleared, inside);
-      for (const slot of node.reads) this.read(node.name, slot, end, inside);
+      for (const fieldRef of node.reads) this.read(node.name, fieldRef, end, inside);
       return end;
     };
     if (!(node.max > 1)) return round(known, around.firstRound);
@@ -200,14 +200,14 @@ class Checker {
     return round({ ...later, names: known.names }, around.firstRound);
   }
 
-  #forEach(node: ForEachShape, known: Known, around: Surroundings): Known {
+  #forEach(node: ForEachSpec, known: Known, around: Surroundings): Known {
     this.read(node.name, node.over, known, around, "goes over");
     const start = fork(known);
     this.write(node.name, { name: node.as, optional: false }, start, {});
     const end = this.flow(node.flow, start, around);
-    for (const slot of Object.values(node.collect)) this.read(node.name, slot, end, around, "collects");
+    for (const fieldRef of Object.values(node.collect)) this.read(node.name, fieldRef, end, around, "collects");
 
-    const merged = mergedFields(this.#shape, node);
+    const merged = mergedFields(this.#spec, node);
     for (const field of end.maybe.keys()) {
       if (!known.maybe.has(field))
         known.gaps.set(field, `stays inside each item of "${node.name}" unless it is collected or has a merge`);
@@ -215,7 +215,7 @@ class Checker {
     for (const field of merged) {
       known.gaps.set(field, end.gaps.get(field) ?? `is not written when "${node.name}" has no items`);
       if (!end.sure.has(field)) known.sure.delete(field);
-      else if (!known.sure.has(field) && this.#shape.fields[field]?.mayBeEmpty)
+      else if (!known.sure.has(field) && this.#spec.fields[field]?.mayBeEmpty)
         known.sure.set(field, known.maybe.has(field) ? 0 : ++this.#moment);
       known.maybe.set(field, end.maybe.get(field) as string);
     }
@@ -227,16 +227,16 @@ class Checker {
 
 const INPUT = "the input";
 
-export function checkFlow(shape: Shape): Problem[] {
-  const checker = new Checker(shape);
+export function checkFlow(spec: WorkflowSpec): Problem[] {
+  const checker = new Checker(spec);
   const around: Surroundings = { siblings: new Map() };
   const known: Known = { sure: new Map(), maybe: new Map(), gaps: new Map(), names: new Set() };
-  for (const { name, optional } of shape.input) {
+  for (const { name, optional } of spec.input) {
     known.maybe.set(name, INPUT);
     if (optional) known.gaps.set(name, "is an optional input");
     else known.sure.set(name, 0);
   }
-  const end = checker.flow(shape.flow, known, around);
-  for (const slot of shape.result) checker.read(undefined, slot, end, around);
+  const end = checker.flow(spec.flow, known, around);
+  for (const fieldRef of spec.result) checker.read(undefined, fieldRef, end, around);
   return [...checker.problems.values()];
 }

@@ -5,7 +5,7 @@ import { describeSupplied } from "../conversation/turns.js";
 import { BatonError } from "../errors.js";
 import type { SensitiveFields } from "../redaction/sensitive.js";
 import type { Fields } from "../state/field.js";
-import { slotNames } from "../state/field-refs.js";
+import { fieldNames } from "../state/field-refs.js";
 import type { StepDefinition } from "../steps/contract.js";
 import { parseContext, type Runtime } from "../steps/runtime.js";
 import { describeType } from "../text/wording.js";
@@ -15,10 +15,10 @@ import type { Independence } from "./influence/independence.js";
 import type { Marks } from "./influence/untrusted.js";
 import type { Lifetimes } from "./lifetimes.js";
 import { listCalls } from "./paths.js";
-import { listNodes, nameInPath, type Shape } from "./spec.js";
+import { listNodes, nameInPath, type WorkflowSpec } from "./spec.js";
 
 export interface WorkflowDefinition {
-  shape: Shape;
+  spec: WorkflowSpec;
   fields: Fields;
   /** The steps, branches and loops as they were written, by name. */
   elements: Map<string, NamedElement>;
@@ -30,7 +30,7 @@ export interface WorkflowDefinition {
   independent: Independence;
   lifetimes: Lifetimes;
   /** Fields whose writer must be remembered: those that merge, and those that a round may clear. */
-  stamped: ReadonlySet<string>;
+  tracked: ReadonlySet<string>;
   onFailure: "rollback" | undefined;
   contextSchema: z.ZodType | undefined;
   /** Older code, newest first, for the runs that cannot go on under this. */
@@ -58,11 +58,13 @@ export function getDefinition(workflow: AnyWorkflow): WorkflowDefinition {
   );
 }
 
-export function findStampedFields({ flow, fields }: Shape): Set<string> {
+export function findTrackedFields({ flow, fields }: WorkflowSpec): Set<string> {
   const inLoops = listNodes(flow).flatMap((node) => (node.type === "repeat" ? listNodes(node.flow) : []));
-  const clearable = inLoops.flatMap((node) => ("writes" in node ? node.writes.filter((slot) => slot.optional) : []));
+  const clearable = inLoops.flatMap((node) =>
+    "writes" in node ? node.writes.filter((fieldRef) => fieldRef.optional) : [],
+  );
   const cleared = listNodes(flow).flatMap((node) => (node.type === "repeat" && node.clear?.fields) || []);
-  return new Set([...slotNames(clearable), ...cleared, ...Object.keys(fields).filter((name) => fields[name]?.merge)]);
+  return new Set([...fieldNames(clearable), ...cleared, ...Object.keys(fields).filter((name) => fields[name]?.merge)]);
 }
 
 /** The workflow whose fields, steps and context hold at a path: the one that is called there, or else `root`. */

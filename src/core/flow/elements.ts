@@ -3,7 +3,7 @@
 import { z } from "zod";
 import { ANY, COUNT, FUNCTION, type Rules } from "../options.js";
 import type { Fields } from "../state/field.js";
-import type { OutputsOf, SlotSpec } from "../state/field-refs.js";
+import type { FieldName, OutputsOf } from "../state/field-refs.js";
 import type { ReadValues, StepDefinition } from "../steps/contract.js";
 import { DEFINITION } from "../steps/step.js";
 import type { Values } from "../values/copy.js";
@@ -65,12 +65,12 @@ type ListFields<F extends Fields> = {
 }[keyof F];
 
 export interface ForEachOptions<F extends Fields> {
-  over: SlotSpec<ListFields<F>>;
+  over: FieldName<ListFields<F>>;
   /** The field through which the steps read their item. */
   as: keyof F & string;
   flow: Flow | FlowItem;
   /** `{ list: "field" }` gathers each item's field, in item order; `"field?"` leaves out the items without one. */
-  collect?: { [K in ListFields<F>]?: SlotSpec<keyof F> };
+  collect?: { [K in ListFields<F>]?: FieldName<keyof F> };
   /** How many items are in flight at once; 8 by default. */
   concurrency?: number;
   /** Fails the run once more items than this have gone on under `onError: "continue"`. */

@@ -1,16 +1,16 @@
 // Who writes and reads each field of a workflow, and when it leaves the state.
 
-import { slotNames } from "../state/field-refs.js";
+import { fieldNames } from "../state/field-refs.js";
 import type { WorkflowDefinition } from "./definition.js";
 import { droppedFields, isKept, type Live, PREVIOUS_OUTPUTS } from "./lifetimes.js";
 import {
   childFlows,
-  type FieldShape,
-  type FlowShape,
+  type FieldSpec,
+  type FlowSpec,
   findWriters,
   listNodes,
   mergedFields,
-  type NodeShape,
+  type NodeSpec,
 } from "./spec.js";
 
 const INPUT = "(input)";
@@ -18,7 +18,7 @@ const RESULT = "(result)";
 
 export interface FieldUse {
   field: string;
-  layer: FieldShape["layer"];
+  layer: FieldSpec["layer"];
   sensitive: boolean;
   merge?: string | undefined;
   writtenBy: string[];
@@ -33,23 +33,23 @@ export interface Warning {
   message: string;
 }
 
-function readsOf(node: NodeShape): string[] {
-  if (node.type === "forEach") return slotNames([node.over, ...Object.values(node.collect)]);
-  return node.type === "parallel" ? [] : slotNames(node.reads);
+function readsOf(node: NodeSpec): string[] {
+  if (node.type === "forEach") return fieldNames([node.over, ...Object.values(node.collect)]);
+  return node.type === "parallel" ? [] : fieldNames(node.reads);
 }
 
-function writesOf(node: NodeShape): string[] {
+function writesOf(node: NodeSpec): string[] {
   if (node.type === "forEach") return [node.as, ...Object.keys(node.collect)];
-  return "writes" in node ? slotNames(node.writes) : [];
+  return "writes" in node ? fieldNames(node.writes) : [];
 }
 
-function dropsIn({ shape, lifetimes }: WorkflowDefinition): [field: string, when: string][] {
+function dropsIn({ spec, lifetimes }: WorkflowDefinition): [field: string, when: string][] {
   const drops: [string, string][] = [];
 
   /** A branch or an item can drop only its `own` values; the rest go when it has ended. */
-  function walk(flow: FlowShape, own: (field: string) => boolean): void {
+  function walk(flow: FlowSpec, own: (field: string) => boolean): void {
     const drop = (held: Iterable<string>, live: Live, when: (field: string) => string): void => {
-      for (const field of droppedFields(shape, held, live).filter(own)) drops.push([field, when(field)]);
+      for (const field of droppedFields(spec, held, live).filter(own)) drops.push([field, when(field)]);
     };
     for (const node of flow) {
       const { before, after, gate = [] } = lifetimes.of(node);
@@ -72,7 +72,7 @@ function dropsIn({ shape, lifetimes }: WorkflowDefinition): [field: string, when
       }
       if (node.type === "parallel" || node.type === "forEach") {
         for (const part of childFlows(node))
-          walk(part, (field) => findWriters(shape, part).has(field) || writesOf(node)[0] === field);
+          walk(part, (field) => findWriters(spec, part).has(field) || writesOf(node)[0] === field);
         const readers = (field: string): string[] =>
           listNodes([node])
             .filter((each) => readsOf(each).includes(field))
@@ -80,7 +80,7 @@ function dropsIn({ shape, lifetimes }: WorkflowDefinition): [field: string, when
         const last = (field: string): string =>
           node.type === "forEach" ? node.name : readers(field).join(" and ") || "the join";
         drop(
-          [...before, ...mergedFields(shape, node), ...writesOf(node).slice(1)],
+          [...before, ...mergedFields(spec, node), ...writesOf(node).slice(1)],
           after,
           (field) => `after ${last(field)}`,
         );
@@ -90,28 +90,27 @@ function dropsIn({ shape, lifetimes }: WorkflowDefinition): [field: string, when
     }
   }
 
-  for (const field of droppedFields(shape, slotNames(shape.input), lifetimes.start))
-    drops.push([field, "at the start"]);
-  walk(shape.flow, () => true);
+  for (const field of droppedFields(spec, fieldNames(spec.input), lifetimes.start)) drops.push([field, "at the start"]);
+  walk(spec.flow, () => true);
   return drops;
 }
 
 function listOwnUses(definition: WorkflowDefinition): FieldUse[] {
-  const { shape } = definition;
-  const nodes = listNodes(shape.flow);
+  const { spec } = definition;
+  const nodes = listNodes(spec.flow);
   const drops = dropsIn(definition);
-  const named = (test: (node: NodeShape) => boolean): string[] => [
+  const named = (test: (node: NodeSpec) => boolean): string[] => [
     ...new Set(nodes.filter(test).map(({ name }) => name)),
   ];
-  const uses = Object.entries(shape.fields).map(([field, { layer, sensitive, merge }]) => ({
+  const uses = Object.entries(spec.fields).map(([field, { layer, sensitive, merge }]) => ({
     ...{ field, layer, sensitive, merge: layer === "conversation" ? undefined : merge },
     writtenBy: [
-      ...(slotNames(shape.input).includes(field) ? [INPUT] : []),
+      ...(fieldNames(spec.input).includes(field) ? [INPUT] : []),
       ...named((node) => writesOf(node).includes(field)),
     ],
     readBy: [
       ...named((node) => readsOf(node).includes(field)),
-      ...(slotNames(shape.result).includes(field) ? [RESULT] : []),
+      ...(fieldNames(spec.result).includes(field) ? [RESULT] : []),
     ],
     dropped: [...new Set(drops.flatMap(([name, when]) => (name === field && layer === "output" ? when : [])))],
   }));
@@ -120,8 +119,8 @@ function listOwnUses(definition: WorkflowDefinition): FieldUse[] {
 }
 
 function listOwnWarnings(definition: WorkflowDefinition): Warning[] {
-  const [{ shape }, uses] = [definition, listOwnUses(definition)];
-  const nodes = listNodes(shape.flow);
+  const [{ spec }, uses] = [definition, listOwnUses(definition)];
+  const nodes = listNodes(spec.flow);
   const lastHistorian = nodes.findLastIndex((node) => readsOf(node).includes(PREVIOUS_OUTPUTS));
   const inHistory = nodes.slice(0, Math.max(0, lastHistorian)).flatMap(writesOf);
   return uses

@@ -1,14 +1,14 @@
 // Works backwards over a flow to find which values are still needed at each point.
-import { slotNames } from "../state/field-refs.js";
+import { fieldNames } from "../state/field-refs.js";
 import {
   alwaysWritten,
-  type FlowShape,
-  type ForEachShape,
+  type FlowSpec,
+  type ForEachSpec,
   findWriters,
   mergedFields,
-  type NodeShape,
-  type ParallelShape,
-  type Shape,
+  type NodeSpec,
+  type ParallelSpec,
+  type WorkflowSpec,
 } from "./spec.js";
 
 /**
@@ -26,9 +26,9 @@ export interface Lifetime {
 
 export interface Lifetimes {
   start: Live;
-  of(node: NodeShape): Lifetime;
+  of(node: NodeSpec): Lifetime;
   /** What is live on entering `flow`; `after` serves when it is empty. */
-  entering(flow: FlowShape, after: Live): Live;
+  entering(flow: FlowSpec, after: Live): Live;
 }
 
 export const PREVIOUS_OUTPUTS = "previousOutputs";
@@ -43,13 +43,13 @@ export function isRanked(live: Live, field: string): boolean {
 
 export const unmarked = (name: string): string => name.slice(name.indexOf(":") + 1);
 
-export function isDroppable(shape: Shape, field: string): boolean {
-  return field === PREVIOUS_OUTPUTS || shape.fields[field]?.layer === "output";
+export function isDroppable(spec: WorkflowSpec, field: string): boolean {
+  return field === PREVIOUS_OUTPUTS || spec.fields[field]?.layer === "output";
 }
 
 /** The outputs among `held` that leave the state, since nothing from here on needs them. */
-export function droppedFields(shape: Shape, held: Iterable<string>, live: Live): string[] {
-  return [...new Set(Array.from(held, unmarked))].filter((field) => isDroppable(shape, field) && !isKept(live, field));
+export function droppedFields(spec: WorkflowSpec, held: Iterable<string>, live: Live): string[] {
+  return [...new Set(Array.from(held, unmarked))].filter((field) => isDroppable(spec, field) && !isKept(live, field));
 }
 
 function without(live: Live, overwritten: string[]): string[] {
@@ -57,15 +57,15 @@ function without(live: Live, overwritten: string[]): string[] {
 }
 
 /** `rankedResults` are the results that a caller goes on to rank by confidence. */
-export function computeLifetimes(shape: Shape, rankedResults: string[] = []): Lifetimes {
-  const table = new Map<NodeShape, Lifetime>();
+export function computeLifetimes(spec: WorkflowSpec, rankedResults: string[] = []): Lifetimes {
+  const table = new Map<NodeSpec, Lifetime>();
 
   /** What a branch or an item reads from the state around it. */
-  function inner(node: ParallelShape | ForEachShape, flow: FlowShape, after: Live, collected: string[] = []): string[] {
-    const merged = mergedFields(shape, node);
-    const leaving = node.type === "forEach" ? merged : [...findWriters(shape, flow).keys()];
+  function inner(node: ParallelSpec | ForEachSpec, flow: FlowSpec, after: Live, collected: string[] = []): string[] {
+    const merged = mergedFields(spec, node);
+    const leaving = node.type === "forEach" ? merged : [...findWriters(spec, flow).keys()];
     const ranked = (field: string): boolean =>
-      isRanked(after, field) || (merged.includes(field) && shape.fields[field]?.merge === "highestConfidence");
+      isRanked(after, field) || (merged.includes(field) && spec.fields[field]?.merge === "highestConfidence");
     const end = [
       ...collected,
       ...[...leaving, PREVIOUS_OUTPUTS]
@@ -76,28 +76,28 @@ export function computeLifetimes(shape: Shape, rankedResults: string[] = []): Li
     return [...walk(flow, new Set(end))].filter((name) => !name.includes(":"));
   }
 
-  function lifetimeOf(node: NodeShape, after: Live): Omit<Lifetime, "after"> {
+  function lifetimeOf(node: NodeSpec, after: Live): Omit<Lifetime, "after"> {
     const through = (): string[] => without(after, alwaysWritten([node]));
     switch (node.type) {
       case "step":
       case "call":
-        return { before: new Set([...through(), ...slotNames(node.reads)]) };
+        return { before: new Set([...through(), ...fieldNames(node.reads)]) };
       case "branch":
         return {
           before: new Set([
-            ...slotNames(node.reads),
+            ...fieldNames(node.reads),
             ...Object.values(node.cases).flatMap((flow) => [...walk(flow, after)]),
           ]),
         };
       case "parallel":
         return { before: new Set([...through(), ...node.branches.flatMap(({ flow }) => inner(node, flow, after))]) };
       case "forEach": {
-        const reads = inner(node, node.flow, after, slotNames(Object.values(node.collect)));
+        const reads = inner(node, node.flow, after, fieldNames(Object.values(node.collect)));
         return { before: new Set([...through(), node.over.name, ...reads.filter((field) => field !== node.as)]) };
       }
       case "repeat": {
         // One more round can only need what a round's start needs, so the second walk is final.
-        const exit = new Set([...after, ...slotNames(node.reads)]);
+        const exit = new Set([...after, ...fieldNames(node.reads)]);
         const round = (end: Live): string[] => without(walk(node.flow, end), node.clear?.fields ?? []);
         const gate = new Set([...exit, ...round(exit)]);
         return { before: new Set(round(gate)), gate };
@@ -105,7 +105,7 @@ export function computeLifetimes(shape: Shape, rankedResults: string[] = []): Li
     }
   }
 
-  function walk(flow: FlowShape, end: Live): Live {
+  function walk(flow: FlowSpec, end: Live): Live {
     return flow.reduceRight((after, node) => {
       const lifetime = { ...lifetimeOf(node, after), after };
       table.set(node, lifetime);
@@ -114,9 +114,9 @@ export function computeLifetimes(shape: Shape, rankedResults: string[] = []): Li
   }
 
   const start = walk(
-    shape.flow,
-    new Set([...slotNames(shape.result), ...rankedResults.map((field) => `rank:${field}`)]),
+    spec.flow,
+    new Set([...fieldNames(spec.result), ...rankedResults.map((field) => `rank:${field}`)]),
   );
-  const of = (node: NodeShape): Lifetime => table.get(node) as Lifetime;
+  const of = (node: NodeSpec): Lifetime => table.get(node) as Lifetime;
   return { start, of, entering: (flow, after) => (flow[0] ? of(flow[0]).before : after) };
 }

@@ -5,10 +5,10 @@ import {
   listNodes,
   listQualifiedNodes,
   listQualifiedSteps,
-  type NodeShape,
+  type NodeSpec,
   nameInPath,
-  type Shape,
-  type StepShape,
+  type StepSpec,
+  type WorkflowSpec,
 } from "./spec.js";
 
 interface Segment {
@@ -53,15 +53,15 @@ export function findCallPrefix(path: string): string {
 export const listCalls = (path: string): string[] => findCallPrefix(path).split("/").slice(0, -1);
 
 /** The workflow whose fields and names hold at a path. */
-export function findShape(root: Shape, path: string): Shape | undefined {
-  return listCalls(path).reduce<Shape | undefined>((shape, call) => {
-    const node = listNodes(shape?.flow ?? []).find(({ name }) => name === call);
+export function findSpec(root: WorkflowSpec, path: string): WorkflowSpec | undefined {
+  return listCalls(path).reduce<WorkflowSpec | undefined>((spec, call) => {
+    const node = listNodes(spec?.flow ?? []).find(({ name }) => name === call);
     return node?.type === "call" ? node.workflow : undefined;
   }, root);
 }
 
-export function findNode(root: Shape, path: string): NodeShape | undefined {
-  return listNodes(findShape(root, path)?.flow ?? []).find(({ name }) => name === nameInPath(path));
+export function findNode(root: WorkflowSpec, path: string): NodeSpec | undefined {
+  return listNodes(findSpec(root, path)?.flow ?? []).find(({ name }) => name === nameInPath(path));
 }
 
 /** The qualified name that a caller means: the one that they gave in full, or else the only one that ends with it. */
@@ -73,7 +73,7 @@ export function resolveName(names: string[], wanted: string): string | undefined
 }
 
 /** Gives a text for each path that sorts in the order of the flow, and then of the rounds or items. */
-export function createRanker({ flow }: Shape): (path: string) => string {
+export function createRanker({ flow }: WorkflowSpec): (path: string) => string {
   const names = listQualifiedNodes(flow).map(([name]) => name);
   const pad = (number: number): string => String(number).padStart(7, "0");
   return (path) => {
@@ -87,15 +87,15 @@ export function createRanker({ flow }: Shape): (path: string) => string {
   };
 }
 
-const stepsByName = new WeakMap<Shape, Map<string, StepShape>>();
+const stepsByName = new WeakMap<WorkflowSpec, Map<string, StepSpec>>();
 
-export function findStepShape(shape: Shape, path: string): StepShape | undefined {
-  if (!stepsByName.has(shape)) stepsByName.set(shape, new Map(listQualifiedSteps(shape.flow)));
-  return stepsByName.get(shape)?.get(qualifyName(path));
+export function findStepSpec(spec: WorkflowSpec, path: string): StepSpec | undefined {
+  if (!stepsByName.has(spec)) stepsByName.set(spec, new Map(listQualifiedSteps(spec.flow)));
+  return stepsByName.get(spec)?.get(qualifyName(path));
 }
 
 /** A path with its items and without its rounds, which names one agent through all the turns of a conversation. */
-export function dropRounds(shape: Shape, path: string): string {
-  const items = listLoops(path).filter(([loop]) => findNode(shape, loop)?.type === "forEach");
+export function dropRounds(spec: WorkflowSpec, path: string): string {
+  const items = listLoops(path).filter(([loop]) => findNode(spec, loop)?.type === "forEach");
   return `${qualifyName(path)} ${items.map(([, index]) => index)}`;
 }

@@ -1,9 +1,9 @@
 // A workflow as plain data. Checks, lifetimes and the graph are three walks over it, and each run stores a copy.
 import type { Field } from "../state/field.js";
-import { type Slot, slotNames } from "../state/field-refs.js";
+import { type FieldRef, fieldNames } from "../state/field-refs.js";
 import type { StepDefinition } from "../steps/contract.js";
 
-export interface FieldShape {
+export interface FieldSpec {
   layer: Field["layer"];
   merge?: string;
   /** Declared so, or an item or a collection of a field that is. */
@@ -24,100 +24,100 @@ interface Named {
   node: string;
 }
 
-export interface StepShape extends Named {
+export interface StepSpec extends Named {
   type: "step";
   kind: StepDefinition["kind"];
   /** References included. */
-  reads: Slot[];
+  reads: FieldRef[];
   /** All optional under `onError: "continue"`. */
-  writes: Slot[];
+  writes: FieldRef[];
   version: string;
   /** An event that is taken by its subject. */
   hasSubject?: boolean;
   undo?: true;
 }
 
-export interface ParallelShape extends Named {
+export interface ParallelSpec extends Named {
   type: "parallel";
   /** No branch is empty. `node` runs the branch; the parallel's own node is the join. */
-  branches: { node: string; flow: FlowShape }[];
+  branches: { node: string; flow: FlowSpec }[];
 }
 
-export interface BranchShape extends Named {
+export interface BranchSpec extends Named {
   type: "branch";
-  reads: Slot[];
-  cases: Record<string, FlowShape>;
+  reads: FieldRef[];
+  cases: Record<string, FlowSpec>;
 }
 
 /** Its node is the gate after each round. */
-export interface RepeatShape extends Named {
+export interface RepeatSpec extends Named {
   type: "repeat";
-  reads: Slot[];
+  reads: FieldRef[];
   max: number;
   /** The fields that each round starts without, and the node that clears them before the first. */
   clear?: { node: string; fields: string[] };
-  flow: FlowShape;
+  flow: FlowSpec;
 }
 
-export interface ForEachShape extends Named {
+export interface ForEachSpec extends Named {
   type: "forEach";
-  over: Slot;
+  over: FieldRef;
   as: string;
-  collect: Record<string, Slot>;
-  flow: FlowShape;
+  collect: Record<string, FieldRef>;
+  flow: FlowSpec;
 }
 
 /** To the flow around it, a call reads and writes as a step does. Its workflow has fields and names of its own. */
-export interface CallShape extends Named {
+export interface CallSpec extends Named {
   type: "call";
-  reads: Slot[];
-  writes: Slot[];
+  reads: FieldRef[];
+  writes: FieldRef[];
   /** In both, the key is the field that receives. */
-  input: Record<string, Slot>;
-  result: Record<string, Slot>;
-  workflow: Shape;
+  input: Record<string, FieldRef>;
+  result: Record<string, FieldRef>;
+  workflow: WorkflowSpec;
 }
 
-export type NodeShape = StepShape | ParallelShape | BranchShape | RepeatShape | ForEachShape | CallShape;
-export type FlowShape = NodeShape[];
+export type NodeSpec = StepSpec | ParallelSpec | BranchSpec | RepeatSpec | ForEachSpec | CallSpec;
+export type FlowSpec = NodeSpec[];
 
-export interface Shape {
+export interface WorkflowSpec {
   name: string;
-  fields: Record<string, FieldShape>;
-  input: Slot[];
-  result: Slot[];
-  flow: FlowShape;
+  fields: Record<string, FieldSpec>;
+  input: FieldRef[];
+  result: FieldRef[];
+  flow: FlowSpec;
 }
 
-export function childFlows(node: NodeShape): FlowShape[] {
+export function childFlows(node: NodeSpec): FlowSpec[] {
   if ("writes" in node) return [];
   if (node.type === "parallel") return node.branches.map(({ flow }) => flow);
   return node.type === "branch" ? Object.values(node.cases) : [node.flow];
 }
 
 /** Every node at any depth, in declared order, but none inside a called workflow. */
-export function listNodes(flow: FlowShape): NodeShape[] {
+export function listNodes(flow: FlowSpec): NodeSpec[] {
   return flow.flatMap((node) => [node, ...childFlows(node).flatMap(listNodes)]);
 }
 
 /** The same with the nodes of called workflows, each under its qualified name, such as `kyc/checkId`. */
-export function listQualifiedNodes(flow: FlowShape, prefix = ""): [name: string, node: NodeShape][] {
-  return listNodes(flow).flatMap((node): [string, NodeShape][] => [
+export function listQualifiedNodes(flow: FlowSpec, prefix = ""): [name: string, node: NodeSpec][] {
+  return listNodes(flow).flatMap((node): [string, NodeSpec][] => [
     [prefix + node.name, node],
     ...(node.type === "call" ? listQualifiedNodes(node.workflow.flow, `${prefix}${node.name}/`) : []),
   ]);
 }
 
-export function listQualifiedSteps(flow: FlowShape, prefix = ""): [name: string, step: StepShape][] {
-  return listQualifiedNodes(flow, prefix).filter((named): named is [string, StepShape] => named[1].type === "step");
+export function listQualifiedSteps(flow: FlowSpec, prefix = ""): [name: string, step: StepSpec][] {
+  return listQualifiedNodes(flow, prefix).filter((named): named is [string, StepSpec] => named[1].type === "step");
 }
 
 /** A workflow and all that it calls, each with the prefix of its names: `""`, `"kyc/"` and so on. */
-export function listWorkflows(shape: Shape): [prefix: string, shape: Shape][] {
-  const called = listQualifiedNodes(shape.flow).flatMap(([name, node]): [string, Shape][] =>
+export function listWorkflows(spec: WorkflowSpec): [prefix: string, spec: WorkflowSpec][] {
+  const called = listQualifiedNodes(spec.flow).flatMap(([name, node]): [string, WorkflowSpec][] =>
     node.type === "call" ? [[`${name}/`, node.workflow]] : [],
   );
-  return [["", shape], ...called];
+  return [["", spec], ...called];
 }
 
 /** `"perVendor[3]/extract"` gives `"extract"`. */
@@ -126,22 +126,22 @@ export function nameInPath(path: string): string {
 }
 
 /** The fields that a flow may leave written, each with its last writer. */
-export function findWriters(shape: Shape, flow: FlowShape): Map<string, string> {
+export function findWriters(spec: WorkflowSpec, flow: FlowSpec): Map<string, string> {
   return new Map(
     flow.flatMap((node): [string, string][] => {
-      if ("writes" in node) return slotNames(node.writes).map((field) => [field, node.name]);
-      const inner = childFlows(node).flatMap((part) => [...findWriters(shape, part)]);
+      if ("writes" in node) return fieldNames(node.writes).map((field) => [field, node.name]);
+      const inner = childFlows(node).flatMap((part) => [...findWriters(spec, part)]);
       if (node.type !== "forEach") return inner;
       const collected = Object.keys(node.collect).map((field): [string, string] => [field, node.name]);
-      return [...inner.filter(([field]) => shape.fields[field]?.merge), ...collected];
+      return [...inner.filter(([field]) => spec.fields[field]?.merge), ...collected];
     }),
   );
 }
 
 /** The fields that a flow writes on every path. */
-export function alwaysWritten(flow: FlowShape): string[] {
+export function alwaysWritten(flow: FlowSpec): string[] {
   return flow.flatMap((node) => {
-    if ("writes" in node) return slotNames(node.writes.filter(({ optional }) => !optional));
+    if ("writes" in node) return fieldNames(node.writes.filter(({ optional }) => !optional));
     if (node.type === "forEach") return Object.keys(node.collect);
     const parts = childFlows(node).map(alwaysWritten);
     return parts.flat().filter((field) => node.type !== "branch" || parts.every((part) => part.includes(field)));
@@ -149,8 +149,8 @@ export function alwaysWritten(flow: FlowShape): string[] {
 }
 
 /** The fields whose parallel writes are merged at this node. */
-export function mergedFields(shape: Shape, node: ParallelShape | ForEachShape): string[] {
-  const written = childFlows(node).flatMap((flow) => [...findWriters(shape, flow).keys()]);
+export function mergedFields(spec: WorkflowSpec, node: ParallelSpec | ForEachSpec): string[] {
+  const written = childFlows(node).flatMap((flow) => [...findWriters(spec, flow).keys()]);
   const contested = node.type === "forEach" ? written : written.filter((field, at) => written.indexOf(field) < at);
-  return [...new Set(contested)].filter((field) => shape.fields[field]?.merge);
+  return [...new Set(contested)].filter((field) => spec.fields[field]?.merge);
 }

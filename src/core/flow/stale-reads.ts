@@ -1,25 +1,25 @@
 // Refuses optional reads that may get an earlier round's value, because the last round skipped the field's writer.
 
 import type { Problem } from "../errors.js";
-import { type Slot, slotNames } from "../state/field-refs.js";
+import { type FieldRef, fieldNames } from "../state/field-refs.js";
 import { invalidOption } from "../steps/problems.js";
-import type { BuiltShape } from "./build-spec.js";
+import type { BuiltSpec } from "./build-spec.js";
 import type { RepeatElement } from "./elements.js";
-import { type FlowShape, listNodes, mergedFields, type NodeShape, type RepeatShape, type Shape } from "./spec.js";
+import { type FlowSpec, listNodes, mergedFields, type NodeSpec, type RepeatSpec, type WorkflowSpec } from "./spec.js";
 
 interface StaleRead {
   /** Absent for the workflow's result. */
   step?: string;
   field: string;
   optional: boolean;
-  loop: RepeatShape;
+  loop: RepeatSpec;
   /** The branch, or the `forEach` with no items, that skips the writer. */
-  skipper: NodeShape;
+  skipper: NodeSpec;
 }
 
 interface Round {
   /** The innermost `repeat` that can run more than once. */
-  loop?: RepeatShape;
+  loop?: RepeatSpec;
   /** Fields that this round has written or cleared on every path. */
   fresh: Set<string>;
   /** Fields that a branch writes in only some of its cases, or that only the items of a `forEach` write. */
@@ -37,12 +37,12 @@ function refresh(round: Round, fields: Iterable<string>): Round {
 }
 
 /** A read that comes before its writer in the round asks for the round before's value, and is not reported. */
-function findStaleReads(shape: Shape): StaleRead[] {
+function findStaleReads(spec: WorkflowSpec): StaleRead[] {
   const found = new Map<string, StaleRead>();
 
-  function read(step: string | undefined, slots: Slot[], { stale }: Round): void {
-    for (const { name: field, optional } of slots) {
-      const { layer, mayBeEmpty } = shape.fields[field] ?? {};
+  function read(step: string | undefined, fieldRefs: FieldRef[], { stale }: Round): void {
+    for (const { name: field, optional } of fieldRefs) {
+      const { layer, mayBeEmpty } = spec.fields[field] ?? {};
       const cause = layer === "output" && stale.get(field);
       // A union over no items counts as written, so it is read without a question mark.
       if (cause && (optional || (mayBeEmpty && cause.skipper.type === "forEach")))
@@ -50,9 +50,9 @@ function findStaleReads(shape: Shape): StaleRead[] {
     }
   }
 
-  const follow = (flow: FlowShape, start: Round): Round => flow.reduce(pass, fork(start));
+  const follow = (flow: FlowSpec, start: Round): Round => flow.reduce(pass, fork(start));
 
-  function pass(round: Round, node: NodeShape): Round {
+  function pass(round: Round, node: NodeSpec): Round {
     const { loop } = round;
     switch (node.type) {
       case "step":
@@ -60,7 +60,7 @@ function findStaleReads(shape: Shape): StaleRead[] {
         read(node.name, node.reads, round);
         // Within a round, an optional write that is left out clears the field.
         const writes = node.writes.filter(({ optional }) => loop || !optional);
-        return refresh(round, slotNames(writes));
+        return refresh(round, fieldNames(writes));
       }
       case "branch": {
         read(node.name, node.reads, round);
@@ -87,13 +87,13 @@ function findStaleReads(shape: Shape): StaleRead[] {
         read(node.name, [node.over], round);
         // What an item writes is its own, and so never an earlier round's.
         read(node.name, Object.values(node.collect), follow(node.flow, { ...round, loop: undefined }));
-        for (const field of mergedFields(shape, node))
+        for (const field of mergedFields(spec, node))
           if (loop && !round.fresh.has(field)) round.stale.set(field, { loop, skipper: node });
         return refresh(round, Object.keys(node.collect));
     }
   }
 
-  read(undefined, shape.result, follow(shape.flow, { fresh: new Set(), stale: new Map() }));
+  read(undefined, spec.result, follow(spec.flow, { fresh: new Set(), stale: new Map() }));
   return [...found.values()];
 }
 
@@ -109,9 +109,9 @@ function describeStaleRead({ step, field, optional, loop, skipper }: StaleRead):
   };
 }
 
-/** `keep` changes nothing that a run does, so it is no part of the shape, and no stored run can tell it was added. */
-export function staleReadProblems({ shape, elements }: BuiltShape): Problem[] {
-  const kept = listNodes(shape.flow).flatMap((loop) =>
+/** `keep` changes nothing that a run does, so it is no part of the spec, and no stored run can tell it was added. */
+export function staleReadProblems({ spec, elements }: BuiltSpec): Problem[] {
+  const kept = listNodes(spec.flow).flatMap((loop) =>
     loop.type === "repeat"
       ? ((elements.get(loop.name) as RepeatElement).options.keep ?? []).map((field) => ({ loop, field }))
       : [],
@@ -124,7 +124,7 @@ export function staleReadProblems({ shape, elements }: BuiltShape): Problem[] {
       .map(({ loop, field }) =>
         invalidOption(loop.name, `both clears and keeps "${field}"`, "List it in one of them."),
       ),
-    ...findStaleReads(shape)
+    ...findStaleReads(spec)
       .filter((read) => !isKept(read))
       .map(describeStaleRead),
   ];

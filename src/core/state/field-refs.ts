@@ -1,4 +1,4 @@
-// A slot is a field as a step or a workflow lists it: "name", or "name?" when it is optional.
+// A field as a step or a workflow lists it: "name", or "name?" when it is optional.
 import { z } from "zod";
 import { BatonError } from "../errors.js";
 import { parseField } from "../redaction/sensitive.js";
@@ -10,31 +10,31 @@ import type { Field, Fields } from "./field.js";
 
 const MAX_UNKNOWN_KEYS = 10;
 
-export interface Slot {
+export interface FieldRef {
   name: string;
   optional: boolean;
 }
 
-export function parseSlot(spec: string): Slot {
+export function parseFieldRef(spec: string): FieldRef {
   return spec.endsWith("?") ? { name: spec.slice(0, -1), optional: true } : { name: spec, optional: false };
 }
 
-export function optionalSlots(names: string[]): Slot[] {
+export function optionalFields(names: string[]): FieldRef[] {
   return names.map((name) => ({ name, optional: true }));
 }
 
-export function slotNames(slots: readonly Slot[]): string[] {
-  return slots.map(({ name }) => name);
+export function fieldNames(fieldRefs: readonly FieldRef[]): string[] {
+  return fieldRefs.map(({ name }) => name);
 }
 
-export type SlotSpec<Name> = (Name & string) | `${Name & string}?`;
+export type FieldName<Name> = (Name & string) | `${Name & string}?`;
 export type Flat<T> = { [K in keyof T]: T[K] } & {};
 export type InputsOf<F extends Fields> = { [K in keyof F]: z.input<F[K]["schema"]> };
 export type OutputsOf<F extends Fields> = { [K in keyof F]: z.output<F[K]["schema"]> };
 
 type OptionalIn<Spec> = Spec extends `${infer Name}?` ? Name : never;
 
-/** The entries of `T` that the slots name. */
+/** The entries of `T` that the fields name. */
 export type Picked<T, Spec> = Flat<{ [K in Spec & keyof T]: T[K] } & { [K in OptionalIn<Spec> & keyof T]?: T[K] }>;
 
 /** The same for what a caller supplies, who may also leave out a field whose schema has a default. */
@@ -43,9 +43,9 @@ export type Supplied<F extends Fields, Spec> = Picked<
   Spec extends keyof F & string ? (F[Spec]["schema"]["_zod"] extends { optin: string } ? `${Spec}?` : Spec) : Spec
 >;
 
-/** The slots as one object schema, for forms and prompts. */
-export function buildObjectSchema(fields: Fields, slots: readonly Slot[]): z.ZodObject {
-  const entries = slots.map(({ name, optional }) => {
+/** The fields as one object schema, for forms and prompts. */
+export function buildObjectSchema(fields: Fields, fieldRefs: readonly FieldRef[]): z.ZodObject {
+  const entries = fieldRefs.map(({ name, optional }) => {
     const { schema } = fields[name] as Field;
     return [name, optional ? schema.optional() : schema];
   });
@@ -55,16 +55,16 @@ export function buildObjectSchema(fields: Fields, slots: readonly Slot[]): z.Zod
 const listKeys = (names: string[]): string => (names.length > 0 ? quoted(names) : "no keys");
 
 /**
- * Checks an object against slots: no key undeclared, none missing, each value parsed once.
+ * Checks an object against fields: no key undeclared, none missing, each value parsed once.
  * A caller may send JSON forms and lean on defaults; a step must return every write that it declared.
  */
-export async function parseSlots(
+export async function parseFields(
   fields: Fields,
-  slots: readonly Slot[],
+  fieldRefs: readonly FieldRef[],
   raw: unknown,
   from: "caller" | "step",
 ): Promise<Parsed<Values>> {
-  const names = slotNames(slots);
+  const names = fieldNames(fieldRefs);
   if (!isPlainObject(raw)) return { faults: [`Expected an object with ${listKeys(names)}, not ${describeType(raw)}.`] };
   const unknown = Object.keys(raw).filter((key) => !names.includes(key));
   const faults = unknown
@@ -73,7 +73,7 @@ export async function parseSlots(
   if (unknown.length > faults.length)
     faults.push(`${counted(unknown.length - faults.length, "more key is", "more keys are")} not declared.`);
   const value: Values = {};
-  for (const { name, optional } of slots) {
+  for (const { name, optional } of fieldRefs) {
     const { schema, sensitive } = fields[name] as Field;
     const given = raw[name];
     if (given === undefined) {
@@ -100,12 +100,12 @@ async function expectationOf(schema: z.ZodType): Promise<string> {
 /** Parses what a caller supplied, or refuses it before anything runs. */
 export async function parseSupplied(
   fields: Fields,
-  slots: readonly Slot[],
+  fieldRefs: readonly FieldRef[],
   raw: unknown,
   code: "invalid_input" | "invalid_answer",
   subject: string,
 ): Promise<Values> {
-  const { value, faults } = await parseSlots(fields, slots, raw, "caller");
+  const { value, faults } = await parseFields(fields, fieldRefs, raw, "caller");
   if (faults) throw invalidValueError(code, subject, faults);
   return value;
 }

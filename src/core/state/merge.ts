@@ -9,7 +9,7 @@ import type { Claim, Field, Merge } from "./field.js";
 import { type Decision, type OpenIssue, raiseIssues } from "./notes.js";
 
 /** Who wrote a field's current value. */
-export interface Stamp {
+export interface WriteInfo {
   step: string;
   confidence?: number;
   /** Rises as steps finish, and is stored, so that `lastWrite` picks the same value after a resume. */
@@ -18,10 +18,10 @@ export interface Stamp {
   showable?: boolean;
 }
 
-export type StampedClaim = Stamp & { value: unknown };
+export type WrittenClaim = WriteInfo & { value: unknown };
 
 export interface Merged {
-  winner: StampedClaim;
+  winner: WrittenClaim;
   decisions: Decision[];
   openIssues: OpenIssue[];
 }
@@ -29,7 +29,7 @@ export interface Merged {
 export type MergeOutcome =
   Merged | { escalate: true } | { code: "merge_conflict" | "contract_violation"; message: string };
 
-export function plainClaim({ step, value, confidence }: StampedClaim): Claim {
+export function plainClaim({ step, value, confidence }: WrittenClaim): Claim {
   return confidence === undefined ? { step, value } : { step, value, confidence };
 }
 
@@ -37,7 +37,7 @@ export function strategyName(merge: Merge | undefined): string | undefined {
   return typeof merge === "function" ? "function" : merge;
 }
 
-function describe({ sensitive }: Field, { step, value }: StampedClaim): string {
+function describe({ sensitive }: Field, { step, value }: WrittenClaim): string {
   const text = sensitive ? MASK : toText(value);
   return `${text.length > 200 ? `${text.slice(0, 200)}…` : text} (from ${step})`;
 }
@@ -46,8 +46,8 @@ function describe({ sensitive }: Field, { step, value }: StampedClaim): string {
 export function decide(
   name: string,
   field: Field,
-  claims: StampedClaim[],
-  winner: StampedClaim,
+  claims: WrittenClaim[],
+  winner: WrittenClaim,
   because: string,
 ): Merged {
   const kept = fingerprint(winner.value);
@@ -62,19 +62,19 @@ export function decide(
 }
 
 /** One claim that stands for all, so that an outer merge can weigh it. */
-export function combine(claims: StampedClaim[], value: unknown): StampedClaim {
+export function combine(claims: WrittenClaim[], value: unknown): WrittenClaim {
   const steps = claims.map(({ step }) => step);
   const step = steps.length > 4 ? `${steps[0]}+${steps.length - 1} more` : steps.join("+");
   return { step, value, finished: highest(claims, ({ finished }) => finished).finished };
 }
 
-function highest(claims: StampedClaim[], score: (claim: StampedClaim) => number): StampedClaim {
+function highest(claims: WrittenClaim[], score: (claim: WrittenClaim) => number): WrittenClaim {
   return claims.reduce((best, claim) => (score(claim) > score(best) ? claim : best));
 }
 
-const alone = (winner: StampedClaim): Merged => ({ winner, decisions: [], openIssues: [] });
+const alone = (winner: WrittenClaim): Merged => ({ winner, decisions: [], openIssues: [] });
 
-function union(name: string, claims: StampedClaim[]): MergeOutcome {
+function union(name: string, claims: WrittenClaim[]): MergeOutcome {
   const items = new Map<string, unknown>();
   for (const { step, value } of claims) {
     if (value !== null && !Array.isArray(value) && !(value instanceof Set)) {
@@ -92,7 +92,7 @@ function union(name: string, claims: StampedClaim[]): MergeOutcome {
   return alone(combine(claims, asSet ? new Set(items.values()) : [...items.values()]));
 }
 
-function byConfidence(name: string, field: Field, claims: StampedClaim[]): MergeOutcome {
+function byConfidence(name: string, field: Field, claims: WrittenClaim[]): MergeOutcome {
   const unsure = claims.find(({ confidence }) => confidence === undefined);
   if (unsure) return { code: "contract_violation", message: `Step "${unsure.step}" ${needsConfidence(name)}` };
   const winner = highest(claims, ({ confidence }) => confidence as number);
@@ -111,7 +111,7 @@ export function needsConfidence(name: string): string {
 function byFunction(
   name: string,
   field: Field,
-  claims: StampedClaim[],
+  claims: WrittenClaim[],
   merge: (claims: Claim[]) => unknown,
 ): MergeOutcome {
   let value: unknown;
@@ -135,12 +135,12 @@ function byFunction(
     : alone(combine(claims, value));
 }
 
-function differ(claims: StampedClaim[]): boolean {
+function differ(claims: WrittenClaim[]): boolean {
   return claims.length > 1 && new Set(claims.map(({ value }) => fingerprint(value))).size > 1;
 }
 
 /** Merges one or more parallel claims, given in declared order. Pure, and never throws. */
-export function mergeClaims(name: string, field: Field, claims: StampedClaim[]): MergeOutcome {
+export function mergeClaims(name: string, field: Field, claims: WrittenClaim[]): MergeOutcome {
   const { merge } = field;
   // No branch's turns are rejected, so joining a conversation is no decision.
   if (typeof merge === "function")
@@ -153,7 +153,7 @@ export function mergeClaims(name: string, field: Field, claims: StampedClaim[]):
     const last = highest(claims, ({ finished }) => finished);
     return decide(name, field, claims, last, "the last write wins");
   }
-  if (!differ(claims)) return alone(claims[0] as StampedClaim);
+  if (!differ(claims)) return alone(claims[0] as WrittenClaim);
   if (merge === "escalate") return { escalate: true };
   const steps = quoted(claims.map(({ step }) => step));
   const rule = merge ? 'its merge is "fail"' : "it has no merge";

@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Message } from "../conversation/messages.js";
-import { createSpeech } from "../conversation/token-stream.js";
+import { createTokenStream } from "../conversation/token-stream.js";
 import { addTurns } from "../conversation/turns.js";
 import { StepError } from "../errors.js";
 import { redactError, redactHandoff } from "../redaction/run-secrets.js";
@@ -123,7 +123,7 @@ export async function runAttempts(
   const metadata: Metadata = { executor: "code", attempts: 0 };
   const memory = {};
   const progress = execution.task?.progress ?? new Progress();
-  const speech = createSpeech(step, execution);
+  const tokenStream = createTokenStream(step, execution);
   const tolerated = step.options.onError === "continue";
   let previous: AttemptError | undefined;
   // Only a conversation that holds a failed call is worth a look in the ledger.
@@ -137,7 +137,7 @@ export async function runAttempts(
     const number = metadata.attempts;
     if (number === 1) checkInputSize(step, given);
     const { inputs, unused, loaded } = copyInputs(given.values, given.refs);
-    if (number > 1) speech?.beginAttempt();
+    if (number > 1) tokenStream?.beginAttempt();
     const run = (signal: AbortSignal, timeout: Timeout): unknown => {
       const ctx = {
         signal,
@@ -171,7 +171,7 @@ export async function runAttempts(
         probe: runtime.probe,
         effects: step.toolEffects && { ...step.toolEffects, tick: () => tick(runtime), listThrown },
         metadata,
-        speech,
+        tokenStream,
         note,
         admit: (request) => admitRequest(step.options.limit, runtime, timeout, request),
       });
@@ -192,7 +192,7 @@ export async function runAttempts(
     }
     if (unused.size > 0) metadata.unused = [...unused];
     if (loaded.size > 0) metadata.loaded = [...loaded];
-    if (checked.value.status === "completed") speech?.finish(checked.value.reply ?? "");
+    if (checked.value.status === "completed") tokenStream?.finish(checked.value.reply ?? "");
     const handoff = await addTurns(step, execution, checked.value, progress);
     return redactHandoff(execution, handoff, given.values, given.refs);
   }

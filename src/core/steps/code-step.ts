@@ -40,7 +40,9 @@ export function codeStep(state: StateDefinition, name: string, options: AnyCode)
 
 /** The same contract with another body. Who answered is optional to it, since nobody did. */
 export function withBody(step: StepDefinition, run: AnyRun): StepDefinition {
-  const writes = step.writes.map((slot) => (slot.name === step.by ? { ...slot, optional: true } : slot));
+  const writes = step.writes.map((fieldRef) =>
+    fieldRef.name === step.by ? { ...fieldRef, optional: true } : fieldRef,
+  );
   const { variant: _, ...rest } = step;
   const problems = (): Problem[] => optionProblems(step.name, { run }, OPTIONS);
   return { ...rest, writes, body: ({ inputs, ctx }) => run(inputs, ctx), replaced: true, problems };

@@ -2,19 +2,19 @@
 
 import { z } from "zod";
 import type { Model } from "../../agents/models/choose.js";
-import type { Speech } from "../conversation/token-stream.js";
+import type { TokenStream } from "../conversation/token-stream.js";
 import type { StepConversation } from "../conversation/turns.js";
 import type { Problem } from "../errors.js";
 import { ANY, COUNT, type Rules } from "../options.js";
 import { type Fields, findField } from "../state/field.js";
 import {
+  type FieldName,
+  type FieldRef,
   type Flat,
   type InputsOf,
   type OutputsOf,
   type Picked,
-  parseSlot,
-  type Slot,
-  type SlotSpec,
+  parseFieldRef,
 } from "../state/field-refs.js";
 import type { Decision, OpenIssue, PreviousOutput } from "../state/notes.js";
 import { fingerprint } from "../values/codec.js";
@@ -55,8 +55,8 @@ interface BuiltIns {
   previousOutputs: PreviousOutput[];
 }
 
-export type Read<F extends Fields> = SlotSpec<keyof F | keyof BuiltIns>;
-export type Write<F extends Fields> = SlotSpec<keyof F>;
+export type Read<F extends Fields> = FieldName<keyof F | keyof BuiltIns>;
+export type Write<F extends Fields> = FieldName<keyof F>;
 export type ReadValues<F extends Fields, R> = Picked<OutputsOf<F> & BuiltIns, R>;
 
 type RefsOf<F extends Fields> = { [K in keyof F]: Ref<z.output<F[K]["schema"]>> };
@@ -161,7 +161,7 @@ export interface Attempt {
   /** What the step's audit entry will say of how it ran. */
   metadata: Pick<StepEntry, "executor" | "tokens">;
   /** Present when the step has a conversation, and someone listens to it. */
-  speech: Speech | undefined;
+  tokenStream: TokenStream | undefined;
   /** Sends a request to a model, once the run's budget and the step's limit allow it. */
   admit<T>(request: () => Promise<T>): Promise<T>;
   note(
@@ -191,9 +191,9 @@ export interface StepDefinition {
   kind: "step" | "agent" | "human" | "summary" | "event" | "sleep";
   name: string;
   state: StateDefinition;
-  reads: Slot[];
-  refs: Slot[];
-  writes: Slot[];
+  reads: FieldRef[];
+  refs: FieldRef[];
+  writes: FieldRef[];
   options: SharedOptions<Fields>;
   rules: Rules;
   /** A step has a body, or else it waits. */
@@ -226,21 +226,21 @@ export function parseContract(
   options: AnyContract,
   own: Rules,
 ): Pick<StepDefinition, "name" | "state" | "reads" | "refs" | "writes" | "options" | "rules"> {
-  const refs = parseSlotList(options.refs);
-  const reads = parseSlotList(options.reads).filter((read) => !refs.some((ref) => ref.name === read.name));
+  const refs = parseFieldRefs(options.refs);
+  const reads = parseFieldRefs(options.reads).filter((read) => !refs.some((ref) => ref.name === read.name));
   return {
     name,
     state,
     reads,
     refs,
-    writes: parseSlotList(options.writes),
+    writes: parseFieldRefs(options.writes),
     options,
     rules: { ...CONTRACT_OPTIONS, ...own },
   };
 }
 
-export function parseSlotList(specs: readonly string[] | undefined): Slot[] {
-  return [...new Set([specs ?? []].flat().map(String))].map(parseSlot);
+export function parseFieldRefs(specs: readonly string[] | undefined): FieldRef[] {
+  return [...new Set([specs ?? []].flat().map(String))].map(parseFieldRef);
 }
 
 const versions = new WeakMap<StepDefinition, string>();
@@ -248,9 +248,9 @@ const versions = new WeakMap<StepDefinition, string>();
 export function stepVersion(step: StepDefinition): string {
   let version = versions.get(step);
   if (version === undefined) {
-    const writes = step.writes.map((slot) => [
-      slot,
-      schemaFingerprint(findField(step.shared?.own ?? step.state.fields, slot.name)?.schema),
+    const writes = step.writes.map((fieldRef) => [
+      fieldRef,
+      schemaFingerprint(findField(step.shared?.own ?? step.state.fields, fieldRef.name)?.schema),
     ]);
     version = fingerprint([step.kind, step.options.version, new Set(writes), step.settings]);
     versions.set(step, version);

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { describeSupplied } from "../conversation/turns.js";
-import { parseSlots } from "../state/field-refs.js";
+import { parseFields } from "../state/field-refs.js";
 import type { Decision } from "../state/notes.js";
 import { isPlainObject, type Values } from "../values/copy.js";
 import { describeIssues, type Parsed } from "../values/parse.js";
@@ -105,7 +105,7 @@ export async function checkHandoff(step: StepDefinition, returned: unknown): Pro
   if (envelope.reply !== undefined && !step.conversation)
     return { faults: ['It gives a reply, which nobody would hear. Give the step a "conversation".'] };
   if (envelope.status === "failed") return { value: { ...envelope, output: {} } };
-  const { value, faults } = await parseSlots(
+  const { value, faults } = await parseFields(
     fields,
     writes,
     envelope.output === undefined ? {} : envelope.output,

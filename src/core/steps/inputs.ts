@@ -2,7 +2,7 @@ import { inspect } from "node:util";
 import { errorMessage, StepError } from "../errors.js";
 import { redactError } from "../redaction/run-secrets.js";
 import { type Fields, findField, readDefault } from "../state/field.js";
-import type { Slot } from "../state/field-refs.js";
+import type { FieldRef } from "../state/field-refs.js";
 import { copy, copyWithSize, mapValues, type Values } from "../values/copy.js";
 import { toText } from "../values/json.js";
 import { parseValue } from "../values/parse.js";
@@ -13,11 +13,11 @@ import { type Execution, recordError } from "./runtime.js";
 /** The declared fields and no others. The values are still the run's own. */
 export async function readFields(
   fields: Fields,
-  slots: readonly Slot[],
+  fieldRefs: readonly FieldRef[],
   execution: Pick<Execution, "path" | "read">,
 ): Promise<Values> {
   const values: Values = {};
-  for (const { name, optional } of slots) {
+  for (const { name, optional } of fieldRefs) {
     const field = findField(fields, name);
     let value = execution.read(name);
     if (value === undefined) value = await readDefault(field);

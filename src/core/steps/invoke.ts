@@ -7,7 +7,7 @@ import { addTurns, describeSupplied } from "../conversation/turns.js";
 import { ANY, checkOptions, type Rules, SIGNAL, TEXT } from "../options.js";
 import { findSensitiveFields } from "../redaction/sensitive.js";
 import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
-import { parseSupplied, type Slot } from "../state/field-refs.js";
+import { type FieldRef, parseSupplied } from "../state/field-refs.js";
 import type { Values } from "../values/copy.js";
 import { hasTransform } from "../values/schema.js";
 import { parseAnswer } from "../waits/questions.js";
@@ -32,8 +32,8 @@ export interface InvokeOptions<Context = unknown> {
 const OPTIONS: Rules<InvokeOptions> = { model: MODEL, context: ANY, signal: SIGNAL, answer: ANY, by: TEXT };
 
 /** Inputs are what a step would read, so a schema that transforms has already run on them. */
-function asRead(fields: Fields, slots: Slot[]): Fields {
-  const entries = slots.map(({ name }) => {
+function asRead(fields: Fields, fieldRefs: FieldRef[]): Fields {
+  const entries = fieldRefs.map(({ name }) => {
     const field = findField(fields, name) ?? {
       layer: "fact",
       schema: z.unknown(),
@@ -57,12 +57,12 @@ export async function invokeStep(
   assertValidStep(step);
   checkOptions("invoke", options, OPTIONS);
   const { name, state } = step;
-  const slots = [...step.reads, ...step.refs].map((slot) =>
-    BUILT_IN_READS.includes(slot.name) ? { ...slot, optional: true } : slot,
+  const fieldRefs = [...step.reads, ...step.refs].map((fieldRef) =>
+    BUILT_IN_READS.includes(fieldRef.name) ? { ...fieldRef, optional: true } : fieldRef,
   );
   const given = await parseSupplied(
-    asRead(state.fields, slots),
-    slots,
+    asRead(state.fields, fieldRefs),
+    fieldRefs,
     inputs ?? {},
     "invalid_input",
     `The input to "${name}"`,

@@ -6,7 +6,7 @@ import { optionFaults, type Rules } from "../options.js";
 import type { SensitiveFields } from "../redaction/sensitive.js";
 import { findSensitiveFields } from "../redaction/sensitive.js";
 import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
-import { slotNames } from "../state/field-refs.js";
+import { fieldNames } from "../state/field-refs.js";
 import { describeType, didYouMean } from "../text/wording.js";
 import { BY_DEADLINE } from "../waits/deadline.js";
 import type { StepDefinition } from "./contract.js";
@@ -60,14 +60,14 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Se
   const { name, kind, reads, refs, writes, options } = step;
   const allowed = options.allowSensitive ?? [];
   const unknown = [...new Set([fields, step.state.fields])].flatMap((known) => [
-    ...unknownFields(known, name, "reads", slotNames(reads)),
-    ...unknownFields(known, name, "refers to", slotNames(refs)),
-    ...unknownFields(known, name, "writes", slotNames(writes)),
+    ...unknownFields(known, name, "reads", fieldNames(reads)),
+    ...unknownFields(known, name, "refers to", fieldNames(refs)),
+    ...unknownFields(known, name, "writes", fieldNames(writes)),
     ...unknownFields(known, name, "allows", allowed),
   ]);
   const exposed = ["step", "event", "sleep"].includes(kind)
     ? []
-    : slotNames([...reads, ...refs]).filter((field) => sensitive.has(field) && !allowed.includes(field));
+    : fieldNames([...reads, ...refs]).filter((field) => sensitive.has(field) && !allowed.includes(field));
   return [
     ...nameProblems(name),
     ...optionProblems(name, options, step.rules),

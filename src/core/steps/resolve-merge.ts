@@ -10,8 +10,8 @@ import {
   type Merged,
   mergeClaims,
   plainClaim,
-  type StampedClaim,
   strategyName,
+  type WrittenClaim,
 } from "../state/merge.js";
 import { fingerprint } from "../values/codec.js";
 import { hasTransform } from "../values/schema.js";
@@ -24,7 +24,7 @@ export type MergePoint = Pick<NodeExecution, "path" | "task"> & { runtime: Pick<
 async function escalate(
   fields: Fields,
   name: string,
-  claims: StampedClaim[],
+  claims: WrittenClaim[],
   { path, task }: MergePoint,
 ): Promise<Merged> {
   const field = fields[name] as Field;
@@ -48,7 +48,7 @@ async function escalate(
 export async function resolveMerge(
   fields: Fields,
   name: string,
-  claims: StampedClaim[],
+  claims: WrittenClaim[],
   point: MergePoint,
 ): Promise<Merged> {
   const { path, runtime, task } = point;

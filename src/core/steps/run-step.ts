@@ -2,7 +2,7 @@
 
 import { chooseModel, type Model } from "../../agents/models/choose.js";
 import { appendTurns, reviseOutput, signTurns, viewConversation, withholdTraffic } from "../conversation/turns.js";
-import type { Stamp } from "../state/merge.js";
+import type { WriteInfo } from "../state/merge.js";
 import type { OpenIssue, StepNotes } from "../state/notes.js";
 import type { Values } from "../values/copy.js";
 import { askForReview, maskFields } from "../waits/review.js";
@@ -22,7 +22,7 @@ type Outcome = AttemptsResult & { metadata: Partial<StepEntry> };
 /** What a step adds to the run. */
 export interface StepResult extends StepNotes {
   output: Values;
-  stamp: Stamp;
+  writer: WriteInfo;
 }
 
 export async function readInputs(step: StepDefinition, execution: Execution): Promise<StepInputs> {
@@ -146,14 +146,18 @@ export async function runStep(step: StepDefinition, execution: NodeExecution): P
   const { confidence } = handoff;
   return {
     output: appendTurns(step, execution, output),
-    stamp: { step: execution.path, finished: tick(execution.runtime), ...(confidence !== undefined && { confidence }) },
+    writer: {
+      step: execution.path,
+      finished: tick(execution.runtime),
+      ...(confidence !== undefined && { confidence }),
+    },
     decisions,
     openIssues: [...handoff.resolves.map((id) => ({ resolved: id })), ...openIssues],
     previousOutputs: handoff.status === "failed" ? [] : [{ step: execution.path, output: shareable }],
   };
 }
 
-/** The step's stamp on one of its writes. */
-export function stampOn(name: string, step: StepDefinition, { stamp }: StepResult): Stamp {
-  return step.options.allowSensitive?.includes(name) ? { ...stamp, showable: true } : stamp;
+/** Who wrote one of the step's fields, and whether a person may be shown it. */
+export function describeWrite(name: string, step: StepDefinition, { writer }: StepResult): WriteInfo {
+  return step.options.allowSensitive?.includes(name) ? { ...writer, showable: true } : writer;
 }

@@ -3,7 +3,7 @@
 import { z } from "zod";
 import { type Problem, StepError } from "../errors.js";
 import { type Field, type Fields, findField, readDefault } from "../state/field.js";
-import { type Slot, slotNames } from "../state/field-refs.js";
+import { type FieldRef, fieldNames } from "../state/field-refs.js";
 import type { Values } from "../values/copy.js";
 import { type JsonSchema, schemaFingerprint, toJsonSchema } from "../values/json.js";
 import { parseValue } from "../values/parse.js";
@@ -14,9 +14,9 @@ import { type Execution, recordError } from "./runtime.js";
 
 const SHARE_THE_FIELD = "Declare the field once and use it in both states, or define the step on the workflow's state.";
 
-/** The slots' fields that the two states declare with different schemas. */
-function listDiffering(slots: Slot[], own: Fields, host: Fields): [name: string, own: Field, host: Field][] {
-  return slotNames(slots).flatMap((name): [string, Field, Field][] => {
+/** The fields among these that the two states declare with different schemas. */
+function listDiffering(fieldRefs: FieldRef[], own: Fields, host: Fields): [name: string, own: Field, host: Field][] {
+  return fieldNames(fieldRefs).flatMap((name): [string, Field, Field][] => {
     const [mine, theirs] = [findField(own, name), findField(host, name)];
     return mine && theirs && mine.schema !== theirs.schema ? [[name, mine, theirs]] : [];
   });
@@ -44,8 +44,8 @@ export function areDisjoint(one: JsonSchema, other: JsonSchema): boolean {
 export function sharedStepProblems(step: StepDefinition, host: Fields): Problem[] {
   const own = step.shared?.own ?? step.state.fields;
   const uses = { reads: [...step.reads, ...step.refs], writes: step.writes };
-  return Object.entries(uses).flatMap(([verb, slots]) =>
-    listDiffering(slots, own, host).flatMap(([field, { schema: mine }, { schema: theirs }]): Problem[] => {
+  return Object.entries(uses).flatMap(([verb, fieldRefs]) =>
+    listDiffering(fieldRefs, own, host).flatMap(([field, { schema: mine }, { schema: theirs }]): Problem[] => {
       if (schemaFingerprint(mine) === schemaFingerprint(theirs)) return [];
       const given = toJsonSchema(mine, "output");
       const taken = toJsonSchema(theirs, verb === "reads" ? "output" : "input");
@@ -76,11 +76,15 @@ export function adoptStep(step: StepDefinition, host: Fields): StepDefinition {
 }
 
 /** Reads a step's fields. A shared step gets only values that its own state would have allowed. */
-export async function readStepFields(step: StepDefinition, slots: Slot[], execution: Execution): Promise<Values> {
-  if (!step.shared) return readFields(step.state.fields, slots, execution);
+export async function readStepFields(
+  step: StepDefinition,
+  fieldRefs: FieldRef[],
+  execution: Execution,
+): Promise<Values> {
+  if (!step.shared) return readFields(step.state.fields, fieldRefs, execution);
   const { own, host } = step.shared;
-  const values = await readFields(host, slots, execution);
-  for (const [name, field] of listDiffering(slots, own, host)) {
+  const values = await readFields(host, fieldRefs, execution);
+  for (const [name, field] of listDiffering(fieldRefs, own, host)) {
     if (values[name] === undefined) {
       const fallback = await readDefault(field);
       if (fallback !== undefined) values[name] = fallback;

@@ -2,7 +2,7 @@
 import { CallbackManager, type Callbacks } from "@langchain/core/callbacks/manager";
 import { errorMessage } from "../errors.js";
 import { MASK } from "../redaction/secrets.js";
-import { type Slot, slotNames } from "../state/field-refs.js";
+import { type FieldRef, fieldNames } from "../state/field-refs.js";
 import type { StepDefinition } from "../steps/contract.js";
 import { type Execution, RunAborted } from "../steps/runtime.js";
 import { mapValues, type Values } from "../values/copy.js";
@@ -57,7 +57,7 @@ async function reportStep<T extends Result>(
 ): Promise<T> {
   const { sensitive, path, read } = execution;
   const { secrets, hasSensitiveFields: isMasked } = run;
-  const touches = (slots: Slot[]): boolean => slotNames(slots).some((name) => sensitive.has(name));
+  const touches = (fieldRefs: FieldRef[]): boolean => fieldNames(fieldRefs).some((name) => sensitive.has(name));
   // A value that is yet to be written cannot be looked for, and one that is read can be reworded.
   const writesSecret = touches(step.writes);
   const holdsSecret = writesSecret || touches([...step.reads, ...step.refs]);
@@ -67,7 +67,7 @@ async function reportStep<T extends Result>(
     return mapValues(values, (value, name) => (sensitive.has(name) ? MASK : mask(value, withhold)));
   };
 
-  const inputs = Object.fromEntries(slotNames(step.reads).map((name) => [name, read(name)]));
+  const inputs = Object.fromEntries(fieldNames(step.reads).map((name) => [name, read(name)]));
   const parent = run.callbacks.copy();
   parent.addMetadata({ step: path });
   const name = operation === "undo" ? `undo ${step.name}` : step.name;

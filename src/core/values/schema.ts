@@ -79,10 +79,10 @@ export const hasUnlistedRules = anywhere((schema) => {
 
 /** The keys that a schema names, at any depth. */
 export function listKeyNames(schema: Schema): string[] {
-  const shapes = [...survey(schema).parts]
+  const specs = [...survey(schema).parts]
     .map(zodDefinition)
     .flatMap((def) => (def.type === "object" ? [def.shape] : []));
-  return [...new Set(shapes.flatMap(Object.keys))].sort();
+  return [...new Set(specs.flatMap(Object.keys))].sort();
 }
 
 /** Whether a value can have keys of its own choosing, as a record has. */

@@ -6,11 +6,11 @@ import { MASK } from "../redaction/secrets.js";
 import type { Claim, Field, Fields } from "../state/field.js";
 import {
   buildObjectSchema,
+  type FieldRef,
+  fieldNames,
   invalidValueError,
-  optionalSlots,
+  optionalFields,
   parseSupplied,
-  type Slot,
-  slotNames,
 } from "../state/field-refs.js";
 import { counted, describeType } from "../text/wording.js";
 import { isPlainObject, type Values } from "../values/copy.js";
@@ -50,10 +50,10 @@ function reviewSchema(edited: z.ZodType | undefined): z.ZodType<Verdict> {
 export function buildAnswerSchema(fields: Fields, { kind, writes, argsSchema }: WaitDescription): JsonSchema {
   if (kind === "tool") return buildApprovalSchema(argsSchema);
   if (kind === "conflict")
-    return toJsonSchema(z.strictObject({ value: (fields[(writes[0] as Slot).name] as Field).schema }));
+    return toJsonSchema(z.strictObject({ value: (fields[(writes[0] as FieldRef).name] as Field).schema }));
   if (kind !== "review") return toJsonSchema(buildObjectSchema(fields, writes));
   return toJsonSchema(
-    reviewSchema(writes.length > 0 ? buildObjectSchema(fields, optionalSlots(slotNames(writes))) : undefined),
+    reviewSchema(writes.length > 0 ? buildObjectSchema(fields, optionalFields(fieldNames(writes))) : undefined),
   );
 }
 
@@ -73,8 +73,8 @@ async function parseReview(
   // An edit is laid over the draft, so only the fields that it names are parsed.
   const edited = isPlainObject(data.output) ? writes.filter(({ name }) => name in (data.output as Values)) : [];
   const whole = edited.length === 0 || Object.keys(data.output as Values).length > edited.length;
-  const slots = (whole ? writes : edited).map(({ name }) => ({ name, optional: false }));
-  return { action: "edit", output: await parseSupplied(fields, slots, data.output, "invalid_answer", subject) };
+  const fieldRefs = (whole ? writes : edited).map(({ name }) => ({ name, optional: false }));
+  return { action: "edit", output: await parseSupplied(fields, fieldRefs, data.output, "invalid_answer", subject) };
 }
 
 async function parseChoice(
@@ -83,15 +83,15 @@ async function parseChoice(
   raw: unknown,
   subject: string,
 ): Promise<Values> {
-  const { name } = writes[0] as Slot;
+  const { name } = writes[0] as FieldRef;
   const chosen = isPlainObject(raw) && Object.keys(raw).length === 1 ? raw.value : undefined;
   // A claim has been parsed already, and a transform must not run on it again.
   const same = ({ value }: Claim): boolean =>
     value !== MASK && JSON.stringify(toJson(chosen)) === JSON.stringify(toJson(value));
   const claim = (shown.claims as Claim[]).find(same);
   if (claim) return { [name]: claim.value };
-  const slots = [{ name: "value", optional: false }];
-  const { value } = await parseSupplied({ value: fields[name] as Field }, slots, raw, "invalid_answer", subject);
+  const fieldRefs = [{ name: "value", optional: false }];
+  const { value } = await parseSupplied({ value: fields[name] as Field }, fieldRefs, raw, "invalid_answer", subject);
   return { [name]: value };
 }
 

@@ -1,6 +1,6 @@
 // How a step waits for something outside its run. Questions, approvals, events and timers are all one kind of wait.
 import { z } from "zod";
-import type { Slot } from "../state/field-refs.js";
+import type { FieldRef } from "../state/field-refs.js";
 import { formatTime } from "../text/wording.js";
 import type { Values } from "../values/copy.js";
 import type { JsonSchema } from "../values/json.js";
@@ -23,7 +23,7 @@ export interface WaitDescription {
   question: string;
   shown: Values;
   /** The fields that its outcome may set. */
-  writes: Slot[];
+  writes: FieldRef[];
   /** Who may answer. */
   role?: string | undefined;
   event?: EventAddress;

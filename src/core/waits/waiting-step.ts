@@ -2,7 +2,7 @@
 
 import { addTurns, describeSupplied } from "../conversation/turns.js";
 import { errorMessage, StepError } from "../errors.js";
-import { invalidValueError, parseSlots, type Slot } from "../state/field-refs.js";
+import { type FieldRef, invalidValueError, parseFields } from "../state/field-refs.js";
 import { type AttemptsResult, describeInputs, type StepInputs } from "../steps/attempts.js";
 import type { StepDefinition, StepWait } from "../steps/contract.js";
 import { bareHandoff, checkHandoff, type Handoff } from "../steps/handoff.js";
@@ -14,7 +14,7 @@ import { maskFields } from "./review.js";
 import { DUE, type Outcome, type WaitKind, type WaitRequest, waitFor } from "./wait.js";
 
 /** The writes that an answer or an event supplies. */
-export function listAnsweredWrites(step: StepDefinition): Slot[] {
+export function listAnsweredWrites(step: StepDefinition): FieldRef[] {
   return describeSupplied(step).writes.filter(({ name }) => name !== step.by);
 }
 
@@ -48,7 +48,7 @@ export async function describeWait(
 /** An outcome as the step's handoff, with the name of who gave it where the step asked for that. */
 export async function signOutcome({ by, state, name }: StepDefinition, outcome: Outcome): Promise<Handoff> {
   if (!by) return bareHandoff(outcome.output);
-  const { value, faults } = await parseSlots(
+  const { value, faults } = await parseFields(
     state.fields,
     [{ name: by, optional: false }],
     { [by]: outcome.by },

@@ -1,4 +1,4 @@
-import type { Shape } from "../../core/flow/spec.js";
+import type { WorkflowSpec } from "../../core/flow/spec.js";
 import type { OpenIssue } from "../../core/state/notes.js";
 import type {
   CallEntry,
@@ -22,14 +22,14 @@ export interface StartEntry {
   input: Values;
   /** The input as it was given, for the fields that a schema transforms: a rerun parses these if the schema has changed. */
   given?: Values;
-  shape: Shape;
+  shape: WorkflowSpec;
   rerunOf?: string;
 }
 
 /** The run went on under changed code. */
 export interface DeployEntry {
   kind: "deploy";
-  shape: Shape;
+  shape: WorkflowSpec;
 }
 
 /** From here on the run only undoes. */
@@ -80,15 +80,15 @@ export function filterEntries<Kind extends Entry["kind"]>(entries: AuditEntry[],
   return entries.filter((entry): entry is EntryOf<Kind> => kinds.includes(entry.kind as Kind));
 }
 
-const stored = new WeakMap<Shape, { text: string; hash: string }>();
+const stored = new WeakMap<WorkflowSpec, { text: string; hash: string }>();
 
-/** A shape is stored as one text, made once for each workflow. */
-export function storedShape(shape: Shape): { text: string; hash: string } {
-  let known = stored.get(shape);
+/** A spec is stored as one text, made once for each workflow. */
+export function storedSpec(spec: WorkflowSpec): { text: string; hash: string } {
+  let known = stored.get(spec);
   if (!known) {
-    const text = JSON.stringify(shape);
+    const text = JSON.stringify(spec);
     known = { text, hash: hashText(text) };
-    stored.set(shape, known);
+    stored.set(spec, known);
   }
   return known;
 }
@@ -105,7 +105,7 @@ export async function loadAudit(
   return entries as unknown as AuditEntry[];
 }
 
-/** The shapes that a run has had, oldest first. */
-export function listShapes(entries: AuditEntry[]): Shape[] {
+/** The specs that a run has had, oldest first. */
+export function listSpecs(entries: AuditEntry[]): WorkflowSpec[] {
   return entries.flatMap((entry) => ("shape" in entry ? [entry.shape] : []));
 }

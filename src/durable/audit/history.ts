@@ -1,7 +1,7 @@
 // A run's audit, folded entry by entry. The graph's state cannot serve: it lacks what a paused or failed branch has done.
 
 import { listLoops } from "../../core/flow/paths.js";
-import type { Shape } from "../../core/flow/spec.js";
+import type { WorkflowSpec } from "../../core/flow/spec.js";
 import { type Decision, type IssueChange, isEffectIssue, type OpenIssue, stillOpen } from "../../core/state/notes.js";
 import { addTokens, type TokenUse } from "../../core/steps/recorder.js";
 import type { Entry } from "./entries.js";
@@ -16,7 +16,7 @@ type LastWords = { decisions: Decision[]; openIssues: OpenIssue[] };
 /** A history as it is stored with its run. */
 export interface Fold {
   version: number;
-  /** The last entry that it covers, and the last that holds a shape. */
+  /** The last entry that it covers, and the last that holds a spec. */
   seq: number;
   shapeSeq: number;
   offline: boolean;
@@ -148,14 +148,14 @@ export class History {
     for (const issue of openIssues) this.#fold.openIssues.push(issue);
   }
 
-  listRemaining({ flow }: Shape, walk = new Walk(this.positions)): string[] {
+  listRemaining({ flow }: WorkflowSpec, walk = new Walk(this.positions)): string[] {
     return [...new Set(walk.follow(flow).remaining)];
   }
 
   /** What to store. Of the positions it keeps only those that can matter again: none of a past round, for one. */
-  toFold(shape: Shape): Fold {
+  toFold(spec: WorkflowSpec): Fold {
     const walk = new Walk(this.positions);
-    const remaining = this.listRemaining(shape, walk);
+    const remaining = this.listRemaining(spec, walk);
     const kept = [...this.positions].filter(([path, { status }]) => status === "draft" || walk.paths.has(path));
     return { ...this.#fold, remaining, positions: new Map(kept), openIssues: stillOpen(this.#fold.openIssues) };
   }

@@ -1,5 +1,5 @@
 // What a run held at each point, as seen from one branch or item: never what a sibling wrote.
-import type { NodeShape } from "../../core/flow/spec.js";
+import type { NodeSpec } from "../../core/flow/spec.js";
 
 export interface Held {
   value: unknown;
@@ -14,10 +14,10 @@ export interface Held {
 export class Holdings {
   readonly outer: Holdings | undefined;
   /** The node whose branch, item or called workflow this is. */
-  readonly node: NodeShape | undefined;
+  readonly node: NodeSpec | undefined;
   readonly #versions = new Map<string, Held[]>();
 
-  constructor(outer?: Holdings, node?: NodeShape) {
+  constructor(outer?: Holdings, node?: NodeSpec) {
     this.outer = outer;
     this.node = node;
   }

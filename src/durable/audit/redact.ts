@@ -7,7 +7,7 @@ import { MASK } from "../../core/redaction/secrets.js";
 import { isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
 import { isRef } from "../../tooling/insight/signals/measure.js";
 import type { Question, Run } from "../runs/run.js";
-import { type AuditEntry, listShapes } from "./entries.js";
+import { type AuditEntry, listSpecs } from "./entries.js";
 import { findFieldPrefix } from "./field-records.js";
 import { type IsHarmless, Redactor } from "./redactor.js";
 
@@ -114,8 +114,8 @@ function redactEntry(redactor: Redactor, entry: AuditEntry): AuditEntry {
 
 /** Whether any code that these entries name has a sensitive field. They need not hold their values. */
 export function hasSecrets(entries: AuditEntry[]): boolean {
-  const shapes = listShapes(entries).flatMap(listWorkflows);
-  return shapes.some(([, { fields }]) => Object.values(fields).some(({ sensitive }) => sensitive));
+  const specs = listSpecs(entries).flatMap(listWorkflows);
+  return specs.some(([, { fields }]) => Object.values(fields).some(({ sensitive }) => sensitive));
 }
 
 function createRedactor(call: string, audit: readonly AuditEntry[]): Redactor | undefined {
@@ -123,7 +123,7 @@ function createRedactor(call: string, audit: readonly AuditEntry[]): Redactor | 
     const why = "since that says which fields are sensitive and what they held";
     throw new BatonError("invalid_input", `${call}() needs the run's whole audit, ${why}. Pass what audit(id) gives.`);
   }
-  return hasSecrets(audit) ? new Redactor(listShapes(audit), audit) : undefined;
+  return hasSecrets(audit) ? new Redactor(listSpecs(audit), audit) : undefined;
 }
 
 /** A run's audit with `"[sensitive]"` in place of every sensitive field, and of every copy of its value. */
@@ -134,7 +134,7 @@ export function redactAudit(audit: AuditEntry[]): AuditEntry[] {
 
 /** The same, for a reader that takes the entries one at a time. It does not keep the audit. */
 export function createEntryRedactor(audit: AuditEntry[]): (entry: AuditEntry) => AuditEntry {
-  const redactor = new Redactor(listShapes(audit), audit);
+  const redactor = new Redactor(listSpecs(audit), audit);
   return (entry) => {
     const masked = redactEntry(redactor, entry);
     redactor.forgetTexts();
@@ -159,7 +159,7 @@ export function createQuestionRedactor(
   return (given, fields, isHarmless) => {
     const allowed = fields.map((name) => findFieldPrefix(given) + name);
     const key = JSON.stringify(allowed);
-    const redactor = redactors.get(key) ?? new Redactor(listShapes(audit), audit, allowed);
+    const redactor = redactors.get(key) ?? new Redactor(listSpecs(audit), audit, allowed);
     redactors.set(key, redactor);
     const { kind, step, question, shown } = given;
     const masked = redactRecord(redactor, { kind, step, question, shown });

@@ -2,10 +2,10 @@
 
 import { tryJson } from "../../agents/models/final-answer.js";
 import { qualifyName } from "../../core/flow/paths.js";
-import { listNodes, listWorkflows, type Shape } from "../../core/flow/spec.js";
+import { listNodes, listWorkflows, type WorkflowSpec } from "../../core/flow/spec.js";
 import { LONG, MASK, Secrets } from "../../core/redaction/secrets.js";
 import type { KeyNames } from "../../core/redaction/spellings.js";
-import { slotNames } from "../../core/state/field-refs.js";
+import { fieldNames } from "../../core/state/field-refs.js";
 import { bytesOf, isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
 import { toJson } from "../../core/values/json.js";
 import { admitValue } from "../../core/values/parse.js";
@@ -86,8 +86,8 @@ export class Redactor {
   readonly #texts = new Map<string, unknown>();
 
   /** The `allowed` fields, by their qualified names, count as ordinary ones. */
-  constructor(shapes: Shape[], entries: readonly AuditEntry[], allowed: readonly string[] = []) {
-    const workflows = shapes.flatMap(listWorkflows);
+  constructor(specs: WorkflowSpec[], entries: readonly AuditEntry[], allowed: readonly string[] = []) {
+    const workflows = specs.flatMap(listWorkflows);
     for (const [prefix, { fields }] of workflows) {
       for (const [name, { keyNames }] of Object.entries(fields).filter(([, field]) => field.sensitive)) {
         if (allowed.includes(prefix + name)) continue;
@@ -99,10 +99,10 @@ export class Redactor {
       const isSensitive = (name: string): boolean => this.sensitive.has(prefix + name);
       const isPrivateTalk = (name: string): boolean => isSensitive(name) && fields[name]?.layer === "conversation";
       for (const node of listNodes(flow).filter((each) => "writes" in each)) {
-        const written = slotNames(node.writes).filter(isSensitive);
+        const written = fieldNames(node.writes).filter(isSensitive);
         if (written.length > 0) this.#writers.set(prefix + node.name, written);
-        if (slotNames(node.writes).some(isPrivateTalk)) this.#speakers.add(prefix + node.name);
-        if (slotNames([...node.reads, ...node.writes]).some(isSensitive)) this.#holders.add(prefix + node.name);
+        if (fieldNames(node.writes).some(isPrivateTalk)) this.#speakers.add(prefix + node.name);
+        if (fieldNames([...node.reads, ...node.writes]).some(isSensitive)) this.#holders.add(prefix + node.name);
       }
     }
     const seen = new Set<unknown>();

@@ -3,7 +3,7 @@
 import { decode, encode } from "../../core/values/codec.js";
 import type { Driver } from "../storage/driver.js";
 import { loadParts, type Parts } from "../storage/parts.js";
-import { listShapes, loadAudit } from "./entries.js";
+import { listSpecs, loadAudit } from "./entries.js";
 import { FOLD_VERSION, type Fold, History } from "./history.js";
 
 /** In characters. A longer fold is kept apart, so that loading a run's state does not load it. */
@@ -60,6 +60,6 @@ export async function loadFold(driver: Driver, run: Folded): Promise<Fold | unde
   if (stored?.seq === run.seq) return stored;
   const history = await catchUp(driver, run, stored);
   const upTo = history.shapeSeq;
-  const [shape] = listShapes(await loadAudit(driver, run.thread, false, { after: upTo - 1, upTo }));
-  return shape && history.toFold(shape);
+  const [spec] = listSpecs(await loadAudit(driver, run.thread, false, { after: upTo - 1, upTo }));
+  return spec && history.toFold(spec);
 }

@@ -2,9 +2,9 @@
 
 import { reviseTurns } from "../../core/conversation/field.js";
 import type { Message } from "../../core/conversation/messages.js";
-import type { CallShape, NodeShape, Shape } from "../../core/flow/spec.js";
+import type { CallSpec, NodeSpec, WorkflowSpec } from "../../core/flow/spec.js";
 import type { Values } from "../../core/values/copy.js";
-import { type AuditEntry, type EntryOf, filterEntries, listShapes } from "./entries.js";
+import { type AuditEntry, type EntryOf, filterEntries, listSpecs } from "./entries.js";
 import { History } from "./history.js";
 import { Holdings } from "./holdings.js";
 import { type Pass, type Stretch, Walk } from "./walk.js";
@@ -13,7 +13,7 @@ import { type Pass, type Stretch, Walk } from "./walk.js";
 export interface Visit extends Pick<Pass, "path" | "node" | "entries" | "choice"> {
   index: number;
   /** The workflow that the node and its fields belong to: the run's, or one that it calls. */
-  shape: Shape;
+  spec: WorkflowSpec;
   holdings: Holdings;
   /** The nearest steps that led to it, latest first. */
   earlier: Visit[];
@@ -25,16 +25,16 @@ export interface Visit extends Pick<Pass, "path" | "node" | "entries" | "choice"
 }
 
 export interface Trace {
-  shape: Shape;
+  spec: WorkflowSpec;
   input: Values;
   /** In the order of the flow. */
   visits: Visit[];
 }
 
-type Place = Pick<Visit, "shape" | "holdings" | "earlier">;
+type Place = Pick<Visit, "spec" | "holdings" | "earlier">;
 
 const REMEMBERED = 8;
-const NO_SHAPE: Shape = { name: "", fields: {}, input: [], result: [], flow: [] };
+const NO_SPEC: WorkflowSpec = { name: "", fields: {}, input: [], result: [], flow: [] };
 
 /** A step's entry holds only the messages that it added to a conversation. A merge's holds them all. */
 function addVisit(visits: Visit[], { node, path, entries, choice }: Pass, place: Place): void {
@@ -46,7 +46,7 @@ function addVisit(visits: Visit[], { node, path, entries, choice }: Pass, place:
   const since = visits.push(visit);
   for (const [field, written] of Object.entries(output)) {
     let value = written;
-    if (node.type === "step" && place.shape.fields[field]?.layer === "conversation") {
+    if (node.type === "step" && place.spec.fields[field]?.layer === "conversation") {
       const draft = (result?.output[field] ?? []) as Message[];
       if (written !== draft) output[field] = reviseTurns(draft, written as Message[], path, node.kind === "agent");
       value = [place.holdings.get(field, since)?.value ?? [], output[field]].flat();
@@ -63,17 +63,17 @@ export const listWriting = (entries: AuditEntry[]): AuditEntry[] =>
     (entry) => entry.kind !== "answer" || !["human", "tool"].includes(entry.questionKind),
   );
 
-function listItems(node: NodeShape, holdings: Holdings, visit: number): unknown[] {
+function listItems(node: NodeSpec, holdings: Holdings, visit: number): unknown[] {
   const list = "over" in node ? holdings.get(node.over.name, visit)?.value : undefined;
   return Array.isArray(list) || list instanceof Set ? [...list] : [];
 }
 
 /** A called workflow starts with its input alone. */
-function enterCall({ path, entries }: Pass, node: CallShape, place: Place, since: number): Place {
+function enterCall({ path, entries }: Pass, node: CallSpec, place: Place, since: number): Place {
   const holdings = new Holdings(place.holdings, node);
   for (const [field, value] of Object.entries(filterEntries(entries, "call")[0]?.input ?? {}))
     holdings.set(field, { value, writer: path, since });
-  return { ...place, shape: node.workflow, holdings };
+  return { ...place, spec: node.workflow, holdings };
 }
 
 function addVisits(visits: Visit[], { passes }: Stretch, place: Place): void {
@@ -106,13 +106,13 @@ function addVisits(visits: Visit[], { passes }: Stretch, place: Place): void {
 
 /** `active` names the steps that are running or waiting, which may have no entry yet. */
 export function buildTrace(entries: AuditEntry[], active: string[] = []): Trace {
-  // A run goes on under new code only if the path that it has taken is unchanged, so the last shape covers it all.
-  const shape = listShapes(entries).at(-1) ?? NO_SHAPE;
+  // A run goes on under new code only if the path that it has taken is unchanged, so the last spec covers it all.
+  const spec = listSpecs(entries).at(-1) ?? NO_SPEC;
   const input = filterEntries(entries, "start")[0]?.input ?? {};
   const holdings = new Holdings();
   for (const [field, value] of Object.entries(input)) holdings.set(field, { value, since: 0 });
   const visits: Visit[] = [];
   const walk = new Walk(new History(entries).positions, entries, active);
-  addVisits(visits, walk.follow(shape.flow), { shape, holdings, earlier: [] });
-  return { shape, input, visits };
+  addVisits(visits, walk.follow(spec.flow), { spec, holdings, earlier: [] });
+  return { spec, input, visits };
 }

@@ -11,14 +11,14 @@ export interface Turn {
 }
 
 /** In the order of the flow, which is the conversation's own. A draft that awaits review has not been said. */
-export function listTurns({ shape, input, visits }: Trace): Turn[] {
+export function listTurns({ spec, input, visits }: Trace): Turn[] {
   const isSaid = ({ node, result, entries }: Visit): boolean =>
     node.type === "step" &&
     (result?.status !== "needs_review" ||
       entries.some((entry) => entry.kind === "answer" && entry.questionKind === "review" && entry.action !== "reject"));
   return [undefined, ...visits.filter(isSaid)].flatMap((visit) =>
     Object.entries(visit?.output ?? input)
-      .filter(([field]) => (visit?.shape ?? shape).fields[field]?.layer === "conversation")
+      .filter(([field]) => (visit?.spec ?? spec).fields[field]?.layer === "conversation")
       .map(([field, messages]) => ({ field, visit, messages: messages as Turn["messages"] })),
   );
 }

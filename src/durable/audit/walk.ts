@@ -2,11 +2,11 @@
 
 import { findCallPrefix, formatPrefix, listLoops } from "../../core/flow/paths.js";
 import {
-  type FlowShape,
-  type ForEachShape,
+  type FlowSpec,
+  type ForEachSpec,
   listQualifiedSteps,
-  type NodeShape,
-  type RepeatShape,
+  type NodeSpec,
+  type RepeatSpec,
 } from "../../core/flow/spec.js";
 import type { AuditEntry } from "./entries.js";
 
@@ -21,7 +21,7 @@ export interface Position {
 
 /** One way through a node. A `repeat` has one for each round. */
 export interface Pass {
-  node: NodeShape;
+  node: NodeSpec;
   path: string;
   /** The flows that the run has entered within it. */
   parts: Part[];
@@ -35,7 +35,7 @@ export interface Pass {
 }
 
 export interface Stretch {
-  flow: FlowShape;
+  flow: FlowSpec;
   /** Up to the first that has not ended. */
   passes: Pass[];
   ended: boolean;
@@ -78,18 +78,18 @@ export class Walk {
       this.#begun.set(loop, (this.#begun.get(loop) ?? new Set()).add(index));
   }
 
-  follow(flow: FlowShape, prefix = ""): Stretch {
+  follow(flow: FlowSpec, prefix = ""): Stretch {
     const all = flow.flatMap((node) => this.#pass(node, prefix));
     const stop = all.findIndex(({ ended }) => !ended);
     const passes = stop < 0 ? all : all.slice(0, stop + 1);
     return { flow, passes, ended: stop < 0, remaining: listRemaining(all) };
   }
 
-  followItem(node: ForEachShape, path: string, key: number): Part {
+  followItem(node: ForEachSpec, path: string, key: number): Part {
     return { kind: "item", key, ...this.follow(node.flow, formatPrefix(path, key)) };
   }
 
-  #pass(node: NodeShape, prefix: string): Pass | Pass[] {
+  #pass(node: NodeSpec, prefix: string): Pass | Pass[] {
     const path = prefix + node.name;
     this.paths.add(path);
     const { status, choice, choices = 0 } = this.#positions.get(path) ?? {};
@@ -131,7 +131,7 @@ export class Walk {
     }
   }
 
-  #rounds(node: RepeatShape, pass: Omit<Pass, "ended" | "remaining">, choices: number): Pass[] {
+  #rounds(node: RepeatSpec, pass: Omit<Pass, "ended" | "remaining">, choices: number): Pass[] {
     const gates: AuditEntry[][] = [[]];
     for (const entry of pass.entries) {
       gates.at(-1)?.push(entry);

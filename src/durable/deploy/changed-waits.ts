@@ -1,10 +1,10 @@
 // Whether what a run waits for, and what it has been sent, still mean the same under changed code.
 
 import { findDefinition, findStep, getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
-import { findShape } from "../../core/flow/paths.js";
-import { listNodes, nameInPath, type Shape } from "../../core/flow/spec.js";
+import { findSpec } from "../../core/flow/paths.js";
+import { listNodes, nameInPath, type WorkflowSpec } from "../../core/flow/spec.js";
 import type { Field } from "../../core/state/field.js";
-import { type Slot, slotNames } from "../../core/state/field-refs.js";
+import { type FieldRef, fieldNames } from "../../core/state/field-refs.js";
 import type { StepDefinition } from "../../core/steps/contract.js";
 import { fingerprint } from "../../core/values/codec.js";
 import type { Values } from "../../core/values/copy.js";
@@ -19,10 +19,10 @@ import { findMisfit, findValueFault } from "./stored-values.js";
 import { Changed } from "./trail.js";
 import { isAsWide } from "./widening.js";
 
-/** `old` is the shape under which the run last went on. */
+/** `old` is the spec under which the run last went on. */
 export interface Deploy {
   definition: WorkflowDefinition;
-  old: Shape;
+  old: WorkflowSpec;
 }
 
 /** A deploy as it is at one path, which may be inside a call. */
@@ -40,30 +40,33 @@ function findPlace({ definition, old }: Deploy, path: string): Place {
     path,
     step,
     definition: { ...(findDefinition(definition, path) ?? definition), fields },
-    old: findShape(old, path) ?? old,
+    old: findSpec(old, path) ?? old,
   };
 }
 
 /** The fields that an open wait's outcome may set. A deploy may have added some since it began. */
-export function listWritesNow(step: StepDefinition | undefined, kind: WaitKind, stored: Slot[] = []): Slot[] {
+export function listWritesNow(step: StepDefinition | undefined, kind: WaitKind, stored: FieldRef[] = []): FieldRef[] {
   if (!step || kind === "tool" || kind === "conflict") return stored;
   return kind === "review" ? step.writes : listAnsweredWrites(step);
 }
 
 /** The fields that a person is shown at this path, and those that the step there writes, each with its schema. */
-function describeContract({ flow, fields }: Shape, path: string): Record<"reads" | "writes", Map<string, string>> {
+function describeContract(
+  { flow, fields }: WorkflowSpec,
+  path: string,
+): Record<"reads" | "writes", Map<string, string>> {
   const node = listNodes(flow).find(({ name }) => name === nameInPath(path));
   const writes = node?.type === "step" ? node.writes : [];
   const shown = node?.type === "repeat" || (node?.type === "step" && node.kind === "human") ? node.reads : [];
   return {
     // Whether what was shown still fits is checked with the other stored values.
-    reads: new Map(slotNames(shown).map((name) => [name, ""])),
+    reads: new Map(fieldNames(shown).map((name) => [name, ""])),
     writes: new Map(writes.map(({ name, optional }) => [name, `${optional} ${fields[name]?.schema}`])),
   };
 }
 
 function listChanges({ old, definition, path }: Place, side: "reads" | "writes"): string[] {
-  const [was, is] = [describeContract(old, path)[side], describeContract(definition.shape, path)[side]];
+  const [was, is] = [describeContract(old, path)[side], describeContract(definition.spec, path)[side]];
   return [...was.keys(), ...is.keys()].filter((name) => was.get(name) !== is.get(name));
 }
 
@@ -77,14 +80,14 @@ function findProperty(kind: WaitKind, root: JsonSchema, field: string): { part?:
 }
 
 /** Whether the new code takes every value of this field that the stored question asked for. */
-function isWidened({ definition: { fields, shape }, old, step }: Place, wait: StoredWait, field: string): boolean {
+function isWidened({ definition: { fields, spec }, old, step }: Place, wait: StoredWait, field: string): boolean {
   const root = buildAnswerSchema(fields, { ...wait, writes: listWritesNow(step, wait.kind, wait.writes) });
   const [was, is] = [findProperty(wait.kind, wait.schema, field), findProperty(wait.kind, root, field)];
   if (is.required && !was.required) return false;
   if (!was.part || !is.part) return !was.part;
   // The schema has changed, and its JSON has not: a refinement may have been added.
   const isUnseen =
-    old.fields[field]?.schema !== shape.fields[field]?.schema &&
+    old.fields[field]?.schema !== spec.fields[field]?.schema &&
     fingerprint([was.part, wait.schema.$defs]) === fingerprint([is.part, root.$defs]);
   if (isUnseen && hasUnlistedRules((fields[field] as Field).schema)) return false;
   return isAsWide({ part: is.part, root }, { part: was.part, root: wait.schema });
@@ -97,7 +100,7 @@ function describeChange({ path }: Place, kind: WaitKind, change: string): Change
 async function checkConflict(place: Place, wait: StoredWait): Promise<void> {
   const { definition, old } = place;
   const { part: field, outcome } = wait;
-  const [was, is] = [old.fields[field], definition.shape.fields[field]];
+  const [was, is] = [old.fields[field], definition.spec.fields[field]];
   if (was?.merge === is?.merge) {
     if (was?.schema === is?.schema) return;
     if (
@@ -144,7 +147,10 @@ export async function checkOutput(
 ): Promise<void> {
   const place = findPlace(deploy, path);
   if (listChanges(place, "writes").length === 0) return;
-  const writes = listWritesNow(place.step, kind).map((slot) => ({ ...slot, optional: slot.optional || partial }));
+  const writes = listWritesNow(place.step, kind).map((fieldRef) => ({
+    ...fieldRef,
+    optional: fieldRef.optional || partial,
+  }));
   const misfit = await findMisfit(place.definition, writes, output, place.old);
   if (!misfit) return;
   if (kind !== "event") throw describeChange(place, kind, `has changed in how it writes "${misfit}"`);

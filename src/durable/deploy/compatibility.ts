@@ -3,7 +3,7 @@ import type { LoopRecord } from "../../agents/transcript.js";
 import { findStep, listDefinitions, type WorkflowDefinition } from "../../core/flow/definition.js";
 import type { StepStart } from "../../core/steps/undo.js";
 import type { Values } from "../../core/values/copy.js";
-import { filterEntries, loadAudit, storedShape } from "../audit/entries.js";
+import { filterEntries, loadAudit, storedSpec } from "../audit/entries.js";
 import { History } from "../audit/history.js";
 import { Walk } from "../audit/walk.js";
 import type { RunRecord } from "../runs/run.js";
@@ -17,7 +17,7 @@ import { replayRun } from "./replay.js";
 import { findValueFault } from "./stored-values.js";
 import { Changed } from "./trail.js";
 
-/** `replace` leaves a workflow's shape as it was. */
+/** `replace` leaves a workflow's spec as it was. */
 function hasSwappedWait(root: WorkflowDefinition): boolean {
   return listDefinitions(root).some(({ elements }) =>
     [...elements.values()].some((step) => "writes" in step && step.replaced && step.kind !== "step"),
@@ -41,7 +41,7 @@ export async function findIncompatibility(
   { thread, state }: RunRecord,
   definition: WorkflowDefinition,
 ): Promise<string | undefined> {
-  if (state.shape === storedShape(definition.shape).hash && !hasSwappedWait(definition)) return undefined;
+  if (state.shape === storedSpec(definition.spec).hash && !hasSwappedWait(definition)) return undefined;
   const waits = await loadWaits(driver, thread);
   const progress = await driver.read(() => selectProgress(driver, thread));
   const audit = await loadAudit(driver, thread, true);
@@ -63,8 +63,8 @@ export async function findIncompatibility(
     return kind !== "tool" && status !== "completed" && choice !== "done";
   });
   try {
-    const { needed, shape } = replayRun(audit, walk, definition, started);
-    const deploy = { definition, old: shape };
+    const { needed, spec } = replayRun(audit, walk, definition, started);
+    const deploy = { definition, old: spec };
     for (const [path, records] of progress)
       if (positions.get(path)?.status !== "completed") checkBegun(definition, path, records);
     for (const wait of pending) await checkWait(deploy, wait);

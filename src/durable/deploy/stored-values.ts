@@ -1,9 +1,9 @@
 // Whether values that were stored under one schema still fit another.
 
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
-import type { Shape } from "../../core/flow/spec.js";
+import type { WorkflowSpec } from "../../core/flow/spec.js";
 import type { Field } from "../../core/state/field.js";
-import { type Slot, slotNames } from "../../core/state/field-refs.js";
+import { type FieldRef, fieldNames } from "../../core/state/field-refs.js";
 import { fingerprint } from "../../core/values/codec.js";
 import { isPlainObject, type Values } from "../../core/values/copy.js";
 import { parseValue } from "../../core/values/parse.js";
@@ -20,15 +20,15 @@ function covers(stored: unknown, parsed: unknown): boolean {
 
 /**
  * A stored value is never parsed again for use, so it fits a new schema only if that would leave it as it is.
- * `old` is the shape under which it was written.
+ * `old` is the spec under which it was written.
  */
 export async function findValueFault(
-  { shape, fields }: WorkflowDefinition,
+  { spec, fields }: WorkflowDefinition,
   field: string,
   value: unknown,
-  old: Shape | undefined,
+  old: WorkflowSpec | undefined,
 ): Promise<string | undefined> {
-  const [schema, now] = [fields[field]?.schema, shape.fields[field]];
+  const [schema, now] = [fields[field]?.schema, spec.fields[field]];
   if (!schema || old?.fields[field]?.schema === now?.schema) return undefined;
   const parsed = await parseValue(field, schema, value);
   if (!parsed.faults && (value === undefined || covers(value, parsed.value))) return undefined;
@@ -39,9 +39,9 @@ export async function findValueFault(
 /** The first field that keeps a stored answer, event or draft from being these writes. */
 export async function findMisfit(
   definition: WorkflowDefinition,
-  writes: Slot[],
+  writes: FieldRef[],
   output: Values,
-  old: Shape | undefined,
+  old: WorkflowSpec | undefined,
 ): Promise<string | undefined> {
   for (const { name, optional } of writes) {
     const { schema } = definition.fields[name] as Field;
@@ -50,5 +50,5 @@ export async function findMisfit(
       : optional || (mayBeOmitted(schema) && !hasDefault(schema));
     if (!fits) return name;
   }
-  return Object.keys(output).find((name) => !slotNames(writes).includes(name));
+  return Object.keys(output).find((name) => !fieldNames(writes).includes(name));
 }

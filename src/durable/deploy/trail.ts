@@ -1,14 +1,14 @@
 // What a run has written by some point of its path, and whether its state still holds it there.
 import { isKept, type Live, PREVIOUS_OUTPUTS } from "../../core/flow/lifetimes.js";
-import type { Shape } from "../../core/flow/spec.js";
+import type { WorkflowSpec } from "../../core/flow/spec.js";
 
 /** Its message says why the run cannot go on. */
 export class Changed extends Error {}
 
 export interface Written {
   value: unknown;
-  /** The shapes that the run has had since the write, the first being the one that it was written under. */
-  since: Shape[];
+  /** The specs that the run has had since the write, the first being the one that it was written under. */
+  since: WorkflowSpec[];
 }
 
 interface Mark {
@@ -21,10 +21,10 @@ interface Mark {
 }
 
 export class Trail {
-  readonly #now: Shape;
+  readonly #now: WorkflowSpec;
   readonly #marks: Map<string, Mark>;
 
-  constructor(now: Shape, marks: Iterable<[string, Mark]> = []) {
+  constructor(now: WorkflowSpec, marks: Iterable<[string, Mark]> = []) {
     this.#now = now;
     this.#marks = new Map(marks);
   }

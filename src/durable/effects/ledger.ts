@@ -4,9 +4,9 @@ import { LOOKUP } from "../../agents/tools/lookup-tool.js";
 import { listCutShort, rebuildLoop } from "../../agents/tools/tool-entry.js";
 import { Transcript } from "../../agents/transcript.js";
 import { findStep, type WorkflowDefinition } from "../../core/flow/definition.js";
-import { findStepShape, formatPrefix, listLoops, qualifyName } from "../../core/flow/paths.js";
-import type { Shape, StepShape } from "../../core/flow/spec.js";
-import { slotNames } from "../../core/state/field-refs.js";
+import { findStepSpec, formatPrefix, listLoops, qualifyName } from "../../core/flow/paths.js";
+import type { StepSpec, WorkflowSpec } from "../../core/flow/spec.js";
+import { fieldNames } from "../../core/state/field-refs.js";
 import type { StepInputs } from "../../core/steps/attempts.js";
 import type { ErrorEntry, StepEntry, ToolEntry } from "../../core/steps/recorder.js";
 import type { StepStart, UndoEntry } from "../../core/steps/undo.js";
@@ -49,7 +49,7 @@ export interface StepRecord {
   /** See `StepEntry.item`. */
   item?: string | undefined;
   /** The workflow as it was when the step ran. */
-  shape: Shape;
+  spec: WorkflowSpec;
   actions: Action[];
   result?: EntryOf<"step"> | undefined;
   /** What an unfinished agent goes on from. */
@@ -83,7 +83,7 @@ export interface LedgerSetting {
 export interface Start extends Pick<StepRecord, "key" | "item"> {
   path: string;
   given: StepInputs;
-  node: StepShape;
+  node: StepSpec;
   /** It is an agent, which can go on from a saved loop. */
   hasLoop: boolean;
 }
@@ -116,9 +116,9 @@ function addTo<K, V>(index: Map<K, Set<V>>, key: K, value: V): void {
 }
 
 /** Whether the fields that a step read then and reads now are as they were. A deploy may have changed its reads. */
-function agrees({ step, shape, given: was }: StepRecord, now: StepShape, given: StepInputs): boolean {
-  const read = slotNames(findStepShape(shape, step)?.reads ?? []);
-  const common = slotNames(now.reads).filter((name) => read.includes(name));
+function agrees({ step, spec, given: was }: StepRecord, now: StepSpec, given: StepInputs): boolean {
+  const read = fieldNames(findStepSpec(spec, step)?.reads ?? []);
+  const common = fieldNames(now.reads).filter((name) => read.includes(name));
   const describe = ({ values, refs }: StepInputs): string =>
     fingerprint(common.map((name) => refs[name] ?? values[name]));
   return !!was && describe(was) === describe(given);
@@ -139,7 +139,7 @@ export class Ledger {
   readonly #current = new Map<string, StepRecord>();
   /** By path: the calls of a loop that has not ended. Those of format 10 and before do not name their step's key. */
   readonly #loops = new Map<string, Sequenced<ToolEntry>[]>();
-  #shape!: Shape;
+  #spec!: WorkflowSpec;
   #seq = 0;
 
   /** `inherited` is what the runs before this one left. Of two records under one key, the later counts. */
@@ -170,13 +170,13 @@ export class Ledger {
   /** The run's work at this path under this key. */
   #enter(path: string, key: string, given?: StepInputs, item?: string): StepRecord {
     const { runId } = this.#setting;
-    const record = this.#records.get(key) ?? { runId, step: path, key, shape: this.#shape, actions: [], origin: "own" };
+    const record = this.#records.get(key) ?? { runId, step: path, key, spec: this.#spec, actions: [], origin: "own" };
     if (record.origin !== "own") this.#moveEnds(record);
     this.#index(
       Object.assign(
         record,
         { runId, step: path, origin: "own" },
-        given && { given, shape: this.#shape },
+        given && { given, spec: this.#spec },
         item && { item },
       ),
     );
@@ -226,7 +226,7 @@ export class Ledger {
 
   #addAttempt(entry: StepEntry | ErrorEntry): void {
     const { step: path } = entry;
-    const node = findStepShape(this.#shape, path);
+    const node = findStepSpec(this.#spec, path);
     const given = (): StepInputs => readGiven(entry);
     const isCode = node?.undo || this.#setting.versions.some((code) => findStep(code, path)?.undo);
     const known = entry.idempotencyKey ?? (node?.kind === "agent" ? this.#current.get(path)?.key : undefined);
@@ -256,7 +256,7 @@ export class Ledger {
   /** Entries come in the audit's order, with none left out. */
   add(entry: Entry): void {
     this.#seq += 1;
-    if ("shape" in entry) this.#shape = entry.shape;
+    if ("shape" in entry) this.#spec = entry.shape;
     if (entry.kind === "step" || (entry.kind === "error" && hasBegun(entry))) this.#addAttempt(entry);
     if (entry.kind === "undo") this.#addUndo(entry);
     if (entry.kind === "tool") {
@@ -371,7 +371,7 @@ export class Ledger {
     const isOwn = ({ origin, step }: StepRecord): boolean => origin === "own" && step === path;
     const isSame = (record: StepRecord): boolean => {
       if (isOwn(record)) return this.#current.get(path) === record || agrees(record, now, given);
-      const isUnchanged = findStepShape(record.shape, record.step)?.version === now.version;
+      const isUnchanged = findStepSpec(record.spec, record.step)?.version === now.version;
       return !hasLoop && !record.result && record.step === path && isUnchanged && agrees(record, now, given);
     };
     const same = [this.#records.get(key), ...here.filter(isSame).reverse()].find((each) => each && !this.isSpent(each));

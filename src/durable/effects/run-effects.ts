@@ -2,8 +2,8 @@
 import { listCutShort } from "../../agents/tools/tool-entry.js";
 import { type LoopRecord, Transcript } from "../../agents/transcript.js";
 import { listDefinitions, type WorkflowDefinition } from "../../core/flow/definition.js";
-import { dropRounds, findStepShape, qualifyName } from "../../core/flow/paths.js";
-import type { StepShape } from "../../core/flow/spec.js";
+import { dropRounds, findStepSpec, qualifyName } from "../../core/flow/paths.js";
+import type { StepSpec } from "../../core/flow/spec.js";
 import { EFFECT_ISSUES, type OpenIssue, raiseIssues } from "../../core/state/notes.js";
 import type { StepInputs } from "../../core/steps/attempts.js";
 import type { StepDefinition } from "../../core/steps/contract.js";
@@ -146,7 +146,7 @@ export class RunEffects implements Effects {
     // With no doubt, the step is where it was, and keeps its key whatever a deploy has done to its inputs.
     if (!ledger || !isKnown) return void this.#works.set(path, { key: saved ?? this.keyFor(path, given) });
 
-    const node = findStepShape((this.#setting.versions[0] as WorkflowDefinition).shape, path) as StepShape;
+    const node = findStepSpec((this.#setting.versions[0] as WorkflowDefinition).spec, path) as StepSpec;
     const hasLoop = step.kind === "agent" && !step.replaced;
     const { same, undo, refused } = ledger.judge({
       path,
@@ -188,10 +188,10 @@ export class RunEffects implements Effects {
 
   async listThrown(path: string): Promise<ThrownCall[]> {
     const { ledger } = await this.load();
-    const { shape } = this.#setting.versions[0] as WorkflowDefinition;
-    const [agent, name] = [dropRounds(shape, path), qualifyName(path)];
+    const { spec } = this.#setting.versions[0] as WorkflowDefinition;
+    const [agent, name] = [dropRounds(spec, path), qualifyName(path)];
     const turns = ledger.records.filter(
-      ({ step, isTaken }) => isTaken && qualifyName(step) === name && dropRounds(shape, step) === agent,
+      ({ step, isTaken }) => isTaken && qualifyName(step) === name && dropRounds(spec, step) === agent,
     );
     return ledger
       .listStanding(turns.filter((record) => !ledger.isSpent(record)))

@@ -2,8 +2,8 @@
 
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import { qualifyName } from "../../core/flow/paths.js";
-import type { Shape } from "../../core/flow/spec.js";
-import { type AuditEntry, listShapes, loadAudit, storedShape } from "../audit/entries.js";
+import type { WorkflowSpec } from "../../core/flow/spec.js";
+import { type AuditEntry, listSpecs, loadAudit, storedSpec } from "../audit/entries.js";
 import type { RunRecord, RunState } from "../runs/run.js";
 import { loadUndoneKeys } from "../storage/runs/family-rows.js";
 import { selectProgress } from "../storage/runs/progress-rows.js";
@@ -16,10 +16,10 @@ type Store = RunStore<RunState>;
 /** Where a rerun's saved progress keeps its inheritance, which outlasts the earlier run. No step can have this name. */
 export const INHERITANCE = "__inheritance";
 
-/** Each shape is stored once, and the records give its number. */
+/** Each spec is stored once, and the records give its number. */
 interface Inheritance {
-  shapes: string[];
-  records: (Omit<StepRecord, "shape"> & { shape: number })[];
+  specs: string[];
+  records: (Omit<StepRecord, "spec"> & { spec: number })[];
 }
 
 export interface LoadedLedger {
@@ -51,22 +51,22 @@ export function passOn(records: StepRecord[], forced: string[], isReplaced: bool
 }
 
 export function packInheritance(records: StepRecord[]): Inheritance {
-  const shapes = [...new Set(records.map(({ shape }) => shape))];
+  const specs = [...new Set(records.map(({ spec }) => spec))];
   return {
-    shapes: shapes.map((shape) => storedShape(shape).text),
-    records: records.map((record) => ({ ...record, shape: shapes.indexOf(record.shape) })),
+    specs: specs.map((spec) => storedSpec(spec).text),
+    records: records.map((record) => ({ ...record, spec: specs.indexOf(record.spec) })),
   };
 }
 
-function unpackInheritance({ shapes, records }: Inheritance): StepRecord[] {
-  const parsed: Shape[] = shapes.map((text) => JSON.parse(text));
-  return records.map((record) => ({ ...record, shape: parsed[record.shape] as Shape }));
+function unpackInheritance({ specs, records }: Inheritance): StepRecord[] {
+  const parsed: WorkflowSpec[] = specs.map((text) => JSON.parse(text));
+  return records.map((record) => ({ ...record, spec: parsed[record.spec] as WorkflowSpec }));
 }
 
 /** A rerun of format 10 or before kept only each effect's step and key. */
-function readOldInheritance({ effects = [] }: RunState, shape: Shape): StepRecord[] {
+function readOldInheritance({ effects = [] }: RunState, spec: WorkflowSpec): StepRecord[] {
   return effects.map(({ runId, step, key = step, tool }) => ({
-    ...{ runId, step, key, shape, origin: "earlier" },
+    ...{ runId, step, key, spec, origin: "earlier" },
     actions: [{ key, tool, hadUndo: !tool, started: 0, ended: 0 }],
   }));
 }
@@ -94,7 +94,11 @@ export async function loadLedger(record: RunRecord, source: LedgerSource): Promi
   const exists = before && before.thread === state.rerun?.thread;
   const earlier = exists ? await loadLedger(before, { store, versions, keys, isShallow: true }) : undefined;
   const inherited = [
-    ...(packed ? unpackInheritance(packed) : earlier ? [] : readOldInheritance(state, listShapes(audit)[0] as Shape)),
+    ...(packed
+      ? unpackInheritance(packed)
+      : earlier
+        ? []
+        : readOldInheritance(state, listSpecs(audit)[0] as WorkflowSpec)),
     ...passOn(earlier?.ledger.records ?? [], state.rerun?.forced ?? [], before?.state.replacedBy === id),
   ];
   const setting = { runId: id, versions, keys, deriveKey: deriveKey.bind(undefined, state) };

@@ -1,7 +1,7 @@
 // Takes effects back. Each undo is on disk before the next begins, so any owner can go on.
 import { errorMessage, StepError } from "../../core/errors.js";
 import { findDefinition, findStep, parseContexts, type WorkflowDefinition } from "../../core/flow/definition.js";
-import { findShape, findStepShape } from "../../core/flow/paths.js";
+import { findSpec, findStepSpec } from "../../core/flow/paths.js";
 import { describeInputs, elapsedMs, runAttempts, type StepInputs } from "../../core/steps/attempts.js";
 import type { StepDefinition } from "../../core/steps/contract.js";
 import type { Recorder } from "../../core/steps/recorder.js";
@@ -28,25 +28,25 @@ const NO_INPUTS: StepInputs = { values: {}, refs: {} };
 
 /** Why this code cannot undo the effect. The rest of its flow does not matter. */
 async function findChange(
-  [{ step: path, given = NO_INPUTS, shape }, { tool }]: LedgerEffect,
+  [{ step: path, given = NO_INPUTS, spec }, { tool }]: LedgerEffect,
   definition: WorkflowDefinition,
 ): Promise<string | undefined> {
-  const [step, now] = [findStep(definition, path), findStepShape(definition.shape, path)];
-  const was = findStepShape(shape, path);
+  const [step, now] = [findStep(definition, path), findStepSpec(definition.spec, path)];
+  const was = findStepSpec(spec, path);
   if (!step || !now) return "it is no longer in the flow";
   if (tool) return step.toolEffects?.findUndo(tool) ? undefined : `it no longer has an undo for ${tool}`;
   if (!step.undo) return "it no longer has an undo";
   if (now.version !== was?.version) return "its version or its writes have changed since it ran";
   const owner = findDefinition(definition, path) as WorkflowDefinition;
-  for (const [slots, values, verb] of [
+  for (const [fieldRefs, values, verb] of [
     [step.reads, given.values, "reads"],
     [step.refs, given.refs, "refers to"],
   ] as const) {
-    for (const { name, optional } of slots) {
-      const wasRead = was.reads.some((slot) => slot.name === name && (optional || !slot.optional));
+    for (const { name, optional } of fieldRefs) {
+      const wasRead = was.reads.some((fieldRef) => fieldRef.name === name && (optional || !fieldRef.optional));
       const wasGiven = Object.hasOwn(given.values, name) || Object.hasOwn(given.refs, name);
       if (Object.hasOwn(values, name)) {
-        const fault = await findValueFault(owner, name, values[name], findShape(shape, path));
+        const fault = await findValueFault(owner, name, values[name], findSpec(spec, path));
         if (fault) return fault;
       } else if (wasGiven || !(optional || wasRead)) return `it now ${verb} "${name}", which it did not when it ran`;
     }

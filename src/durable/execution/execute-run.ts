@@ -48,11 +48,11 @@ export async function loadSecretRecords(
 
 /** A fact from the input is in every step's sight to the end. Any other field's value may be left only in the audit. */
 function mayLoseSecrets(definition: WorkflowDefinition): boolean {
-  const { shape, sensitive, children } = definition;
+  const { spec, sensitive, children } = definition;
   // No step sees across a call.
   if (children.size > 0) return hasSensitiveFields(definition);
   const isKept = (name: string): boolean =>
-    shape.fields[name]?.layer === "fact" && shape.input.some((slot) => slot.name === name);
+    spec.fields[name]?.layer === "fact" && spec.input.some((fieldRef) => fieldRef.name === name);
   return ![...sensitive.keys()].every(isKept);
 }
 
@@ -76,7 +76,7 @@ export async function executeRun(
       restarted: recorder.restarted,
       ...(change.rollback && { dropWaits: true }),
       ...(change.error?.code === "timeout" && { expired: [change.error.step, ...waits.listExpired()] }),
-      state: { ...kept, ...change, ...history.store(definition.shape, notes) },
+      state: { ...kept, ...change, ...history.store(definition.spec, notes) },
     });
   }
 
@@ -106,7 +106,7 @@ export async function executeRun(
     await effects.checkShared(runtime);
     // A run that is started from inside a node is a run of its own, and finds nothing of that node's config.
     await outsideGraph(() => runner.run(graph, rootScope(runtime), root));
-    const skipped = (await history.load()).listRemaining(definition.shape);
+    const skipped = (await history.load()).listRemaining(definition.spec);
     if (skipped.length > 0)
       throw new Error(`it ended without running ${quoted(skipped)}. Use rerun() to finish the work.`);
     result = await readResult(definition, root.values);

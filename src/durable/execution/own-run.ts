@@ -57,7 +57,7 @@ function describeForTrace(setup: OwnerSetup, { id, tenant, thread, state }: RunR
   const { driver } = records.connection.store;
   const running = state.rollback ? setup.versions : [definition];
   const loadRecords = (): Promise<SecretRecords[]> => loadSecretRecords(driver, thread, running);
-  const workflow = definition.shape.name;
+  const workflow = definition.spec.name;
   return { workflow, id, tenant, callbacks, hasSensitiveFields: running.some(hasSensitiveFields), loadRecords };
 }
 

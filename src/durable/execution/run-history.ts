@@ -1,6 +1,6 @@
 // A run's history while one owner runs it. A long one is loaded only now and then, or each answer would cost its length.
 
-import type { Shape } from "../../core/flow/spec.js";
+import type { WorkflowSpec } from "../../core/flow/spec.js";
 import type { Entry } from "../audit/entries.js";
 import type { Fold, History } from "../audit/history.js";
 import { loadHistory, type StoredHistory, storeFold } from "../audit/stored-history.js";
@@ -48,8 +48,8 @@ export class RunHistory {
   }
 
   /** What the run's state is to hold. `notes` replace what the entries gave. */
-  store(shape: Shape, notes?: Partial<Fold>): StoredHistory {
+  store(spec: WorkflowSpec, notes?: Partial<Fold>): StoredHistory {
     if (!this.#history) return { longHistory: this.#taken.state.longHistory };
-    return storeFold({ ...this.#history.toFold(shape), ...notes }, this.#writer.parts);
+    return storeFold({ ...this.#history.toFold(spec), ...notes }, this.#writer.parts);
   }
 }

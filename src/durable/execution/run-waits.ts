@@ -62,7 +62,7 @@ export class RunWaits {
       .update(JSON.stringify([state.seed, thread, epoch, wait.step, wait.part]))
       .digest("hex");
     const askedAt = this.#writer.store.now();
-    this.#rank ??= createRanker(this.#definition.shape);
+    this.#rank ??= createRanker(this.#definition.spec);
     this.#writer.addWait(
       {
         ...wait,

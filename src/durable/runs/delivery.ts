@@ -77,18 +77,18 @@ export async function prepareAnswer(
   return () => answerWait(wait, outcome, store.now());
 }
 
-export function listEvents({ shape }: WorkflowDefinition): string[] {
-  return [...new Set(listQualifiedSteps(shape.flow).flatMap(([name, { kind }]) => (kind === "event" ? [name] : [])))];
+export function listEvents({ spec }: WorkflowDefinition): string[] {
+  return [...new Set(listQualifiedSteps(spec.flow).flatMap(([name, { kind }]) => (kind === "event" ? [name] : [])))];
 }
 
 function findEventStep(definition: WorkflowDefinition, name: string): StepDefinition {
-  const { shape } = definition;
+  const { spec } = definition;
   const known = listEvents(definition);
   if (known.includes(name)) return findStep(definition, name) as StepDefinition;
   const shown = String(name).slice(0, 200);
   const hint =
     didYouMean(shown, known) || (known.length > 0 ? ` It takes ${quoted(known)}.` : " Add a state.event step.");
-  throw new BatonError("invalid_input", `The workflow "${shape.name}" has no event ${quoted([shown])}.${hint}`);
+  throw new BatonError("invalid_input", `The workflow "${spec.name}" has no event ${quoted([shown])}.${hint}`);
 }
 
 async function parseEvent(

@@ -6,7 +6,7 @@ import { fingerprint } from "../../core/values/codec.js";
 import type { Values } from "../../core/values/copy.js";
 import { admitValue } from "../../core/values/parse.js";
 import { parseInput } from "../../engine/input-result.js";
-import { type StartEntry, storedShape } from "../audit/entries.js";
+import { type StartEntry, storedSpec } from "../audit/entries.js";
 import { History } from "../audit/history.js";
 import type { Work } from "../storage/driver.js";
 import type { RunRecord, RunState } from "./run.js";
@@ -27,12 +27,15 @@ export async function prepareRun(
   raw: unknown,
   carried: Partial<StartEntry> = {},
 ): Promise<NewRun> {
-  const { shape } = definition;
-  const slots = shape.input.filter(({ name }) => !Object.hasOwn(carried.input ?? {}, name));
-  const input = { ...carried.input, ...(await parseInput({ ...definition, shape: { ...shape, input: slots } }, raw)) };
+  const { spec } = definition;
+  const fieldRefs = spec.input.filter(({ name }) => !Object.hasOwn(carried.input ?? {}, name));
+  const input = {
+    ...carried.input,
+    ...(await parseInput({ ...definition, spec: { ...spec, input: fieldRefs } }, raw)),
+  };
   // Only an input that can be stored can be parsed again; any other stands for itself, as parsed.
   const original = Object.entries(raw as Values).flatMap(([name, value]): [string, unknown][] => {
-    const admitted = shape.fields[name]?.transforms ? admitValue(name, value) : undefined;
+    const admitted = spec.fields[name]?.transforms ? admitValue(name, value) : undefined;
     return admitted && !admitted.faults ? [[name, admitted.value]] : [];
   });
   const given = { ...carried.given, ...Object.fromEntries(original) };
@@ -40,8 +43,8 @@ export async function prepareRun(
   const asGiven = Object.fromEntries(
     Object.keys(raw as Values).map((name) => [name, name in given ? given[name] : input[name]]),
   );
-  const { text, hash } = storedShape(shape);
-  const start: StartEntry = { kind: "start", workflow: shape.name, input, shape };
+  const { text, hash } = storedSpec(spec);
+  const start: StartEntry = { kind: "start", workflow: spec.name, input, shape: spec };
   return {
     input,
     state: {
@@ -49,7 +52,7 @@ export async function prepareRun(
       input: [fingerprint(input), fingerprint(asGiven)],
       seed: randomUUID(),
       salts: [],
-      history: new History([start]).toFold(shape),
+      history: new History([start]).toFold(spec),
     },
     entry: { ...start, ...(Object.keys(given).length > 0 && { given }), shape: text },
   };

@@ -89,7 +89,7 @@ export type RunEvent =
     };
 
 export interface RunState extends StoredHistory {
-  /** The hash of the workflow's shape when the run last went on. */
+  /** The hash of the workflow's spec when the run last went on. */
   shape: string;
   /** Hashes of the input as given and as parsed, to recognise the same `start` again. */
   input: string[];

@@ -4,7 +4,7 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { BatonError } from "../../core/errors.js";
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import { fingerprint } from "../../core/values/codec.js";
-import { storedShape } from "../audit/entries.js";
+import { storedSpec } from "../audit/entries.js";
 import { chooseDefinition, findIncompatibility, listVersions } from "../deploy/compatibility.js";
 import { hasLiveOwner } from "../execution/lease.js";
 import type { CallOptions, Claim, OwnerSetup, RunSettings, Take, WorkerCall } from "../execution/own-run.js";
@@ -104,7 +104,7 @@ export class Runner {
     options: CallOptions & { id?: string },
   ): Promise<RunRecord> {
     const { tenant, connection } = this.#records;
-    const workflow = this.#definition.shape.name;
+    const workflow = this.#definition.spec.name;
     const id = options.id === undefined ? createRunId(workflow) : checkName("run id", options.id);
     const creation = { state, entries: [entry], fill, replaces: earlier && this.#replace(earlier, id) };
     const take: Take = async (claim) => {
@@ -242,7 +242,7 @@ export class Runner {
         budget: claim.budget,
       });
     if (state.rollback) {
-      // The run keeps the shape that it ran under.
+      // The run keeps the spec that it ran under.
       const entries = record.state.rollback ? [] : [{ kind: "rollback" }];
       return store.transition(record, {
         ...claim,
@@ -252,7 +252,7 @@ export class Runner {
         tidy: () => closeStartedCalls(store.driver, record.thread),
       });
     }
-    const { text, hash } = storedShape(this.#definition.shape);
+    const { text, hash } = storedSpec(this.#definition.spec);
     const entries = state.shape === hash ? [] : [{ kind: "deploy", shape: text }];
     return store.transition(record, { ...claim, state: { ...state, shape: hash }, entries, delivery });
   }

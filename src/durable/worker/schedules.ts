@@ -123,7 +123,7 @@ export async function startDueTick(store: RunStore<RunState>, schedule: OpenSche
     schedule.nextAt = cron.findNext(seen);
     return false;
   }
-  const workflow = definition.shape.name;
+  const workflow = definition.spec.name;
   const id = createRunId(workflow, `${new Date(tick).toISOString().replace(/[-:]|\.000/g, "")}-${thread}`);
   const { state, entry } = await prepareRun(definition, input);
   const transition = { status: "queued" as const, owner: null, state, entries: [entry] };

@@ -117,7 +117,7 @@ class WorkerLoop implements QueueListener {
     while (!drain.aborted && schedules.length > 0) {
       for (const schedule of schedules) {
         const started = await startDueTick(connection.store, schedule).catch((error) => this.failed(error));
-        if (started) this.wake(schedule.definition.shape.name);
+        if (started) this.wake(schedule.definition.spec.name);
       }
       await sleep(TIMERS_MS, undefined, { signal: drain }).catch(() => {});
     }

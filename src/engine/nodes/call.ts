@@ -5,10 +5,10 @@ import type { Message } from "../../core/conversation/messages.js";
 import { StepError } from "../../core/errors.js";
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import { computeLifetimes, isRanked } from "../../core/flow/lifetimes.js";
-import type { CallShape } from "../../core/flow/spec.js";
+import type { CallSpec } from "../../core/flow/spec.js";
 import { parseField } from "../../core/redaction/sensitive.js";
 import type { Field } from "../../core/state/field.js";
-import { optionalSlots, slotNames } from "../../core/state/field-refs.js";
+import { fieldNames, optionalFields } from "../../core/state/field-refs.js";
 import { joinNotes, stillOpen } from "../../core/state/notes.js";
 import { readFields } from "../../core/steps/inputs.js";
 import { type Execution, recordError, tick } from "../../core/steps/runtime.js";
@@ -16,21 +16,21 @@ import { mapValues, type Values } from "../../core/values/copy.js";
 import { hasDefault, hasTransform } from "../../core/values/schema.js";
 import { HIDDEN } from "../channels.js";
 import type { NodeBody } from "../graph.js";
-import { rootScope, type Scope, type Stamps } from "../scope.js";
-import { createExecution, createUpdater, stampOmitted } from "./update.js";
+import { rootScope, type Scope, type Writers } from "../scope.js";
+import { clearOmitted, createExecution, createUpdater } from "./update.js";
 
 /** The first node of a called workflow, and the name under which it finds what the caller read. No step or field can have it. */
 export const CALL_INPUT = "__input";
 
 /** The called workflow as this call runs it. Where a result goes on to a merge, its writer and confidence go with it. */
-export function adaptChild(parent: WorkflowDefinition, node: CallShape): WorkflowDefinition {
+export function adaptChild(parent: WorkflowDefinition, node: CallSpec): WorkflowDefinition {
   const child = parent.children.get(node.name) as WorkflowDefinition;
   const { after } = parent.lifetimes.of(node);
   const ranked = Object.entries(node.result).flatMap(([to, from]) => (isRanked(after, to) ? [from.name] : []));
   return {
     ...child,
-    lifetimes: computeLifetimes(child.shape, ranked),
-    stamped: new Set([...child.stamped, ...slotNames(Object.values(node.result))]),
+    lifetimes: computeLifetimes(child.spec, ranked),
+    tracked: new Set([...child.tracked, ...fieldNames(Object.values(node.result))]),
   };
 }
 
@@ -39,42 +39,42 @@ async function receive(
   { path, runtime }: Pick<Execution, "path" | "runtime">,
   value: unknown,
   source: Field | undefined,
-  { fields, sensitive, shape }: WorkflowDefinition,
+  { fields, sensitive, spec }: WorkflowDefinition,
   to: string,
 ): Promise<unknown> {
   const { schema } = fields[to] as Field;
   if (value !== undefined && source?.schema === schema && hasTransform(schema)) return value;
   const parsed = await parseField(to, { schema, sensitive: sensitive.has(to) }, value);
   if (!parsed.faults) return parsed.value;
-  const message = `The call "${path}" has a value that does not fit "${to}" of the workflow "${shape.name}". ${parsed.faults.join(" ")}`;
+  const message = `The call "${path}" has a value that does not fit "${to}" of the workflow "${spec.name}". ${parsed.faults.join(" ")}`;
   throw recordError(runtime, new StepError("contract_violation", path, message));
 }
 
 /** The input is parsed in a node and stored, so that a computed default stays the same after a pause and in a rerun. */
-export function callInputNode(parent: WorkflowDefinition, node: CallShape, child: WorkflowDefinition): NodeBody {
-  const update = createUpdater(child, slotNames(child.shape.input), child.lifetimes.start);
+export function callInputNode(parent: WorkflowDefinition, node: CallSpec, child: WorkflowDefinition): NodeBody {
+  const update = createUpdater(child, fieldNames(child.spec.input), child.lifetimes.start);
   return async ({ scope, task }) => {
     const { runtime } = scope;
     const [path, given] = [scope.prefix.slice(0, -1), scope.read(CALL_INPUT) as Values];
     const [supplied, defaults]: [Values, Values] = [{}, {}];
-    for (const { name, optional } of child.shape.input) {
+    for (const { name, optional } of child.spec.input) {
       const from = node.input[name]?.name ?? "";
       if (given[from] === undefined && optional && !hasDefault((child.fields[name] as Field).schema)) continue;
       const value = await receive({ path, runtime }, given[from], parent.fields[from], child, name);
       if (value !== undefined) (given[from] === undefined ? defaults : supplied)[name] = value;
     }
-    const defaulted = mapValues(defaults, (_, name) => child.shape.fields[name]?.schema);
+    const defaulted = mapValues(defaults, (_, name) => child.spec.fields[name]?.schema);
     const input = { ...supplied, ...(runtime.recorder?.findDefaults(path, supplied, defaulted) ?? defaults) };
     runtime.secrets?.learn(child.sensitive, [input]);
-    task.stage({ kind: "call", step: path, workflow: child.shape.name, input, defaulted });
+    task.stage({ kind: "call", step: path, workflow: child.spec.name, input, defaulted });
     return { update: update({ values: input }) };
   };
 }
 
 /** A workflow that was given the conversation gives it back whole. */
-function extendConversation({ input }: CallShape, field: string, held: unknown, written: unknown): Message[] {
+function extendConversation({ input }: CallSpec, field: string, held: unknown, written: unknown): Message[] {
   const [known, turns] = [held, written] as [Message[], Message[]];
-  return [...known, ...(slotNames(Object.values(input)).includes(field) ? dropKnown(known, turns) : turns)];
+  return [...known, ...(fieldNames(Object.values(input)).includes(field) ? dropKnown(known, turns) : turns)];
 }
 
 function childScope({ runtime, seed }: Scope, path: string, child: WorkflowDefinition, given: Values): Scope {
@@ -82,10 +82,10 @@ function childScope({ runtime, seed }: Scope, path: string, child: WorkflowDefin
   return { ...root, seed, prefix: `${path}/`, read: (name) => (name === CALL_INPUT ? given : root.read(name)) };
 }
 
-export function callNode(definition: WorkflowDefinition, node: CallShape, child: WorkflowDefinition): NodeBody {
+export function callNode(definition: WorkflowDefinition, node: CallSpec, child: WorkflowDefinition): NodeBody {
   const { before, after } = definition.lifetimes.of(node);
-  const update = createUpdater(definition, [...before, ...slotNames(node.writes)], after);
-  const taken = optionalSlots(slotNames(Object.values(node.result)));
+  const update = createUpdater(definition, [...before, ...fieldNames(node.writes)], after);
+  const taken = optionalFields(fieldNames(Object.values(node.result)));
   return async (call) => {
     const { scope, task } = call;
     const execution = createExecution(definition, node.name, call);
@@ -95,13 +95,13 @@ export function callNode(definition: WorkflowDefinition, node: CallShape, child:
     const result = await readFields(child.fields, taken, { path, read: (name) => end[name] });
 
     const output: Values = {};
-    const stamps: Stamps = stampOmitted(scope, node.writes);
+    const writers: Writers = clearOmitted(scope, node.writes);
     for (const [to, { name: from }] of Object.entries(node.result)) {
       if (result[from] === undefined) continue;
       output[to] = await receive(execution, result[from], child.fields[from], definition, to);
       if (isConversation(definition.fields, to)) output[to] = extendConversation(node, to, input[to], output[to]);
-      const { showable: _, ...stamp } = (end[HIDDEN.stamps] as Stamps | undefined)?.[from] ?? { step: path };
-      stamps[to] = { ...stamp, finished: tick(runtime) };
+      const { showable: _, ...writer } = (end[HIDDEN.writers] as Writers | undefined)?.[from] ?? { step: path };
+      writers[to] = { ...writer, finished: tick(runtime) };
     }
     runtime.secrets?.learn(definition.sensitive, [output]);
     task.stage({ kind: "route", step: path, choice: "done", input, output });
@@ -111,7 +111,7 @@ export function callNode(definition: WorkflowDefinition, node: CallShape, child:
       if (isConversation(definition.fields, name)) shareable[name] = withholdCalls(shareable[name] as Message[]);
     const previousOutputs = [{ step: path, output: shareable }];
     return {
-      update: update({ values: output, stamps, decisions, openIssues: stillOpen(openIssues), previousOutputs }),
+      update: update({ values: output, writers, decisions, openIssues: stillOpen(openIssues), previousOutputs }),
     };
   };
 }

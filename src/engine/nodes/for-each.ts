@@ -4,7 +4,7 @@ import { StepError } from "../../core/errors.js";
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import type { ForEachElement } from "../../core/flow/elements.js";
 import { MAX_ITEMS } from "../../core/flow/limits.js";
-import { type ForEachShape, findWriters, mergedFields } from "../../core/flow/spec.js";
+import { type ForEachSpec, findWriters, mergedFields } from "../../core/flow/spec.js";
 import { parseField } from "../../core/redaction/sensitive.js";
 import type { Field } from "../../core/state/field.js";
 import { readFields } from "../../core/steps/inputs.js";
@@ -76,7 +76,7 @@ async function move(
   to: string,
   what: string,
 ): Promise<unknown> {
-  if (definition.shape.fields[from]?.transforms && definition.shape.fields[to]?.transforms) return value;
+  if (definition.spec.fields[from]?.transforms && definition.spec.fields[to]?.transforms) return value;
   const parsed = await parseField(
     to,
     { ...(definition.fields[to] as Field), sensitive: definition.sensitive.has(to) },
@@ -89,7 +89,7 @@ async function move(
 /** Parses each item, or `only` some if the rest will not run. */
 async function readItems(
   definition: WorkflowDefinition,
-  { over, as }: ForEachShape,
+  { over, as }: ForEachSpec,
   execution: Execution,
   only: number[] | undefined,
 ): Promise<unknown[]> {
@@ -109,11 +109,11 @@ async function readItems(
   return items;
 }
 
-export function forEachNode(definition: WorkflowDefinition, node: ForEachShape): NodeBody {
+export function forEachNode(definition: WorkflowDefinition, node: ForEachSpec): NodeBody {
   const { concurrency = CONCURRENCY, maxFailures } = (definition.elements.get(node.name) as ForEachElement).options;
   const { before, after } = definition.lifetimes.of(node);
-  const update = createUpdater(definition, [...before, ...findWriters(definition.shape, [node]).keys()], after);
-  const merged = mergedFields(definition.shape, node);
+  const update = createUpdater(definition, [...before, ...findWriters(definition.spec, [node]).keys()], after);
+  const merged = mergedFields(definition.spec, node);
 
   async function runItem(
     call: NodeCall,
@@ -129,7 +129,7 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachShape):
         prefix,
         runtime: { ...failed.enter(scope.runtime, index), items: [...(scope.runtime.items ?? []), item] },
       },
-      { [node.as]: item, [HIDDEN.stamps]: { [node.as]: { step: prefix, finished: 0 } } },
+      { [node.as]: item, [HIDDEN.writers]: { [node.as]: { step: prefix, finished: 0 } } },
     );
     const end = await call.runSubgraph(inside, failed.numberSubgraph(index));
     if (inside.runtime.item?.isRestarted) await inside.runtime.effects?.leaveBehind(inside.runtime, prefix);
@@ -171,11 +171,11 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachShape):
       );
     }
     for (const field of items.length === 0 ? merged : []) {
-      if (definition.shape.fields[field]?.mayBeEmpty && scope.read(field) === undefined) output[field] ??= [];
+      if (definition.spec.fields[field]?.mayBeEmpty && scope.read(field) === undefined) output[field] ??= [];
     }
     const change = await join(execution, definition.fields, merged, reports);
     for (const field of Object.keys(output))
-      change.stamps[field] = { step: execution.path, finished: tick(scope.runtime) };
+      change.writers[field] = { step: execution.path, finished: tick(scope.runtime) };
     task.stage({
       kind: "route",
       step: execution.path,

@@ -5,8 +5,8 @@ import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import type { BranchElement, RepeatElement } from "../../core/flow/elements.js";
 import type { Live } from "../../core/flow/lifetimes.js";
 import { qualifyName } from "../../core/flow/paths.js";
-import type { BranchShape, RepeatShape } from "../../core/flow/spec.js";
-import { type FlowShape, listQualifiedSteps } from "../../core/flow/spec.js";
+import type { BranchSpec, RepeatSpec } from "../../core/flow/spec.js";
+import { type FlowSpec, listQualifiedSteps } from "../../core/flow/spec.js";
 import { redactError } from "../../core/redaction/run-secrets.js";
 import { callUserFunction, readFields } from "../../core/steps/inputs.js";
 import { recordError, throwIfAborted } from "../../core/steps/runtime.js";
@@ -20,8 +20,8 @@ import { readRound } from "../scope.js";
 import { type Change, createExecution, createUpdater } from "./update.js";
 
 /** An item that has started again may choose otherwise. What its first choice did is undone before the second acts. */
-async function leaveOtherCases({ runtime, prefix }: Scope, node: BranchShape, choice: string): Promise<void> {
-  const listNames = (flow: FlowShape): string[] => listQualifiedSteps(flow).map(([name]) => name);
+async function leaveOtherCases({ runtime, prefix }: Scope, node: BranchSpec, choice: string): Promise<void> {
+  const listNames = (flow: FlowSpec): string[] => listQualifiedSteps(flow).map(([name]) => name);
   const [all, chosen] = [listNames([node]), listNames(node.cases[choice] ?? [])];
   await runtime.effects?.leaveBehind(runtime, prefix, (path) => {
     const name = qualifyName(path.slice(prefix.length));
@@ -29,7 +29,7 @@ async function leaveOtherCases({ runtime, prefix }: Scope, node: BranchShape, ch
   });
 }
 
-export function branchNode(definition: WorkflowDefinition, node: BranchShape, routes: Routes): NodeBody {
+export function branchNode(definition: WorkflowDefinition, node: BranchSpec, routes: Routes): NodeBody {
   const { choose } = (definition.elements.get(node.name) as BranchElement).options;
   const { before, after } = definition.lifetimes.of(node);
   const updates = mapValues(node.cases, (flow) =>
@@ -53,17 +53,17 @@ export function branchNode(definition: WorkflowDefinition, node: BranchShape, ro
   };
 }
 
-function clearFields({ clear }: RepeatShape): Change {
-  return { stamps: Object.fromEntries((clear?.fields ?? []).map((field) => [field, null])) };
+function clearFields({ clear }: RepeatSpec): Change {
+  return { writers: Object.fromEntries((clear?.fields ?? []).map((field) => [field, null])) };
 }
 
 /** Clears a `repeat`'s fields before its first round. The gate does so before each of the others. */
-export function clearNode(definition: WorkflowDefinition, node: RepeatShape): NodeBody {
+export function clearNode(definition: WorkflowDefinition, node: RepeatSpec): NodeBody {
   const update = createUpdater(definition, [], definition.lifetimes.of(node).before);
   return async () => ({ update: update(clearFields(node)) });
 }
 
-export function repeatNode(definition: WorkflowDefinition, node: RepeatShape, routes: Routes): NodeBody {
+export function repeatNode(definition: WorkflowDefinition, node: RepeatSpec, routes: Routes): NodeBody {
   const { until, role } = (definition.elements.get(node.name) as RepeatElement).options;
   const { before, after, gate } = definition.lifetimes.of(node);
   const updates = {

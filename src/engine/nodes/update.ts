@@ -2,17 +2,17 @@
 
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import { droppedFields, isKept, type Live, PREVIOUS_OUTPUTS } from "../../core/flow/lifetimes.js";
-import type { Slot } from "../../core/state/field-refs.js";
+import type { FieldRef } from "../../core/state/field-refs.js";
 import type { StepNotes } from "../../core/state/notes.js";
 import type { NodeExecution } from "../../core/steps/runtime.js";
 import type { Values } from "../../core/values/copy.js";
 import { HIDDEN } from "../channels.js";
 import type { NodeCall } from "../graph.js";
-import type { Scope, Stamps } from "../scope.js";
+import type { Scope, Writers } from "../scope.js";
 
 export interface Change extends Partial<StepNotes> {
   values?: Values;
-  stamps?: Stamps;
+  writers?: Writers;
 }
 
 export function createExecution(
@@ -24,25 +24,25 @@ export function createExecution(
   return { path: prefix + name, runtime, task, read, sensitive, contested: [], seed };
 }
 
-/** The stamps of writes that are left out. Within a round, those clear what an earlier round wrote. */
-export function stampOmitted({ round, stamp }: Scope, writes: Slot[]): Stamps {
-  const isStale = (name: string): boolean => round !== undefined && !stamp(name)?.step.startsWith(round);
+/** Within a round, a write that is left out clears what an earlier round wrote. */
+export function clearOmitted({ round, writer }: Scope, writes: FieldRef[]): Writers {
+  const isStale = (name: string): boolean => round !== undefined && !writer(name)?.step.startsWith(round);
   return Object.fromEntries(writes.flatMap(({ name, optional }) => (!optional || isStale(name) ? [[name, null]] : [])));
 }
 
 /** Gives the function that turns a node's change into its update, and drops the outputs among `held` that are no longer live. */
 export function createUpdater(
-  { shape, stamped }: WorkflowDefinition,
+  { spec, tracked }: WorkflowDefinition,
   held: Iterable<string>,
   live: Live,
 ): (change?: Change) => Values {
-  const drops = droppedFields(shape, held, live);
+  const drops = droppedFields(spec, held, live);
   const keepsHistory = isKept(live, PREVIOUS_OUTPUTS);
-  return ({ values = {}, stamps = {}, decisions, openIssues, previousOutputs } = {}) => {
+  return ({ values = {}, writers = {}, decisions, openIssues, previousOutputs } = {}) => {
     const update = { ...values };
-    const kept = Object.entries(stamps).filter(([name, stamp]) => stamp === null || stamped.has(name));
-    for (const [name, stamp] of kept) if (stamp === null) update[name] = undefined;
-    if (kept.length > 0) update[HIDDEN.stamps] = Object.fromEntries(kept);
+    const kept = Object.entries(writers).filter(([name, writer]) => writer === null || tracked.has(name));
+    for (const [name, writer] of kept) if (writer === null) update[name] = undefined;
+    if (kept.length > 0) update[HIDDEN.writers] = Object.fromEntries(kept);
     if (decisions?.length) update.decisions = decisions;
     if (openIssues?.length) update.openIssues = openIssues;
     if (previousOutputs?.length && keepsHistory) update[PREVIOUS_OUTPUTS] = previousOutputs;

@@ -81,7 +81,7 @@ async function checkInput(
   if (input !== null && input !== undefined && !isCommand(input)) {
     // As a node of another graph, it is handed all of that graph's state.
     const own = isNested(config)
-      ? Object.fromEntries(definition.shape.input.map(({ name }) => [name, (input as Values)[name]]))
+      ? Object.fromEntries(definition.spec.input.map(({ name }) => [name, (input as Values)[name]]))
       : input;
     const continued = await continueConversation(definition, () => loadThread(graph, config), own);
     return freshStart(definition, graph, continued ?? (await parseInput(definition, own)));
@@ -145,7 +145,7 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
           configurable: { ...call.configurable, ...scopeConfig(rootScope(runtime)) },
         });
         const served = isServed(config.configurable) && !isNested(config);
-        const run = { workflow: definition.shape.name, id: runtime.runId, tenant: runtime.tenant };
+        const run = { workflow: definition.spec.name, id: runtime.runId, tenant: runtime.tenant };
         for await (const chunk of traceGraph(run, chunks, isGraphInterrupt))
           yield shownChunk(chunk, call.streamMode ?? this.streamMode[0], served ? serve : undefined) as never;
       } catch (error) {

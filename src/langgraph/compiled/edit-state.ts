@@ -5,7 +5,7 @@ import { z } from "zod";
 import { BatonError } from "../../core/errors.js";
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import { fact } from "../../core/state/field.js";
-import { optionalSlots, parseSupplied } from "../../core/state/field-refs.js";
+import { optionalFields, parseSupplied } from "../../core/state/field-refs.js";
 import { quoted } from "../../core/text/wording.js";
 import { isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
 import { toJson, toText } from "../../core/values/json.js";
@@ -51,8 +51,8 @@ export async function parseEdit({ definition, graph, saved }: Target, edit: unkn
   if (values === null || values === undefined) return values;
   const held = (name: string): unknown => unseal(saved?.checkpoint.channel_values[name]).value;
   const fields = { ...definition.fields, ...NOTES };
-  const slots = optionalSlots(Object.keys(fields));
-  const parse = (raw: unknown, only = slots): Promise<Values> =>
+  const fieldRefs = optionalFields(Object.keys(fields));
+  const parse = (raw: unknown, only = fieldRefs): Promise<Values> =>
     parseSupplied(fields, only, raw, "invalid_input", "The update");
   if (!isPlainObject(values)) return parse(values);
 
@@ -63,7 +63,7 @@ export async function parseEdit({ definition, graph, saved }: Target, edit: unkn
   const given = Object.fromEntries(changed.filter((entry) => !isOwn(entry)));
   // Fields that the edit leaves out must not get their defaults; they are listed only to correct a misspelt name.
   const known = Object.keys(given).every((name) => name in fields);
-  const parsed = await parse(given, known ? slots.filter(({ name }) => name in given) : slots);
+  const parsed = await parse(given, known ? fieldRefs.filter(({ name }) => name in given) : fieldRefs);
   if (parsed.decisions) {
     const made = new Set(((held("decisions") ?? []) as unknown[]).map((decision) => toText(decision)));
     parsed.decisions = (given.decisions as unknown[]).filter((decision) => !made.has(toText(decision)));

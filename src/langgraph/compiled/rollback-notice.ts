@@ -6,11 +6,11 @@ export class RollbackNotice {
   readonly #text: string | undefined;
   #hasWarned = false;
 
-  constructor({ onFailure, shape }: WorkflowDefinition) {
+  constructor({ onFailure, spec }: WorkflowDefinition) {
     const fix = "Start it with openDatabase(…).tenant(…).runs(workflow).";
     this.#text =
       onFailure &&
-      `The workflow "${shape.name}" has onFailure: "rollback", and only a durable run can roll back. ${fix}`;
+      `The workflow "${spec.name}" has onFailure: "rollback", and only a durable run can roll back. ${fix}`;
   }
 
   warn(): void {

@@ -1,7 +1,7 @@
 // How each step of a workflow has fared over several runs. It needs their audits without values.
 
 import { qualifyName } from "../../core/flow/paths.js";
-import { listQualifiedSteps, type Shape } from "../../core/flow/spec.js";
+import { listQualifiedSteps, type WorkflowSpec } from "../../core/flow/spec.js";
 import type { AuditEntry } from "../../durable/audit/entries.js";
 
 export interface StepFigures {
@@ -21,7 +21,7 @@ type Totals = Pick<StepFigures, "finished" | "failures" | "tokens"> & { times: n
 export class StepStatistics {
   readonly #totals = new Map<string, Totals>();
 
-  constructor({ flow }: Shape) {
+  constructor({ flow }: WorkflowSpec) {
     for (const [name] of listQualifiedSteps(flow)) this.#find(name);
   }
 

@@ -34,7 +34,7 @@ export function findWorkflowOf({ server }: Call, { id, workflow }: RunRecord): S
 
 /** A workflow's steps, with those of the workflows that it calls, each under the name that a caller gives it. */
 export function listSteps(definition: WorkflowDefinition, kind?: StepDefinition["kind"]): Map<string, StepDefinition> {
-  const names = listQualifiedSteps(definition.shape.flow).filter(([, step]) => (kind ?? step.kind) === step.kind);
+  const names = listQualifiedSteps(definition.spec.flow).filter(([, step]) => (kind ?? step.kind) === step.kind);
   return new Map(names.map(([name]) => [name, findStep(definition, name) as StepDefinition]));
 }
 

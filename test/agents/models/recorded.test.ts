@@ -28,7 +28,8 @@ describe.skipIf(!dir).each([
   ["invoke", (graph, input) => graph.invoke(input)],
   ["streamEvents", streamEvents],
 ])("OpenAI's recorded replies under %s", (_, call) => {
-  const run = (options) => call(agentWriting(weather, options).flow.compile(), { question: "Weather?" });
+  const run = (options) =>
+    call(agentWriting(weather, { approve: { "*": false }, ...options }).flow.compile(), { question: "Weather?" });
 
   test("a structured reply is stored", async () => {
     await mockOpenAI(recorded("structured"));

@@ -198,7 +198,9 @@ test("a rollback at any point undoes each step that began: the failed ones, then
         else if (wait.kind !== "event") run = await runs.answer("r", wait.id, answerTo(wait), { onEvent });
         else run = await runs.send("r", qualifyName(wait.step), answerTo(wait), { subject: wait.subject, onEvent });
       }
-      expect(await runs.rollback("r")).toMatchObject({ status: "rolled_back", waiting: [] });
+      const isRefused = run.status === "completed" && (await runs.effects("r")).length === 0;
+      if (isRefused) await expect(runs.rollback("r")).rejects.toMatchObject({ code: "invalid_input" });
+      else expect(await runs.rollback("r")).toMatchObject({ status: "rolled_back", waiting: [] });
       await db.close();
 
       const hasUndo = (step) => begun.has(step) && behaviour.hasUndo(nodeAt(step));

@@ -205,7 +205,7 @@ test("a called workflow's sensitive field is masked, and its caller's field of t
 
 test("check and signals show what is inside a call", async () => {
   const { order } = orders();
-  expect(mermaidOf(order[WORKFLOW].shape)).toMatch(/subgraph n\d+\["air, calls ship"\]\n {2}n\d+\["label"\]/);
+  expect(mermaidOf(order[WORKFLOW].spec)).toMatch(/subgraph n\d+\["air, calls ship"\]\n {2}n\d+\["label"\]/);
   expect(fieldUses(order[WORKFLOW])).toEqual(
     expect.arrayContaining([
       expect.objectContaining({ field: "item", readBy: ["label", "air", "sea"] }),

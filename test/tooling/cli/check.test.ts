@@ -53,6 +53,6 @@ test("does not warn of an output that a later step reads through previousOutputs
 });
 
 test("draws a loop's way back, and keeps a case's name as text", () => {
-  expect(mermaidOf(definition.shape)).toContain('|"again, up to 2 rounds"|');
-  expect(mermaidOf(definition.shape)).toContain('|"say #34;it#34;"|');
+  expect(mermaidOf(definition.spec)).toContain('|"again, up to 2 rounds"|');
+  expect(mermaidOf(definition.spec)).toContain('|"say #34;it#34;"|');
 });

@@ -55,15 +55,15 @@ export function isOptional(schema: Schema): boolean {
 }
 
 /** The keys of an object, or of an intersection of objects. */
-function shapeOf(schema: Schema): Record<string, Schema> | undefined {
+function specOf(schema: Schema): Record<string, Schema> | undefined {
   const def = zodDefinition(schema);
   if (def.type === "object") return def.shape;
-  if (def.type === "lazy" || def.type === "readonly") return shapeOf(innerSchema(schema) as Schema);
-  const [left, right] = def.type === "intersection" ? [shapeOf(def.left), shapeOf(def.right)] : [];
+  if (def.type === "lazy" || def.type === "readonly") return specOf(innerSchema(schema) as Schema);
+  const [left, right] = def.type === "intersection" ? [specOf(def.left), specOf(def.right)] : [];
   if (!left || !right) return undefined;
   const joined = mapValues(right, (part, key) => {
     const other = Object.hasOwn(left, key) ? (left[key] as Schema) : undefined;
-    if (other && shapeOf(other) && shapeOf(part)) return z.intersection(other, part);
+    if (other && specOf(other) && specOf(part)) return z.intersection(other, part);
     return other && isOptional(part) ? other : part;
   });
   return { ...left, ...joined };
@@ -106,8 +106,8 @@ function translate(schema: Schema, at: string, walk: Walk, inUnion: boolean): Fo
       return isAnything(others) ? object(named) : openObject(named, record(z.string(), others, false));
     }
     case "intersection": {
-      const shape = shapeOf(schema);
-      if (shape) return object(mapValues(shape, property));
+      const spec = specOf(schema);
+      if (spec) return object(mapValues(spec, property));
       throw new UnsupportedSchema(`has, at "${at}", an intersection of something other than objects`);
     }
     default: {

@@ -1,5 +1,5 @@
-// What the fields' values depend on at one point of a flow. The checks fill it from a shape, and `why` from a run.
-import { type FieldShape, findWriters, listNodes, type NodeShape, type Shape } from "../spec.js";
+// What the fields' values depend on at one point of a flow. The checks fill it from a spec, and `why` from a run.
+import { type FieldSpec, findWriters, listNodes, type NodeSpec, type WorkflowSpec } from "../spec.js";
 
 /** The built-in reads to which every step may add. */
 export const NOTES: readonly string[] = ["decisions", "openIssues", "previousOutputs"];
@@ -44,13 +44,13 @@ export class FieldCauses<C extends { reads: C[] }> {
 }
 
 /** The fields and built-in reads that a node could change, whichever way it goes. */
-export function listChangeable(shape: Shape, node: NodeShape): string[] {
+export function listChangeable(spec: WorkflowSpec, node: NodeSpec): string[] {
   const hasSteps = listNodes([node]).some((each) => "writes" in each);
-  return [...findWriters(shape, [node]).keys(), ...(hasSteps ? NOTES : [])];
+  return [...findWriters(spec, [node]).keys(), ...(hasSteps ? NOTES : [])];
 }
 
 /** A merge that picks one claim quotes them all in a decision, and a tie is an open issue. */
-export function listMergeNotes(field: FieldShape | undefined): string[] {
+export function listMergeNotes(field: FieldSpec | undefined): string[] {
   if (field?.merge === "highestConfidence") return ["decisions", "openIssues"];
   return field?.layer !== "conversation" && ["lastWrite", "escalate", "function"].includes(field?.merge ?? "")
     ? ["decisions"]

@@ -1,18 +1,18 @@
-// What can influence what, on any path of a flow. A step sees only what it declared, so its shape tells it all.
+// What can influence what, on any path of a flow. A step sees only what it declared, so its spec tells it all.
 import { isConversation } from "../../conversation/field.js";
 import { type Field, findField } from "../../state/field.js";
-import { slotNames } from "../../state/field-refs.js";
+import { fieldNames } from "../../state/field-refs.js";
 import type { StepDefinition } from "../../steps/contract.js";
-import type { BuiltShape } from "../build-spec.js";
+import type { BuiltSpec } from "../build-spec.js";
 import {
-  type CallShape,
-  type FlowShape,
-  type ForEachShape,
+  type CallSpec,
+  type FlowSpec,
+  type ForEachSpec,
   mergedFields,
-  type NodeShape,
-  type ParallelShape,
-  type RepeatShape,
-  type StepShape,
+  type NodeSpec,
+  type ParallelSpec,
+  type RepeatSpec,
+  type StepSpec,
 } from "../spec.js";
 import { FieldCauses, listCauses, listChangeable, listMergeNotes, NOTES } from "./causes.js";
 
@@ -33,7 +33,7 @@ export interface Influence {
 }
 
 interface Place {
-  workflow: BuiltShape;
+  workflow: BuiltSpec;
   prefix: string;
   causes: FieldCauses<Influence>;
   /** The choice that leads here. */
@@ -80,14 +80,14 @@ function addPreviousOutput(place: Place, written: Map<string, Influence>): Influ
   return write(place, "previousOutputs", shared, false);
 }
 
-function followStep(node: StepShape, place: Place): void {
+function followStep(node: StepSpec, place: Place): void {
   const step = place.workflow.elements.get(node.name) as StepDefinition;
   // A step from another state brings that state's marks with it.
   const markedAtHome = (name: string): Influence[] => {
     const field = findField(step.shared?.own ?? {}, name);
     return field?.untrusted ? [Object.assign(addNode(place, "field", name, []), { field })] : [];
   };
-  const names = slotNames(node.reads);
+  const names = fieldNames(node.reads);
   const work = addNode(place, "step", node.name, [...read(place, names), ...names.flatMap(markedAtHome)]);
   work.step = step;
   const sources = step.guard?.marksWrites() ? [work, addNode(place, "tools", node.name, [])] : [work];
@@ -98,11 +98,11 @@ function followStep(node: StepShape, place: Place): void {
   addPreviousOutput(place, written).choices.push(work);
 }
 
-function followCall(node: CallShape, place: Place): void {
-  const workflow = place.workflow.children.get(node.name) as BuiltShape;
+function followCall(node: CallSpec, place: Place): void {
+  const workflow = place.workflow.children.get(node.name) as BuiltSpec;
   const inside = start({ ...place, workflow, prefix: `${place.prefix}${node.name}/` });
   for (const [to, from] of Object.entries(node.input)) write(inside, to, read(place, [from.name]), true);
-  followFlow(workflow.shape.flow, inside);
+  followFlow(workflow.spec.flow, inside);
   const written = new Map<string, Influence>();
   for (const { name, optional } of node.writes) {
     const taken = read(inside, [node.result[name]?.name as string]);
@@ -113,33 +113,33 @@ function followCall(node: CallShape, place: Place): void {
   addPreviousOutput(place, written).choices = place.choices;
 }
 
-function join(node: ParallelShape | ForEachShape, place: Place, parts: Place[]): void {
-  const { shape } = place.workflow;
-  const merged = mergedFields(shape, node);
+function join(node: ParallelSpec | ForEachSpec, place: Place, parts: Place[]): void {
+  const { spec } = place.workflow;
+  const merged = mergedFields(spec, node);
   const isParallel = node.type === "parallel";
   for (const name of listWritten(parts)) {
     if (!isParallel && !merged.includes(name) && !NOTES.includes(name)) continue;
     const isSure = isParallel && parts.some((part) => hasReplaced(part, name));
     const value = write(place, name, readOwn(parts, name), isSure);
-    for (const note of merged.includes(name) ? listMergeNotes(shape.fields[name]) : [])
+    for (const note of merged.includes(name) ? listMergeNotes(spec.fields[name]) : [])
       write(place, note, [value], false);
   }
 }
 
-function followRepeat(node: RepeatShape, place: Place): void {
+function followRepeat(node: RepeatSpec, place: Place): void {
   const gate = addNode(place, "choice", node.name, []);
   const round = enter(place, gate);
   // What the round before left. Its causes are known once the round has been followed.
-  const changeable = node.max > 1 ? listChangeable(place.workflow.shape, node) : [];
+  const changeable = node.max > 1 ? listChangeable(place.workflow.spec, node) : [];
   const carried = changeable.map((name) => [name, write(round, name, [], false)] as const);
   for (const name of node.clear?.fields ?? []) writeDirectly(round, name, [], true);
   followFlow(node.flow, round);
-  gate.reads = read(round, slotNames(node.reads));
+  gate.reads = read(round, fieldNames(node.reads));
   for (const [name, value] of carried) value.reads.push(...readOwn([round], name));
   for (const name of listWritten([round])) write(place, name, readOwn([round], name), hasReplaced(round, name));
 }
 
-function followForEach(node: ForEachShape, place: Place): void {
+function followForEach(node: ForEachSpec, place: Place): void {
   const list = read(place, [node.over.name]);
   const count = addNode(place, "choice", node.name, list);
   const given = enter(place, count);
@@ -151,7 +151,7 @@ function followForEach(node: ForEachShape, place: Place): void {
   for (const [to, values] of collected) write(place, to, values, true).choices.push(count);
 }
 
-function followNode(node: NodeShape, place: Place): void {
+function followNode(node: NodeSpec, place: Place): void {
   if (node.type === "step") followStep(node, place);
   else if (node.type === "call") followCall(node, place);
   else if (node.type === "repeat") followRepeat(node, place);
@@ -160,7 +160,7 @@ function followNode(node: NodeShape, place: Place): void {
     const branches = node.branches.map(({ flow }) => followFlow(flow, enter(place)));
     join(node, place, branches);
   } else {
-    const choice = addNode(place, "choice", node.name, read(place, slotNames(node.reads)));
+    const choice = addNode(place, "choice", node.name, read(place, fieldNames(node.reads)));
     const cases = Object.values(node.cases).map((flow) => followFlow(flow, enter(place, choice)));
     for (const name of listWritten(cases)) {
       const isSure = cases.every((taken) => hasReplaced(taken, name));
@@ -169,7 +169,7 @@ function followNode(node: NodeShape, place: Place): void {
   }
 }
 
-function followFlow(flow: FlowShape, place: Place): Place {
+function followFlow(flow: FlowSpec, place: Place): Place {
   for (const node of flow) followNode(node, place);
   return place;
 }
@@ -182,11 +182,11 @@ function start(around: Omit<Place, "causes">): Place {
 }
 
 /** For a flow that has passed its other checks. Called workflows are followed as part of it. */
-export function buildInfluences(workflow: BuiltShape): Influence[] {
+export function buildInfluences(workflow: BuiltSpec): Influence[] {
   const place = start({ workflow, prefix: "", choices: [], all: [] });
-  const talks = slotNames(workflow.shape.input).filter((name) => isConversation(workflow.fields, name));
+  const talks = fieldNames(workflow.spec.input).filter((name) => isConversation(workflow.fields, name));
   const given = read(place, talks);
-  followFlow(workflow.shape.flow, place);
+  followFlow(workflow.spec.flow, place);
   for (const value of given) value.carried = read(place, [value.name]);
   return place.all;
 }

@@ -3,7 +3,7 @@ import type { Problem } from "../../errors.js";
 import { listSchemaWords, type Origins } from "../../redaction/origins.js";
 import type { Secrets } from "../../redaction/secrets.js";
 import { findField } from "../../state/field.js";
-import { slotNames } from "../../state/field-refs.js";
+import { fieldNames } from "../../state/field-refs.js";
 import type { StepDefinition } from "../../steps/contract.js";
 import { mayHoldText } from "../../values/free-text.js";
 import { qualifyName } from "../paths.js";
@@ -136,9 +136,9 @@ export function spreadMarksAmong(steps: Iterable<StepDefinition>): ReturnType<ty
       add("field", name, { field: findField(step.state.fields, name), ...more });
     const hold = (name: string): Influence =>
       held.get(name) ?? (held.set(name, addField(name, { carried: [] })).get(name) as Influence);
-    const work = add("step", step.name, { step, reads: slotNames([...step.reads, ...step.refs]).map(hold) });
+    const work = add("step", step.name, { step, reads: fieldNames([...step.reads, ...step.refs]).map(hold) });
     const sources = step.guard?.marksWrites() ? [work, add("tools", step.name)] : [work];
-    for (const name of [...slotNames(step.writes), ...NOTES])
+    for (const name of [...fieldNames(step.writes), ...NOTES])
       hold(name).carried?.push(addField(name, { reads: sources }));
   }
   return spreadMarks(all, "");

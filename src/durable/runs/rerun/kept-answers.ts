@@ -1,24 +1,24 @@
 // Answers and events that hold again: an earlier run's under `keepAnswers`, and a run's own when an item starts again.
 
 import { findDefinition, getAnswerRules, type WorkflowDefinition } from "../../../core/flow/definition.js";
-import { findShape, qualifyName } from "../../../core/flow/paths.js";
-import type { Shape } from "../../../core/flow/spec.js";
+import { findSpec, qualifyName } from "../../../core/flow/paths.js";
+import type { WorkflowSpec } from "../../../core/flow/spec.js";
 import { MASK } from "../../../core/redaction/secrets.js";
 import type { Claim } from "../../../core/state/field.js";
-import { optionalSlots, slotNames } from "../../../core/state/field-refs.js";
+import { fieldNames, optionalFields } from "../../../core/state/field-refs.js";
 import { fingerprint } from "../../../core/values/codec.js";
 import type { Values } from "../../../core/values/copy.js";
 import type { Outcome, WaitKind, WaitRequest } from "../../../core/waits/wait.js";
 import { type AuditEntry, filterEntries } from "../../audit/entries.js";
 import { findMisfit } from "../../deploy/stored-values.js";
-import { type Shelves, shelve, takeFrom } from "./reusables.js";
+import { addReusable, type Reusables, takeReusable } from "./reusables.js";
 
 const labelAnswer = (kind: WaitKind, path: string, values: Values): string =>
   fingerprint([kind, qualifyName(path), values]);
 
 export class KeptAnswers {
-  /** Each with the shape under which it was given. */
-  readonly #answers: Shelves<{ outcome: Outcome; shape: Shape | undefined }> = new Map();
+  /** Each with the spec under which it was given. */
+  readonly #answers: Reusables<{ outcome: Outcome; spec: WorkflowSpec | undefined }> = new Map();
   readonly #forced: string[];
 
   /** Whether they are the run's own, which hold only in their places. */
@@ -30,14 +30,14 @@ export class KeptAnswers {
     this.#forced = forced;
     const taken = new Set(filterEntries(own ?? [], "answer", "event").map(({ reusedFrom }) => reusedFrom));
     const refs = new Map(filterEntries(earlier, "step").map(({ step, refs }) => [step, refs]));
-    let shape: Shape | undefined;
+    let spec: WorkflowSpec | undefined;
     const keep = (kind: WaitKind, { seq, step = "" }: AuditEntry, values: Values, outcome: Outcome): void => {
       if (taken.has(seq) || forced.includes(step)) return;
       const reused = { ...outcome, reused: true, ...(own && { reusedFrom: seq }) };
-      shelve(this.#answers, labelAnswer(kind, step, values), step, { outcome: reused, shape });
+      addReusable(this.#answers, labelAnswer(kind, step, values), step, { outcome: reused, spec });
     };
     for (const entry of earlier) {
-      if ("shape" in entry) shape = entry.shape;
+      if ("shape" in entry) spec = entry.shape;
       if (entry.kind === "step" && entry.executor === "event" && own)
         keep("event", entry, entry.input, { by: entry.by ?? "anonymous", output: entry.output });
       if (entry.kind !== "answer" || entry.questionKind === "tool") continue;
@@ -54,15 +54,15 @@ export class KeptAnswers {
     const { kind, step, shown, given = shown, writes } = request;
     if (this.#forced.includes(qualifyName(step)) || this.#forced.includes(step)) return undefined;
     const like = this.#answers.get(labelAnswer(kind, step, given));
-    const kept = this.#isOwn ? like?.get(step) : takeFrom(like, step);
+    const kept = this.#isOwn ? like?.get(step) : takeReusable(like, step);
     if (!kept) return undefined;
     const { fields, by } = getAnswerRules(root, step);
     const definition = { ...(findDefinition(root, step) ?? root), fields };
     // An event is found in its step's entry, where the name of who sent it is among the writes.
     const signer = kind === "event" ? by : undefined;
     const output = Object.fromEntries(Object.entries(kept.outcome.output).filter(([name]) => name !== signer));
-    const slots = kind === "review" ? optionalSlots(slotNames(writes)) : writes;
-    return (await findMisfit(definition, slots, output, kept.shape && findShape(kept.shape, step)))
+    const fieldRefs = kind === "review" ? optionalFields(fieldNames(writes)) : writes;
+    return (await findMisfit(definition, fieldRefs, output, kept.spec && findSpec(kept.spec, step)))
       ? undefined
       : { ...kept.outcome, output };
   }

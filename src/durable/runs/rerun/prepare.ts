@@ -3,13 +3,13 @@ import { randomUUID } from "node:crypto";
 import { BatonError, invalidInput } from "../../../core/errors.js";
 import type { WorkflowDefinition } from "../../../core/flow/definition.js";
 import { findCallPrefix, listLoops, qualifyName, resolveName } from "../../../core/flow/paths.js";
-import { listQualifiedNodes, listQualifiedSteps, type Shape } from "../../../core/flow/spec.js";
-import { invalidValueError, slotNames } from "../../../core/state/field-refs.js";
+import { listQualifiedNodes, listQualifiedSteps, type WorkflowSpec } from "../../../core/flow/spec.js";
+import { fieldNames, invalidValueError } from "../../../core/state/field-refs.js";
 import { describeType, didYouMean } from "../../../core/text/wording.js";
 import { fingerprint } from "../../../core/values/codec.js";
 import { isPlainObject, type Values } from "../../../core/values/copy.js";
 import type { SentEvent } from "../../../core/waits/wait.js";
-import { type AuditEntry, listShapes, type StartEntry } from "../../audit/entries.js";
+import { type AuditEntry, listSpecs, type StartEntry } from "../../audit/entries.js";
 import { History } from "../../audit/history.js";
 import { checkKeptEvent } from "../../deploy/changed-waits.js";
 import { listVersions } from "../../deploy/compatibility.js";
@@ -45,7 +45,7 @@ function pick(values: Values | undefined, wanted: (name: string) => boolean): Va
 }
 
 /** Each is a step's name or path; a branch, a loop or a call stands for all the steps in it. */
-function resolveSteps({ flow, name }: Shape, given: string | readonly string[], use: string): string[] {
+function resolveSteps({ flow, name }: WorkflowSpec, given: string | readonly string[], use: string): string[] {
   const nodes = new Map(listQualifiedNodes(flow).filter(([, { type }]) => type !== "parallel"));
   const steps = [given].flat().flatMap((path) => {
     const meant = resolveName([...nodes.keys()], qualifyName(path)) ?? "";
@@ -59,10 +59,10 @@ function resolveSteps({ flow, name }: Shape, given: string | readonly string[], 
 
 /** A transform runs once. Only under a changed schema is its field parsed again, from what was given. */
 function carryInput(definition: WorkflowDefinition, start: StartEntry, changes: Values): Promise<NewRun> {
-  const { shape } = definition;
-  const kept = slotNames(shape.input).filter((name) => !Object.hasOwn(changes, name));
+  const { spec } = definition;
+  const kept = fieldNames(spec.input).filter((name) => !Object.hasOwn(changes, name));
   const transformed = kept.filter((name) => start.shape.fields[name]?.transforms);
-  const carried = transformed.filter((name) => start.shape.fields[name]?.schema === shape.fields[name]?.schema);
+  const carried = transformed.filter((name) => start.shape.fields[name]?.schema === spec.fields[name]?.schema);
   const raw = {
     ...pick(start.input, (name) => kept.includes(name) && !transformed.includes(name)),
     ...pick(start.given, (name) => transformed.includes(name) && !carried.includes(name)),
@@ -84,7 +84,12 @@ async function loadUntakenEvents(driver: Driver, { thread }: RunRecord, audit: A
   return [...held, ...(await loadKeptEvents(driver, thread))];
 }
 
-async function checkEvents(events: SentEvent[], definition: WorkflowDefinition, old: Shape, id: string): Promise<void> {
+async function checkEvents(
+  events: SentEvent[],
+  definition: WorkflowDefinition,
+  old: WorkflowSpec,
+  id: string,
+): Promise<void> {
   try {
     for (const event of events) await checkKeptEvent({ definition, old }, event);
   } catch (error) {
@@ -101,13 +106,13 @@ export async function prepareRerun(
   record: RunRecord,
   { input: changes = {}, from = [], reuse, keepAnswers, keepOriginal }: RerunOptions,
 ): Promise<NewRun & { check(): Promise<void> }> {
-  const { shape } = definition;
+  const { spec } = definition;
   if (!isPlainObject(changes))
-    throw invalidValueError("invalid_input", `The input to "${shape.name}"`, [
+    throw invalidValueError("invalid_input", `The input to "${spec.name}"`, [
       `Expected an object, not ${describeType(changes)}.`,
     ]);
-  const forced = resolveSteps(shape, from, "rerun from");
-  const vouched = reuse === true || resolveSteps(shape, reuse || [], "reuse");
+  const forced = resolveSteps(spec, from, "rerun from");
+  const vouched = reuse === true || resolveSteps(spec, reuse || [], "reuse");
   const keys = await loadKeys(store, record.state);
   const earlier = await loadLedger(record, { store, versions: listVersions(definition), keys });
   const { audit, ledger } = earlier;
@@ -119,12 +124,12 @@ export async function prepareRerun(
     throw invalidInput(`The run "${record.id}" has no step "${unknown}" to rerun from.${didYouMean(unknown, paths)}`);
 
   const run = await carryInput(definition, start, changes);
-  const old = listShapes(audit).at(-1) as Shape;
+  const old = listSpecs(audit).at(-1) as WorkflowSpec;
   const versions = new Map(listQualifiedSteps(old.flow).map(([name, { version }]) => [name, version]));
-  const changed = listQualifiedSteps(shape.flow).flatMap(([name, { version }]) =>
+  const changed = listQualifiedSteps(spec.flow).flatMap(([name, { version }]) =>
     versions.get(name) === version ? [] : [name],
   );
-  const inputs = slotNames(shape.input).filter(
+  const inputs = fieldNames(spec.input).filter(
     (name) => fingerprint(start.input[name]) !== fingerprint(run.input[name]),
   );
   const salt = randomUUID();

@@ -2,13 +2,19 @@
 
 import { BatonError, invalidInput } from "../../../core/errors.js";
 import { findStep, type WorkflowDefinition } from "../../../core/flow/definition.js";
-import { findCallPrefix, findStepShape, qualifyName } from "../../../core/flow/paths.js";
-import { findWriters, listNodes, listQualifiedNodes, listQualifiedSteps, type Shape } from "../../../core/flow/spec.js";
-import { slotNames } from "../../../core/state/field-refs.js";
+import { findCallPrefix, findStepSpec, qualifyName } from "../../../core/flow/paths.js";
+import {
+  findWriters,
+  listNodes,
+  listQualifiedNodes,
+  listQualifiedSteps,
+  type WorkflowSpec,
+} from "../../../core/flow/spec.js";
+import { fieldNames } from "../../../core/state/field-refs.js";
 import { executionVersion, hashSource, type StepDefinition } from "../../../core/steps/contract.js";
 import { copyInputs } from "../../../core/steps/inputs.js";
 import { quoted, shorten } from "../../../core/text/wording.js";
-import { listShapes } from "../../audit/entries.js";
+import { listSpecs } from "../../audit/entries.js";
 import type { StepRecord, UndoneKeys } from "../../effects/ledger.js";
 import { isNamed, type LoadedLedger } from "../../effects/stored-ledger.js";
 import { describeRepeat } from "../../effects/wording.js";
@@ -27,7 +33,7 @@ export interface RerunPlan {
 }
 
 /** The names of the steps inside the nodes of one type. */
-function listWithin({ flow }: Shape, type: "branch" | "forEach"): Set<string> {
+function listWithin({ flow }: WorkflowSpec, type: "branch" | "forEach"): Set<string> {
   const nodes = listQualifiedNodes(flow).filter(([, node]) => node.type === type);
   return new Set(
     nodes.flatMap(([name, node]) => listQualifiedSteps([node], findCallPrefix(name)).map(([step]) => step)),
@@ -54,12 +60,12 @@ async function refuseRepeats({
   changed,
   inputs,
 }: RerunPlan): Promise<void> {
-  const { shape } = definition;
-  const [routed, iterated] = [listWithin(shape, "branch"), listWithin(shape, "forEach")];
-  const written = findWriters(shape, shape.flow);
+  const { spec } = definition;
+  const [routed, iterated] = [listWithin(spec, "branch"), listWithin(spec, "forEach")];
+  const written = findWriters(spec, spec.flow);
   const isNew = (name: string): boolean => inputs.includes(name) && !written.has(name);
-  const readingNew = listNodes(shape.flow).flatMap((node) =>
-    node.type === "step" && !iterated.has(node.name) && slotNames(node.reads).some(isNew) ? [node.name] : [],
+  const readingNew = listNodes(spec.flow).flatMap((node) =>
+    node.type === "step" && !iterated.has(node.name) && fieldNames(node.reads).some(isNew) ? [node.name] : [],
   );
   for (const effect of ledger.listStanding().reverse()) {
     const [record, { key }] = effect;
@@ -82,13 +88,13 @@ async function refuseRepeats({
 
 function refuseEditedBodies({ definition, earlier, forced, vouched }: RerunPlan): void {
   if (vouched === true) return;
-  const shapes = listShapes(earlier.audit);
+  const specs = listSpecs(earlier.audit);
   const edited = listResults(earlier).filter((result) => {
     const { step: path, source, executor, version } = result;
     const step = findStep(definition, path);
     if (!source || !step || step.replaced || isNamed(result, forced) || isNamed(result, vouched)) return false;
-    const now = findStepShape(definition.shape, path)?.version;
-    const isSame = step.variant ? shapes.some((shape) => findStepShape(shape, path)?.version === now) : version === now;
+    const now = findStepSpec(definition.spec, path)?.version;
+    const isSame = step.variant ? specs.some((spec) => findStepSpec(spec, path)?.version === now) : version === now;
     return isSame && (hashSource(step, executor) ?? source) !== source;
   });
   const names = [...new Set(edited.map(({ step }) => qualifyName(step)))];

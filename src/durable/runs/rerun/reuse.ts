@@ -9,7 +9,7 @@ import { toStem } from "../../effects/keys.js";
 import { isNamed, type LoadedLedger } from "../../effects/stored-ledger.js";
 import type { RunRecord } from "../run.js";
 import { KeptAnswers } from "./kept-answers.js";
-import { type Shelves, shelve, takeFrom } from "./reusables.js";
+import { addReusable, type Reusables, takeReusable } from "./reusables.js";
 
 /** Without a `seq`, it comes from a run before the earlier one. */
 export type EarlierResult = StepEntry & { seq?: number | undefined };
@@ -36,13 +36,13 @@ export function listResults({ ledger, audit }: LoadedLedger): EarlierResult[] {
 export class Reuse {
   /** Only under `keepAnswers`. */
   readonly answers: KeptAnswers | undefined;
-  readonly #results: Shelves<EarlierResult> = new Map();
+  readonly #results: Reusables<EarlierResult> = new Map();
   /** The keys of work that left no result to reuse. */
-  readonly #unfinished: Shelves<string> = new Map();
+  readonly #unfinished: Reusables<string> = new Map();
   /** Those of work that did, which serve only a step whose body has been swapped since. */
-  readonly #finished: Shelves<string> = new Map();
+  readonly #finished: Reusables<string> = new Map();
   /** The defaults that called workflows took. */
-  readonly #defaults: Shelves<Values> = new Map();
+  readonly #defaults: Reusables<Values> = new Map();
   readonly #had = new Set<string>();
   /** This run's keys, by stem and path. */
   readonly #kept = new Map<string, string>();
@@ -70,7 +70,7 @@ export class Reuse {
     for (const result of results.filter(({ step }) => !forced.includes(step))) {
       const { step, version = "", input, refs, seq, idempotencyKey: key } = result;
       if (!taken.has(seq ?? key))
-        shelve(this.#results, labelResult(step, version, { ...input, ...refs }), step, result);
+        addReusable(this.#results, labelResult(step, version, { ...input, ...refs }), step, result);
     }
     const waived = new Set(inherited.flatMap(({ key, isWaived }) => (isWaived ? [key] : [])));
     for (const { step = "", key } of [
@@ -80,30 +80,30 @@ export class Reuse {
       if (!key) continue;
       this.#had.add(key);
       if (forced.includes(step) || taken.has(key) || spent.has(key) || waived.has(key)) continue;
-      shelve(finished.has(key) ? this.#finished : this.#unfinished, toStem(key), step, key);
+      addReusable(finished.has(key) ? this.#finished : this.#unfinished, toStem(key), step, key);
     }
-    for (const entry of audit) if (entry.kind === "call") this.#shelveDefaults(entry);
+    for (const entry of audit) if (entry.kind === "call") this.#keepDefaults(entry);
     // Once what was agreed to is taken back, people are asked again, even by a rerun that began before that.
     const isTakenBack = audit.some(({ kind }) => kind === "rollback");
     if (keepAnswers && !isTakenBack) this.answers = new KeptAnswers(audit, own, forced);
   }
 
-  #shelveDefaults({ step, input, defaulted }: CallEntry): void {
+  #keepDefaults({ step, input, defaulted }: CallEntry): void {
     const supplied = pick(
       input,
       Object.keys(input).filter((name) => !(name in defaulted)),
     );
     const label = fingerprint([qualifyName(step), supplied, defaulted]);
-    shelve(this.#defaults, label, step, pick(input, Object.keys(defaulted)));
+    addReusable(this.#defaults, label, step, pick(input, Object.keys(defaulted)));
   }
 
   takeDefaults(path: string, supplied: Values, defaulted: Values): Values | undefined {
-    return takeFrom(this.#defaults.get(fingerprint([qualifyName(path), supplied, defaulted])), path);
+    return takeReusable(this.#defaults.get(fingerprint([qualifyName(path), supplied, defaulted])), path);
   }
 
   takeResult(path: string, version: string, inputs: Values): EarlierResult | undefined {
     if (isNamed({ step: path }, this.#forced)) return undefined;
-    const result = takeFrom(this.#results.get(labelResult(path, version, inputs)), path);
+    const result = takeReusable(this.#results.get(labelResult(path, version, inputs)), path);
     if (!result) this.#missed.add(path);
     return result;
   }
@@ -113,8 +113,8 @@ export class Reuse {
     if (this.#forced.includes(path)) return undefined;
     const key =
       this.#kept.get(stem + path) ??
-      takeFrom(this.#unfinished.get(stem), path) ??
-      (this.#missed.has(path) ? undefined : takeFrom(this.#finished.get(stem), path));
+      takeReusable(this.#unfinished.get(stem), path) ??
+      (this.#missed.has(path) ? undefined : takeReusable(this.#finished.get(stem), path));
     if (key) this.#kept.set(stem + path, key);
     return key;
   }

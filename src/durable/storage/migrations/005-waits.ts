@@ -2,7 +2,7 @@
 // Earlier formats kept a run's open questions and accepted answers in its state.
 
 import { createRanker } from "../../../core/flow/paths.js";
-import type { Shape } from "../../../core/flow/spec.js";
+import type { WorkflowSpec } from "../../../core/flow/spec.js";
 import { decode, encode } from "../../../core/values/codec.js";
 import type { Values } from "../../../core/values/copy.js";
 import type { Outcome, Wait } from "../../../core/waits/wait.js";
@@ -63,7 +63,7 @@ function* loadDecoded<T>(engine: Engine, thread: number, texts: string[]): Work<
 }
 
 /** The answers come from the audit, since the state lacks a join's first while the join asks its second. */
-function* loadOldAudit(engine: Engine, thread: number): Work<{ shape: Shape; answers: OldAnswer[] }> {
+function* loadOldAudit(engine: Engine, thread: number): Work<{ spec: WorkflowSpec; answers: OldAnswer[] }> {
   const rows = yield* query<{ body: string; data: string }>(
     "SELECT body, data FROM baton_audit WHERE thread = ? ORDER BY seq",
     thread,
@@ -82,7 +82,7 @@ function* loadOldAudit(engine: Engine, thread: number): Work<{ shape: Shape; ans
     answered.map(({ data }) => data),
   );
   return {
-    shape: JSON.parse(bodies.findLast(({ shape }) => shape)?.shape as string),
+    spec: JSON.parse(bodies.findLast(({ shape: spec }) => spec)?.shape as string),
     answers: answered.map(({ body }, at) => ({ ...body, ...values[at] }) as unknown as OldAnswer),
   };
 }
@@ -91,7 +91,7 @@ function* moveQuestions(engine: Engine, { thread, tenant, workflow, updatedAt, s
   const [old] = yield* loadDecoded<{ questions: OldQuestion[]; answers: { id: string }[] }>(engine, thread, [state]);
   const { questions = [], answers: pending = [], ...rest } = old ?? {};
   const audit = yield* loadOldAudit(engine, thread);
-  const rank = createRanker(audit.shape);
+  const rank = createRanker(audit.spec);
   const parts: Parts = new Map();
   const toRow = ({ id, ...question }: OldQuestion, outcome?: Outcome): (string | number | null)[] => {
     const { kind, step, shown } = question;

@@ -84,7 +84,7 @@ export class RunStore<State> {
   /** The clock of sleeps, deadlines and the times on a run, in milliseconds. */
   readonly now: () => number;
 
-  constructor(driver: Driver, now: () => number = Date.now) {
+  constructor(driver: Driver, now: () => number = () => Date.now()) {
     this.driver = driver;
     this.now = now;
   }

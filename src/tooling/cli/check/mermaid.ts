@@ -1,10 +1,10 @@
 // A flow as a Mermaid diagram.
-import type { FlowShape, NodeShape, Shape, StepShape } from "../../../core/flow/spec.js";
+import type { FlowSpec, NodeSpec, StepSpec, WorkflowSpec } from "../../../core/flow/spec.js";
 
 /** An arrow that has a start and awaits its end. */
 type Loose = { from: string; label?: string };
 
-const OUTLINES: Record<StepShape["kind"], [open: string, close: string]> = {
+const OUTLINES: Record<StepSpec["kind"], [open: string, close: string]> = {
   step: ["[", "]"],
   agent: ["(", ")"],
   summary: ["(", ")"],
@@ -16,7 +16,7 @@ const OUTLINES: Record<StepShape["kind"], [open: string, close: string]> = {
 const text = (words: string): string =>
   `"${words.replace(/[^\p{L}\p{N} _.,-]/gu, (mark) => `#${mark.codePointAt(0)};`)}"`;
 
-export function mermaidOf({ name, flow }: Shape): string {
+export function mermaidOf({ name, flow }: WorkflowSpec): string {
   // Mermaid puts a node in the subgraph that first mentions it, so all arrows come last.
   const [nodes, arrows]: [string[], string[]] = [[], []];
 
@@ -32,7 +32,7 @@ export function mermaidOf({ name, flow }: Shape): string {
     return id;
   }
 
-  function draw(node: NodeShape, loose: Loose[]): Loose[] {
+  function draw(node: NodeSpec, loose: Loose[]): Loose[] {
     switch (node.type) {
       case "step":
         return [{ from: add(node.undo ? `${node.name}, with undo` : node.name, OUTLINES[node.kind], loose) }];
@@ -56,14 +56,14 @@ export function mermaidOf({ name, flow }: Shape): string {
     }
   }
 
-  function frame(title: string, part: FlowShape, loose: Loose[]): Loose[] {
+  function frame(title: string, part: FlowSpec, loose: Loose[]): Loose[] {
     nodes.push(`subgraph n${nodes.length}[${text(title)}]`);
     const ends = walk(part, loose);
     nodes.push("end");
     return ends;
   }
 
-  function walk(part: FlowShape, loose: Loose[]): Loose[] {
+  function walk(part: FlowSpec, loose: Loose[]): Loose[] {
     return part.reduce((ends, node) => draw(node, ends), loose);
   }
 

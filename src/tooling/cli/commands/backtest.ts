@@ -1,7 +1,7 @@
 import { defaultModel, type Model } from "../../../agents/models/choose.js";
 import { BatonError, invalidInput } from "../../../core/errors.js";
 import { WORKFLOW } from "../../../core/flow/definition.js";
-import { slotNames } from "../../../core/state/field-refs.js";
+import { fieldNames } from "../../../core/state/field-refs.js";
 import { counted, didYouMean, quoted } from "../../../core/text/wording.js";
 import { toShownJson } from "../../../core/values/json.js";
 import type { Runs } from "../../../database.js";
@@ -40,7 +40,7 @@ async function createModel(name: string | undefined): Promise<Model | undefined>
 function checkFlags({ name, step }: Subject, flags: Flags): void {
   if (flags.ablate && step.kind !== "agent")
     throw invalidInput(`--ablate is for agents, and "${name}" is not one. Withhold a read with --without.`);
-  const writes = slotNames(step.writes);
+  const writes = fieldNames(step.writes);
   for (const field of (flags.ignore ?? []).filter((each) => !writes.includes(each))) {
     const hint = didYouMean(field, writes) || ` It writes ${quoted(writes)}.`;
     throw invalidInput(`Step "${name}" does not write "${field}", so that cannot be ignored.${hint}`);
@@ -96,13 +96,13 @@ export default async function backtest(call: Call, flags: Flags, name: string, w
       return dropIgnored(pass, ignore);
     };
     const { reads, refs, conversation } = subject.step;
-    const declared = slotNames([...reads, ...refs]).filter((read) => read !== conversation?.field);
+    const declared = fieldNames([...reads, ...refs]).filter((read) => read !== conversation?.field);
     const ablated = flags.ablate ? await ablate(declared, run) : undefined;
     const found = ablated?.baseline ?? (await run());
     // Masking needs the ignored fields too, since another field may hold a copy of a sensitive one.
     const shown = call.flags.reveal
       ? found
-      : dropIgnored(await redactBacktest(first ?? found, subject.root.shape, runs.audit), ignore);
+      : dropIgnored(await redactBacktest(first ?? found, subject.root.spec, runs.audit), ignore);
     const ablation = ablated && { ...ablated, baseline: shown };
     const refusal = maxChanged === undefined ? undefined : checkGate(found, maxChanged);
     if (refusal) note(refusal);

@@ -3,7 +3,7 @@
 import { isConversation } from "../../../core/conversation/field.js";
 import { type BatonError, invalidInput } from "../../../core/errors.js";
 import { findStep, listDefinitions, WORKFLOW, type WorkflowDefinition } from "../../../core/flow/definition.js";
-import { slotNames } from "../../../core/state/field-refs.js";
+import { fieldNames } from "../../../core/state/field-refs.js";
 import { escapeControls } from "../../../core/text/wording.js";
 import type { Values } from "../../../core/values/copy.js";
 import type { Runs } from "../../../database.js";
@@ -55,8 +55,8 @@ async function startRun(
   { workflow }: LoadedWorkflow,
   flags: Flags,
 ): Promise<Run> {
-  const { shape, fields, elements } = definition;
-  const field = slotNames(shape.input).find((name) => isConversation(fields, name));
+  const { spec, fields, elements } = definition;
+  const field = fieldNames(spec.input).find((name) => isConversation(fields, name));
   const sample = Object.fromEntries(Object.entries(workflow.sample ?? {}).filter(([name]) => name !== field));
   if (flags.input === undefined && Object.keys(sample).length > 0) note("Using the sample's other inputs.");
   const base = flags.input === undefined ? sample : await readInput(flags.input);

@@ -31,18 +31,18 @@ function checked(entry: LoadedWorkflow | BrokenWorkflow, mermaid: boolean): Chec
     return { id, error: entry.message, problems: entry.problems ?? [], warnings: [], fields: [] };
   const definition = entry.workflow[WORKFLOW];
   const fields = fieldUses(definition);
-  const steps = listQualifiedSteps(definition.shape.flow).flatMap(([name, { undo }]) => (undo ? [name] : []));
+  const steps = listQualifiedSteps(definition.spec.flow).flatMap(([name, { undo }]) => (undo ? [name] : []));
   const undo = steps.length > 0 && { undo: { steps: [...new Set(steps)], onFailure: !!definition.onFailure } };
   const found = {
     id,
-    name: definition.shape.name,
+    name: definition.spec.name,
     problems: [],
     warnings: warningsOf(definition),
     fields,
     ...undo,
     ...listInfluences(definition),
   };
-  return mermaid ? { ...found, mermaid: mermaidOf(definition.shape) } : found;
+  return mermaid ? { ...found, mermaid: mermaidOf(definition.spec) } : found;
 }
 
 /** A list takes a line for each item, which keeps the table narrow. */

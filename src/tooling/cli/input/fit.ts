@@ -18,11 +18,11 @@ interface Walk {
 }
 
 /** Gives a warning, or refuses a key that was surely meant to be another. */
-function judgeUnknownKey(key: string, shape: object, given: Values, strict: boolean, place: string): string {
-  const absent = Object.keys(shape).filter((name) => !Object.hasOwn(given, name));
+function judgeUnknownKey(key: string, spec: object, given: Values, strict: boolean, place: string): string {
+  const absent = Object.keys(spec).filter((name) => !Object.hasOwn(given, name));
   // Any short key is within two edits of any other.
   const slip = key.length > 3 ? didYouMean(key, absent) : "";
-  const hint = slip || didYouMean(key, Object.keys(shape)) || ` Expected only ${quoted(Object.keys(shape))}.`;
+  const hint = slip || didYouMean(key, Object.keys(spec)) || ` Expected only ${quoted(Object.keys(spec))}.`;
   if (strict || slip) throw invalidInput(`"${place}" has no field "${key}".${hint}`);
   return `Warning: "${place}" has no field "${key}", so it is left out.${hint}`;
 }

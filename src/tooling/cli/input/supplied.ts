@@ -39,6 +39,6 @@ export async function readValue({ value, set = [] }: ValueFlags, schema: JsonSch
 }
 
 export function buildInputSchema(workflow: AnyWorkflow): JsonSchema {
-  const { fields, shape } = workflow[WORKFLOW];
-  return toJsonSchema(buildObjectSchema(fields, shape.input));
+  const { fields, spec } = workflow[WORKFLOW];
+  return toJsonSchema(buildObjectSchema(fields, spec.input));
 }

@@ -6,7 +6,7 @@ import { isConversation } from "../../../core/conversation/field.js";
 import type { Message } from "../../../core/conversation/messages.js";
 import { BatonError } from "../../../core/errors.js";
 import { COUNT, checkOptions, FLAG, FUNCTION, type Rules } from "../../../core/options.js";
-import { slotNames } from "../../../core/state/field-refs.js";
+import { fieldNames } from "../../../core/state/field-refs.js";
 import { describeInputs } from "../../../core/steps/attempts.js";
 import { addTokens, type TokenUse } from "../../../core/steps/recorder.js";
 import { parseContext } from "../../../core/steps/runtime.js";
@@ -103,7 +103,7 @@ async function listChanges(
 
 function countWithheld({ step, without }: Subject, { held }: Case): number {
   const present = without.filter((name) => held[name] !== undefined);
-  const refs = slotNames(step.refs).filter((name) => present.includes(name));
+  const refs = fieldNames(step.refs).filter((name) => present.includes(name));
   return present.length > 0 ? countTokens(describeInputs({ values: pick(held, present), refs: pick(held, refs) })) : 0;
 }
 

@@ -2,7 +2,7 @@
 
 import { qualifyName } from "../../../core/flow/paths.js";
 import { RunSecrets } from "../../../core/redaction/run-secrets.js";
-import { slotNames } from "../../../core/state/field-refs.js";
+import { fieldNames } from "../../../core/state/field-refs.js";
 import type { Values } from "../../../core/values/copy.js";
 import { type AuditEntry, type EntryOf, filterEntries, loadAudit } from "../../../durable/audit/entries.js";
 import { listSecretRecords } from "../../../durable/audit/field-records.js";
@@ -89,12 +89,12 @@ async function loadEntries(run: PastRun, path: string, own: AuditEntry[]): Promi
 
 export async function* listCases(records: RunRepository, subject: Subject, selection: Selection): AsyncGenerator<Case> {
   const { root, name, step } = subject;
-  const reads = slotNames([...step.reads, ...step.refs]);
+  const reads = fieldNames([...step.reads, ...step.refs]);
   let index = 0;
-  for await (const record of selectRuns(records, root.shape.name, selection)) {
+  for await (const record of selectRuns(records, root.spec.name, selection)) {
     const run = await loadRun(records, record);
-    const { shape, visits } = buildTrace(run.audit);
-    const state = new PastState(shape);
+    const { spec, visits } = buildTrace(run.audit);
+    const state = new PastState(spec);
     const secrets = new RunSecrets(async () => listSecretRecords(root, run.audit));
     for (const visit of visits) {
       const { path, result, entries } = visit;

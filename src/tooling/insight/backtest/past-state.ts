@@ -3,8 +3,8 @@
 import { withholdCalls } from "../../../core/conversation/field.js";
 import type { Message } from "../../../core/conversation/messages.js";
 import { findCallPrefix, findNode, formatPrefix, listLoops } from "../../../core/flow/paths.js";
-import type { Shape } from "../../../core/flow/spec.js";
-import { slotNames } from "../../../core/state/field-refs.js";
+import type { WorkflowSpec } from "../../../core/flow/spec.js";
+import { fieldNames } from "../../../core/state/field-refs.js";
 import { joinNotes, type StepNotes, stillOpen } from "../../../core/state/notes.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
 import type { Holdings } from "../../../durable/audit/holdings.js";
@@ -19,9 +19,9 @@ interface Scope {
   cleared: Map<string, number>;
 }
 
-function shareOutput({ path, output, shape, node }: Visit): StepNotes["previousOutputs"] {
+function shareOutput({ path, output, spec, node }: Visit): StepNotes["previousOutputs"] {
   const shared = Object.entries(output).flatMap(([name, value]) => {
-    const field = shape.fields[name];
+    const field = spec.fields[name];
     if (field?.sensitive) return [];
     const hasTurns = node.type === "step" && field?.layer === "conversation";
     return [[name, hasTurns ? withholdCalls(value as Message[]) : value]];
@@ -42,10 +42,10 @@ function listNotes(visit: Visit, inner: StepNotes): Partial<StepNotes>[] {
 
 /** It is told of a trace's visits in their order, and can be read before each. */
 export class PastState {
-  readonly #root: Shape;
+  readonly #root: WorkflowSpec;
   readonly #scopes = new Map<Holdings, Scope>();
 
-  constructor(root: Shape) {
+  constructor(root: WorkflowSpec) {
     this.#root = root;
   }
 
@@ -75,7 +75,7 @@ export class PastState {
     const { node, path, holdings, index, output } = visit;
     const scope = this.#getScope(holdings);
     scope.notes.push(...listNotes(visit, joinNotes(scope.inner.splice(0).flatMap(({ notes }) => notes))));
-    const omitted = "writes" in node ? slotNames(node.writes).filter((name) => !(name in output)) : [];
+    const omitted = "writes" in node ? fieldNames(node.writes).filter((name) => !(name in output)) : [];
     const round = omitted.length > 0 && this.#findRound(path);
     if (!round) return;
     for (const name of omitted)

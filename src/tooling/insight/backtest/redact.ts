@@ -1,6 +1,6 @@
 // A backtest, fit to show.
 
-import type { Shape } from "../../../core/flow/spec.js";
+import type { WorkflowSpec } from "../../../core/flow/spec.js";
 import type { Values } from "../../../core/values/copy.js";
 import type { AuditEntry } from "../../../durable/audit/entries.js";
 import { redactAudit } from "../../../durable/audit/redact.js";
@@ -18,10 +18,10 @@ function fromEntry(finding: Finding, entry: AuditEntry): Finding {
   return { ...finding, was: entry.input?.[finding.field], now: entry.output?.[finding.field] };
 }
 
-/** Each finding is masked as one more entry in its run's audit, after a deploy of today's `shape`. */
+/** Each finding is masked as one more entry in its run's audit, after a deploy of today's `spec`. */
 export async function redactBacktest(
   backtest: Backtest,
-  shape: Shape,
+  spec: WorkflowSpec,
   loadAudit: (runId: string) => Promise<AuditEntry[]>,
 ): Promise<Backtest> {
   const byRun = new Map<string, Finding[]>();
@@ -29,7 +29,7 @@ export async function redactBacktest(
     if (!byRun.get(finding.runId)?.push(finding)) byRun.set(finding.runId, [finding]);
   const masked = new Map<Finding, Finding>();
   for (const [runId, findings] of byRun) {
-    const added = [{ kind: "deploy", shape }, ...findings.map(toEntry)] as unknown as AuditEntry[];
+    const added = [{ kind: "deploy", shape: spec }, ...findings.map(toEntry)] as unknown as AuditEntry[];
     const entries = redactAudit([...(await loadAudit(runId)), ...added]).slice(-findings.length);
     for (const [at, finding] of findings.entries()) masked.set(finding, fromEntry(finding, entries[at] as AuditEntry));
   }

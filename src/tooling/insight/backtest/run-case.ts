@@ -3,10 +3,10 @@
 import { randomUUID } from "node:crypto";
 import type { Model } from "../../../agents/models/choose.js";
 import { StepError } from "../../../core/errors.js";
-import type { ForEachShape } from "../../../core/flow/spec.js";
+import type { ForEachSpec } from "../../../core/flow/spec.js";
 import { parseField } from "../../../core/redaction/sensitive.js";
 import { findField } from "../../../core/state/field.js";
-import type { Slot } from "../../../core/state/field-refs.js";
+import type { FieldRef } from "../../../core/state/field-refs.js";
 import { runAttempts } from "../../../core/steps/attempts.js";
 import type { Body, StepDefinition } from "../../../core/steps/contract.js";
 import type { TokenUse } from "../../../core/steps/recorder.js";
@@ -25,18 +25,18 @@ export type CaseResult = { tokens?: TokenUse | undefined } & (
 );
 
 /** The `forEach` that gave a field its item. */
-function findLoop(holdings: Holdings | undefined, field: string): ForEachShape | undefined {
+function findLoop(holdings: Holdings | undefined, field: string): ForEachSpec | undefined {
   if (holdings?.node?.type === "forEach" && holdings.node.as === field) return holdings.node;
   return holdings && findLoop(holdings.around, field);
 }
 
 /** Whether today's schema has yet to see a held value. What a transform has made cannot be parsed again. */
 function needsParsing({ definition }: Subject, { visit, result }: Case, name: string): boolean {
-  const [then, now] = [visit.shape.fields[name], definition.shape.fields[name]];
+  const [then, now] = [visit.spec.fields[name], definition.spec.fields[name]];
   const loop = findLoop(visit.holdings, name);
   // The holdings have an item as it stood in its list.
   if (loop && !Object.hasOwn(result.input, name) && visit.holdings.get(name, visit.index)?.writer?.endsWith(loop.name))
-    return !(now?.transforms && visit.shape.fields[loop.over.name]?.transforms);
+    return !(now?.transforms && visit.spec.fields[loop.over.name]?.transforms);
   return !then?.transforms && then?.schema !== now?.schema;
 }
 
@@ -59,7 +59,7 @@ async function readHeld(subject: Subject, past: Case): Promise<Values> {
 
 /** A withheld read is absent, default and all; a withheld conversation is empty. No failure is tolerated. */
 function adaptStep({ step, without }: Subject): StepDefinition {
-  const isGiven = ({ name }: Slot): boolean => !without.includes(name) || name === step.conversation?.field;
+  const isGiven = ({ name }: FieldRef): boolean => !without.includes(name) || name === step.conversation?.field;
   const { onError: _, ...options } = step.options;
   return { ...step, reads: step.reads.filter(isGiven), refs: step.refs.filter(isGiven), options };
 }

@@ -4,8 +4,8 @@ import { invalidInput } from "../../../core/errors.js";
 import { findStep, type WorkflowDefinition } from "../../../core/flow/definition.js";
 import { isRanked } from "../../../core/flow/lifetimes.js";
 import { findNode, listCalls, qualifyName, resolveName } from "../../../core/flow/paths.js";
-import { type CallShape, listQualifiedNodes, listQualifiedSteps, type NodeShape } from "../../../core/flow/spec.js";
-import { parseSlot, slotNames } from "../../../core/state/field-refs.js";
+import { type CallSpec, listQualifiedNodes, listQualifiedSteps, type NodeSpec } from "../../../core/flow/spec.js";
+import { fieldNames, parseFieldRef } from "../../../core/state/field-refs.js";
 import type { StepDefinition } from "../../../core/steps/contract.js";
 import { didYouMean, quoted } from "../../../core/text/wording.js";
 import { adaptChild } from "../../../engine/nodes/call.js";
@@ -22,19 +22,17 @@ export interface Subject {
   without: string[];
 }
 
-function resolveStep({ shape }: WorkflowDefinition, wanted: unknown): string {
-  const steps = listQualifiedSteps(shape.flow).map(([name]) => name);
+function resolveStep({ spec }: WorkflowDefinition, wanted: unknown): string {
+  const steps = listQualifiedSteps(spec.flow).map(([name]) => name);
   const known = `Its steps are ${quoted(new Set(steps))}.`;
-  if (typeof wanted !== "string") throw invalidInput(`Give backtest() the name of a step of "${shape.name}". ${known}`);
+  if (typeof wanted !== "string") throw invalidInput(`Give backtest() the name of a step of "${spec.name}". ${known}`);
   const name = resolveName(steps, wanted);
   if (name) return name;
   if (steps.includes(qualifyName(wanted)))
     throw invalidInput(`A backtest takes every round and item of a step. Give "${qualifyName(wanted)}".`);
-  const node = new Map(listQualifiedNodes(shape.flow)).get(wanted);
+  const node = new Map(listQualifiedNodes(spec.flow)).get(wanted);
   if (node) throw invalidInput(`"${wanted}" is a ${node.type}, and a backtest runs one step. ${known}`);
-  throw invalidInput(
-    `The workflow "${shape.name}" has no step "${wanted}".${didYouMean(wanted, steps) || ` ${known}`}`,
-  );
+  throw invalidInput(`The workflow "${spec.name}" has no step "${wanted}".${didYouMean(wanted, steps) || ` ${known}`}`);
 }
 
 function refuseEffects(name: string, { body, undo, kind, replaced }: StepDefinition, runCode: boolean): void {
@@ -57,17 +55,17 @@ export function findSubject(
   const name = resolveStep(root, wanted);
   const step = findStep(root, name) as StepDefinition;
   refuseEffects(name, step, runCode);
-  const reads = slotNames([...step.reads, ...step.refs]);
-  const withheld = slotNames(without.map(parseSlot));
+  const reads = fieldNames([...step.reads, ...step.refs]);
+  const withheld = fieldNames(without.map(parseFieldRef));
   for (const read of withheld.filter((each) => !reads.includes(each))) {
     const hint = didYouMean(read, reads) || ` It reads ${reads.length > 0 ? quoted(reads) : "nothing"}.`;
     throw invalidInput(`Step "${name}" does not read "${read}", so that cannot be withheld.${hint}`);
   }
   const definition = listCalls(name).reduce(
-    (parent, call) => adaptChild(parent, findNode(parent.shape, call) as CallShape),
+    (parent, call) => adaptChild(parent, findNode(parent.spec, call) as CallSpec),
     root,
   );
-  const { after } = definition.lifetimes.of(findNode(definition.shape, step.name) as NodeShape);
-  const contested = slotNames(step.writes).filter((field) => isRanked(after, field));
+  const { after } = definition.lifetimes.of(findNode(definition.spec, step.name) as NodeSpec);
+  const contested = fieldNames(step.writes).filter((field) => isRanked(after, field));
   return { root, definition, name, step, contested, without: withheld };
 }

@@ -3,18 +3,18 @@
 import { FieldCauses, listCauses, listChangeable, listMergeNotes, NOTES } from "../../../core/flow/influence/causes.js";
 import { formatPrefix, qualifyName } from "../../../core/flow/paths.js";
 import {
-  type CallShape,
-  type ForEachShape,
+  type CallSpec,
+  type ForEachSpec,
   listQualifiedNodes,
   mergedFields,
-  type NodeShape,
-  type ParallelShape,
-  type RepeatShape,
-  type Shape,
+  type NodeSpec,
+  type ParallelSpec,
+  type RepeatSpec,
+  type WorkflowSpec,
 } from "../../../core/flow/spec.js";
-import { type Slot, slotNames } from "../../../core/state/field-refs.js";
+import { type FieldRef, fieldNames } from "../../../core/state/field-refs.js";
 import { mapValues, type Values } from "../../../core/values/copy.js";
-import { type AuditEntry, filterEntries, listShapes } from "../../../durable/audit/entries.js";
+import { type AuditEntry, filterEntries, listSpecs } from "../../../durable/audit/entries.js";
 import { History } from "../../../durable/audit/history.js";
 import { listWriting } from "../../../durable/audit/trace.js";
 import { type Part, type Pass, type Stretch, Walk } from "../../../durable/audit/walk.js";
@@ -30,13 +30,13 @@ export interface Cause {
   value?: unknown;
   /** Where it was written or done. */
   path: string;
-  node?: NodeShape;
+  node?: NodeSpec;
   entries?: AuditEntry[];
   reads: Cause[];
 }
 
 export interface Scope {
-  shape: Shape;
+  spec: WorkflowSpec;
   causes: FieldCauses<Cause>;
 }
 
@@ -47,7 +47,7 @@ interface Place extends Scope {
   round?: string | undefined;
   /** The run's state under `""`, and that of each item and call under its prefix. */
   scopes: Map<string, Scope>;
-  findDeclared(pass: Pass): NodeShape;
+  findDeclared(pass: Pass): NodeSpec;
 }
 
 const read = ({ causes }: Scope, names: string[]): Cause[] => names.flatMap((name) => causes.read(name));
@@ -66,51 +66,54 @@ function addSay({ causes }: Place, field: string, reads: Cause[]): void {
 }
 
 /** A write that is left out keeps the earlier value, unless that is from before the round. */
-function writeSlot(place: Place, { name, optional }: Slot, output: Values, path: string, reads: Cause[]): void {
-  const { causes, round, shape } = place;
+function writeRef(place: Place, { name, optional }: FieldRef, output: Values, path: string, reads: Cause[]): void {
+  const { causes, round, spec } = place;
   if (Object.hasOwn(output, name) || !optional) write(place, name, output[name], path, reads);
-  else if (round && !causes.findSource(name)?.path.startsWith(round) && shape.fields[name]?.layer !== "conversation") {
+  else if (round && !causes.findSource(name)?.path.startsWith(round) && spec.fields[name]?.layer !== "conversation") {
     // An earlier step of this round could have written it, and then it would have stayed.
     const says = causes.read(name).filter(({ kind }) => kind === "say");
     write(place, name, undefined, path, [...reads, ...says]);
   } else addSay(place, name, reads);
 }
 
-function followStep(pass: Pass, reads: Slot[], writes: Slot[], place: Place): void {
+function followStep(pass: Pass, reads: FieldRef[], writes: FieldRef[], place: Place): void {
   const { entries, path } = pass;
-  const work = createWork(pass, read(place, slotNames(reads)), place);
+  const work = createWork(pass, read(place, fieldNames(reads)), place);
   // An item that was started again has more than one result.
   const last = entries.slice(entries.findLastIndex(({ kind }) => kind === "step"));
   const output: Values = Object.assign({}, ...listWriting(last).map((entry) => entry.output));
-  for (const slot of writes) writeSlot(place, slot, output, path, [work]);
+  for (const fieldRef of writes) writeRef(place, fieldRef, output, path, [work]);
   // A step that noted nothing might have, on other inputs.
   for (const note of NOTES) addSay(place, note, [work]);
 }
 
-function followCall({ path, entries, parts: [part], ended }: Pass, node: CallShape, place: Place): void {
+function followCall({ path, entries, parts: [part], ended }: Pass, node: CallSpec, place: Place): void {
   if (!part) return;
-  const inside: Place = { ...place, shape: node.workflow, causes: new FieldCauses(), round: undefined };
+  const inside: Place = { ...place, spec: node.workflow, causes: new FieldCauses(), round: undefined };
   place.scopes.set(`${path}/`, inside);
   const input = filterEntries(entries, "call").at(-1)?.input ?? {};
-  for (const name of slotNames(node.workflow.input)) {
+  for (const name of fieldNames(node.workflow.input)) {
     const given = Object.hasOwn(node.input, name) ? read(place, [node.input[name]?.name as string]) : [];
     write(inside, name, input[name], path, [...given, ...place.choices]);
   }
   followStretch(part, inside);
   if (!ended) return;
   const output = filterEntries(entries, "route").at(-1)?.output ?? {};
-  for (const slot of node.writes) {
-    const { layer, sensitive } = place.shape.fields[slot.name] ?? {};
-    const taken = [...read(inside, [node.result[slot.name]?.name as string]), ...place.choices];
-    writeSlot(place, slot, output, path, [...taken, ...read(place, layer === "conversation" ? [slot.name] : [])]);
+  for (const fieldRef of node.writes) {
+    const { layer, sensitive } = place.spec.fields[fieldRef.name] ?? {};
+    const taken = [...read(inside, [node.result[fieldRef.name]?.name as string]), ...place.choices];
+    writeRef(place, fieldRef, output, path, [
+      ...taken,
+      ...read(place, layer === "conversation" ? [fieldRef.name] : []),
+    ]);
     if (!sensitive) addSay(place, "previousOutputs", taken);
   }
   for (const note of ["decisions", "openIssues"]) addSay(place, note, read(inside, [note]));
 }
 
-function join(pass: Pass, node: ParallelShape | ForEachShape, parts: Place[], place: Place): void {
-  const merged = mergedFields(place.shape, node);
-  for (const field of listChangeable(place.shape, node)) {
+function join(pass: Pass, node: ParallelSpec | ForEachSpec, parts: Place[], place: Place): void {
+  const merged = mergedFields(place.spec, node);
+  for (const field of listChangeable(place.spec, node)) {
     const isMerged = merged.includes(field);
     if (isMerged ? !pass.arrived : node.type === "forEach" && !NOTES.includes(field)) continue;
     const held = parts.map(({ causes }) => causes.own.get(field) ?? {});
@@ -120,7 +123,7 @@ function join(pass: Pass, node: ParallelShape | ForEachShape, parts: Place[], pl
       (entry) => entry === merge || (entry.kind === "answer" && field in entry.output),
     );
     const work = merge && createWork({ ...pass, entries }, claims, place);
-    for (const note of isMerged ? listMergeNotes(place.shape.fields[field]) : [])
+    for (const note of isMerged ? listMergeNotes(place.spec.fields[field]) : [])
       addSay(place, note, work ? [work] : claims);
     if (work) {
       write(place, field, merge.output[field], pass.path, [work]);
@@ -134,15 +137,15 @@ function join(pass: Pass, node: ParallelShape | ForEachShape, parts: Place[], pl
 }
 
 /** A choice has a say in all that its node could have changed. What was written because of it knows that already. */
-function addChoice(choice: Cause, node: NodeShape, place: Place, follow: () => void): void {
-  const fields = listChangeable(place.shape, node);
+function addChoice(choice: Cause, node: NodeSpec, place: Place, follow: () => void): void {
+  const fields = listChangeable(place.spec, node);
   const before = fields.map((field) => place.causes.findSource(field));
   follow();
   for (const [at, field] of fields.entries())
     if (place.causes.findSource(field) === before[at]) addSay(place, field, [choice]);
 }
 
-function followForEach(pass: Pass, node: ForEachShape, place: Place): void {
+function followForEach(pass: Pass, node: ForEachSpec, place: Place): void {
   const { path, parts, entries } = pass;
   const count = createWork({ ...pass, entries: filterEntries(entries, "route") }, read(place, [node.over.name]), place);
   const list = place.causes.findSource(node.over.name)?.value;
@@ -171,14 +174,14 @@ function followForEach(pass: Pass, node: ForEachShape, place: Place): void {
 }
 
 /** Gives the choice that leads to the next round. */
-function followRound(pass: Pass, node: RepeatShape, place: Place): Cause[] {
+function followRound(pass: Pass, node: RepeatSpec, place: Place): Cause[] {
   const part = pass.parts[0] as Part;
   const round = { ...place, round: formatPrefix(pass.path, Number(part.key)) };
   for (const field of part.cleared ?? []) write(place, field, undefined, pass.path, place.choices);
   followStretch(part, round);
   if (!pass.ended) return [];
-  const gate = createWork(pass, read(place, slotNames(node.reads)), place);
-  if (pass.choice === "done") for (const field of listChangeable(place.shape, node)) addSay(place, field, [gate]);
+  const gate = createWork(pass, read(place, fieldNames(node.reads)), place);
+  if (pass.choice === "done") for (const field of listChangeable(place.spec, node)) addSay(place, field, [gate]);
   return [gate];
 }
 
@@ -195,7 +198,7 @@ function followStretch({ passes }: Pick<Stretch, "passes">, place: Place): Place
       const branches = pass.parts.map((branch) => followStretch(branch, enter(place)));
       join(pass, node, branches, place);
     } else if (node.type === "branch" && part) {
-      const choice = createWork(pass, read(place, slotNames(node.reads)), place);
+      const choice = createWork(pass, read(place, fieldNames(node.reads)), place);
       addChoice(choice, node, place, () => followStretch(part, { ...place, choices: [choice] }));
     }
   }
@@ -204,9 +207,9 @@ function followStretch({ passes }: Pick<Stretch, "passes">, place: Place): Place
 
 /** A node that ran before a deploy read and wrote what the code of that time declared. */
 function createNodeFinder(entries: AuditEntry[]): Place["findDeclared"] {
-  const versions = filterEntries(entries, "start", "deploy").map(({ seq, shape }) => ({
+  const versions = filterEntries(entries, "start", "deploy").map(({ seq, shape: spec }) => ({
     seq,
-    nodes: new Map(listQualifiedNodes(shape.flow)),
+    nodes: new Map(listQualifiedNodes(spec.flow)),
   }));
   return ({ node, path, entries: own }) => {
     const ranAt = own.findLast(({ kind }) => kind === "step" || kind === "route")?.seq;
@@ -218,15 +221,15 @@ function createNodeFinder(entries: AuditEntry[]): Place["findDeclared"] {
 
 /** What the run holds now, and what each of its items and calls held last. */
 export function buildCauses(entries: AuditEntry[]): Map<string, Scope> {
-  const shapes = listShapes(entries);
-  const shape = shapes.at(-1) as Shape;
+  const specs = listSpecs(entries);
+  const spec = specs.at(-1) as WorkflowSpec;
   const input = filterEntries(entries, "start")[0]?.input ?? {};
   const causes = new FieldCauses<Cause>();
-  for (const field of slotNames((shapes[0] as Shape).input))
+  for (const field of fieldNames((specs[0] as WorkflowSpec).input))
     causes.replace(field, { kind: "input", field, value: input[field], path: "", reads: [] });
-  const scopes = new Map<string, Scope>([["", { shape, causes }]]);
-  const stretch = new Walk(new History(entries).positions, entries).follow(shape.flow);
-  followStretch(stretch, { shape, causes, choices: [], scopes, findDeclared: createNodeFinder(entries) });
+  const scopes = new Map<string, Scope>([["", { spec, causes }]]);
+  const stretch = new Walk(new History(entries).positions, entries).follow(spec.flow);
+  followStretch(stretch, { spec, causes, choices: [], scopes, findDeclared: createNodeFinder(entries) });
   for (const [field, value] of Object.entries(filterEntries(entries, "end")[0]?.output ?? {})) {
     if (causes.findSource(field)?.value === undefined)
       causes.replace(field, { kind: "value", field, value, path: "its default", reads: causes.read(field) });

@@ -2,7 +2,7 @@
 
 import { invalidInput } from "../../../core/errors.js";
 import { findWriters } from "../../../core/flow/spec.js";
-import { slotNames } from "../../../core/state/field-refs.js";
+import { fieldNames } from "../../../core/state/field-refs.js";
 import type { Decision } from "../../../core/state/notes.js";
 import { describeType, didYouMean, quoted } from "../../../core/text/wording.js";
 import { type AuditEntry, type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
@@ -33,19 +33,19 @@ const hasValue = ({ causes }: Scope, field: string): boolean => causes.findSourc
 function findCauses(scopes: Map<string, Scope>, field: string): Cause[] {
   if (typeof field !== "string") throw invalidInput(`why() needs the name of a field, not ${describeType(field)}.`);
   // Any field's name may hold a slash, so the run's own come first.
-  const isOwn = Object.hasOwn(scopes.get("")?.shape.fields ?? {}, field);
+  const isOwn = Object.hasOwn(scopes.get("")?.spec.fields ?? {}, field);
   const cut = isOwn ? 0 : field.lastIndexOf("/") + 1;
   const [scope, name] = [scopes.get(field.slice(0, cut)), field.slice(cut)];
   if (!scope) throw invalidInput(`The run has no item or call at ${quoted([field.slice(0, cut)])}. Check the path.`);
   if (hasValue(scope, name)) return scope.causes.read(name);
 
-  const { shape } = scope;
-  const known = Object.keys(shape.fields);
-  const inner = [...scopes].find(([, each]) => Object.hasOwn(each.shape.fields, name) && hasValue(each, name));
-  const writer = findWriters(shape, shape.flow).get(name);
+  const { spec } = scope;
+  const known = Object.keys(spec.fields);
+  const inner = [...scopes].find(([, each]) => Object.hasOwn(each.spec.fields, name) && hasValue(each, name));
+  const writer = findWriters(spec, spec.flow).get(name);
   const fault = known.includes(name)
     ? `${quoted([field])} has no value in this run${writer ? `: "${writer}" has not written it, or it was cleared` : ""}.`
-    : `The workflow "${shape.name}" has no field ${quoted([name])}.${didYouMean(name, known)}`;
+    : `The workflow "${spec.name}" has no field ${quoted([name])}.${didYouMean(name, known)}`;
   const written = known.filter((each) => hasValue(scope, each));
   const fix = inner
     ? `For its value inside an item or a call, ask for "${inner[0]}${name}".`
@@ -67,7 +67,7 @@ export function explainField(audit: AuditEntry[], field: string): Explanation {
   for (const { reads } of reached) for (const cause of reads) reached.add(cause);
   const entries = [...reached].flatMap(listOutcomes).sort((one, other) => one.seq - other.seq);
   const used = new Set([...reached].flatMap((cause) => (cause.kind === "input" ? cause.field : [])));
-  const declared = slotNames(start.shape.input);
+  const declared = fieldNames(start.shape.input);
   const lineage: Lineage = {
     field,
     steps: filterEntries(entries, "step").map(({ step }) => step),

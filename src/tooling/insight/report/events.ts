@@ -1,7 +1,7 @@
 // The events that a run can still take, and what became of those that it was sent.
 
 import { findCallPrefix, findNode, listLoops, qualifyName } from "../../../core/flow/paths.js";
-import { listQualifiedSteps, type Shape } from "../../../core/flow/spec.js";
+import { listQualifiedSteps, type WorkflowSpec } from "../../../core/flow/spec.js";
 import { formatTime } from "../../../core/text/wording.js";
 import { fingerprint } from "../../../core/values/codec.js";
 import { toText } from "../../../core/values/json.js";
@@ -13,17 +13,17 @@ import { renderBadge } from "./status.js";
 import type { View } from "./view.js";
 
 /** The events whose step lies ahead of the run, or in a loop that may go round again. */
-export function listOpenEvents({ status, progress, waiting, error }: Run, shape: Shape): string[] {
+export function listOpenEvents({ status, progress, waiting, error }: Run, spec: WorkflowSpec): string[] {
   if (hasEnded(status) || progress.undone) return [];
   const ahead = [...progress.remaining, ...progress.running, ...waiting.map(({ step }) => step), error?.step ?? ""];
   // A loop's own path stands for it while it is between two rounds.
   const loops = new Set(ahead.flatMap((path) => [path, ...listLoops(path).map(([loop]) => loop)]));
   const again = [...loops].flatMap((path) => {
-    const node = findNode(shape, path);
+    const node = findNode(spec, path);
     return node?.type === "repeat" ? listQualifiedSteps(node.flow, findCallPrefix(path)).map(([name]) => name) : [];
   });
   const open = new Set([...ahead.map(qualifyName), ...again]);
-  const events = listQualifiedSteps(shape.flow).filter(([name, { kind }]) => kind === "event" && open.has(name));
+  const events = listQualifiedSteps(spec.flow).filter(([name, { kind }]) => kind === "event" && open.has(name));
   return [...new Set(events.map(([name]) => name))];
 }
 
@@ -52,7 +52,7 @@ export function renderEvents(view: View, audit: AuditEntry[]): Html | undefined 
   const { run, entries, trace, print, link } = view;
   const events = filterEntries(entries, "event");
   if (events.length === 0) return undefined;
-  const [takers, open] = [findTakers(audit), listOpenEvents(run, trace.shape)];
+  const [takers, open] = [findTakers(audit), listOpenEvents(run, trace.spec)];
   const list = renderList(view, events, "event", ({ name, subject, by, at, output, seq, reused }) => {
     const taker = takers.get(seq);
     const untaken = open.includes(name)

@@ -1,7 +1,7 @@
 // Fields by steps. A long run is split into tables, each with only the fields that its steps touch.
 import { computeLifetimes, isDroppable, isKept, type Lifetimes, type Live } from "../../../core/flow/lifetimes.js";
 import { findCallPrefix } from "../../../core/flow/paths.js";
-import { listWorkflows, nameInPath, type Shape } from "../../../core/flow/spec.js";
+import { listWorkflows, nameInPath, type WorkflowSpec } from "../../../core/flow/spec.js";
 import { BUILT_IN_READS } from "../../../core/state/field.js";
 import { counted } from "../../../core/text/wording.js";
 import type { Holdings } from "../../../durable/audit/holdings.js";
@@ -49,25 +49,25 @@ function markRows(prefix: string, markField: (field: string) => Mark[]): (row: s
 function renderTable(
   view: View,
   visits: Visit[],
-  lifetimes: Map<Shape, Lifetimes>,
+  lifetimes: Map<WorkflowSpec, Lifetimes>,
   isFirst: boolean,
   most: number,
 ): Html {
-  const { shape, input } = view.trace;
+  const { spec, input } = view.trace;
   const columns = visits.map((visit) =>
-    markRows(findCallPrefix(visit.path), findMarks(visit, lifetimes.get(visit.shape) as Lifetimes)),
+    markRows(findCallPrefix(visit.path), findMarks(visit, lifetimes.get(visit.spec) as Lifetimes)),
   );
   const atStart = (field: string): Mark[] => {
     if (!Object.hasOwn(input, field)) return [];
-    return isDroppable(shape, field) && !lifetimes.get(shape)?.start.has(field) ? ["written", "dropped"] : ["written"];
+    return isDroppable(spec, field) && !lifetimes.get(spec)?.start.has(field) ? ["written", "dropped"] : ["written"];
   };
   if (isFirst) columns.unshift(atStart);
-  const shapes = new Map(
-    listWorkflows(shape).flatMap(([prefix, { fields }]) =>
+  const specs = new Map(
+    listWorkflows(spec).flatMap(([prefix, { fields }]) =>
       Object.entries(fields).map(([name, field]) => [prefix + name, field]),
     ),
   );
-  const declared = [...shapes.keys()];
+  const declared = [...specs.keys()];
   const touched = visits.flatMap((visit) =>
     [...listReads(visit), ...Object.keys(visit.output)].map((field) => findCallPrefix(visit.path) + field),
   );
@@ -75,7 +75,7 @@ function renderTable(
     ...new Set([...Object.keys(isFirst ? input : {}), ...touched, ...(declared.length <= FEW_FIELDS ? declared : [])]),
   ];
   const rows = fields.slice(0, most).map((field) => {
-    const { layer, sensitive } = shapes.get(field) ?? {
+    const { layer, sensitive } = specs.get(field) ?? {
       layer: BUILT_IN_READS.includes(nameInPath(field)) && "built in",
       sensitive: false,
     };
@@ -91,7 +91,7 @@ function renderTable(
 
 export function renderGrid(view: View): Html {
   const { visits, trace } = view;
-  const lifetimes = new Map(listWorkflows(trace.shape).map(([, shape]) => [shape, computeLifetimes(shape)]));
+  const lifetimes = new Map(listWorkflows(trace.spec).map(([, spec]) => [spec, computeLifetimes(spec)]));
   const count = Math.max(1, Math.ceil(visits.length / COLUMNS));
   const size = Math.ceil(visits.length / count);
   const most = Math.max(2 * COLUMNS, Math.floor(ROWS / count));
@@ -125,7 +125,7 @@ export function listReads({ node, input, result, choice, holdings, index }: Visi
 }
 
 export function findMarks(visit: Visit, lifetimes: Lifetimes): (field: string) => Mark[] {
-  const { node, shape, holdings, index, output, result, choice } = visit;
+  const { node, spec, holdings, index, output, result, choice } = visit;
   const [before, after] = findLiveAround(visit, lifetimes);
   const reads = new Set(listReads(visit));
   const hasEnded = !!result || choice !== undefined || node.type === "parallel";
@@ -133,7 +133,7 @@ export function findMarks(visit: Visit, lifetimes: Lifetimes): (field: string) =
   /** A value from outside a branch or an item stays in the state until their join. */
   function isInState(field: string, within: Holdings | undefined, live: Live): boolean {
     if (!within) return false;
-    if (within.own(field, index)) return !isDroppable(shape, field) || isKept(live, field);
+    if (within.own(field, index)) return !isDroppable(spec, field) || isKept(live, field);
     return !!within.node && !!within.around && isInState(field, within.around, lifetimes.of(within.node).before);
   }
 
@@ -143,7 +143,7 @@ export function findMarks(visit: Visit, lifetimes: Lifetimes): (field: string) =
     if (reads.has(field)) marks.push(result?.refs && Object.hasOwn(result.refs, field) ? "reference" : "read");
     if (written) marks.push("written");
     const isHere = written || (!!holdings.own(field, index) && isKept(before, field));
-    if (hasEnded && isHere && isDroppable(shape, field) && !isKept(after, field)) marks.push("dropped");
+    if (hasEnded && isHere && isDroppable(spec, field) && !isKept(after, field)) marks.push("dropped");
     const passesBy = node.type === "parallel" && !!holdings.own(field, index) && isKept(after, field);
     return marks.length === 0 && (passesBy || isInState(field, holdings, before)) ? ["withheld"] : marks;
   };

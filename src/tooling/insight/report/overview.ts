@@ -28,7 +28,7 @@ function renderFigures({ run, entries, signals }: View): Html {
 
 export function renderHeader(view: View, verdict: Verdict, reveal: boolean): Html {
   const { run, entries, trace } = view;
-  const hasSecrets = Object.values(trace.shape.fields).some(({ sensitive }) => sensitive);
+  const hasSecrets = Object.values(trace.spec.fields).some(({ sensitive }) => sensitive);
   const deploys = filterEntries(entries, "deploy").map(({ at }) => `Went on under changed code at ${formatTime(at)}`);
   const facts: Content[] = [
     html`Run <code>${run.id}</code>`,

@@ -1,6 +1,6 @@
 // The flow as a picture. A step in a loop is drawn once, with a count of how its executions ended.
 
-import type { FlowShape, NodeShape } from "../../../core/flow/spec.js";
+import type { FlowSpec, NodeSpec } from "../../../core/flow/spec.js";
 import { counted } from "../../../core/text/wording.js";
 import type { Visit } from "../../../durable/audit/trace.js";
 import { type Html, html, renderScroller, renderSection, shortened } from "./html.js";
@@ -49,7 +49,7 @@ type Progress = Pick<View, "findStatus"> & { run: Pick<View["run"], "status">; t
 class Painter {
   readonly used = new Set<Status>();
   readonly #view: Progress;
-  readonly #visits = new Map<NodeShape, Visit[]>();
+  readonly #visits = new Map<NodeSpec, Visit[]>();
 
   constructor(view: Progress) {
     this.#view = view;
@@ -57,7 +57,7 @@ class Painter {
       if (!this.#visits.get(visit.node)?.push(visit)) this.#visits.set(visit.node, [visit]);
   }
 
-  #card(node: NodeShape, detail: string, otherwise: Status): Box {
+  #card(node: NodeSpec, detail: string, otherwise: Status): Box {
     const visits = this.#visits.get(node) ?? [];
     const statuses = visits.map(this.#view.findStatus);
     const status = (Object.keys(STATUSES) as Status[]).find((known) => statuses.includes(known)) ?? otherwise;
@@ -69,7 +69,7 @@ class Painter {
     return buildCard(node.name, detail + (visits.length > 1 ? times : ""), status, false, shown && formatAnchor(shown));
   }
 
-  #node(node: NodeShape, idle: Status): Box {
+  #node(node: NodeSpec, idle: Status): Box {
     const visits = this.#visits.get(node) ?? [];
     if (node.type === "step") return this.#card(node, KINDS[node.kind], idle);
     if (node.type === "parallel") {
@@ -101,7 +101,7 @@ class Painter {
     return frameBox(buildCard(node.name, detail, status, true), body);
   }
 
-  flow(flow: FlowShape, idle: Status): Box {
+  flow(flow: FlowSpec, idle: Status): Box {
     return stackBoxes(flow.map((node) => this.#node(node, idle)));
   }
 }
@@ -112,14 +112,14 @@ function renderDrawing(box: Box): Html {
 }
 
 /** A flow that no run has entered. */
-export function renderDiagram(flow: FlowShape): Html {
+export function renderDiagram(flow: FlowSpec): Html {
   const painter = new Painter({ run: { status: "queued" }, trace: { visits: [] }, findStatus: () => "declared" });
   return renderDrawing(painter.flow(flow, "declared"));
 }
 
 export function renderPicture(view: View): Html {
   const painter = new Painter(view);
-  const drawing = renderDrawing(painter.flow(view.trace.shape.flow, "pending"));
+  const drawing = renderDrawing(painter.flow(view.trace.spec.flow, "pending"));
   const legend = html`<p class="legend">${[...painter.used].map((status) => renderBadge(status))}</p>`;
   return renderSection("flow", "Flow", false, [renderScroller("Flow", drawing), legend]);
 }

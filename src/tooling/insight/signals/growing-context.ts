@@ -6,7 +6,7 @@ import { counted, quoted } from "../../../core/text/wording.js";
 import type { Holdings } from "../../../durable/audit/holdings.js";
 import type { Finding, Measure } from "./measure.js";
 import { listLeaves } from "./measure.js";
-import { type Crossing, type Passed, sum } from "./transfers.js";
+import { type Passed, sum, type Transfer } from "./transfers.js";
 
 /** How much of an earlier input a later one must hold to have carried it along. */
 const CARRIED = 0.8;
@@ -14,14 +14,14 @@ const CARRIED = 0.8;
 const SEARCHED = 8;
 
 interface Series {
-  first: Crossing;
+  first: Transfer;
   from: number;
   to: number;
   length: number;
   largestRise: number;
 }
 
-const beginSeries = (first: Crossing, tokens: number): Series => ({
+const beginSeries = (first: Transfer, tokens: number): Series => ({
   first,
   from: tokens,
   to: tokens,
@@ -66,7 +66,7 @@ function carries(later: Passed[], earlier: Passed[], measure: Measure): boolean 
   return (sumTokens(gone) * sumLengths(lost)) / (sumLengths(old) || 1) <= allowed;
 }
 
-function describeGrowth({ visit }: Crossing, series: Series, cause: string, what: string, fix: string): Finding {
+function describeGrowth({ visit }: Transfer, series: Series, cause: string, what: string, fix: string): Finding {
   const { first, from, to, length } = series;
   const span = `from ${counted(from, "token")} at "${first.visit.path}" to ${to.toLocaleString("en-US")} at "${visit.path}"`;
   const message = `${what} grows over ${length} steps, ${span}. ${fix}`;
@@ -81,15 +81,15 @@ function isPlain(field: string, series: Series): boolean {
 }
 
 /** One field that holds more for each reader: `previousOutputs`, or a transcript. */
-function findGrowingFields(crossings: Crossing[], measure: Measure): Finding[] {
+function findGrowingFields(transfers: Transfer[], measure: Measure): Finding[] {
   const lastReads = new Map<Holdings, Map<string, { passed: Passed; series: Series }>>();
   const lastRead = (field: string, holdings?: Holdings): { passed: Passed; series: Series } | undefined =>
     holdings && (lastReads.get(holdings)?.get(field) ?? lastRead(field, holdings.around));
-  return crossings.flatMap((crossing) => {
-    const { holdings } = crossing.visit;
+  return transfers.flatMap((transfer) => {
+    const { holdings } = transfer.visit;
     const reads = lastReads.get(holdings) ?? new Map();
     lastReads.set(holdings, reads);
-    return crossing.passed.flatMap((passed) => {
+    return transfer.passed.flatMap((passed) => {
       const { field, tokens } = passed;
       const last = lastRead(field, holdings);
       if (last?.passed.tokens === tokens) return [];
@@ -97,38 +97,38 @@ function findGrowingFields(crossings: Crossing[], measure: Measure): Finding[] {
         last &&
         tokens > last.passed.tokens &&
         (field === PREVIOUS_OUTPUTS || carries([passed], [last.passed], measure));
-      const series = grew ? extendSeries(last.series, tokens) : beginSeries(crossing, tokens);
+      const series = grew ? extendSeries(last.series, tokens) : beginSeries(transfer, tokens);
       reads.set(field, { passed, series });
       const fix =
         field === PREVIOUS_OUTPUTS
           ? "Read only the fields that each step needs, or a summary of them."
           : "Pass only its latest part or a summary of it, or list it in refs.";
-      return isPlain(field, series) ? [describeGrowth(crossing, series, field, `The input "${field}"`, fix)] : [];
+      return isPlain(field, series) ? [describeGrowth(transfer, series, field, `The input "${field}"`, fix)] : [];
     });
   });
 }
 
 /** Steps that each receive what an earlier one did and more, or, over a longer stretch, simply more. */
-function findGrowingInputs(crossings: Crossing[], measure: Measure, explained: Set<string>): Finding[] {
-  type Link = { crossing: Crossing; carrying: Series; rising: Series };
+function findGrowingInputs(transfers: Transfer[], measure: Measure, explained: Set<string>): Finding[] {
+  type Link = { transfer: Transfer; carrying: Series; rising: Series };
   const links = new Map<number, Link>();
   const rounds = new Map<string, Link>();
-  return crossings.flatMap((crossing) => {
-    const { visit, passed, passedTokens } = crossing;
+  return transfers.flatMap((transfer) => {
+    const { visit, passed, passedTokens } = transfer;
     const [around, , rest = visit.path] = listLoops(visit.path).at(-1) ?? [];
     const loop = `${around}/${rest}`;
-    const lastRound = rounds.get(loop)?.crossing.visit.holdings === visit.holdings ? rounds.get(loop) : undefined;
+    const lastRound = rounds.get(loop)?.transfer.visit.holdings === visit.holdings ? rounds.get(loop) : undefined;
     const nearest = visit.earlier.map(({ index }) => links.get(index));
     const smaller = (some: (Link | undefined)[], by: number): Link[] =>
-      some.filter((link): link is Link => !!link && link.crossing.passedTokens * by < passedTokens);
+      some.filter((link): link is Link => !!link && link.transfer.passedTokens * by < passedTokens);
     const carried = smaller([lastRound, ...nearest], 1)
       .sort((a, b) => b.carrying.length - a.carrying.length)
-      .find((link) => carries(passed, link.crossing.passed, measure));
-    const alone = beginSeries(crossing, passedTokens);
+      .find((link) => carries(passed, link.transfer.passed, measure));
+    const alone = beginSeries(transfer, passedTokens);
     const carrying = carried ? extendSeries(carried.carrying, passedTokens) : alone;
     const risen = smaller([lastRound, nearest[0]], 1.1).map((link) => extendSeries(link.rising, passedTokens));
     const rising = pickLongest([alone, ...risen]);
-    const link = { crossing, carrying, rising };
+    const link = { transfer, carrying, rising };
     links.set(visit.index, link);
     rounds.set(loop, link);
 
@@ -138,12 +138,12 @@ function findGrowingInputs(crossings: Crossing[], measure: Measure, explained: S
     const series = piles ? carrying : rising;
     const fields = passed.toSorted((a, b) => b.tokens - a.tokens).map(({ field }) => field);
     const fix = `The last reads ${quoted(fields)}. Read only what each step needs, or put a state.summary between them.`;
-    return [describeGrowth(crossing, series, `from ${series.first.name}`, "What steps are passed", fix)];
+    return [describeGrowth(transfer, series, `from ${series.first.name}`, "What steps are passed", fix)];
   });
 }
 
-export function findGrowingContext(crossings: Crossing[], measure: Measure): Finding[] {
-  const inFlowOrder = crossings.toSorted((a, b) => a.visit.index - b.visit.index);
+export function findGrowingContext(transfers: Transfer[], measure: Measure): Finding[] {
+  const inFlowOrder = transfers.toSorted((a, b) => a.visit.index - b.visit.index);
   const fields = findGrowingFields(inFlowOrder, measure);
   return [...fields, ...findGrowingInputs(inFlowOrder, measure, new Set(fields.map(({ cause }) => cause)))];
 }

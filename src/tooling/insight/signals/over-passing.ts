@@ -1,7 +1,7 @@
 // Finds steps that are handed more than they need.
 import { counted, quoted } from "../../../core/text/wording.js";
 import type { Finding } from "./measure.js";
-import { type Crossing, sum } from "./transfers.js";
+import { sum, type Transfer } from "./transfers.js";
 
 const LARGE_TOKENS = 150;
 const MOST = 2 / 3;
@@ -11,10 +11,10 @@ const MANY_SMALL_TOKENS = 500;
 /** When more steps than this are handed most of the state, one warning speaks for all. */
 const MOST_NAMED = 8;
 
-function findUntouched(crossings: Crossing[]): Finding[] {
+function findUntouched(transfers: Transfer[]): Finding[] {
   const findings: Finding[] = [];
   const largestUsed = new Map<string, number>();
-  for (const { visit, name, passed } of crossings) {
+  for (const { visit, name, passed } of transfers) {
     if (!visit.result || visit.result.status === "failed") continue;
     const unused = new Set(visit.result.unused);
     for (const { field, tokens } of passed) {
@@ -32,7 +32,7 @@ function findUntouched(crossings: Crossing[]): Finding[] {
   return findings.filter(({ cause, weight }) => (largestUsed.get(cause) ?? 0) < weight * 0.9);
 }
 
-function findPassedMost({ visit, node, name, passed: all, storedOnPath }: Crossing): Finding[] {
+function findPassedMost({ visit, node, name, passed: all, storedOnPath }: Transfer): Finding[] {
   // A reference crosses only if the step asks for it.
   const passed = all.filter(({ field }) => !Object.hasOwn(visit.result?.refs ?? {}, field));
   const passedTokens = sum(passed.map(({ tokens }) => tokens));
@@ -48,10 +48,10 @@ function findPassedMost({ visit, node, name, passed: all, storedOnPath }: Crossi
   return [{ code: "over_passing", step: visit.path, message, cause: name, weight: passedTokens }];
 }
 
-export function findOverPassing(crossings: Crossing[]): Finding[] {
-  const unused = findUntouched(crossings);
+export function findOverPassing(transfers: Transfer[]): Finding[] {
+  const unused = findUntouched(transfers);
   const told = new Set(unused.map(({ step }) => step));
-  const most = crossings.flatMap((crossing) => (told.has(crossing.visit.path) ? [] : findPassedMost(crossing)));
+  const most = transfers.flatMap((transfer) => (told.has(transfer.visit.path) ? [] : findPassedMost(transfer)));
   const steps = new Set(most.map(({ cause }) => cause)).size;
   if (steps <= MOST_NAMED) return [...unused, ...most];
   const habit = `In all, ${counted(steps, "step")} are passed most of what is stored.`;

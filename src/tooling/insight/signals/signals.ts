@@ -4,7 +4,7 @@ import { buildTrace } from "../../../durable/audit/trace.js";
 import { findGrowingContext } from "./growing-context.js";
 import { Measure, mergeFindings, type Warning } from "./measure.js";
 import { findOverPassing } from "./over-passing.js";
-import { listCrossings } from "./transfers.js";
+import { listTransfers } from "./transfers.js";
 import { findUnderPassing } from "./under-passing.js";
 
 export interface Signals {
@@ -16,13 +16,13 @@ export interface Signals {
 /** Takes the audit unmasked, and gives only names and counts. */
 export function computeSignals(entries: AuditEntry[]): Signals {
   const [trace, measure] = [buildTrace(entries), new Measure()];
-  const crossings = listCrossings(trace, measure);
+  const transfers = listTransfers(trace, measure);
   return {
-    steps: crossings.map(({ visit, passedTokens, storedTokens }) => ({ step: visit.path, passedTokens, storedTokens })),
+    steps: transfers.map(({ visit, passedTokens, storedTokens }) => ({ step: visit.path, passedTokens, storedTokens })),
     warnings: mergeFindings([
-      ...findGrowingContext(crossings, measure),
-      ...findOverPassing(crossings),
-      ...findUnderPassing(trace, crossings, measure),
+      ...findGrowingContext(transfers, measure),
+      ...findOverPassing(transfers),
+      ...findUnderPassing(trace, transfers, measure),
     ]),
   };
 }

@@ -3,7 +3,7 @@
 import { LOOKUP } from "../../../agents/tools/lookup-tool.js";
 import { PREVIOUS_OUTPUTS } from "../../../core/flow/lifetimes.js";
 import { findCallPrefix, qualifyName } from "../../../core/flow/paths.js";
-import type { StepShape } from "../../../core/flow/spec.js";
+import type { StepSpec } from "../../../core/flow/spec.js";
 import { BUILT_IN_READS } from "../../../core/state/field.js";
 import type { PreviousOutput } from "../../../core/state/notes.js";
 import type { Values } from "../../../core/values/copy.js";
@@ -19,9 +19,9 @@ export interface Passed {
   sizes: number[];
 }
 
-export interface Crossing {
+export interface Transfer {
   visit: Visit;
-  node: StepShape;
+  node: StepSpec;
   /** The step's qualified name, which is the same in every round and item. */
   name: string;
   passed: Passed[];
@@ -52,7 +52,7 @@ function listPassed({ input, result, entries }: Visit, measure: Measure): Passed
 }
 
 /** The steps that were given their input, in the order in which they ended. */
-export function listCrossings({ input, visits }: Trace, measure: Measure): Crossing[] {
+export function listTransfers({ input, visits }: Trace, measure: Measure): Transfer[] {
   const sumTokens = (values: Values | unknown[]): number =>
     sum(Object.values(values).map((v) => measure.countTokens(v)));
   const added = ({ node, output, entries }: Visit): number => {
@@ -65,21 +65,21 @@ export function listCrossings({ input, visits }: Trace, measure: Measure): Cross
   const start = sumTokens(input);
   const onPath = countStoredOnPaths(visits, start, added);
   const findEnd = ({ result, entries }: Visit): number => (result ?? entries.at(-1))?.seq ?? 0;
-  const crossings: Crossing[] = [];
+  const transfers: Transfer[] = [];
   const defaults = new Set<string>();
   let stored = start;
   for (const visit of visits.toSorted((a, b) => findEnd(a) - findEnd(b))) {
-    const { node, result, entries, holdings, index, shape, path } = visit;
+    const { node, result, entries, holdings, index, spec, path } = visit;
     if (node.type === "step" && (result || entries.some(({ kind }) => kind === "error"))) {
       const passed = listPassed(visit, measure);
       for (const { field, tokens } of passed) {
         const name = findCallPrefix(path) + field;
-        if (!shape.fields[field]?.hasDefault || holdings.get(field, index) || defaults.has(name)) continue;
+        if (!spec.fields[field]?.hasDefault || holdings.get(field, index) || defaults.has(name)) continue;
         defaults.add(name);
         stored += tokens;
       }
       const passedTokens = sum(passed.map(({ tokens }) => tokens));
-      crossings.push({
+      transfers.push({
         visit,
         node,
         name: qualifyName(path),
@@ -91,7 +91,7 @@ export function listCrossings({ input, visits }: Trace, measure: Measure): Cross
     }
     stored += added(visit);
   }
-  return crossings;
+  return transfers;
 }
 
 /** For each visit, the total before it, leaving out the branches and items that ran beside it. */

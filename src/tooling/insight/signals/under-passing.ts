@@ -4,14 +4,14 @@ import { extractJson } from "../../../agents/models/final-answer.js";
 import { LOOKUP } from "../../../agents/tools/lookup-tool.js";
 import { qualifyName } from "../../../core/flow/paths.js";
 import { listWorkflows } from "../../../core/flow/spec.js";
-import { slotNames } from "../../../core/state/field-refs.js";
+import { fieldNames } from "../../../core/state/field-refs.js";
 import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
 import type { Held } from "../../../durable/audit/holdings.js";
 import type { Trace } from "../../../durable/audit/trace.js";
 import type { Finding, Measure } from "./measure.js";
 import { listLeaves, listParts, type Part } from "./measure.js";
 import { listWords, Mentions } from "./mentions.js";
-import type { Crossing } from "./transfers.js";
+import type { Transfer } from "./transfers.js";
 
 /** In characters: from here, two equal texts are no coincidence. */
 const TELLING_TEXT = 80;
@@ -42,7 +42,7 @@ class Search {
   constructor(trace: Trace, measure: Measure) {
     this.#measure = measure;
     this.#mentions = new Mentions([
-      ...new Set(listWorkflows(trace.shape).flatMap(([, { fields }]) => Object.keys(fields))),
+      ...new Set(listWorkflows(trace.spec).flatMap(([, { fields }]) => Object.keys(fields))),
     ]);
     const called = trace.visits.flatMap(({ entries }) => filterEntries(entries, "call"));
     const written = [trace.input, ...called.map(({ input }) => input), ...trace.visits.map(({ output }) => output)];
@@ -65,7 +65,7 @@ class Search {
   }
 
   /** Whether the step had a value after all: as an input, inside one, or behind a reference. */
-  #hadValue({ visit }: Crossing): (value: unknown) => boolean {
+  #hadValue({ visit }: Transfer): (value: unknown) => boolean {
     let given: { ids: Set<number>; texts: string[] } | undefined;
     return (value) => {
       if (!given) {
@@ -82,15 +82,15 @@ class Search {
     };
   }
 
-  #findWithheld({ visit, node }: Crossing, field: string): Held | undefined {
+  #findWithheld({ visit, node }: Transfer, field: string): Held | undefined {
     return node.reads.some(({ name }) => name === field) ? undefined : visit.holdings.get(field, visit.index);
   }
 
-  #describe({ visit, node, name }: Crossing, field: string, fault: string): Finding {
+  #describe({ visit, node, name }: Transfer, field: string, fault: string): Finding {
     const { writer } = visit.holdings.get(field, visit.index) as Held;
     const source = writer === undefined ? "its input" : `"${writer}"`;
     const allow =
-      visit.shape.fields[field]?.sensitive && !["step", "event", "sleep"].includes(node.kind)
+      visit.spec.fields[field]?.sensitive && !["step", "event", "sleep"].includes(node.kind)
         ? " and allowSensitive"
         : "";
     const message = `Step "${visit.path}" ${fault} "${field}", which the run already holds from ${source}. Add "${field}" to its reads${allow}.`;
@@ -99,7 +99,7 @@ class Search {
 
   /** The withheld field that `parts` repeat. A small value counts only when it goes by the field's name. */
   #findRefetched(
-    crossing: Crossing,
+    transfer: Transfer,
     parts: Part[],
     source: string,
     had: (value: unknown) => boolean,
@@ -107,10 +107,10 @@ class Search {
     for (const { key, value } of parts) {
       const id = this.#measure.identify(value);
       for (const field of this.#holders.get(id) ?? []) {
-        const held = this.#findWithheld(crossing, field);
+        const held = this.#findWithheld(transfer, field);
         if (!held || !this.#listContents(held.value).has(id)) continue;
         // A round that comes to the same output as the last has fetched nothing.
-        if (source === "" && qualifyName(held.writer ?? "") === crossing.name) continue;
+        if (source === "" && qualifyName(held.writer ?? "") === transfer.name) continue;
         const isNamed = this.#measure.identify(held.value) === id && (areAlike(field, key) || areAlike(field, source));
         const isSmallCopy = isNamed && listLeaves(value).join("").length >= (source === "" ? 3 : 1);
         if ((isSmallCopy && (source !== "" || field !== key)) || isTelling(value)) {
@@ -121,37 +121,37 @@ class Search {
     return undefined;
   }
 
-  #searchToolCall(crossing: Crossing, call: EntryOf<"tool">, had: (value: unknown) => boolean): Finding[] {
+  #searchToolCall(transfer: Transfer, call: EntryOf<"tool">, had: (value: unknown) => boolean): Finding[] {
     const { result } = call.output;
     const text = typeof result === "string" ? result : "";
     const parts = [result, extractJson(text) ?? result].flatMap((value) => listParts("", value, DEPTH));
     const isQuoted = (field: string): boolean => {
-      const value = this.#findWithheld(crossing, field)?.value;
+      const value = this.#findWithheld(transfer, field)?.value;
       return typeof value === "string" && value.length >= TELLING_TEXT && text.includes(value) && !had(value);
     };
-    const field = this.#findRefetched(crossing, parts, call.tool, had) ?? [...this.#longTexts].find(isQuoted);
+    const field = this.#findRefetched(transfer, parts, call.tool, had) ?? [...this.#longTexts].find(isQuoted);
     const key = `${call.tool} ${this.#measure.identify(call.input)}`;
     const first = this.#calls.get(key) ?? call;
     this.#calls.set(key, first);
-    if (field !== undefined) return [this.#describe(crossing, field, `calls the tool "${call.tool}" to fetch`)];
+    if (field !== undefined) return [this.#describe(transfer, field, `calls the tool "${call.tool}" to fetch`)];
 
     // A clock, or a loop that polls, gets a new answer and is right to ask again.
     const isSame = this.#measure.identify(first.output.result) === this.#measure.identify(result);
-    const isPoll = Object.keys(call.input).length === 0 || qualifyName(first.step) === crossing.name;
+    const isPoll = Object.keys(call.input).length === 0 || qualifyName(first.step) === transfer.name;
     if (first.step === call.step || (!isSame && isPoll) || (isTelling(result) && had(result))) return [];
     const fault = `Step "${call.step}" repeats the call to the tool "${call.tool}" that "${first.step}" made, with the same arguments.`;
     const message = `${fault} Have one earlier step write the result to a field, and add that field to its reads.`;
-    return [{ code: "under_passing", step: call.step, message, cause: `${crossing.name}(${call.tool})`, weight: 0 }];
+    return [{ code: "under_passing", step: call.step, message, cause: `${transfer.name}(${call.tool})`, weight: 0 }];
   }
 
-  #searchIssues(crossing: Crossing, had: (value: unknown) => boolean): Finding[] {
-    const { visit, node, passed } = crossing;
+  #searchIssues(transfer: Transfer, had: (value: unknown) => boolean): Finding[] {
+    const { visit, node, passed } = transfer;
     const raised = (visit.result ?? filterEntries(visit.entries, "error").at(-1))?.openIssues ?? [];
     // Under onError: "continue", the last issue is Baton's own account of the failure.
     const issues = visit.result?.status === "failed" ? raised.slice(0, -1) : raised;
-    const own = slotNames([...node.reads, ...node.writes]);
+    const own = fieldNames([...node.reads, ...node.writes]);
     const wentWithout = (field: string): boolean => {
-      const held = this.#findWithheld(crossing, field);
+      const held = this.#findWithheld(transfer, field);
       if (!held || visit.holdings.isItemOf(field)) return false;
       const [id, contents] = [this.#measure.identify(held.value), this.#listContents(held.value)];
       const hasCopy = ({ key, value }: Part): boolean => this.#measure.identify(value) === id && areAlike(key, field);
@@ -162,29 +162,29 @@ class Search {
     return issues
       .flatMap(({ text }) => this.#mentions.find(text))
       .flatMap((fields) => (fields.some((field) => own.includes(field)) ? [] : fields.filter(wentWithout)))
-      .map((field) => this.#describe(crossing, field, "raises an open issue about"));
+      .map((field) => this.#describe(transfer, field, "raises an open issue about"));
   }
 
-  find(crossing: Crossing): Finding[] {
-    const { entries, result } = crossing.visit;
-    const had = this.#hadValue(crossing);
+  find(transfer: Transfer): Finding[] {
+    const { entries, result } = transfer.visit;
+    const had = this.#hadValue(transfer);
     const calls = filterEntries(entries, "tool").filter(({ tool, output }) => tool !== LOOKUP && "result" in output);
-    const canFetch = crossing.node.kind !== "summary" && ["code", "offline"].includes(result?.executor ?? "");
+    const canFetch = transfer.node.kind !== "summary" && ["code", "offline"].includes(result?.executor ?? "");
     const outputs = Object.entries((canFetch && result?.output) || {});
     return [
-      ...calls.flatMap((call) => this.#searchToolCall(crossing, call, had)),
+      ...calls.flatMap((call) => this.#searchToolCall(transfer, call, had)),
       ...outputs.flatMap(([name, value]) => {
-        const field = this.#findRefetched(crossing, listParts(name, value, 1), "", had);
+        const field = this.#findRefetched(transfer, listParts(name, value, 1), "", had);
         return field === undefined
           ? []
-          : [this.#describe(crossing, field, `fetches again, as "${name}", the value of`)];
+          : [this.#describe(transfer, field, `fetches again, as "${name}", the value of`)];
       }),
-      ...this.#searchIssues(crossing, had),
+      ...this.#searchIssues(transfer, had),
     ];
   }
 }
 
-export function findUnderPassing(trace: Trace, crossings: Crossing[], measure: Measure): Finding[] {
+export function findUnderPassing(trace: Trace, transfers: Transfer[], measure: Measure): Finding[] {
   const search = new Search(trace, measure);
-  return crossings.flatMap((crossing) => search.find(crossing));
+  return transfers.flatMap((transfer) => search.find(transfer));
 }

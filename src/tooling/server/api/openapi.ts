@@ -75,7 +75,7 @@ const nameComponent = (...words: string[]): string =>
 /** Its input, its result, and the value that each of its events takes. A question carries its own schema. */
 function describeWorkflow(workflow: AnyWorkflow): [string, unknown][] {
   const definition = getDefinition(workflow);
-  const { fields, shape } = definition;
+  const { fields, spec } = definition;
   const describe = (words: string[], schema: z.ZodType, io?: "output"): [string, unknown] => {
     const name = nameComponent(workflow.name, ...words);
     return [name, moveReferences(toJsonSchema(schema, io), refer(name).$ref)];
@@ -84,8 +84,8 @@ function describeWorkflow(workflow: AnyWorkflow): [string, unknown][] {
     describe(["event", name], buildObjectSchema(step.state.fields, listAnsweredWrites(step))),
   );
   return [
-    describe(["input"], buildObjectSchema(fields, shape.input)),
-    describe(["result"], buildObjectSchema(fields, shape.result), "output"),
+    describe(["input"], buildObjectSchema(fields, spec.input)),
+    describe(["result"], buildObjectSchema(fields, spec.result), "output"),
     ...events,
   ];
 }

@@ -55,13 +55,17 @@ const STEPS = z.union([z.string(), z.array(z.string())]);
 const BUDGET = z.strictObject({ tokens: z.number() }).optional();
 const VALUE = z.unknown().optional();
 
-function post<Shape extends z.ZodRawShape>(
+function post<WorkflowSpec extends z.ZodRawShape>(
   path: string,
   heading: Heading,
-  shape: Shape,
-  act: (call: Call, id: string, body: z.output<z.ZodObject<Shape>> & { wait?: boolean }) => Promise<Run | undefined>,
+  spec: WorkflowSpec,
+  act: (
+    call: Call,
+    id: string,
+    body: z.output<z.ZodObject<WorkflowSpec>> & { wait?: boolean },
+  ) => Promise<Run | undefined>,
 ): ApiRoute {
-  const body = z.strictObject({ ...shape, wait: WAIT });
+  const body = z.strictObject({ ...spec, wait: WAIT });
   const handle = async (call: Call): Promise<Response> => {
     const run = await act(call, getParam(call, "id"), (await readJson(call, body)) as never);
     return send(call, run ? await maskRun(call, run) : { ok: true });

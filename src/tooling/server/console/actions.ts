@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { getDefinition } from "../../../core/flow/definition.js";
 import type { Fields } from "../../../core/state/field.js";
-import { buildObjectSchema, type Slot } from "../../../core/state/field-refs.js";
+import { buildObjectSchema, type FieldRef } from "../../../core/state/field-refs.js";
 import { quoted } from "../../../core/text/wording.js";
 import type { Values } from "../../../core/values/copy.js";
 import { toJsonSchema } from "../../../core/values/json.js";
@@ -75,8 +75,8 @@ async function showFormPage(call: Call, page: FormPage): Promise<Response> {
   return showPage(call, { title, section: "runs", body, status: form.status });
 }
 
-function buildForm({ fields }: { fields: Fields }, slots: Slot[], source?: FormSource): Form {
-  return new Form(toJsonSchema(buildObjectSchema(fields, slots)), source);
+function buildForm({ fields }: { fields: Fields }, fieldRefs: FieldRef[], source?: FormSource): Form {
+  return new Form(toJsonSchema(buildObjectSchema(fields, fieldRefs)), source);
 }
 
 function describeNewId(workflow: string): Setting {
@@ -91,7 +91,7 @@ export function showStart(call: Call): Promise<Response> {
     about: workflow.sample ? "The form is filled from the workflow's sample." : "The run starts with this input.",
     button: "Start run",
     up: [workflow.name, linkTo(call, "workflows", workflow.name)],
-    form: buildForm(definition, definition.shape.input, { initial: workflow.sample }),
+    form: buildForm(definition, definition.spec.input, { initial: workflow.sample }),
     settings: { id: describeNewId(workflow.name) },
     findRun: ({ id = "" }) => id,
     act: async (input, { id = "" }, options) => (await open(call.user.tenant)).start(input, { ...options, id }),
@@ -109,7 +109,7 @@ export async function showRerun(call: Call): Promise<Response> {
     about: "A new run, which reuses every step whose code and inputs are unchanged.",
     button: "Rerun",
     up: [record.id, linkTo(call, "runs", record.id)],
-    form: buildForm(definition, definition.shape.input, { initial: { ...input, ...given }, edits: true }),
+    form: buildForm(definition, definition.spec.input, { initial: { ...input, ...given }, edits: true }),
     settings: {
       from: {
         label: "From step",
@@ -157,7 +157,7 @@ export async function showSend(call: Call): Promise<Response> {
   if (!step) throw new Refusal("not_found", `The workflow "${workflow.name}" has no event ${quoted([name])}.`);
   const run = await maskRun(call, await call.records.view(record));
   const checkOpen = async (key?: string): Promise<void> => {
-    if (listOpenEvents(run, getDefinition(workflow).shape).includes(name)) return;
+    if (listOpenEvents(run, getDefinition(workflow).spec).includes(name)) return;
     // The second of two clicks finds the event taken, and by then it has done what was asked.
     const sent = filterEntries(await loadOutline(call, record), "event");
     if (sent.some((event) => key && event.name === name && event.key === key)) return;

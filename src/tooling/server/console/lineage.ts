@@ -1,9 +1,9 @@
 // The part of a run's page that tells why a field has its value.
 
 import { BatonError } from "../../../core/errors.js";
-import { findWriters, type Shape } from "../../../core/flow/spec.js";
-import { slotNames } from "../../../core/state/field-refs.js";
-import { type AuditEntry, listShapes } from "../../../durable/audit/entries.js";
+import { findWriters, type WorkflowSpec } from "../../../core/flow/spec.js";
+import { fieldNames } from "../../../core/state/field-refs.js";
+import { type AuditEntry, listSpecs } from "../../../durable/audit/entries.js";
 import { redactAudit } from "../../../durable/audit/redact.js";
 import { buildTrees, type Line } from "../../insight/lineage/tree.js";
 import { explainField } from "../../insight/lineage/why.js";
@@ -41,8 +41,8 @@ function renderExplanation(entries: AuditEntry[], field: string): Html {
 
 /** A large run is slow to follow, so nothing is worked out until a field is chosen. */
 export function renderLineage(entries: AuditEntry[], chosen: string | undefined): Content {
-  const shape = listShapes(entries).at(-1) as Shape;
-  const fields = new Set([...slotNames(shape.result), ...findWriters(shape, shape.flow).keys()]);
+  const spec = listSpecs(entries).at(-1) as WorkflowSpec;
+  const fields = new Set([...fieldNames(spec.result), ...findWriters(spec, spec.flow).keys()]);
   if (chosen) fields.add(chosen);
   if (fields.size === 0) return false;
   const options = [...fields].map(

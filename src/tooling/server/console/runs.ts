@@ -88,7 +88,7 @@ function renderActions(call: Call, run: Run, isOwned: boolean): Content {
     <input id="budget" name="budget" class="number" type="number" min="${usage.input + usage.output + 1}" required>`;
   const resume = html`<form class="row" method="post" action="${linkTo(call, "runs", id, "resume")}">
     ${error?.code === "over_budget" && budget}<button class="primary">Resume</button></form>`;
-  const events = listOpenEvents(run, getDefinition(served.workflow).shape);
+  const events = listOpenEvents(run, getDefinition(served.workflow).spec);
   return [
     successor,
     answers,

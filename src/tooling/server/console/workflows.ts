@@ -27,9 +27,9 @@ async function renderCounts(call: Call, workflow: string): Promise<Html> {
   return html`<div class="counts">${badges.length > 0 ? badges : html`<span class="none">No runs yet</span>`}</div>`;
 }
 
-function describeSize({ shape }: WorkflowDefinition): string {
-  const steps = listQualifiedSteps(shape.flow);
-  return `${counted(steps.length, "step")} · ${counted(Object.keys(shape.fields).length, "field")}`;
+function describeSize({ spec }: WorkflowDefinition): string {
+  const steps = listQualifiedSteps(spec.flow);
+  return `${counted(steps.length, "step")} · ${counted(Object.keys(spec.fields).length, "field")}`;
 }
 
 export async function showWorkflows(call: Call): Promise<Response> {
@@ -58,10 +58,10 @@ function renderTable(label: string, head: string[], rows: Content[][], cellClass
   return renderScroller(label, table);
 }
 
-async function renderSteps({ records, user }: Call, { shape }: WorkflowDefinition): Promise<Html> {
+async function renderSteps({ records, user }: Call, { spec }: WorkflowDefinition): Promise<Html> {
   const { store } = records.connection;
-  const recent = await store.rows({ tenant: user.tenant, workflow: shape.name, limit: RECENT_RUNS });
-  const statistics = new StepStatistics(shape);
+  const recent = await store.rows({ tenant: user.tenant, workflow: spec.name, limit: RECENT_RUNS });
+  const statistics = new StepStatistics(spec);
   for (const { thread } of recent) statistics.add(await loadAudit(store.driver, thread, false));
   const formatTime = (ms: number | undefined): string => (ms === undefined ? "–" : formatDuration(ms));
   const rows = statistics
@@ -96,7 +96,7 @@ function renderFields(definition: WorkflowDefinition): Html {
 
 export async function showWorkflow(call: Call): Promise<Response> {
   const definition = getDefinition(findWorkflow(call, getParam(call, "name")).workflow);
-  const { name, flow } = definition.shape;
+  const { name, flow } = definition.spec;
   const actions = [
     renderButtonLink("See its runs", `${linkTo(call, "runs")}?${new URLSearchParams({ workflow: name })}`),
     renderButtonLink("Start a run", linkTo(call, "workflows", name, "start"), "primary"),
