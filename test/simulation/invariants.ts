@@ -1,5 +1,6 @@
 // What must hold after every operation. Each invariant yields a sentence for each breach that it finds in a run.
 import { isDeepStrictEqual as isEqual } from "node:util";
+import { digest } from "../workflow/reference.js";
 import { describeTerms, needsApproval } from "./agent.js";
 import { describePayment } from "./bank.js";
 import { RESULT } from "./build.js";
@@ -215,6 +216,14 @@ export const INVARIANTS = {
     const expected = pick(run.path.state, RESULT);
     if (run.view.status === "completed" && !isEqual(run.view.result, expected))
       yield `its result is ${show(run.view.result)}, and the state was ${show(expected)}`;
+  },
+
+  *"a step that starts again on the same inputs is not refused"(run, world) {
+    const { step, message = "" } = run.view.error ?? {};
+    if (run.parent || world.programs.length > 1 || run.view.status !== "failed" || !message.includes("from: ")) return;
+    const reason = digest(pick(run.path.states.get(step), listReads(world.nodeAt(step))));
+    const earlier = [...run.asked].filter(({ place }) => place === world.placeAt(run, step));
+    if (earlier.every((payment) => stands(payment) && payment.terms.endsWith(reason))) yield message;
   },
 
   *"a run fails only for a planned fault, a rejection, or a refusal that names the way forward"({ view }) {

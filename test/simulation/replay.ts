@@ -17,20 +17,21 @@ function groupEntries(audit) {
 const keepDefined = (pairs) => Object.fromEntries(pairs.filter(([, value]) => value !== undefined));
 export const pick = (values, fields) => keepDefined(fields.map((field) => [field, values[field]]));
 
-/** Gives the last `state`, and the `visits`: `{ node, entry, state, output? }` for each step and choice on the path. */
+/** Gives the last `state`, the `states` that steps meet, and `{ node, entry, state }` for the path's `visits`. */
 export function replay(program, audit) {
   const entries = groupEntries(audit);
   const find = (path, kind) => (entries.get(path) ?? []).filter((entry) => entry.kind === kind);
-  const visits = [];
+  const [visits, states] = [[], new Map()];
   const follow = (flow, start, prefix) =>
     flow.reduce((scope, node) => (FOLLOWERS[node.kind] ?? followStep)(node, scope, prefix + node.name, prefix), start);
 
   function followStep(node, scope, path) {
     const entry = find(path, "step").at(-1);
+    states.set(path, scope.seen);
     if (!entry) return scope;
     const review = find(path, "answer").findLast(({ questionKind }) => questionKind === "review");
     const output = { ...entry.output, ...(entry.status === "needs_review" && review?.output) };
-    visits.push({ node, entry, state: scope.seen, output });
+    visits.push({ node, entry, state: scope.seen });
     return afterStep({ writes: node.writes ?? [] }, scope, output);
   }
 
@@ -72,5 +73,5 @@ export function replay(program, audit) {
     },
   };
 
-  return { state: follow(program.flow, { seen: audit[0].input, own: {} }, "").seen, visits };
+  return { state: follow(program.flow, { seen: audit[0].input, own: {} }, "").seen, states, visits };
 }
