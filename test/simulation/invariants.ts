@@ -1,6 +1,6 @@
 // What must hold after every operation. Each invariant yields a sentence for each breach that it finds in a run.
 import { isDeepStrictEqual as isEqual } from "node:util";
-import { digest } from "../workflow/reference.js";
+import { digest } from "../core/flow/reference.js";
 import { describeTerms, needsApproval } from "./agent.js";
 import { describePayment } from "./bank.js";
 import { RESULT } from "./build.js";
