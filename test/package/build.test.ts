@@ -47,6 +47,6 @@ test("a fork with half-written and deleted workflows builds, and the build runs"
   }
 
   // The checkout's own command takes no notice of its build.
-  rmSync(join(dir, "dist", "src", "cli"), { recursive: true });
+  rmSync(join(dir, "dist/src/tooling/cli"), { recursive: true });
   expect((await start(dir, ["list"], { command: join(dir, "bin", "baton.js") }).ended).status).toBe(0);
 });

@@ -8,7 +8,7 @@ import { root, tempDir } from "../../support/files.js";
 
 export const bin = join(root, "bin", "baton.js");
 export const library = join(root, "src", "index.ts");
-export const fixtures = join(root, "test", "cli", "fixtures", "workflows.ts");
+export const fixtures = join(root, "test/tooling/cli/fixtures/workflows.ts");
 
 export function start(cwd, args, { env = {}, stdin = "", command = bin } = {}) {
   const child = spawn(process.execPath, [command, ...args], { cwd, env: { ...process.env, ...env } });
