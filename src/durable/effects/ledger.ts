@@ -302,6 +302,12 @@ export class Ledger {
     return this.#names.has(name);
   }
 
+  /** Whether the run stands in the middle of work of its own at this path. */
+  hasBegun(path: string): boolean {
+    const record = this.#current.get(path);
+    return !!record && !record.result && (!!record.loop || record.actions.length > 0);
+  }
+
   #isEffect({ step }: StepRecord, { tool }: Action): boolean {
     const today = this.#setting.versions[0] && findStep(this.#setting.versions[0], step)?.toolEffects;
     return !tool || !(tool === LOOKUP || today?.isReadOnly(tool));

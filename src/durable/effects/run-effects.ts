@@ -18,7 +18,7 @@ import type { RunWriter } from "../execution/run-writer.js";
 import { Reuse } from "../runs/rerun/reuse.js";
 import { closeWaits } from "../storage/waits/wait-rows.js";
 import { deriveKey, placeKey, toStem } from "./keys.js";
-import type { UndoneKeys } from "./ledger.js";
+import type { Ledger, UndoneKeys } from "./ledger.js";
 import { type LoadedLedger, loadKeys, loadLedger } from "./stored-ledger.js";
 import { findLostEffect, type UndoSetting, undoEffects } from "./undo.js";
 import { describeRepeat, describeStanding } from "./wording.js";
@@ -45,6 +45,7 @@ export class RunEffects implements Effects {
   readonly #items = new Map<string, string>();
   /** The ledger is loaded only where work may be done again, since that reads the whole audit. */
   #loading: Promise<LoadedLedger> | undefined;
+  #ledger: Ledger | undefined;
   #add: ((entry: Entry) => void) | undefined;
   #ownResults: Map<string, StepEntry & { seq: number }> | undefined;
 
@@ -74,6 +75,7 @@ export class RunEffects implements Effects {
       const loaded = await loadLedger(writer.record, { ...this.#setting, store: writer.store, upTo });
       this.#add = (entry) => loaded.ledger.add(entry);
       pending.forEach(this.#add);
+      this.#ledger = loaded.ledger;
       return loaded;
     })();
     return this.#loading;
@@ -117,7 +119,9 @@ export class RunEffects implements Effects {
   }
 
   findEarlierResult(path: string, version: string, inputs: Values): ReturnType<Effects["findEarlierResult"]> {
-    return this.#keep(path, this.reuse?.takeResult(path, version, inputs));
+    // A run that was kept may have finished the step since this one began it, with other calls.
+    if (!this.reuse || this.#ledger?.hasBegun(path)) return undefined;
+    return this.#keep(path, this.reuse.takeResult(path, version, inputs));
   }
 
   async findOwnResult(path: string, inputs: Values): ReturnType<Effects["findOwnResult"]> {
