@@ -1,6 +1,8 @@
 // What an agent says to the user, as a listener hears it.
+
 import { randomUUID } from "node:crypto";
 import { errorMessage } from "../errors.js";
+import { STEP_KINDS } from "../kinds.js";
 import type { StepDefinition } from "../steps/contract.js";
 import type { Execution } from "../steps/runtime.js";
 
@@ -81,6 +83,6 @@ export class TokenStream {
 /** Gives nothing unless the step is a conversation's agent, and someone listens. */
 export function createTokenStream(step: StepDefinition, { path, runtime, task }: Execution): TokenStream | undefined {
   const listener = runtime.onToken ?? task?.onToken;
-  if (!listener || !step.conversation || step.kind !== "agent") return undefined;
+  if (!listener || !step.conversation || STEP_KINDS[step.kind].speaksAs !== "assistant") return undefined;
   return new TokenStream(listener, { runId: runtime.runId ?? "", step: path });
 }

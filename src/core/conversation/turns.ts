@@ -1,6 +1,8 @@
 // A step's part in a conversation: what it is shown of it, and what it adds.
+
 import { z } from "zod";
 import type { Problem } from "../errors.js";
+import { STEP_KINDS } from "../kinds.js";
 import { COUNT, TEXT } from "../options.js";
 import { type Fields, fact } from "../state/field.js";
 import { type FieldRef, fieldNames } from "../state/field-refs.js";
@@ -54,7 +56,7 @@ export function conversationProblems({ name, kind, state, writes, refs, conversa
   ];
   const { field } = conversation ?? {};
   const written = fieldNames(writes).find((other) => other !== field && isConversation(state.fields, other));
-  if (written && (kind === "agent" || kind === "summary"))
+  if (written && STEP_KINDS[kind].work === "model")
     return refuse(
       written,
       `asks a model to write the conversation "${written}"`,
@@ -73,7 +75,7 @@ export function conversationProblems({ name, kind, state, writes, refs, conversa
       `has its conversation "${field}" in refs`,
       "Remove it from refs. maxTokens shortens a request.",
     );
-  if (kind === "human" && field !== MESSAGE && fieldNames(writes).includes(MESSAGE))
+  if (STEP_KINDS[kind].speaksAs === "user" && field !== MESSAGE && fieldNames(writes).includes(MESSAGE))
     return refuse(MESSAGE, `writes "${MESSAGE}", which in its answer is what the person says`, "Rename the field.");
   return [];
 }
@@ -85,7 +87,7 @@ export function describeSupplied(
 ): { fields: Fields; writes: FieldRef[] } {
   if (!conversation) return { fields, writes };
   const own = writes.filter(({ name }) => name !== conversation.field);
-  if (kind !== "human") return { fields, writes: own };
+  if (STEP_KINDS[kind].speaksAs !== "user") return { fields, writes: own };
   const message = fact(MESSAGE_SCHEMA, { sensitive: fields[conversation.field]?.sensitive });
   return { fields: { ...fields, [MESSAGE]: message }, writes: [...own, { name: MESSAGE, optional: true }] };
 }
@@ -128,7 +130,7 @@ export async function addTurns(
     fieldNames(reads).includes(field) ? dropKnown((read(field) ?? []) as Message[], turns) : turns,
   );
   if (conversation) {
-    const isPerson = kind === "human";
+    const isPerson = STEP_KINDS[kind].speaksAs === "user";
     const content = ((isPerson ? output[MESSAGE] : undefined) ?? reply ?? "") as string;
     if (isPerson) delete output[MESSAGE];
     // A step that failed has said nothing, but must know in its next turn what it has done.
@@ -147,7 +149,7 @@ export function withholdTraffic(step: StepDefinition, output: Values): Values {
 /** A reviewer's edit, as it is laid over the draft. */
 export function reviseOutput(step: StepDefinition, path: string, draft: Values, edit: Values): Values {
   const revise = (turns: Message[], field: string): Message[] =>
-    reviseTurns((draft[field] ?? []) as Message[], turns, path, step.kind === "agent");
+    reviseTurns((draft[field] ?? []) as Message[], turns, path, STEP_KINDS[step.kind].speaksAs === "assistant");
   return { ...draft, ...mapTurns(step, edit, revise) };
 }
 

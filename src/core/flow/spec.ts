@@ -1,7 +1,7 @@
 // A workflow as plain data. Checks, lifetimes and the graph are three walks over it, and each run stores a copy.
+import { STEP_KINDS, type StepKind } from "../kinds.js";
 import type { Field } from "../state/field.js";
 import { type FieldRef, fieldNames } from "../state/field-refs.js";
-import type { StepDefinition } from "../steps/contract.js";
 
 export interface FieldSpec {
   layer: Field["layer"];
@@ -26,7 +26,7 @@ interface Named {
 
 export interface StepSpec extends Named {
   type: "step";
-  kind: StepDefinition["kind"];
+  kind: StepKind;
   /** References included. */
   reads: FieldRef[];
   /** All optional under `onError: "continue"`. */
@@ -89,10 +89,70 @@ export interface WorkflowSpec {
   flow: FlowSpec;
 }
 
+/** A case, a branch or a loop's body. */
+export interface Part {
+  /** The name of a case. */
+  name?: string;
+  flow: FlowSpec;
+}
+
+export interface NodeTraits<Node = NodeSpec> {
+  /** How its parts run: it has none, one of them runs, all run side by side, or one runs in rounds, for each item, or once. */
+  runs: "alone" | "oneOf" | "allOf" | "inRounds" | "perItem" | "once";
+  /** A call's part is the flow of another workflow. */
+  parts(node: Node): Part[];
+  /** What it reads and writes itself, apart from its parts. */
+  reads(node: Node): FieldRef[];
+  writes(node: Node): string[];
+  /** Under its name in a picture. */
+  label(node: Node): string;
+}
+
+const none = (): never[] => [];
+const ownReads = ({ reads }: { reads: FieldRef[] }): FieldRef[] => reads;
+const ownWrites = ({ writes }: { writes: FieldRef[] }): string[] => fieldNames(writes);
+const body = ({ flow }: Part): Part[] => [{ flow }];
+
+const NODE_TYPES: { [Node in NodeSpec as Node["type"]]: NodeTraits<Node> } = {
+  step: { runs: "alone", parts: none, reads: ownReads, writes: ownWrites, label: ({ kind }) => STEP_KINDS[kind].label },
+  parallel: { runs: "allOf", parts: ({ branches }) => branches, reads: none, writes: none, label: () => "merge" },
+  branch: {
+    runs: "oneOf",
+    parts: ({ cases }) => Object.entries(cases).map(([name, flow]) => ({ name, flow })),
+    reads: ownReads,
+    writes: none,
+    label: () => "branch",
+  },
+  repeat: { runs: "inRounds", parts: body, reads: ownReads, writes: none, label: () => "repeat" },
+  forEach: {
+    runs: "perItem",
+    parts: body,
+    reads: ({ over, collect }) => [over, ...Object.values(collect)],
+    writes: ({ collect }) => Object.keys(collect),
+    label: () => "for each",
+  },
+  call: {
+    runs: "once",
+    parts: ({ workflow }) => [{ flow: workflow.flow }],
+    reads: ownReads,
+    writes: ownWrites,
+    label: ({ workflow }) => `calls ${workflow.name}`,
+  },
+};
+
+export const traitsOf = ({ type }: NodeSpec): NodeTraits => NODE_TYPES[type];
+export const listParts = (node: NodeSpec): Part[] => traitsOf(node).parts(node);
+export const listReads = (node: NodeSpec): FieldRef[] => traitsOf(node).reads(node);
+export const listWrites = (node: NodeSpec): string[] => traitsOf(node).writes(node);
+
+/** Whether its parts run side by side, each on its own view of the state, and meet at a join. */
+export function isFanOut(node: NodeSpec): node is ParallelSpec | ForEachSpec {
+  return ["allOf", "perItem"].includes(traitsOf(node).runs);
+}
+
+/** The parts that share the node's fields and names. */
 export function childFlows(node: NodeSpec): FlowSpec[] {
-  if ("writes" in node) return [];
-  if (node.type === "parallel") return node.branches.map(({ flow }) => flow);
-  return node.type === "branch" ? Object.values(node.cases) : [node.flow];
+  return node.type === "call" ? [] : listParts(node).map(({ flow }) => flow);
 }
 
 /** Every node at any depth, in declared order, but none inside a called workflow. */
@@ -129,11 +189,9 @@ export function nameInPath(path: string): string {
 export function findWriters(spec: WorkflowSpec, flow: FlowSpec): Map<string, string> {
   return new Map(
     flow.flatMap((node): [string, string][] => {
-      if ("writes" in node) return fieldNames(node.writes).map((field) => [field, node.name]);
       const inner = childFlows(node).flatMap((part) => [...findWriters(spec, part)]);
-      if (node.type !== "forEach") return inner;
-      const collected = Object.keys(node.collect).map((field): [string, string] => [field, node.name]);
-      return [...inner.filter(([field]) => spec.fields[field]?.merge), ...collected];
+      const leaving = inner.filter(([field]) => traitsOf(node).runs !== "perItem" || spec.fields[field]?.merge);
+      return [...leaving, ...listWrites(node).map((field): [string, string] => [field, node.name])];
     }),
   );
 }
@@ -142,9 +200,10 @@ export function findWriters(spec: WorkflowSpec, flow: FlowSpec): Map<string, str
 export function alwaysWritten(flow: FlowSpec): string[] {
   return flow.flatMap((node) => {
     if ("writes" in node) return fieldNames(node.writes.filter(({ optional }) => !optional));
-    if (node.type === "forEach") return Object.keys(node.collect);
-    const parts = childFlows(node).map(alwaysWritten);
-    return parts.flat().filter((field) => node.type !== "branch" || parts.every((part) => part.includes(field)));
+    const { runs } = traitsOf(node);
+    const parts = runs === "perItem" ? [] : childFlows(node).map(alwaysWritten);
+    const inner = parts.flat().filter((field) => runs !== "oneOf" || parts.every((part) => part.includes(field)));
+    return [...listWrites(node), ...inner];
   });
 }
 

@@ -5,6 +5,7 @@ import type { Message } from "../conversation/messages.js";
 import { createTokenStream } from "../conversation/token-stream.js";
 import { addTurns } from "../conversation/turns.js";
 import { StepError } from "../errors.js";
+import { STEP_KINDS } from "../kinds.js";
 import { redactError, redactHandoff } from "../redaction/run-secrets.js";
 import { needsConfidence } from "../state/merge.js";
 import { type OpenIssue, raiseIssues } from "../state/notes.js";
@@ -177,7 +178,7 @@ export async function runAttempts(
       });
     };
     // An agent's limit counts its requests instead.
-    const limit = step.kind === "step" || step.replaced ? step.options.limit : undefined;
+    const limit = STEP_KINDS[step.kind].work === "code" || step.replaced ? step.options.limit : undefined;
     const work = (): Promise<unknown> =>
       runWithinLimit(limit, runtime, async () => {
         if (step.undo && number === 1) await runtime.effects?.saveStart(path, given, progress, tick(runtime));

@@ -5,6 +5,7 @@ import type { Model } from "../../agents/models/choose.js";
 import type { TokenStream } from "../conversation/token-stream.js";
 import type { StepConversation } from "../conversation/turns.js";
 import type { Problem } from "../errors.js";
+import type { StepKind } from "../kinds.js";
 import { ANY, COUNT, type Rules } from "../options.js";
 import { type Fields, findField } from "../state/field.js";
 import {
@@ -188,7 +189,7 @@ export interface ToolGuard {
 }
 
 export interface StepDefinition {
-  kind: "step" | "agent" | "human" | "summary" | "event" | "sleep";
+  kind: StepKind;
   name: string;
   state: StateDefinition;
   reads: FieldRef[];

@@ -2,6 +2,7 @@
 
 import { conversationProblems } from "../conversation/turns.js";
 import { DefinitionError, type Problem } from "../errors.js";
+import { STEP_KINDS } from "../kinds.js";
 import { optionFaults, type Rules } from "../options.js";
 import type { SensitiveFields } from "../redaction/sensitive.js";
 import { findSensitiveFields } from "../redaction/sensitive.js";
@@ -65,9 +66,10 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Se
     ...unknownFields(known, name, "writes", fieldNames(writes)),
     ...unknownFields(known, name, "allows", allowed),
   ]);
-  const exposed = ["step", "event", "sleep"].includes(kind)
-    ? []
-    : fieldNames([...reads, ...refs]).filter((field) => sensitive.has(field) && !allowed.includes(field));
+  const { shownTo } = STEP_KINDS[kind];
+  const exposed = fieldNames([...reads, ...refs]).filter(
+    (field) => shownTo && sensitive.has(field) && !allowed.includes(field),
+  );
   return [
     ...nameProblems(name),
     ...optionProblems(name, options, step.rules),
@@ -77,7 +79,7 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Se
         code: "sensitive_read",
         step: name,
         field,
-        message: `Step "${name}" would show the sensitive field "${field}" to ${kind === "human" ? "a person" : "a model"}.`,
+        message: `Step "${name}" would show the sensitive field "${field}" to ${shownTo}.`,
         fix: `Remove it from the step, or add allowSensitive: ["${field}"].`,
       }),
     ),

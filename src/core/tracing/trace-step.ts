@@ -1,6 +1,8 @@
 // A step's place in a trace, under which its models and tools appear.
+
 import { CallbackManager, type Callbacks } from "@langchain/core/callbacks/manager";
 import { errorMessage } from "../errors.js";
+import { STEP_KINDS } from "../kinds.js";
 import { MASK } from "../redaction/secrets.js";
 import { type FieldRef, fieldNames } from "../state/field-refs.js";
 import type { StepDefinition } from "../steps/contract.js";
@@ -114,7 +116,7 @@ export function traceStep<T extends Result>(
   { callbacks }: { callbacks?: Callbacks | undefined },
   work: () => Promise<T>,
 ): Promise<T> {
-  const operation = step.kind === "agent" || step.kind === "summary" ? "invoke_agent" : "step";
+  const operation = STEP_KINDS[step.kind].work === "model" ? "invoke_agent" : "step";
   return traceWork({ operation, step, execution }, work, callbacks);
 }
 

@@ -2,6 +2,7 @@
 
 import { addTurns, describeSupplied } from "../conversation/turns.js";
 import { errorMessage, StepError } from "../errors.js";
+import { describeSilence } from "../kinds.js";
 import { type FieldRef, invalidValueError, parseFields } from "../state/field-refs.js";
 import { type AttemptsResult, describeInputs, type StepInputs } from "../steps/attempts.js";
 import type { StepDefinition, StepWait } from "../steps/contract.js";
@@ -64,7 +65,7 @@ async function passDeadline(step: StepDefinition, execution: NodeExecution, give
     recordError(runtime, new StepError(code, path, `Step "${path}" failed: ${fault}`));
   const otherwise = step.wait?.otherwise;
   if (!otherwise) {
-    const what = step.kind === "event" ? "no event came" : "nobody answered";
+    const what = describeSilence(step.kind as WaitKind);
     if (step.options.onError === "continue") {
       const reason = `${what} before its deadline.`;
       return { ...bareHandoff({}), status: "failed", reason, openIssues: [fail("timeout", reason).message] };

@@ -1,5 +1,7 @@
 // Where the text that outsiders wrote can go. A choice passes on no words, so only reads spread the mark.
+
 import type { Problem } from "../../errors.js";
+import { STEP_KINDS } from "../../kinds.js";
 import { listSchemaWords, type Origins } from "../../redaction/origins.js";
 import type { Secrets } from "../../redaction/secrets.js";
 import { findField } from "../../state/field.js";
@@ -106,7 +108,7 @@ export function findOrigins(all: Influence[]): Map<string, Origins> {
   const hasSensitive = fields.some(({ sensitive }) => sensitive);
   let written: Set<Influence> | undefined;
   let words: Secrets | undefined;
-  const readers = all.filter(({ step }) => step?.kind === "agent" || step?.kind === "summary");
+  const readers = all.filter(({ step }) => step && STEP_KINDS[step.kind].work === "model");
   const describe = (reader: string): Origins => ({
     hasSensitive,
     isUser: (path) => users.has(qualifyName(path)),

@@ -1,16 +1,17 @@
 // A flow as a Mermaid diagram.
-import type { FlowSpec, NodeSpec, StepSpec, WorkflowSpec } from "../../../core/flow/spec.js";
+
+import type { FlowSpec, NodeSpec, WorkflowSpec } from "../../../core/flow/spec.js";
+import { STEP_KINDS, type StepTraits } from "../../../core/kinds.js";
 
 /** An arrow that has a start and awaits its end. */
 type Loose = { from: string; label?: string };
 
-const OUTLINES: Record<StepSpec["kind"], [open: string, close: string]> = {
-  step: ["[", "]"],
-  agent: ["(", ")"],
-  summary: ["(", ")"],
-  human: ["[/", "/]"],
-  event: [">", "]"],
-  sleep: ["((", "))"],
+const OUTLINES: Record<StepTraits["outline"], [open: string, close: string]> = {
+  box: ["[", "]"],
+  rounded: ["(", ")"],
+  slanted: ["[/", "/]"],
+  flag: [">", "]"],
+  circle: ["((", "))"],
 };
 
 const text = (words: string): string =>
@@ -35,7 +36,15 @@ export function mermaidOf({ name, flow }: WorkflowSpec): string {
   function draw(node: NodeSpec, loose: Loose[]): Loose[] {
     switch (node.type) {
       case "step":
-        return [{ from: add(node.undo ? `${node.name}, with undo` : node.name, OUTLINES[node.kind], loose) }];
+        return [
+          {
+            from: add(
+              node.undo ? `${node.name}, with undo` : node.name,
+              OUTLINES[STEP_KINDS[node.kind].outline],
+              loose,
+            ),
+          },
+        ];
       case "parallel":
         return node.branches.flatMap((branch) => walk(branch.flow, loose));
       case "branch": {

@@ -1,5 +1,6 @@
 // What a run settled and left open: decisions, open issues and people's answers.
 
+import { isQuestion } from "../../../core/kinds.js";
 import type { Decision } from "../../../core/state/notes.js";
 import { formatTime } from "../../../core/text/wording.js";
 import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
@@ -50,7 +51,7 @@ export function renderIssues(view: View): Html {
 }
 
 export function renderDeadline({ dueAt, questionKind }: EntryOf<"deadline">): Html {
-  const what = questionKind === "event" ? "No event came" : "Nobody answered";
+  const what = isQuestion({ kind: questionKind }) ? "Nobody answered" : "No event came";
   return html`<p><strong>${what}</strong> before the deadline <small>${formatTime(dueAt)}</small></p>`;
 }
 

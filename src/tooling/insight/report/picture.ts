@@ -1,6 +1,7 @@
 // The flow as a picture. A step in a loop is drawn once, with a count of how its executions ended.
 
 import type { FlowSpec, NodeSpec } from "../../../core/flow/spec.js";
+import { STEP_KINDS } from "../../../core/kinds.js";
 import { counted } from "../../../core/text/wording.js";
 import type { Visit } from "../../../durable/audit/trace.js";
 import { type Html, html, renderScroller, renderSection, shortened } from "./html.js";
@@ -8,14 +9,6 @@ import { type Box, forkBoxes, frameBox, measureText, stackBoxes } from "./layout
 import { renderBadge, STATUSES, type Status } from "./status.js";
 import { formatAnchor, type View } from "./view.js";
 
-export const KINDS = {
-  step: "code",
-  agent: "agent",
-  human: "person",
-  summary: "summary",
-  event: "event",
-  sleep: "sleep",
-} as const;
 const LONGEST_LABEL = 30;
 const MARGIN = 4;
 /** A picture up to this wide shrinks to fit; a wider one scrolls. */
@@ -71,7 +64,7 @@ class Painter {
 
   #node(node: NodeSpec, idle: Status): Box {
     const visits = this.#visits.get(node) ?? [];
-    if (node.type === "step") return this.#card(node, KINDS[node.kind], idle);
+    if (node.type === "step") return this.#card(node, STEP_KINDS[node.kind].label, idle);
     if (node.type === "parallel") {
       const branches = forkBoxes(node.branches.map(({ flow }) => this.flow(flow, idle)));
       const merges = visits.some((visit) => visit.entries.length > 0 || this.#view.findStatus(visit) !== "completed");

@@ -1,5 +1,6 @@
 // Each step's exact input, its calls to models and tools, and its handoff.
 
+import { isWaitingStep, STEP_KINDS } from "../../../core/kinds.js";
 import type { TokenUse } from "../../../core/steps/recorder.js";
 import { counted, formatDuration, formatTime } from "../../../core/text/wording.js";
 import type { AuditEntry } from "../../../durable/audit/entries.js";
@@ -7,7 +8,6 @@ import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
 import type { Visit } from "../../../durable/audit/trace.js";
 import { type Content, type Html, html, number, renderSection } from "./html.js";
 import { renderAnswer, renderDeadline, renderDecision } from "./notes.js";
-import { KINDS } from "./picture.js";
 import { renderBadge } from "./status.js";
 import { formatAnchor, type View } from "./view.js";
 
@@ -61,7 +61,7 @@ function renderEvent(entry: AuditEntry, view: View): Html {
 function renderInput(visit: Visit, { print, run }: View): Html {
   const { path, result, entries, input } = visit;
   const source = result ?? filterEntries(entries, "error", "undo").at(-1);
-  const asked = run.waiting.find(({ step, kind }) => step === path && ["human", "event", "sleep"].includes(kind));
+  const asked = run.waiting.find((wait) => wait.step === path && isWaitingStep(wait));
   if (!source && !asked) return html`<p class="none">Recorded when the step ends</p>`;
   const refs = result?.refs ?? {};
   const noteOn = (field: string): string | undefined => {
@@ -97,7 +97,7 @@ function renderStep(visit: Visit, view: View): Html {
   const turns = filterEntries(entries, "model").length;
   const calls = new Set(filterEntries(entries, "tool").map(({ callKey, seq }) => callKey ?? seq)).size;
   const facts = joinFacts([
-    node.type === "step" && KINDS[node.kind],
+    node.type === "step" && STEP_KINDS[node.kind].label,
     result?.executor === "offline" && "offline rules",
     result && result.attempts > 1 && counted(result.attempts, "attempt"),
     turns > 1 && counted(turns, "turn"),
