@@ -139,6 +139,8 @@ export class Ledger {
   readonly #current = new Map<string, StepRecord>();
   /** By path: the calls of a loop that has not ended. Those of format 10 and before do not name their step's key. */
   readonly #loops = new Map<string, Sequenced<ToolEntry>[]>();
+  /** The prefixes of the items that have started again. */
+  readonly #restarted = new Set<string>();
   #spec!: WorkflowSpec;
   #seq = 0;
 
@@ -269,6 +271,7 @@ export class Ledger {
   }
 
   #restart(item: string): void {
+    this.#restarted.add(item);
     for (const record of this.#byLoop.get(item) ?? []) {
       record.isTaken = false;
       this.#current.delete(record.step);
@@ -279,7 +282,12 @@ export class Ledger {
   addProgress(progress: Map<string, unknown[]>): void {
     const find = (path: string, key: string, given?: StepInputs, item?: string): StepRecord => {
       const record = this.#records.get(key);
-      return record?.origin === "own" ? record : this.#enter(path, key, given, item);
+      if (record?.origin === "own") return record;
+      const entered = this.#enter(path, key, given, item);
+      // It may have been saved before its item started again.
+      if (listLoops(path).some(([loop, index]) => this.#restarted.has(formatPrefix(loop, index))))
+        this.#current.delete(path);
+      return entered;
     };
     for (const [path, records] of progress) {
       for (const { type, key, given, order, item, seq } of records as StepStart[]) {
@@ -302,10 +310,15 @@ export class Ledger {
     return this.#names.has(name);
   }
 
-  /** Whether the run stands in the middle of work of its own at this path. */
-  hasBegun(path: string): boolean {
-    const record = this.#current.get(path);
-    return !!record && !record.result && (!!record.loop || record.actions.length > 0);
+  /** Whether work at this path has begun to act and has not finished. No result from elsewhere can stand in for it. */
+  hasBegun(path: string, inputs: Values): boolean {
+    const here = [...(this.#byPath.get(path) ?? [])].filter((record) => !record.isWaived && !this.isSpent(record));
+    const begun = here.filter(({ result, loop, actions }) => !result && (loop || actions.length > 0));
+    if (begun.length === 0) return false;
+    if (begun.includes(this.#current.get(path) as StepRecord)) return true;
+    const isLike = ({ given }: StepRecord): boolean =>
+      !!given && fingerprint({ ...given.values, ...given.refs }) === fingerprint(inputs);
+    return here.every(({ result }) => !result) && begun.some(isLike);
   }
 
   #isEffect({ step }: StepRecord, { tool }: Action): boolean {

@@ -18,8 +18,8 @@ import type { RunWriter } from "../execution/run-writer.js";
 import { Reuse } from "../runs/rerun/reuse.js";
 import { closeWaits } from "../storage/waits/wait-rows.js";
 import { deriveKey, placeKey, toStem } from "./keys.js";
-import type { Ledger, UndoneKeys } from "./ledger.js";
-import { type LoadedLedger, loadKeys, loadLedger } from "./stored-ledger.js";
+import type { Ledger, StepRecord, UndoneKeys } from "./ledger.js";
+import { INHERITANCE, type LoadedLedger, loadKeys, loadLedger, packInheritance } from "./stored-ledger.js";
 import { findLostEffect, type UndoSetting, undoEffects } from "./undo.js";
 import { describeRepeat, describeStanding } from "./wording.js";
 
@@ -42,7 +42,7 @@ export class RunEffects implements Effects {
   /** By path: the key of the work there, and its place among the starts of effects. */
   readonly #works = new Map<string, { key: string; order?: number | undefined }>();
   /** By path: see `StepEntry.item`. */
-  readonly #items = new Map<string, string>();
+  readonly #items = new Map<string, string | undefined>();
   /** The ledger is loaded only where work may be done again, since that reads the whole audit. */
   #loading: Promise<LoadedLedger> | undefined;
   #ledger: Ledger | undefined;
@@ -119,8 +119,7 @@ export class RunEffects implements Effects {
   }
 
   findEarlierResult(path: string, version: string, inputs: Values): ReturnType<Effects["findEarlierResult"]> {
-    // A run that was kept may have finished the step since this one began it, with other calls.
-    if (!this.reuse || this.#ledger?.hasBegun(path)) return undefined;
+    if (!this.reuse || this.#ledger?.hasBegun(path, inputs)) return undefined;
     return this.#keep(path, this.reuse.takeResult(path, version, inputs));
   }
 
@@ -143,15 +142,18 @@ export class RunEffects implements Effects {
     const ledger = isDoubtful ? (await this.load()).ledger : undefined;
     const isKnown = ledger?.knows(qualifyName(path));
     if (!mayAct(step) && !isKnown) return;
-    if (runtime.items) this.#items.set(path, fingerprint(runtime.items).slice(0, 16));
+    this.#items.set(path, runtime.items && fingerprint(runtime.items).slice(0, 16));
     const records = (await task.progress.load()) as (StepStart | LoopRecord)[];
+    const hasLoop = step.kind === "agent" && !step.replaced;
     const begun = records.findLast((record) => record.type === "undoable" || record.type === "calls");
     const saved = begun && (begun.type === "calls" ? begun.stepKey : begun.key);
     // With no doubt, the step is where it was, and keeps its key whatever a deploy has done to its inputs.
-    if (!ledger || !isKnown) return void this.#works.set(path, { key: saved ?? this.keyFor(path, given) });
+    if (!ledger || !isKnown) {
+      this.#works.set(path, { key: saved ?? this.keyFor(path, given) });
+      return hasLoop && !saved ? this.#pinLoop(this.keyFor(path, given)) : undefined;
+    }
 
     const node = findStepSpec((this.#setting.versions[0] as WorkflowDefinition).spec, path) as StepSpec;
-    const hasLoop = step.kind === "agent" && !step.replaced;
     const { same, undo, refused } = ledger.judge({
       path,
       key: this.keyFor(path, given),
@@ -164,9 +166,15 @@ export class RunEffects implements Effects {
     await undoEffects(undo, this.#setting, runtime);
     this.#works.set(path, { key: same?.key ?? this.#chooseKey(path, given) });
     if (saved && saved !== same?.key) this.#dropProgress(execution);
+    if (hasLoop && same?.origin !== "own") this.#pinLoop(this.keyFor(path, given), same);
     if (!hasLoop || !same?.loop || (saved && saved === same.key)) return;
     for (const record of [...same.loop, ...(same.origin === "own" ? [] : [{ type: "rerun" } satisfies LoopRecord])])
       task.progress.add(record);
+  }
+
+  /** The earlier run, if it was kept, may go on with the same loop. What it does from here on is no part of this run's. */
+  #pinLoop(key: string, taken?: StepRecord): void {
+    if (this.reuse) this.#writer.addProgress(INHERITANCE, { ...packInheritance(taken ? [taken] : []), pinned: key });
   }
 
   #dropProgress({ path, runtime, task }: NodeExecution): void {

@@ -18,6 +18,8 @@ export const INHERITANCE = "__inheritance";
 
 /** Each spec is stored once, and the records give its number. */
 interface Inheritance {
+  /** The key of an agent's work that the rerun has begun. The records are what it took over. */
+  pinned?: string;
   specs: string[];
   records: (Omit<StepRecord, "spec"> & { spec: number })[];
 }
@@ -88,18 +90,21 @@ export async function loadLedger(record: RunRecord, source: LedgerSource): Promi
   // Progress goes as its step ends, so the audit is read after it.
   const progress = await store.driver.read(() => selectProgress(store.driver, thread));
   const audit = await loadAudit(store.driver, thread, true, { upTo });
-  const [packed] = (progress.get(INHERITANCE) ?? []) as Inheritance[];
+  const [packed, ...pins] = (progress.get(INHERITANCE) ?? []) as Inheritance[];
 
   const before = state.rerun && !(isShallow && packed) ? await store.get(tenant, state.rerun.id) : undefined;
   const exists = before && before.thread === state.rerun?.thread;
   const earlier = exists ? await loadLedger(before, { store, versions, keys, isShallow: true }) : undefined;
+  const pinned = new Set(pins.map((pin) => pin.pinned));
+  const live = earlier?.ledger.records.filter(({ key }) => !pinned.has(key)) ?? [];
   const inherited = [
     ...(packed
       ? unpackInheritance(packed)
       : earlier
         ? []
         : readOldInheritance(state, listSpecs(audit)[0] as WorkflowSpec)),
-    ...passOn(earlier?.ledger.records ?? [], state.rerun?.forced ?? [], before?.state.replacedBy === id),
+    ...passOn(live, state.rerun?.forced ?? [], before?.state.replacedBy === id),
+    ...pins.flatMap(unpackInheritance),
   ];
   const setting = { runId: id, versions, keys, deriveKey: deriveKey.bind(undefined, state) };
   // The ledger changes the records that it takes over.

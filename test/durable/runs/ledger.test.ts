@@ -278,6 +278,29 @@ describe("a rerun", () => {
     expect([run.status, stands()]).toEqual(["failed", ["charge"]]);
   });
 
+  test("goes on with a round's charge that threw, and takes no like round's result for it", async () => {
+    const { world, state, runs, charge, stands } = await shop();
+    const flow = [charge("charge", [], { onError: "continue" })];
+    const sale = runs([state.repeat("twice", { flow, reads: [], until: () => false, max: 2 })]);
+    world.throws = 1;
+    await sale.start({}, { id: "1" });
+    await sale.rerun("1", { id: "2" });
+    expect([await statusesOf(sale, "2"), stands().length]).toEqual([["done", "done"], 2]);
+  });
+
+  test("keeps to its own calls, whatever the run that was kept does later", async () => {
+    const { world, runs, agent, ask, undo, stands } = await shop();
+    const sale = runs([ask, agent({ undo })]);
+    await sale.start({}, { id: "1" });
+    await sale.rerun("1", { id: "2", keepOriginal: true });
+    world.modelFails = true;
+    await sale.answer("2", "ask", {});
+    Object.assign(world, { modelFails: false, plan: [PAY(4)] });
+    await sale.answer("1", "ask", {});
+    await sale.resume("2");
+    expect([await statusesOf(sale, "2"), stands()]).toEqual([["done"], ["pay 90", "pay 4"]]);
+  });
+
   test("is refused for a body that was edited under its version, with both ways forward", async () => {
     const { state, runs } = await shop();
     const deploy = (run) =>
