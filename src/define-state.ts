@@ -148,7 +148,7 @@ export function defineState<F extends Fields, C extends z.ZodType = z.ZodUnknown
     (name: string, own: object): Step =>
       createStep(define(definition, name, (own ?? {}) as never));
   const item =
-    (kind: "branch" | "repeat" | "forEach" | "call") =>
+    (kind: Element["kind"]) =>
     (name: string, own: object): FlowItem =>
       createFlowItem({ kind, name, options: own ?? {} } as Element);
   const state: Record<Exclude<keyof State, symbol>, unknown> & StateHandle<F, unknown> = {

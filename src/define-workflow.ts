@@ -3,7 +3,7 @@ import { DefinitionError, type Problem } from "./core/errors.js";
 import { buildSpec, type WorkflowSource } from "./core/flow/build-spec.js";
 import { checkFlow } from "./core/flow/check-flow.js";
 import type { AnyWorkflow, WorkflowDefinition } from "./core/flow/definition.js";
-import { findTrackedFields, listDefinitions, WORKFLOW } from "./core/flow/definition.js";
+import { findCalled, findTrackedFields, listDefinitions, WORKFLOW } from "./core/flow/definition.js";
 import type { Flow, NamedElement } from "./core/flow/elements.js";
 import { buildInfluences } from "./core/flow/influence/graph.js";
 import {
@@ -99,7 +99,7 @@ function swapBody(definition: WorkflowDefinition, step: Step, run: AnyRun): Name
   const isMeant = holds(definition) ? isSame : ({ name }: NamedElement): boolean => name === step?.name;
   return [...definition.elements.values()].flatMap((element): NamedElement[] => {
     if ("writes" in element) return isMeant(element) ? [withBody(element, run)] : [];
-    if (element.kind !== "call" || !holds(element.options.workflow[WORKFLOW])) return [];
+    if (element.kind !== "call" || !holds(findCalled(element) as WorkflowDefinition)) return [];
     const workflow = (element.options.workflow as Workflow).replace(step as never, run as never);
     return [{ ...element, options: { ...element.options, workflow } }];
   });

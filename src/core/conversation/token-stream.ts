@@ -2,9 +2,6 @@
 
 import { randomUUID } from "node:crypto";
 import { errorMessage } from "../errors.js";
-import { STEP_KINDS } from "../kinds.js";
-import type { StepDefinition } from "../steps/contract.js";
-import type { Execution } from "../steps/runtime.js";
 
 /** A piece of what a conversation's agent says. */
 export interface Token {
@@ -78,11 +75,4 @@ export class TokenStream {
       process.emitWarning(`onToken threw: ${errorMessage(error)}`),
     );
   }
-}
-
-/** Gives nothing unless the step is a conversation's agent, and someone listens. */
-export function createTokenStream(step: StepDefinition, { path, runtime, task }: Execution): TokenStream | undefined {
-  const listener = runtime.onToken ?? task?.onToken;
-  if (!listener || !step.conversation || STEP_KINDS[step.kind].speaksAs !== "assistant") return undefined;
-  return new TokenStream(listener, { runId: runtime.runId ?? "", step: path });
 }

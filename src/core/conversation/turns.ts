@@ -6,8 +6,8 @@ import { STEP_KINDS } from "../kinds.js";
 import { COUNT, TEXT } from "../options.js";
 import { type Fields, fact } from "../state/field.js";
 import { type FieldRef, fieldNames } from "../state/field-refs.js";
-import type { StepDefinition } from "../steps/contract.js";
-import type { Handoff } from "../steps/handoff.js";
+import type { StepConversation, StepDefinition } from "../steps/contract.js";
+import type { Expected, Handoff } from "../steps/handoff.js";
 import type { Execution } from "../steps/runtime.js";
 import type { Progress } from "../steps/task.js";
 import { mapValues, type Values } from "../values/copy.js";
@@ -20,13 +20,6 @@ export type ConversationOption<Name = string> = Name | { field: Name; maxTokens?
 export const CONVERSATION = z
   .union([TEXT, z.strictObject({ field: TEXT.nonoptional(), maxTokens: COUNT.optional() })])
   .describe("a field's name, or { field, maxTokens } with a whole number from 1");
-
-export interface StepConversation {
-  field: string;
-  maxTokens?: number | undefined;
-  /** The calls that the step has finished, each with its result. */
-  listCalls?: ((progress: Progress) => Promise<Message[]>) | undefined;
-}
 
 /** The key of a person's answer that holds what they say. */
 export const MESSAGE = "message";
@@ -84,12 +77,16 @@ export function conversationProblems({ name, kind, state, writes, refs, conversa
 export function describeSupplied(
   { kind, state, writes, conversation }: StepDefinition,
   fields: Fields = state.fields,
-): { fields: Fields; writes: FieldRef[] } {
+): Expected {
   if (!conversation) return { fields, writes };
   const own = writes.filter(({ name }) => name !== conversation.field);
-  if (STEP_KINDS[kind].speaksAs !== "user") return { fields, writes: own };
+  if (STEP_KINDS[kind].speaksAs !== "user") return { fields, writes: own, canReply: true };
   const message = fact(MESSAGE_SCHEMA, { sensitive: fields[conversation.field]?.sensitive });
-  return { fields: { ...fields, [MESSAGE]: message }, writes: [...own, { name: MESSAGE, optional: true }] };
+  return {
+    fields: { ...fields, [MESSAGE]: message },
+    writes: [...own, { name: MESSAGE, optional: true }],
+    canReply: true,
+  };
 }
 
 /** An agent is the same one in every round and item. */

@@ -17,9 +17,10 @@ import { schemaFingerprint } from "../values/json.js";
 import { hasDefault, hasOpenKeys, hasTransform } from "../values/schema.js";
 import { hasSubject } from "../waits/event.js";
 import { buildCallSpec, callProblems } from "./check-call.js";
-import { WORKFLOW, type WorkflowDefinition } from "./definition.js";
+import { findCalled, type WorkflowDefinition } from "./definition.js";
 import {
   BRANCH_OPTIONS,
+  type BuiltSpec,
   type Element,
   type Flow,
   type FlowItem,
@@ -40,8 +41,6 @@ export interface WorkflowSource {
   /** Steps whose bodies were swapped, and calls to workflows in which one was, by name. */
   replaced: ReadonlyMap<string, NamedElement>;
 }
-
-export type BuiltSpec = Pick<WorkflowDefinition, "spec" | "fields" | "elements" | "children" | "sensitive">;
 
 function elementProblems(element: NamedElement, fields: Fields, sensitive: SensitiveFields): Problem[] {
   const { name } = element;
@@ -136,7 +135,9 @@ export function duplicateName(name: string): Problem {
   return { code: "duplicate_name", step: name, message: `The name "${name}" is used for more than one step.`, fix };
 }
 
-export function buildSpec(source: WorkflowSource): BuiltSpec & { problems: Problem[] } {
+export function buildSpec(
+  source: WorkflowSource,
+): BuiltSpec & Pick<WorkflowDefinition, "children"> & { problems: Problem[] } {
   const { fields } = source;
   const problems: Problem[] = [];
   const originals = new Map<string, NamedElement>();
@@ -197,7 +198,7 @@ export function buildSpec(source: WorkflowSource): BuiltSpec & { problems: Probl
         ];
       }
       case "call":
-        children.set(name, element.options.workflow?.[WORKFLOW]);
+        children.set(name, findCalled(element) as WorkflowDefinition);
         return [buildCallSpec(element, named.node, fields)];
       default: {
         const tolerant = element.options.onError === "continue";

@@ -1,10 +1,7 @@
 // A call to another workflow as a user writes it, and the types that check its two maps.
 
-import { z } from "zod";
-import { ANY, type Rules } from "../options.js";
 import type { Fields } from "../state/field.js";
 import type { ReadValues } from "../steps/contract.js";
-import type { AnyWorkflow } from "./definition.js";
 
 type Wiring = Record<string, string>;
 type Bare<Spec> = Spec extends `${infer Name}?` ? Name : Spec;
@@ -59,13 +56,3 @@ export interface CallMaps<F extends Fields, Child extends Fields, Input, Result,
   /** `{ ourField: "theirResult" }`. */
   result: Checked<R, NoInfer<ResultFaults<F, Child, Result, R>>>;
 }
-
-export type CallElement = {
-  kind: "call";
-  name: string;
-  options: { workflow: AnyWorkflow; input: Wiring; result: Wiring };
-};
-
-const WIRING = z.record(z.string(), z.string()).describe('an object such as { receiver: "source" }');
-
-export const CALL_OPTIONS: Rules<CallElement["options"]> = { workflow: ANY, input: WIRING, result: WIRING };

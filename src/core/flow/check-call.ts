@@ -11,8 +11,8 @@ import { describeType, didYouMean, quoted } from "../text/wording.js";
 import { isPlainObject, mapValues } from "../values/copy.js";
 import { toJsonSchema } from "../values/json.js";
 import { anywhere, hasDefault, mayBeOmitted, zodDefinition } from "../values/schema.js";
-import { CALL_OPTIONS, type CallElement } from "./call.js";
-import { WORKFLOW, type WorkflowDefinition } from "./definition.js";
+import { findCalled, type WorkflowDefinition } from "./definition.js";
+import { CALL_OPTIONS, type CallElement } from "./elements.js";
 import type { CallSpec, WorkflowSpec } from "./spec.js";
 
 type Side = Pick<WorkflowDefinition, "fields" | "sensitive">;
@@ -23,8 +23,9 @@ function parseWiring(map: unknown): Record<string, FieldRef> {
   return isPlainObject(map) ? mapValues(map, (from) => parseFieldRef(String(from))) : {};
 }
 
-export function buildCallSpec({ name, options }: CallElement, node: string, fields: Fields): CallSpec {
-  const workflow = options.workflow?.[WORKFLOW]?.spec ?? NO_WORKFLOW;
+export function buildCallSpec(element: CallElement, node: string, fields: Fields): CallSpec {
+  const { name, options } = element;
+  const workflow = findCalled(element)?.spec ?? NO_WORKFLOW;
   const [input, result] = [parseWiring(options.input), parseWiring(options.result)];
   const mayLack = ({ name }: FieldRef): boolean =>
     workflow.result.some((fieldRef) => fieldRef.name === name && fieldRef.optional) &&
@@ -107,7 +108,7 @@ function missingInputProblems({ name: step, input }: CallSpec, fields: Fields, c
 
 export function callProblems(element: CallElement, parent: Side): Problem[] {
   const { name, options } = element;
-  const child = options.workflow?.[WORKFLOW];
+  const child = findCalled(element);
   const node = buildCallSpec(element, name, parent.fields);
   const own = [
     ...nameProblems(name),

@@ -3,28 +3,20 @@
 import type { z } from "zod";
 import { describeSupplied } from "../conversation/turns.js";
 import { BatonError } from "../errors.js";
-import type { SensitiveFields } from "../redaction/sensitive.js";
-import type { Fields } from "../state/field.js";
 import { fieldNames } from "../state/field-refs.js";
 import type { StepDefinition } from "../steps/contract.js";
 import { parseContext, type Runtime } from "../steps/runtime.js";
 import { describeType } from "../text/wording.js";
 import type { AnswerRules } from "../waits/questions.js";
-import type { NamedElement } from "./elements.js";
+import type { BuiltSpec, CallElement } from "./elements.js";
 import type { Independence } from "./influence/independence.js";
 import type { Marks } from "./influence/untrusted.js";
 import type { Lifetimes } from "./lifetimes.js";
 import { listCalls } from "./paths.js";
 import { listNodes, nameInPath, type WorkflowSpec } from "./spec.js";
 
-export interface WorkflowDefinition {
-  spec: WorkflowSpec;
-  fields: Fields;
-  /** The steps, branches and loops as they were written, by name. */
-  elements: Map<string, NamedElement>;
-  /** The workflows that it calls, by the name of the call. */
+export interface WorkflowDefinition extends BuiltSpec {
   children: Map<string, WorkflowDefinition>;
-  sensitive: SensitiveFields;
   /** Where untrusted text can go. */
   marks: Marks;
   independent: Independence;
@@ -56,6 +48,11 @@ export function getDefinition(workflow: AnyWorkflow): WorkflowDefinition {
     "invalid_input",
     `Expected a workflow, not ${describeType(workflow)}. Pass what workflow() gave, before compile().`,
   );
+}
+
+/** Undefined if the call was given something other than a workflow. */
+export function findCalled({ options }: CallElement): WorkflowDefinition | undefined {
+  return (options.workflow as AnyWorkflow | undefined)?.[WORKFLOW];
 }
 
 export function findTrackedFields({ flow, fields }: WorkflowSpec): Set<string> {

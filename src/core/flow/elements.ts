@@ -2,13 +2,14 @@
 
 import { z } from "zod";
 import { ANY, COUNT, FUNCTION, type Rules } from "../options.js";
+import type { SensitiveFields } from "../redaction/sensitive.js";
 import type { Fields } from "../state/field.js";
 import type { FieldName, OutputsOf } from "../state/field-refs.js";
 import type { ReadValues, StepDefinition } from "../steps/contract.js";
 import { DEFINITION } from "../steps/step.js";
 import type { Values } from "../values/copy.js";
 import { ROLE } from "../waits/wait.js";
-import type { CallElement } from "./call.js";
+import type { WorkflowSpec } from "./spec.js";
 
 export interface FlowItem {
   readonly [DEFINITION]: Element;
@@ -88,41 +89,46 @@ export const FOR_EACH_OPTIONS: Rules<ForEachOptions<Fields>> = {
   maxFailures: z.int().min(0).describe("a whole number, at least 0"),
 };
 
-interface Routing {
-  reads: readonly string[];
+const WIRING = z.record(z.string(), z.string()).describe('an object such as { receiver: "source" }');
+
+export const CALL_OPTIONS: Rules<CallElement["options"]> = { workflow: ANY, input: WIRING, result: WIRING };
+
+/** An item as the checks and the engine take it, without the types of its state. */
+interface Item<Kind, Options> {
+  kind: Kind;
+  name: string;
+  options: Options;
 }
 
-export type BranchElement = {
-  kind: "branch";
-  name: string;
-  options: Routing & { choose: (inputs: Values) => unknown; cases: Record<string, Flow | FlowItem> };
-};
-export type RepeatElement = {
-  kind: "repeat";
-  name: string;
-  options: Routing & {
-    until: (inputs: Values) => unknown;
-    flow: Flow | FlowItem;
-    max: number;
-    clear?: readonly string[];
-    keep?: readonly string[];
-    role?: string;
-  };
-};
-export type ForEachElement = {
-  kind: "forEach";
-  name: string;
-  options: {
-    over: string;
-    as: string;
-    flow: Flow | FlowItem;
-    collect?: Record<string, string>;
-    concurrency?: number;
-    maxFailures?: number;
-  };
-};
+export type BranchElement = Item<
+  "branch",
+  Omit<BranchOptions<Fields, string, string>, "choose"> & { choose: (inputs: Values) => unknown }
+>;
+export type RepeatElement = Item<
+  "repeat",
+  Omit<RepeatOptions<Fields, string>, "until"> & { until: (inputs: Values) => unknown }
+>;
+export type ForEachElement = Item<
+  "forEach",
+  Omit<ForEachOptions<Fields>, "collect"> & { collect?: Record<string, string> }
+>;
+export type CallElement = Item<
+  "call",
+  { workflow: unknown; input: Record<string, string>; result: Record<string, string> }
+>;
 export type NamedElement = StepDefinition | BranchElement | RepeatElement | ForEachElement | CallElement;
 export type Element = NamedElement | { kind: "parallel"; branches: Flow };
+
+/** A flow's spec, beside what it was built from. */
+export interface BuiltSpec {
+  spec: WorkflowSpec;
+  fields: Fields;
+  /** The steps, branches and loops as they were written, by name. */
+  elements: Map<string, NamedElement>;
+  /** The workflows that it calls, by the name of the call. */
+  children: ReadonlyMap<string, BuiltSpec>;
+  sensitive: SensitiveFields;
+}
 
 export function createFlowItem(element: Element): FlowItem {
   return { [DEFINITION]: element };

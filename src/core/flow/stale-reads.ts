@@ -3,8 +3,7 @@
 import type { Problem } from "../errors.js";
 import { type FieldRef, fieldNames } from "../state/field-refs.js";
 import { invalidOption } from "../steps/problems.js";
-import type { BuiltSpec } from "./build-spec.js";
-import type { RepeatElement } from "./elements.js";
+import type { BuiltSpec, RepeatElement } from "./elements.js";
 import { type FlowSpec, listNodes, mergedFields, type NodeSpec, type RepeatSpec, type WorkflowSpec } from "./spec.js";
 
 interface StaleRead {

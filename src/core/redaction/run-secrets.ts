@@ -1,7 +1,6 @@
 // Keeps sensitive values and the run's credentials out of what a step says, and out of what a model is sent.
 
 import type { Handoff } from "../steps/handoff.js";
-import type { Execution, Runtime } from "../steps/runtime.js";
 import type { Values } from "../values/copy.js";
 import { findCredentials } from "./credentials.js";
 import { LONG, redactText, Secrets } from "./secrets.js";
@@ -14,6 +13,19 @@ const REREAD_VALUES = 256;
 
 /** Records of one workflow's fields, which of those fields are sensitive, and the path that they are from. */
 export type SecretRecords = [sensitive: SensitiveFields, records: Values[], path?: string | undefined];
+
+interface Contexts {
+  context: unknown;
+  contexts?: ReadonlyMap<unknown, unknown>;
+}
+
+/** The part of a step's execution that says which secrets it can meet. */
+interface Execution {
+  path: string;
+  sensitive: SensitiveFields;
+  read(name: string): unknown;
+  runtime: Contexts & { secrets?: RunSecrets };
+}
 
 /**
  * The sensitive values that one call has met. A step can learn one at second hand, from a field that it was copied to,
@@ -82,7 +94,7 @@ export class RunSecrets {
   }
 
   /** The secrets that the run's contexts have held. */
-  readCredentials({ context, contexts }: Pick<Runtime, "context" | "contexts">): Secrets {
+  readCredentials({ context, contexts }: Contexts): Secrets {
     for (const each of new Set([context, ...(contexts?.values() ?? [])])) {
       if (each === undefined) continue;
       for (const text of findCredentials(each, this.#contexts.has(each) ? REREAD_VALUES : undefined))

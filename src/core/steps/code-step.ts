@@ -13,9 +13,9 @@ import {
   type StateDefinition,
   type StepContext,
   type StepDefinition,
+  type Undo,
 } from "./contract.js";
 import { optionProblems } from "./problems.js";
-import type { Undo } from "./undo.js";
 
 export interface CodeOptions<F extends Fields, Context, R, W, Refs, Result> extends ContractOptions<F, R, W, Refs> {
   run: Run<Inputs<F, R, Refs>, Context, W, Result>;

@@ -1,11 +1,11 @@
 // What every kind of step declares, and the types that follow from it.
 
 import { z } from "zod";
-import type { Model } from "../../agents/models/choose.js";
+import type { Message } from "../conversation/messages.js";
 import type { TokenStream } from "../conversation/token-stream.js";
-import type { StepConversation } from "../conversation/turns.js";
 import type { Problem } from "../errors.js";
 import type { StepKind } from "../kinds.js";
+import type { Model } from "../model.js";
 import { ANY, COUNT, type Rules } from "../options.js";
 import { type Fields, findField } from "../state/field.js";
 import {
@@ -25,11 +25,10 @@ import type { ArgsCheck } from "../waits/approval.js";
 import { ROLE, type WaitRequest, type Waits } from "../waits/wait.js";
 import type { AttemptError } from "./attempt-error.js";
 import type { Envelope } from "./handoff.js";
-import { LIMIT, type Limit } from "./limit.js";
+import { LIMIT } from "./limit.js";
 import type { Executor, ModelEntry, StepEntry, ThrownCall, ToolEntry } from "./recorder.js";
-import type { Execution, Runtime } from "./runtime.js";
+import type { Execution, Limit, Runtime } from "./runtime.js";
 import type { Engine, Progress, Replay } from "./task.js";
-import type { ToolEffects, Undo } from "./undo.js";
 
 export interface StepContext<Context = unknown> {
   /** Fires when the step times out, or its run is aborted or cancelled. */
@@ -41,6 +40,28 @@ export interface StepContext<Context = unknown> {
   runId: string;
   /** The step's path, such as `perVendor[3]/extract`. */
   step: string;
+}
+
+export interface UndoContext<Context = unknown> extends StepContext<Context> {
+  /** The `idempotencyKey` under which the step ran. The undo's own key derives from this alone. */
+  undoes: string;
+}
+
+/** `output` is undefined if the step failed or was cut short, and so may or may not have had its effect. */
+export type Undo<Inputs = Values, Output = Values, Context = unknown> = (
+  inputs: Inputs,
+  output: Output | undefined,
+  ctx: UndoContext<Context>,
+) => unknown;
+
+/** What an agent's code says of its tools' calls. */
+export interface ToolEffects {
+  hasTools: boolean;
+  /** A call's stored arguments as its tool's function got them, after any transform. */
+  parseArgs(tool: string, args: Values, inputs: Values, ctx: StepContext): Promise<unknown>;
+  /** `hint` is what the tool's MCP server says, where the tool is at hand. */
+  isReadOnly(tool: string, hint?: boolean): boolean;
+  findUndo(tool: string): Undo<unknown, unknown> | undefined;
 }
 
 export interface Ref<T = unknown> {
@@ -172,6 +193,13 @@ export interface Attempt {
 
 /** Gives an output or a `handoff()`, or throws; an `AttemptError` says how the throw should be treated. */
 export type Body = (attempt: Attempt) => unknown;
+
+export interface StepConversation {
+  field: string;
+  maxTokens?: number | undefined;
+  /** The calls that the step has finished, each with its result. */
+  listCalls?: ((progress: Progress) => Promise<Message[]>) | undefined;
+}
 
 export interface StepWait {
   /** It calls the user's functions, and may throw. */

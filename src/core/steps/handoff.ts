@@ -1,10 +1,9 @@
 import { z } from "zod";
-import { describeSupplied } from "../conversation/turns.js";
-import { parseFields } from "../state/field-refs.js";
-import type { Decision } from "../state/notes.js";
+import type { Fields } from "../state/field.js";
+import { type FieldRef, parseFields } from "../state/field-refs.js";
+import { type Decision, type OpenIssue, raiseIssues } from "../state/notes.js";
 import { isPlainObject, type Values } from "../values/copy.js";
 import { describeIssues, type Parsed } from "../values/parse.js";
-import type { StepDefinition } from "./contract.js";
 
 const BRAND: unique symbol = Symbol.for("baton.handoff");
 
@@ -93,16 +92,25 @@ export function bareHandoff(output: Values): Handoff {
   return { status: "completed", output, decisions: [], openIssues: [], resolves: [] };
 }
 
+/** What a step's body or answer must supply. */
+export interface Expected {
+  fields: Fields;
+  writes: FieldRef[];
+  canReply?: boolean;
+}
+
 /** Checks what a body returned against its writes. Only `handoff()` makes an envelope, so data cannot pose as one. */
-export async function checkHandoff(step: StepDefinition, returned: unknown): Promise<Parsed<Handoff>> {
-  const { fields, writes } = describeSupplied(step);
+export async function checkHandoff(
+  { fields, writes, canReply }: Expected,
+  returned: unknown,
+): Promise<Parsed<Handoff>> {
   let envelope: Handoff<unknown> = { ...bareHandoff({}), output: returned };
   if (isPlainObject(returned) && BRAND in returned) {
     const { data, error } = envelopeSchema.safeParse(returned[BRAND]);
     if (error) return { faults: describeIssues("handoff", error.issues) };
     envelope = { output: undefined, ...data };
   }
-  if (envelope.reply !== undefined && !step.conversation)
+  if (envelope.reply !== undefined && !canReply)
     return { faults: ['It gives a reply, which nobody would hear. Give the step a "conversation".'] };
   if (envelope.status === "failed") return { value: { ...envelope, output: {} } };
   const { value, faults } = await parseFields(
@@ -112,4 +120,15 @@ export async function checkHandoff(step: StepDefinition, returned: unknown): Pro
     "step",
   );
   return faults ? { faults } : { value: { ...envelope, output: value } };
+}
+
+/** A handoff's decisions and issues as the run keeps them. Empty lists are left out. */
+export function toNotes(
+  path: string,
+  { decisions, openIssues }: Handoff,
+): { decisions?: Decision[]; openIssues?: OpenIssue[] } {
+  return {
+    ...(decisions.length > 0 && { decisions: decisions.map((decision) => ({ step: path, ...decision })) }),
+    ...(openIssues.length > 0 && { openIssues: raiseIssues(path, openIssues) }),
+  };
 }

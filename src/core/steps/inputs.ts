@@ -3,12 +3,12 @@ import { errorMessage, StepError } from "../errors.js";
 import { redactError } from "../redaction/run-secrets.js";
 import { type Fields, findField, readDefault } from "../state/field.js";
 import type { FieldRef } from "../state/field-refs.js";
-import { copy, copyWithSize, mapValues, type Values } from "../values/copy.js";
+import { copy, copyWithSize, isPlainObject, mapValues, type Values } from "../values/copy.js";
 import { toText } from "../values/json.js";
 import { parseValue } from "../values/parse.js";
 import { hasTransform } from "../values/schema.js";
 import type { Ref } from "./contract.js";
-import { type Execution, recordError } from "./runtime.js";
+import { type Execution, recordError, type StepInputs } from "./runtime.js";
 
 /** The declared fields and no others. The values are still the run's own. */
 export async function readFields(
@@ -116,4 +116,15 @@ export async function callUserFunction<T>(
       new StepError("step_failed", execution.path, `Step "${execution.path}" failed in its ${what}: ${reason}`),
     );
   }
+}
+
+export function describeInputs({ values, refs }: StepInputs): Values {
+  return { ...values, ...describeRefs(refs) };
+}
+
+/** Whether a field's value in the audit is what `describeRefs` put in its place. */
+export function isRef(name: string, value: unknown): boolean {
+  return (
+    isPlainObject(value) && value.key === name && typeof value.bytes === "number" && Object.keys(value).length === 2
+  );
 }

@@ -2,8 +2,8 @@
 
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { MODEL, type Model } from "../../agents/models/choose.js";
 import { addTurns, describeSupplied } from "../conversation/turns.js";
+import { MODEL, type Model } from "../model.js";
 import { ANY, checkOptions, type Rules, SIGNAL, TEXT } from "../options.js";
 import { findSensitiveFields } from "../redaction/sensitive.js";
 import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";

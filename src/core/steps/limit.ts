@@ -1,18 +1,13 @@
-// A step's `limit`: a rate and a number of places, shared by all steps that give the same name.
+// What a request to a model, or a code step's attempt, must pass first: the run's budget and the step's `limit`,
+// which is a rate and a number of places, shared by all steps that give the same name.
 
 import pLimit, { type LimitFunction } from "p-limit";
 import { z } from "zod";
 import type { Problem } from "../errors.js";
 import { COUNT } from "../options.js";
-import { RunAborted, type Runtime, throwIfAborted } from "./runtime.js";
-
-export interface Limit {
-  name: string;
-  /** Starts are evenly spaced: 60 means one a second. */
-  perMinute?: number;
-  /** How many may be in flight at once. */
-  concurrency?: number;
-}
+import { AttemptError } from "./attempt-error.js";
+import { type Limit, RunAborted, type Runtime, throwIfAborted } from "./runtime.js";
+import type { Timeout } from "./timeout.js";
 
 export const LIMIT = z
   .strictObject({
@@ -96,7 +91,7 @@ export function computeSpacing({ perMinute }: Limit, sinceMs: number): number {
 const inProcess = new Map<string, { line: Line; startedAt: number; held: Set<Place> }>();
 
 /** Without a database, a limit holds within the process. */
-export function joinInProcess(limit: Limit, runtime: Runtime): Promise<() => void> {
+function joinInProcess(limit: Limit, runtime: Runtime): Promise<() => void> {
   const shared = inProcess.get(limit.name) ?? { line: new Line(), startedAt: -Infinity, held: new Set() };
   inProcess.set(limit.name, shared);
   const place: Place = {
@@ -111,6 +106,45 @@ export function joinInProcess(limit: Limit, runtime: Runtime): Promise<() => voi
     leave: async () => void shared.held.delete(place),
   };
   return shared.line.join(place, runtime);
+}
+
+/** Runs `work` once the limit has room for it, and holds a place meanwhile. */
+export async function runWithinLimit<T>(
+  limit: Limit | undefined,
+  runtime: Runtime,
+  work: () => Promise<T>,
+): Promise<T> {
+  if (!limit) return work();
+  const leave = await (runtime.spending?.join(limit, runtime) ?? joinInProcess(limit, runtime));
+  try {
+    return await work();
+  } finally {
+    leave();
+  }
+}
+
+async function checkBudget({ spending }: Runtime): Promise<void> {
+  const { used = 0, budget = Infinity } = (await spending?.readBudget()) ?? {};
+  if (used < budget) return;
+  const message = `the run has used ${used} tokens, and its budget is ${budget}. Resume it with a larger budget.`;
+  throw new AttemptError("over_budget", message, { failsRun: true });
+}
+
+export async function admitRequest<T>(
+  limit: Limit | undefined,
+  runtime: Runtime,
+  timeout: Timeout,
+  request: () => Promise<T>,
+): Promise<T> {
+  await checkBudget(runtime);
+  if (!limit) return request();
+  timeout.pause();
+  return runWithinLimit(limit, runtime, async () => {
+    timeout.resume();
+    // Other branches may have spent the rest meanwhile.
+    await checkBudget(runtime);
+    return request();
+  });
 }
 
 /** Steps that share a name must agree on its settings. */
@@ -129,3 +163,5 @@ export function limitProblems(workflows: { elements: Map<string, { name: string;
     return [{ code: "invalid_option", step, message, fix: "Give both the same settings, or each its own name." }];
   });
 }
+
+export type { Limit } from "./runtime.js";

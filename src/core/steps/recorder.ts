@@ -4,18 +4,30 @@ import type { StepErrorCode } from "../errors.js";
 import type { Claim } from "../state/field.js";
 import type { Decision, OpenIssue } from "../state/notes.js";
 import type { Values } from "../values/copy.js";
-import type { StepInputs } from "./attempts.js";
-import type { StepDefinition } from "./contract.js";
 import type { Handoff } from "./handoff.js";
-import type { NodeExecution, Runtime } from "./runtime.js";
-import type { Progress } from "./task.js";
-import type { UndoEntry } from "./undo.js";
 
 export type Executor = "code" | "model" | "offline" | "human" | "event" | "timer";
 
 export interface TokenUse {
   input: number;
   output: number;
+  /** The part of `input` that a provider's cache served. */
+  cached?: number;
+  /** In US dollars. Absent unless every reply's model has a price. */
+  cost?: number;
+}
+
+/** By a model's name, in US dollars for a million tokens. */
+export type Prices = Record<string, { input: number; cached?: number; output: number }>;
+
+/** What a request did not hold of its agent's conversation and loop. */
+export interface LeftOut {
+  /** How many of the oldest messages. */
+  messages: number;
+  /** How many of the oldest results in the other messages were sent as references. */
+  results: number;
+  /** The ids of the calls whose results were sent as a start and an end. */
+  shortened: string[];
 }
 
 export interface StepEntry {
@@ -65,6 +77,7 @@ export interface ModelEntry {
   model?: string;
   /** The reply: its text, tool calls, refusal and finish reason. */
   output: Values;
+  leftOut?: LeftOut;
   tokens: TokenUse;
   durationMs: number;
 }
@@ -157,6 +170,22 @@ export interface ErrorEntry {
   claims?: Claim[];
 }
 
+/** One finished undo. Its failed attempts are `error` entries with the code `undo_failed`. */
+export interface UndoEntry {
+  kind: "undo";
+  step: string;
+  /** The tool, if it undid a call. */
+  tool?: string;
+  undoes: string;
+  idempotencyKey: string;
+  /** A code step's, as the undo was given them. */
+  input?: Values;
+  output?: Values;
+  attempts: number;
+  startedAt: string;
+  durationMs: number;
+}
+
 export type StagedEntry = StepEntry | MergeEntry | RouteEntry | CallEntry;
 
 export interface Recorder {
@@ -183,28 +212,17 @@ export interface ThrownCall {
   key: string;
 }
 
-/** A durable run's ledger of effects, as its steps see it. */
-export interface Effects {
-  /** This execution's idempotency key. */
-  keyFor(path: string, given: StepInputs): string;
-  /** An earlier run's result for the same version and inputs. */
-  findEarlierResult(
-    path: string,
-    version: string,
-    inputs: Values,
-  ): (StepEntry & { seq?: number | undefined }) | undefined;
-  /** For an item that has started again: what this step gave before, if it finished on the same inputs. */
-  findOwnResult(path: string, inputs: Values): Promise<(StepEntry & { seq: number }) | undefined>;
-  /** Before a body runs: gives it the key and progress of the same work, or has other work undone first, or throws. */
-  admit(step: StepDefinition, execution: NodeExecution, given: StepInputs): Promise<void>;
-  /** Resolves once it is on disk that a step with an undo has begun, with these inputs and under which key. */
-  saveStart(path: string, given: StepInputs, progress: Progress, order: number): Promise<void>;
-  /** The calls that threw in this agent's earlier turns of a conversation. */
-  listThrown(path: string): Promise<ThrownCall[]>;
-  /** In an item that has started again: undoes what its earlier tries did under `prefix`, and this one will not. */
-  leaveBehind(runtime: Runtime, prefix: string, isLeft?: (path: string) => boolean): Promise<void>;
+export function addTokens(sum: TokenUse | undefined, more: TokenUse): TokenUse {
+  const parts = sum ? [sum, more] : [more];
+  const total = (key: keyof TokenUse): number => parts.reduce((all, part) => all + (part[key] ?? 0), 0);
+  const priced = parts.filter(({ input, output, cost }) => input + output > 0 || cost !== undefined);
+  const hasCost = priced.length > 0 && priced.every(({ cost }) => cost !== undefined);
+  return {
+    input: total("input"),
+    output: total("output"),
+    ...(parts.some(({ cached }) => cached !== undefined) && { cached: total("cached") }),
+    ...(hasCost && { cost: total("cost") }),
+  };
 }
 
-export function addTokens(sum: TokenUse | undefined, more: TokenUse): TokenUse {
-  return { input: (sum?.input ?? 0) + more.input, output: (sum?.output ?? 0) + more.output };
-}
+export type { Effects } from "./runtime.js";

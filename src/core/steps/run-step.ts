@@ -1,23 +1,28 @@
 // The one path that every step takes inside a graph: select, reuse or run, record, and pause if need be.
 
-import { chooseModel, type Model } from "../../agents/models/choose.js";
 import { appendTurns, reviseOutput, signTurns, viewConversation, withholdTraffic } from "../conversation/turns.js";
+import { hasModel, type Model } from "../model.js";
 import type { WriteInfo } from "../state/merge.js";
 import type { OpenIssue, StepNotes } from "../state/notes.js";
 import type { Values } from "../values/copy.js";
 import { askForReview, maskFields } from "../waits/review.js";
 import { Paused } from "../waits/wait.js";
 import { runWaitingStep } from "../waits/waiting-step.js";
-import { type AttemptsResult, describeInputs, elapsedMs, runAttempts, type StepInputs, toNotes } from "./attempts.js";
+import { type AttemptsResult, elapsedMs, runAttempts } from "./attempts.js";
 import { executionVersion, hashSource, type StepDefinition } from "./contract.js";
-import type { Handoff } from "./handoff.js";
-import { callUserFunction, copyInputs } from "./inputs.js";
+import { type Handoff, toNotes } from "./handoff.js";
+import { callUserFunction, copyInputs, describeInputs } from "./inputs.js";
 import type { StepEntry } from "./recorder.js";
-import type { NodeExecution } from "./runtime.js";
-import { type Execution, RunAborted, throwIfAborted, tick, timestamp } from "./runtime.js";
+import {
+  type Execution,
+  type NodeExecution,
+  RunAborted,
+  type StepInputs,
+  throwIfAborted,
+  tick,
+  timestamp,
+} from "./runtime.js";
 import { readStepFields } from "./shared-step.js";
-
-type Outcome = AttemptsResult & { metadata: Partial<StepEntry> };
 
 /** What a step adds to the run. */
 export interface StepResult extends StepNotes {
@@ -25,67 +30,27 @@ export interface StepResult extends StepNotes {
   writer: WriteInfo;
 }
 
-export async function readInputs(step: StepDefinition, execution: Execution): Promise<StepInputs> {
-  const values = viewConversation(step, execution.path, await readStepFields(step, step.reads, execution));
-  const refs = await readStepFields(step, step.refs, execution);
-  const { variant } = step;
+export async function runStep(step: StepDefinition, execution: NodeExecution): Promise<StepResult> {
+  throwIfAborted(execution.runtime);
+  const handoff = (step.body && (await execution.task.loadDraft())) ?? (await runAndRecord(step, execution));
+  const output = handoff.status === "needs_review" ? await reviewDraft(step, execution, handoff) : handoff.output;
+  execution.runtime.secrets?.learn(execution.sensitive, [handoff.output, output], execution.path);
+  const { decisions = [], openIssues = [] } = toNotes(execution.path, handoff);
+  const shareable = Object.fromEntries(
+    Object.entries(withholdTraffic(step, output)).filter(([name]) => !execution.sensitive.has(name)),
+  );
+  const { confidence } = handoff;
   return {
-    values,
-    refs,
-    variant:
-      variant &&
-      (await callUserFunction(execution, values, "instructions", () => variant(copyInputs(values, refs).inputs))),
+    output: appendTurns(step, execution, output),
+    writer: {
+      step: execution.path,
+      finished: tick(execution.runtime),
+      ...(confidence !== undefined && { confidence }),
+    },
+    decisions,
+    openIssues: [...handoff.resolves.map((id) => ({ resolved: id })), ...openIssues],
+    previousOutputs: handoff.status === "failed" ? [] : [{ step: execution.path, output: shareable }],
   };
-}
-
-function reuseResult(
-  step: StepDefinition,
-  entry: StepEntry & { seq?: number | undefined },
-  execution: Execution,
-): Outcome {
-  const open = (execution.read("openIssues") as OpenIssue[]).map(({ id }) => id);
-  const { status, reason, confidence, executor, source, seq, unused, loaded } = entry;
-  const output = signTurns(step, execution.path, entry.output);
-  const decisions = (entry.decisions ?? []).map(({ step: _, ...decision }) => decision);
-  const openIssues = (entry.openIssues ?? []).map(({ text }) => text);
-  const resolves = (entry.resolves ?? []).filter((id) => open.includes(id));
-  const metadata = {
-    executor,
-    attempts: 0,
-    reused: true,
-    ...(seq !== undefined && { reusedFrom: seq }),
-    ...(source && { source }),
-    ...(unused && { unused }),
-    ...(loaded && { loaded }),
-  };
-  return { handoff: { status, output, reason, confidence, decisions, openIssues, resolves }, metadata };
-}
-
-async function getHandoff(step: StepDefinition, execution: NodeExecution, given: StepInputs): Promise<Outcome> {
-  const { effects, item } = execution.runtime;
-  const own = item?.isRestarted && (await effects?.findOwnResult(execution.path, { ...given.values, ...given.refs }));
-  if (own) {
-    const { handoff, metadata } = reuseResult(step, own, execution);
-    return { handoff, metadata: { ...metadata, version: own.version, reusedFrom: own.reusedFrom } };
-  }
-  if (!step.body) return runWaitingStep(step, execution, given);
-  const version = executionVersion(step, given.variant);
-  const earlier = step.replaced
-    ? undefined
-    : effects?.findEarlierResult(execution.path, version, { ...given.values, ...given.refs });
-  // What the rules wrote is no answer to a run that now has a model.
-  const { model } = step.options as { model?: Model };
-  const outdated =
-    earlier?.executor === "offline" && typeof (await chooseModel(model, execution.runtime.model)) === "object";
-  if (!earlier || outdated) await effects?.admit(step, execution, given);
-  const { handoff, metadata, error } =
-    earlier && !outdated ? reuseResult(step, earlier, execution) : await runAttempts(step, step.body, execution, given);
-  if (error) throw error;
-  // A person's step whose body was swapped still owes the name of who answered.
-  if (step.by) handoff.output[step.by] ??= "anonymous";
-  if (step.replaced || handoff.status === "failed") return { handoff, metadata };
-  const source = metadata.attempts > 0 && hashSource(step, metadata.executor);
-  return { handoff, metadata: { ...metadata, version, ...(source && { source }) } };
 }
 
 /** Gets the step's handoff, and hands its audit entry to the recorder. */
@@ -126,35 +91,74 @@ async function runAndRecord(step: StepDefinition, execution: NodeExecution): Pro
   }
 }
 
+export async function readInputs(step: StepDefinition, execution: Execution): Promise<StepInputs> {
+  const values = viewConversation(step, execution.path, await readStepFields(step, step.reads, execution));
+  const refs = await readStepFields(step, step.refs, execution);
+  const { variant } = step;
+  return {
+    values,
+    refs,
+    variant:
+      variant &&
+      (await callUserFunction(execution, values, "instructions", () => variant(copyInputs(values, refs).inputs))),
+  };
+}
+
+async function getHandoff(step: StepDefinition, execution: NodeExecution, given: StepInputs): Promise<AttemptsResult> {
+  const { effects, item } = execution.runtime;
+  const own = item?.isRestarted && (await effects?.findOwnResult(execution.path, { ...given.values, ...given.refs }));
+  if (own) {
+    const { handoff, metadata } = reuseResult(step, own, execution);
+    return { handoff, metadata: { ...metadata, version: own.version, reusedFrom: own.reusedFrom } };
+  }
+  if (!step.body) return runWaitingStep(step, execution, given);
+  const version = executionVersion(step, given.variant);
+  const earlier = step.replaced
+    ? undefined
+    : effects?.findEarlierResult(execution.path, version, { ...given.values, ...given.refs });
+  // What the rules wrote is no answer to a run that now has a model.
+  const { model } = step.options as { model?: Model };
+  const outdated = earlier?.executor === "offline" && hasModel(model, execution.runtime.model);
+  if (!earlier || outdated) await effects?.admit(step, execution, given);
+  const { handoff, metadata, error } =
+    earlier && !outdated ? reuseResult(step, earlier, execution) : await runAttempts(step, step.body, execution, given);
+  if (error) throw error;
+  // A person's step whose body was swapped still owes the name of who answered.
+  if (step.by) handoff.output[step.by] ??= "anonymous";
+  if (step.replaced || handoff.status === "failed") return { handoff, metadata };
+  const source = metadata.attempts > 0 && hashSource(step, metadata.executor);
+  return { handoff, metadata: { ...metadata, version, ...(source && { source }) } };
+}
+
+function reuseResult(
+  step: StepDefinition,
+  entry: StepEntry & { seq?: number | undefined },
+  execution: Execution,
+): AttemptsResult {
+  const open = (execution.read("openIssues") as OpenIssue[]).map(({ id }) => id);
+  const { status, reason, confidence, executor, source, seq, unused, loaded } = entry;
+  const output = signTurns(step, execution.path, entry.output);
+  const decisions = (entry.decisions ?? []).map(({ step: _, ...decision }) => decision);
+  const openIssues = (entry.openIssues ?? []).map(({ text }) => text);
+  const resolves = (entry.resolves ?? []).filter((id) => open.includes(id));
+  const metadata = {
+    executor,
+    attempts: 0,
+    reused: true,
+    ...(seq !== undefined && { reusedFrom: seq }),
+    ...(source && { source }),
+    ...(unused && { unused }),
+    ...(loaded && { loaded }),
+  };
+  return { handoff: { status, output, reason, confidence, decisions, openIssues, resolves }, metadata };
+}
+
 async function reviewDraft(step: StepDefinition, execution: NodeExecution, draft: Handoff): Promise<Values> {
   const why = draft.reason ?? draft.openIssues.join(" ");
   const question = `Review the output of "${execution.path}".${why ? ` ${why}` : ""}`;
   const shown = maskFields(withholdTraffic(step, draft.output), execution.sensitive, step.options.allowSensitive);
   const answer = await askForReview(execution, { question, shown, writes: step.writes, role: step.options.role });
   return reviseOutput(step, execution.path, draft.output, answer.output);
-}
-
-export async function runStep(step: StepDefinition, execution: NodeExecution): Promise<StepResult> {
-  throwIfAborted(execution.runtime);
-  const handoff = (step.body && (await execution.task.loadDraft())) ?? (await runAndRecord(step, execution));
-  const output = handoff.status === "needs_review" ? await reviewDraft(step, execution, handoff) : handoff.output;
-  execution.runtime.secrets?.learn(execution.sensitive, [handoff.output, output], execution.path);
-  const { decisions = [], openIssues = [] } = toNotes(execution.path, handoff);
-  const shareable = Object.fromEntries(
-    Object.entries(withholdTraffic(step, output)).filter(([name]) => !execution.sensitive.has(name)),
-  );
-  const { confidence } = handoff;
-  return {
-    output: appendTurns(step, execution, output),
-    writer: {
-      step: execution.path,
-      finished: tick(execution.runtime),
-      ...(confidence !== undefined && { confidence }),
-    },
-    decisions,
-    openIssues: [...handoff.resolves.map((id) => ({ resolved: id })), ...openIssues],
-    previousOutputs: handoff.status === "failed" ? [] : [{ step: execution.path, output: shareable }],
-  };
 }
 
 /** Who wrote one of the step's fields, and whether a person may be shown it. */

@@ -1,19 +1,27 @@
 // What a run gives to all of its steps, and what the flow gives to one.
 
 import { z } from "zod";
-import type { Model } from "../../agents/models/choose.js";
-import type { Probe } from "../../durable/storage/driver.js";
 import type { TokenListener } from "../conversation/token-stream.js";
 import { StepError } from "../errors.js";
+import type { StepKind } from "../kinds.js";
+import type { Model } from "../model.js";
 import type { Origins } from "../redaction/origins.js";
 import type { RunSecrets } from "../redaction/run-secrets.js";
 import type { SensitiveFields } from "../redaction/sensitive.js";
 import { createCensor } from "../redaction/sensitive.js";
 import { invalidValueError } from "../state/field-refs.js";
+import type { Values } from "../values/copy.js";
 import { describeIssues } from "../values/parse.js";
-import type { Limit } from "./limit.js";
-import type { Effects, Recorder } from "./recorder.js";
-import type { Engine, Replay, Task } from "./task.js";
+import type { Prices, Recorder, StepEntry, ThrownCall } from "./recorder.js";
+import type { Engine, Progress, Replay, Task } from "./task.js";
+
+export interface Limit {
+  name: string;
+  /** Starts are evenly spaced: 60 means one a second. */
+  perMinute?: number;
+  /** How many may be in flight at once. */
+  concurrency?: number;
+}
 
 /** A durable run's budget, and the limits on its database. */
 export interface Spending {
@@ -22,11 +30,59 @@ export interface Spending {
   join(limit: Limit, runtime: Runtime): Promise<() => void>;
 }
 
+export interface StepInputs {
+  values: Values;
+  refs: Values;
+  /** See `StepDefinition.variant`. */
+  variant?: string | undefined;
+}
+
+/** What tells whether a step can have an effect, and of which sort. */
+export interface ActingStep {
+  kind: StepKind;
+  replaced?: boolean;
+  undo?: unknown;
+  toolEffects?: { hasTools: boolean };
+}
+
+/** A durable run's ledger of effects, as its steps see it. */
+export interface Effects {
+  /** This execution's idempotency key. */
+  keyFor(path: string, given: StepInputs): string;
+  /** An earlier run's result for the same version and inputs. */
+  findEarlierResult(
+    path: string,
+    version: string,
+    inputs: Values,
+  ): (StepEntry & { seq?: number | undefined }) | undefined;
+  /** For an item that has started again: what this step gave before, if it finished on the same inputs. */
+  findOwnResult(path: string, inputs: Values): Promise<(StepEntry & { seq: number }) | undefined>;
+  /** Before a body runs: gives it the key and progress of the same work, or has other work undone first, or throws. */
+  admit(step: ActingStep, execution: NodeExecution, given: StepInputs): Promise<void>;
+  /** Resolves once it is on disk that a step with an undo has begun, with these inputs and under which key. */
+  saveStart(path: string, given: StepInputs, progress: Progress, order: number): Promise<void>;
+  /** The calls that threw in this agent's earlier turns of a conversation. */
+  listThrown(path: string): Promise<ThrownCall[]>;
+  /** In an item that has started again: undoes what its earlier tries did under `prefix`, and this one will not. */
+  leaveBehind(runtime: Runtime, prefix: string, isLeft?: (path: string) => boolean): Promise<void>;
+}
+
+/** A step's body, its undo, or a call of one of its tools. */
+export interface Action {
+  step: string;
+  tool?: string;
+  undo?: boolean | undefined;
+}
+
+/** Hears of each action as it begins. `running` settles when its code ends, though the run may have stopped waiting. */
+export type Probe = (action: Action, running: Promise<unknown>) => void;
+
 export interface Runtime {
   engine: Engine;
   tenant: string;
   runId?: string | undefined;
   model?: Model | undefined;
+  prices?: Prices | undefined;
   context: unknown;
   /** The context of each workflow that may be called, by the schema that parsed it. */
   contexts?: ReadonlyMap<z.ZodType | undefined, unknown>;

@@ -4,7 +4,7 @@ import { BaseCallbackHandler } from "@langchain/core/callbacks/base";
 import type { AIMessage } from "@langchain/core/messages";
 import type { ChatGeneration, LLMResult } from "@langchain/core/outputs";
 import type { Attributes, Context } from "@opentelemetry/api";
-import { countOutput } from "../../agents/models/reply.js";
+import { countOutput } from "../model.js";
 import type { Values } from "../values/copy.js";
 import { getTraceScope, inTraceScope } from "./scope.js";
 import { classifyError, endSpan, type OpenSpan, startSpan } from "./spans.js";

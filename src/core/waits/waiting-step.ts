@@ -4,12 +4,11 @@ import { addTurns, describeSupplied } from "../conversation/turns.js";
 import { errorMessage, StepError } from "../errors.js";
 import { describeSilence } from "../kinds.js";
 import { type FieldRef, invalidValueError, parseFields } from "../state/field-refs.js";
-import { type AttemptsResult, describeInputs, type StepInputs } from "../steps/attempts.js";
+import type { AttemptsResult } from "../steps/attempts.js";
 import type { StepDefinition, StepWait } from "../steps/contract.js";
 import { bareHandoff, checkHandoff, type Handoff } from "../steps/handoff.js";
-import { callUserFunction, copyInputs } from "../steps/inputs.js";
-import type { StepEntry } from "../steps/recorder.js";
-import { type Execution, type NodeExecution, recordError } from "../steps/runtime.js";
+import { callUserFunction, copyInputs, describeInputs } from "../steps/inputs.js";
+import { type Execution, type NodeExecution, recordError, type StepInputs } from "../steps/runtime.js";
 import { BY_DEADLINE } from "./deadline.js";
 import { maskFields } from "./review.js";
 import { DUE, type Outcome, type WaitKind, type WaitRequest, waitFor } from "./wait.js";
@@ -80,7 +79,7 @@ async function passDeadline(step: StepDefinition, execution: NodeExecution, give
     otherwise(copyInputs(given.values, given.refs).inputs),
   );
   const { value, faults } = await checkHandoff(
-    { ...step, writes: step.writes.filter(({ name }) => name !== step.by) },
+    { ...describeSupplied(step), writes: listAnsweredWrites(step) },
     returned,
   );
   if (faults) throw fail("contract_violation", `what "otherwise" gave does not fit its contract. ${faults.join(" ")}`);
@@ -95,7 +94,7 @@ export async function runWaitingStep(
   step: StepDefinition,
   execution: NodeExecution,
   given: StepInputs,
-): Promise<AttemptsResult & { metadata: Partial<StepEntry> }> {
+): Promise<AttemptsResult> {
   const outcome = await waitFor(execution.task.waits, await describeWait(step, execution, given));
   const handoff = outcome === DUE ? await passDeadline(step, execution, given) : await signOutcome(step, outcome);
   const executor = outcome === DUE ? "timer" : (step.kind as "human" | "event");

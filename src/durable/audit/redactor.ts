@@ -6,11 +6,11 @@ import { listNodes, listWorkflows, type WorkflowSpec } from "../../core/flow/spe
 import { LONG, MASK, Secrets } from "../../core/redaction/secrets.js";
 import type { KeyNames } from "../../core/redaction/spellings.js";
 import { fieldNames } from "../../core/state/field-refs.js";
+import { isRef } from "../../core/steps/inputs.js";
 import { bytesOf, isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
 import { toJson } from "../../core/values/json.js";
 import { admitValue } from "../../core/values/parse.js";
 import { hashText } from "../../core/values/parts.js";
-import { isRef } from "../../tooling/insight/signals/measure.js";
 import type { AuditEntry } from "./entries.js";
 import { findFieldPrefix, listFieldRecords } from "./field-records.js";
 

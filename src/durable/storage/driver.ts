@@ -1,5 +1,6 @@
 // The narrow interface that SQLite and Postgres each implement. All else in storage is written once, on top of it.
 
+import type { Probe } from "../../core/steps/runtime.js";
 import type { Heartbeat } from "./heartbeat.js";
 
 export type Row = Record<string, unknown>;
@@ -48,16 +49,6 @@ export interface QueueListener {
   wake(workflow: string): void;
   failed(error: unknown): void;
 }
-
-/** A step's body, its undo, or a call of one of its tools. */
-export interface Action {
-  step: string;
-  tool?: string;
-  undo?: boolean | undefined;
-}
-
-/** Hears of each action as it begins. `running` settles when its code ends, though the run may have stopped waiting. */
-export type Probe = (action: Action, running: Promise<unknown>) => void;
 
 export interface Driver {
   dialect: {
@@ -127,3 +118,5 @@ export function encodeNames(names: string[]): string {
 export function parseJob({ thread, tenant, id }: Omit<Job, "workflow">, workflow: string): Job {
   return { thread, tenant: unescapeName(tenant), id: unescapeName(id), workflow };
 }
+
+export type { Action, Probe } from "../../core/steps/runtime.js";
