@@ -1,6 +1,7 @@
 // A run's conversations, turn by turn.
 import type { Message } from "../../core/conversation/messages.js";
-import type { Trace, Visit } from "./trace.js";
+import type { Replay } from "./replay.js";
+import type { Visit } from "./scope.js";
 
 /** The messages that one step added. The run's input has no visit. */
 export interface Turn {
@@ -11,7 +12,7 @@ export interface Turn {
 }
 
 /** In the order of the flow, which is the conversation's own. A draft that awaits review has not been said. */
-export function listTurns({ spec, input, visits }: Trace): Turn[] {
+export function listTurns({ spec, input, visits }: Replay): Turn[] {
   const isSaid = ({ node, result, entries }: Visit): boolean =>
     node.type === "step" &&
     (result?.status !== "needs_review" ||

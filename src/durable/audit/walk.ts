@@ -1,14 +1,14 @@
-// The one walk that lays a history over a flow. Progress, the deploy check and the trace all read what it gives.
+// Lays a history over a flow. Only this file knows the kinds of flow item: readers go by `Pass.work` and `Part.kind`.
 
 import { findCallPrefix, formatPrefix, listLoops } from "../../core/flow/paths.js";
 import {
+  type CallSpec,
   type FlowSpec,
-  type ForEachSpec,
   listQualifiedSteps,
   type NodeSpec,
   type RepeatSpec,
 } from "../../core/flow/spec.js";
-import type { AuditEntry } from "./entries.js";
+import { type AuditEntry, filterEntries } from "./entries.js";
 
 /** How far the run has got at one path. */
 export interface Position {
@@ -23,9 +23,13 @@ export interface Position {
 export interface Pass {
   node: NodeSpec;
   path: string;
+  /** The node's own work. A `choice` comes before its parts, and all others after them. */
+  work: "step" | "choice" | "gate" | "join" | "return";
   /** The flows that the run has entered within it. */
   parts: Part[];
-  /** Whether the run has come to the node's own work: the step, the choice, the gate or the join. */
+  /** In place of `parts`, where a list that the run held says how many there are. The last to begin is `begun - 1`. */
+  items?: { over: string; as: string; begun: number; follow(index: number): Part };
+  /** Whether the run has come to the node's own work. */
   arrived: boolean;
   ended: boolean;
   entries: AuditEntry[];
@@ -35,21 +39,39 @@ export interface Pass {
 }
 
 export interface Stretch {
-  flow: FlowSpec;
   /** Up to the first that has not ended. */
   passes: Pass[];
   ended: boolean;
   remaining: string[];
 }
 
-/**
- * A case or a round works on the state around it. A branch or an item works on a state of its own, until the join.
- * A called workflow has other fields altogether.
- */
-export type Part = Stretch & {
-  /** The fields that it starts without. */
-  cleared?: string[];
-} & ({ kind: "case" | "branch" | "call"; key: string } | { kind: "round" | "item"; key: number });
+export interface Part extends Stretch {
+  /**
+   * A case or a round works on the state around it. A branch or an item works on a state of its own, until the join.
+   * A called workflow has other fields altogether.
+   */
+  kind: "case" | "round" | "branch" | "item" | "call";
+  key: string | number;
+  /** What its paths start with. */
+  prefix: string;
+  clear?: RepeatSpec["clear"];
+  call?: Pick<CallSpec, "workflow" | "input">;
+  /** An item that has no entry yet. */
+  isPending?: boolean;
+}
+
+/** An item that starts again makes its choices, merges and calls anew, so those that it had made no longer count. */
+function dropSuperseded(audit: AuditEntry[]): AuditEntry[] {
+  const restarts = new Map<string, number>();
+  for (const { step, seq, restarted = [] } of filterEntries(audit, "error"))
+    for (const index of restarted) restarts.set(formatPrefix(step, index), seq);
+  if (restarts.size === 0) return audit;
+  const superseded = filterEntries(audit, "route", "merge", "call").filter(({ step, seq }) =>
+    listLoops(step).some(([loop, index]) => seq < (restarts.get(formatPrefix(loop, index)) ?? 0)),
+  );
+  const dropped = new Set<AuditEntry>(superseded);
+  return audit.filter((entry) => !dropped.has(entry));
+}
 
 export class Walk {
   /** The paths whose positions the walk has looked up. */
@@ -62,7 +84,7 @@ export class Walk {
   readonly #begun = new Map<string, Set<number>>();
 
   /**
-   * Without `audit` it leaves out past rounds and all items, and so costs no more than the flow is long.
+   * Without `audit` it leaves out past rounds, and so costs no more than the flow is long.
    * `active` names where the run is running, waiting or has failed, which may have no entry yet.
    */
   constructor(positions: ReadonlyMap<string, Position>, audit?: AuditEntry[], active: string[] = []) {
@@ -70,7 +92,7 @@ export class Walk {
     this.#isWhole = !!audit;
     this.#active = new Set(active);
     for (const path of active) this.#entries.set(path, []);
-    for (const entry of audit ?? []) {
+    for (const entry of dropSuperseded(audit ?? [])) {
       if (entry.step !== undefined && !this.#entries.get(entry.step)?.push(entry))
         this.#entries.set(entry.step, [entry]);
     }
@@ -82,11 +104,11 @@ export class Walk {
     const all = flow.flatMap((node) => this.#pass(node, prefix));
     const stop = all.findIndex(({ ended }) => !ended);
     const passes = stop < 0 ? all : all.slice(0, stop + 1);
-    return { flow, passes, ended: stop < 0, remaining: listRemaining(all) };
+    return { passes, ended: stop < 0, remaining: listRemaining(all) };
   }
 
-  followItem(node: ForEachSpec, path: string, key: number): Part {
-    return { kind: "item", key, ...this.follow(node.flow, formatPrefix(path, key)) };
+  #part(kind: Part["kind"], key: Part["key"], flow: FlowSpec, prefix: string): Part {
+    return { kind, key, prefix, ...this.follow(flow, prefix) };
   }
 
   #pass(node: NodeSpec, prefix: string): Pass | Pass[] {
@@ -96,42 +118,54 @@ export class Walk {
     const entries = this.#entries.get(path);
     const pass = { node, path, choice, parts: [], arrived: !!entries, entries: entries ?? [] };
     switch (node.type) {
-      case "step":
-        return { ...pass, ended: status === "completed", remaining: status === "completed" ? [] : [path] };
+      case "step": {
+        const ended = status === "completed";
+        return { ...pass, work: "step", ended, remaining: ended ? [] : [path] };
+      }
       case "branch": {
         const open = Object.entries(node.cases)
           .filter(([key]) => (choice ?? key) === key)
-          .map(([key, flow]): Part => ({ kind: "case", key, ...this.follow(flow, prefix) }));
+          .map(([key, flow]) => this.#part("case", key, flow, prefix));
         const parts = choice === undefined ? [] : open;
-        return { ...pass, parts, ended: !!parts[0]?.ended, remaining: listRemaining(open) };
+        return { ...pass, work: "choice", parts, ended: !!parts[0]?.ended, remaining: listRemaining(open) };
       }
       case "parallel": {
-        const parts = node.branches.map(
-          ({ node: key, flow }): Part => ({ kind: "branch", key, ...this.follow(flow, prefix) }),
-        );
+        const parts = node.branches.map(({ node: key, flow }) => this.#part("branch", key, flow, prefix));
         const arrived = parts.every(({ ended }) => ended);
-        return { ...pass, parts, arrived, ended: arrived && !this.#active.has(path), remaining: listRemaining(parts) };
+        const ended = arrived && !this.#active.has(path);
+        return { ...pass, work: "join", parts, arrived, ended, remaining: listRemaining(parts) };
       }
       case "repeat":
         return this.#rounds(node, pass, choices);
       case "forEach": {
-        const begun = [...(this.#begun.get(path) ?? [])].sort((a, b) => a - b);
-        const parts = begun.map((index) => this.followItem(node, path, index));
+        const indexes = this.#begun.get(path) ?? new Set();
+        const begun = [...indexes].reduce((count, index) => Math.max(count, index + 1), 0);
+        const follow = (index: number): Part => ({
+          ...this.#part("item", index, node.flow, formatPrefix(path, index)),
+          isPending: !indexes.has(index),
+        });
+        const items = { over: node.over.name, as: node.as, begun, follow };
         // The steps of unfinished items go by their names alone.
         const steps = choice ? [] : listQualifiedSteps(node.flow, findCallPrefix(path));
-        return { ...pass, parts, ended: !!choice, remaining: steps.map(([name]) => name) };
+        return { ...pass, work: "join", items, ended: !!choice, remaining: steps.map(([name]) => name) };
       }
       case "call": {
-        const part: Part = { kind: "call", key: node.name, ...this.follow(node.workflow.flow, `${path}/`) };
+        const part = { ...this.#part("call", node.name, node.workflow.flow, `${path}/`), call: node };
         const [begun, ended] = [choice !== undefined, choice === "done"];
-        const arrived = begun ? part.ended : pass.arrived;
-        const parts = begun ? [part] : [];
-        return { ...pass, parts, arrived, ended, choice: ended ? choice : undefined, remaining: part.remaining };
+        return {
+          ...pass,
+          work: "return",
+          parts: begun ? [part] : [],
+          arrived: begun ? part.ended : pass.arrived,
+          ended,
+          choice: ended ? choice : undefined,
+          remaining: part.remaining,
+        };
       }
     }
   }
 
-  #rounds(node: RepeatSpec, pass: Omit<Pass, "ended" | "remaining">, choices: number): Pass[] {
+  #rounds(node: RepeatSpec, pass: Omit<Pass, "work" | "ended" | "remaining">, choices: number): Pass[] {
     const gates: AuditEntry[][] = [[]];
     for (const entry of pass.entries) {
       gates.at(-1)?.push(entry);
@@ -140,15 +174,11 @@ export class Walk {
     const last = pass.choice === "done" ? choices - 1 : choices;
     const rounds: Pass[] = [];
     for (let key = this.#isWhole ? 0 : last; key <= last; key += 1) {
-      const round: Part = {
-        kind: "round",
-        key,
-        cleared: node.clear?.fields,
-        ...this.follow(node.flow, formatPrefix(pass.path, key)),
-      };
+      const round = { ...this.#part("round", key, node.flow, formatPrefix(pass.path, key)), clear: node.clear };
       const ended = key < choices;
       rounds.push({
         ...pass,
+        work: "gate",
         parts: [round],
         arrived: pass.arrived && round.ended,
         ended,

@@ -15,8 +15,8 @@ import { buildAnswerSchema } from "../../core/waits/questions.js";
 import type { SentEvent, WaitKind } from "../../core/waits/wait.js";
 import { listAnsweredWrites } from "../../core/waits/waiting-step.js";
 import type { StoredWait } from "../storage/waits/wait-rows.js";
+import { Changed } from "./changed-flow.js";
 import { findMisfit, findValueFault } from "./stored-values.js";
-import { Changed } from "./trail.js";
 import { isAsWide } from "./widening.js";
 
 /** `old` is the spec under which the run last went on. */

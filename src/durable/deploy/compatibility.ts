@@ -4,18 +4,16 @@ import { findStep, listDefinitions, type WorkflowDefinition } from "../../core/f
 import type { StepStart } from "../../core/steps/undo.js";
 import type { Values } from "../../core/values/copy.js";
 import { filterEntries, loadAudit, storedSpec } from "../audit/entries.js";
-import { History } from "../audit/history.js";
-import { Walk } from "../audit/walk.js";
+import { Replay } from "../audit/replay.js";
 import type { RunRecord } from "../runs/run.js";
 import { hasCheckpoints } from "../storage/checkpointer/rows.js";
 import type { Driver } from "../storage/driver.js";
 import { selectProgress } from "../storage/runs/progress-rows.js";
 import { loadKeptEvents } from "../storage/waits/event-rows.js";
 import { loadWaits } from "../storage/waits/wait-rows.js";
+import { Changed, checkInput, checkPath } from "./changed-flow.js";
 import { checkKeptEvent, checkOutput, checkWait } from "./changed-waits.js";
-import { replayRun } from "./replay.js";
 import { findValueFault } from "./stored-values.js";
-import { Changed } from "./trail.js";
 
 /** `replace` leaves a workflow's spec as it was. */
 function hasSwappedWait(root: WorkflowDefinition): boolean {
@@ -45,11 +43,9 @@ export async function findIncompatibility(
   const waits = await loadWaits(driver, thread);
   const progress = await driver.read(() => selectProgress(driver, thread));
   const audit = await loadAudit(driver, thread, true);
-  const { positions } = new History(audit);
-  const walk = new Walk(positions, audit, [
-    ...waits.filter(({ open }) => open).map(({ step }) => step),
-    state.error?.step ?? "",
-  ]);
+  const active = [...waits.filter(({ open }) => open).map(({ step }) => step), state.error?.step ?? ""];
+  const replay = new Replay(audit, active);
+  const { positions } = replay.history;
   const started = await hasCheckpoints(driver, thread);
   const merged = new Set(filterEntries(audit, "merge").map(({ step, field }) => `${step}:${field}`));
   const drafts = new Map<string, Values>();
@@ -63,15 +59,15 @@ export async function findIncompatibility(
     return kind !== "tool" && status !== "completed" && choice !== "done";
   });
   try {
-    const { needed, spec } = replayRun(audit, walk, definition, started);
-    const deploy = { definition, old: spec };
+    const needed = (started ? checkPath : checkInput)(replay, definition);
+    const deploy = { definition, old: replay.spec };
     for (const [path, records] of progress)
       if (positions.get(path)?.status !== "completed") checkBegun(definition, path, records);
     for (const wait of pending) await checkWait(deploy, wait);
     for (const [path, draft] of drafts) await checkOutput(deploy, path, "review", draft);
     for (const event of await loadKeptEvents(driver, thread)) await checkKeptEvent(deploy, event);
-    for (const [{ value, since }, [owner, field]] of needed) {
-      const fault = await findValueFault(owner, field, value, since[0]);
+    for (const [{ value }, { owner, field, old }] of needed) {
+      const fault = await findValueFault(owner, field, value, old);
       if (fault) return fault;
     }
     return undefined;

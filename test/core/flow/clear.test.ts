@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { WORKFLOW } from "../../../src/core/flow/definition.js";
-import { buildTrace } from "../../../src/durable/audit/trace.js";
+import { Replay } from "../../../src/durable/audit/replay.js";
 import { defineState, fact, output, parallel, workflow } from "../../../src/index.js";
 import { open, runsOf, thrownBy } from "../../support/runs.js";
 
@@ -64,12 +64,8 @@ describe("a repeat's clear", () => {
     const runs = await runsOf(loop({ clear, edits: [1], ...options }));
     const run = await answer(runs, await runs.start({ edited: "given" }), "mine");
     expect(run.result).toEqual({ log: ["-", "mine", "-"] });
-    const uses = buildTrace(await runs.audit(run.id)).visits.filter(({ node }) => node.name === "use");
-    expect(uses.map(({ holdings, index }) => holdings.get("edited", index)?.value)).toEqual([
-      undefined,
-      "mine",
-      undefined,
-    ]);
+    const uses = new Replay(await runs.audit(run.id)).visits.filter(({ node }) => node.name === "use");
+    expect(uses.map(({ scope, index }) => scope.get("edited", index)?.value)).toEqual([undefined, "mine", undefined]);
   });
 
   test("keeps what the last round wrote", async () => {
@@ -100,7 +96,7 @@ describe("a repeat's clear", () => {
   });
 
   test("leaves the shape of a workflow without it as it was", () => {
-    expect(JSON.stringify(loop({ clear: [], keep: ["edited"] })[WORKFLOW].shape)).not.toContain("clear");
+    expect(JSON.stringify(loop({ clear: [], keep: ["edited"] })[WORKFLOW].spec)).not.toContain("clear");
   });
 });
 
@@ -148,7 +144,7 @@ describe("a read that may get a skipped branch's earlier value", () => {
   test("gets that value under keep, which no stored run can tell from its absence", async () => {
     const runs = await runsOf(loop());
     expect((await answer(runs, await runs.start({}), "mine")).result.log).toEqual(["mine", "mine", "mine"]);
-    expect(JSON.stringify(loop()[WORKFLOW].shape)).not.toContain("keep");
+    expect(JSON.stringify(loop()[WORKFLOW].spec)).not.toContain("keep");
   });
 
   test("is not excused by a keep that is misspelt, of another field, or also cleared", async () => {

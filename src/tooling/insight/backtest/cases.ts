@@ -6,10 +6,11 @@ import { fieldNames } from "../../../core/state/field-refs.js";
 import type { Values } from "../../../core/values/copy.js";
 import { type AuditEntry, type EntryOf, filterEntries, loadAudit } from "../../../durable/audit/entries.js";
 import { listSecretRecords } from "../../../durable/audit/field-records.js";
-import { buildTrace, type Visit } from "../../../durable/audit/trace.js";
+import { readAt } from "../../../durable/audit/past-reads.js";
+import { Replay } from "../../../durable/audit/replay.js";
+import type { Visit } from "../../../durable/audit/scope.js";
 import type { RunRepository } from "../../../durable/runs/repository.js";
 import type { RunRecord } from "../../../durable/runs/run.js";
-import { PastState } from "./past-state.js";
 import type { Subject } from "./subject.js";
 
 const NEWEST = 100;
@@ -93,14 +94,12 @@ export async function* listCases(records: RunRepository, subject: Subject, selec
   let index = 0;
   for await (const record of selectRuns(records, root.spec.name, selection)) {
     const run = await loadRun(records, record);
-    const { spec, visits } = buildTrace(run.audit);
-    const state = new PastState(spec);
     const secrets = new RunSecrets(async () => listSecretRecords(root, run.audit));
-    for (const visit of visits) {
+    for (const visit of new Replay(run.audit).visits) {
       const { path, result, entries } = visit;
       if (result && qualifyName(path) === name) {
         const given: Values = { ...result.input, ...result.refs, tenant: records.tenant };
-        const held = reads.map((read) => [read, Object.hasOwn(given, read) ? given[read] : state.read(visit, read)]);
+        const held = reads.map((read) => [read, Object.hasOwn(given, read) ? given[read] : readAt(visit, read)]);
         yield {
           index: index++,
           runId: record.id,
@@ -111,7 +110,6 @@ export async function* listCases(records: RunRepository, subject: Subject, selec
           loadEntries: () => loadEntries(run, path, entries),
         };
       }
-      state.add(visit);
     }
   }
 }

@@ -3,7 +3,6 @@
 import { randomUUID } from "node:crypto";
 import type { Model } from "../../../agents/models/choose.js";
 import { StepError } from "../../../core/errors.js";
-import type { ForEachSpec } from "../../../core/flow/spec.js";
 import { parseField } from "../../../core/redaction/sensitive.js";
 import { findField } from "../../../core/state/field.js";
 import type { FieldRef } from "../../../core/state/field-refs.js";
@@ -14,7 +13,6 @@ import { readInputs } from "../../../core/steps/run-step.js";
 import type { Execution, Runtime } from "../../../core/steps/runtime.js";
 import type { Values } from "../../../core/values/copy.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
-import type { Holdings } from "../../../durable/audit/holdings.js";
 import type { Case } from "./cases.js";
 import { RecordedCalls } from "./recorded-calls.js";
 import type { Subject } from "./subject.js";
@@ -24,19 +22,11 @@ export type CaseResult = { tokens?: TokenUse | undefined } & (
   | { failure: { code: string; message: string } }
 );
 
-/** The `forEach` that gave a field its item. */
-function findLoop(holdings: Holdings | undefined, field: string): ForEachSpec | undefined {
-  if (holdings?.node?.type === "forEach" && holdings.node.as === field) return holdings.node;
-  return holdings && findLoop(holdings.around, field);
-}
-
 /** Whether today's schema has yet to see a held value. What a transform has made cannot be parsed again. */
 function needsParsing({ definition }: Subject, { visit, result }: Case, name: string): boolean {
   const [then, now] = [visit.spec.fields[name], definition.spec.fields[name]];
-  const loop = findLoop(visit.holdings, name);
-  // The holdings have an item as it stood in its list.
-  if (loop && !Object.hasOwn(result.input, name) && visit.holdings.get(name, visit.index)?.writer?.endsWith(loop.name))
-    return !(now?.transforms && visit.spec.fields[loop.over.name]?.transforms);
+  const list = visit.scope.get(name, visit.index)?.itemOf;
+  if (list && !Object.hasOwn(result.input, name)) return !(now?.transforms && visit.spec.fields[list]?.transforms);
   return !then?.transforms && then?.schema !== now?.schema;
 }
 

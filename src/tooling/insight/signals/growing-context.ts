@@ -3,7 +3,7 @@
 import { PREVIOUS_OUTPUTS } from "../../../core/flow/lifetimes.js";
 import { listLoops } from "../../../core/flow/paths.js";
 import { counted, quoted } from "../../../core/text/wording.js";
-import type { Holdings } from "../../../durable/audit/holdings.js";
+import type { Scope } from "../../../durable/audit/scope.js";
 import type { Finding, Measure } from "./measure.js";
 import { listLeaves } from "./measure.js";
 import { type Passed, sum, type Transfer } from "./transfers.js";
@@ -82,16 +82,16 @@ function isPlain(field: string, series: Series): boolean {
 
 /** One field that holds more for each reader: `previousOutputs`, or a transcript. */
 function findGrowingFields(transfers: Transfer[], measure: Measure): Finding[] {
-  const lastReads = new Map<Holdings, Map<string, { passed: Passed; series: Series }>>();
-  const lastRead = (field: string, holdings?: Holdings): { passed: Passed; series: Series } | undefined =>
-    holdings && (lastReads.get(holdings)?.get(field) ?? lastRead(field, holdings.around));
+  const lastReads = new Map<Scope, Map<string, { passed: Passed; series: Series }>>();
+  const lastRead = (field: string, scope?: Scope): { passed: Passed; series: Series } | undefined =>
+    scope && (lastReads.get(scope)?.get(field) ?? lastRead(field, scope.around));
   return transfers.flatMap((transfer) => {
-    const { holdings } = transfer.visit;
-    const reads = lastReads.get(holdings) ?? new Map();
-    lastReads.set(holdings, reads);
+    const { scope } = transfer.visit;
+    const reads = lastReads.get(scope) ?? new Map();
+    lastReads.set(scope, reads);
     return transfer.passed.flatMap((passed) => {
       const { field, tokens } = passed;
-      const last = lastRead(field, holdings);
+      const last = lastRead(field, scope);
       if (last?.passed.tokens === tokens) return [];
       const grew =
         last &&
@@ -117,7 +117,7 @@ function findGrowingInputs(transfers: Transfer[], measure: Measure, explained: S
     const { visit, passed, passedTokens } = transfer;
     const [around, , rest = visit.path] = listLoops(visit.path).at(-1) ?? [];
     const loop = `${around}/${rest}`;
-    const lastRound = rounds.get(loop)?.transfer.visit.holdings === visit.holdings ? rounds.get(loop) : undefined;
+    const lastRound = rounds.get(loop)?.transfer.visit.scope === visit.scope ? rounds.get(loop) : undefined;
     const nearest = visit.earlier.map(({ index }) => links.get(index));
     const smaller = (some: (Link | undefined)[], by: number): Link[] =>
       some.filter((link): link is Link => !!link && link.transfer.passedTokens * by < passedTokens);

@@ -1,6 +1,6 @@
 // How much each step of a run was passed, and whether that looks like too much or too little.
 import type { AuditEntry } from "../../../durable/audit/entries.js";
-import { buildTrace } from "../../../durable/audit/trace.js";
+import { Replay } from "../../../durable/audit/replay.js";
 import { findGrowingContext } from "./growing-context.js";
 import { Measure, mergeFindings, type Warning } from "./measure.js";
 import { findOverPassing } from "./over-passing.js";
@@ -15,14 +15,14 @@ export interface Signals {
 
 /** Takes the audit unmasked, and gives only names and counts. */
 export function computeSignals(entries: AuditEntry[]): Signals {
-  const [trace, measure] = [buildTrace(entries), new Measure()];
-  const transfers = listTransfers(trace, measure);
+  const [replay, measure] = [new Replay(entries), new Measure()];
+  const transfers = listTransfers(replay, measure);
   return {
     steps: transfers.map(({ visit, passedTokens, storedTokens }) => ({ step: visit.path, passedTokens, storedTokens })),
     warnings: mergeFindings([
       ...findGrowingContext(transfers, measure),
       ...findOverPassing(transfers),
-      ...findUnderPassing(trace, transfers, measure),
+      ...findUnderPassing(replay, transfers, measure),
     ]),
   };
 }

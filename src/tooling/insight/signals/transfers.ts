@@ -8,7 +8,8 @@ import { BUILT_IN_READS } from "../../../core/state/field.js";
 import type { PreviousOutput } from "../../../core/state/notes.js";
 import type { Values } from "../../../core/values/copy.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
-import type { Trace, Visit } from "../../../durable/audit/trace.js";
+import type { Replay } from "../../../durable/audit/replay.js";
+import type { Visit } from "../../../durable/audit/scope.js";
 import type { Measure } from "./measure.js";
 
 export interface Passed {
@@ -52,7 +53,7 @@ function listPassed({ input, result, entries }: Visit, measure: Measure): Passed
 }
 
 /** The steps that were given their input, in the order in which they ended. */
-export function listTransfers({ input, visits }: Trace, measure: Measure): Transfer[] {
+export function listTransfers({ input, visits, root }: Replay, measure: Measure): Transfer[] {
   const sumTokens = (values: Values | unknown[]): number =>
     sum(Object.values(values).map((v) => measure.countTokens(v)));
   const added = ({ node, output, entries }: Visit): number => {
@@ -63,18 +64,18 @@ export function listTransfers({ input, visits }: Trace, measure: Measure): Trans
     return sumTokens(notes) + (node.type === "step" ? sumTokens(output) : 0);
   };
   const start = sumTokens(input);
-  const onPath = countStoredOnPaths(visits, start, added);
+  const onPath = countStoredOnPaths(root, start, added);
   const findEnd = ({ result, entries }: Visit): number => (result ?? entries.at(-1))?.seq ?? 0;
   const transfers: Transfer[] = [];
   const defaults = new Set<string>();
   let stored = start;
   for (const visit of visits.toSorted((a, b) => findEnd(a) - findEnd(b))) {
-    const { node, result, entries, holdings, index, spec, path } = visit;
+    const { node, result, entries, scope, index, spec, path } = visit;
     if (node.type === "step" && (result || entries.some(({ kind }) => kind === "error"))) {
       const passed = listPassed(visit, measure);
       for (const { field, tokens } of passed) {
         const name = findCallPrefix(path) + field;
-        if (!spec.fields[field]?.hasDefault || holdings.get(field, index) || defaults.has(name)) continue;
+        if (!spec.fields[field]?.hasDefault || scope.get(field, index) || defaults.has(name)) continue;
         defaults.add(name);
         stored += tokens;
       }
@@ -86,7 +87,7 @@ export function listTransfers({ input, visits }: Trace, measure: Measure): Trans
         passed,
         passedTokens,
         storedTokens: stored,
-        storedOnPath: onPath[index] ?? 0,
+        storedOnPath: onPath.get(path) ?? 0,
       });
     }
     stored += added(visit);
@@ -94,20 +95,14 @@ export function listTransfers({ input, visits }: Trace, measure: Measure): Trans
   return transfers;
 }
 
-/** For each visit, the total before it, leaving out the branches and items that ran beside it. */
-function countStoredOnPaths(visits: Visit[], start: number, added: (visit: Visit) => number): number[] {
-  const totals = new Map<Visit["holdings"], number>();
-  const sumWithin = (holdings: Visit["holdings"] | undefined): number =>
-    holdings ? (totals.get(holdings) ?? 0) + sumWithin(holdings.outer) : start;
-  // What branches and items add reaches the flow around them at their join.
-  const pending = new Map<unknown, number>();
-  return visits.map((visit) => {
-    const { holdings, node } = visit;
-    const before = sumWithin(holdings);
-    const tokens = added(visit) + (pending.get(node) ?? 0);
-    pending.delete(node);
-    totals.set(holdings, (totals.get(holdings) ?? 0) + tokens);
-    if (holdings.node) pending.set(holdings.node, (pending.get(holdings.node) ?? 0) + tokens);
-    return before;
-  });
+/** For each step, the total before it, leaving out the branches and items that ran beside it. */
+function countStoredOnPaths(root: Replay["root"], start: number, added: (visit: Visit) => number): Map<string, number> {
+  const totals = new Map<string, number>();
+  const addUp = ({ passes }: Replay["root"], before: number): number =>
+    passes.reduce((tokens, { path, parts, visit }) => {
+      totals.set(path, before + tokens);
+      return tokens + sum(parts.map((part) => addUp(part, before + tokens))) + (visit ? added(visit) : 0);
+    }, 0);
+  addUp(root, start);
+  return totals;
 }

@@ -6,8 +6,8 @@ import { qualifyName } from "../../../core/flow/paths.js";
 import { listWorkflows } from "../../../core/flow/spec.js";
 import { fieldNames } from "../../../core/state/field-refs.js";
 import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
-import type { Held } from "../../../durable/audit/holdings.js";
-import type { Trace } from "../../../durable/audit/trace.js";
+import type { Replay } from "../../../durable/audit/replay.js";
+import type { Version } from "../../../durable/audit/scope.js";
 import type { Finding, Measure } from "./measure.js";
 import { listLeaves, listParts, type Part } from "./measure.js";
 import { listWords, Mentions } from "./mentions.js";
@@ -39,13 +39,13 @@ class Search {
   readonly #longTexts = new Set<string>();
   readonly #calls = new Map<string, EntryOf<"tool">>();
 
-  constructor(trace: Trace, measure: Measure) {
+  constructor(replay: Replay, measure: Measure) {
     this.#measure = measure;
     this.#mentions = new Mentions([
-      ...new Set(listWorkflows(trace.spec).flatMap(([, { fields }]) => Object.keys(fields))),
+      ...new Set(listWorkflows(replay.spec).flatMap(([, { fields }]) => Object.keys(fields))),
     ]);
-    const called = trace.visits.flatMap(({ entries }) => filterEntries(entries, "call"));
-    const written = [trace.input, ...called.map(({ input }) => input), ...trace.visits.map(({ output }) => output)];
+    const called = replay.visits.flatMap(({ entries }) => filterEntries(entries, "call"));
+    const written = [replay.input, ...called.map(({ input }) => input), ...replay.visits.map(({ output }) => output)];
     for (const [field, value] of written.flatMap((values) => Object.entries(values))) {
       if (typeof value === "string" && value.length >= TELLING_TEXT && this.#longTexts.size < TRIED)
         this.#longTexts.add(field);
@@ -82,12 +82,12 @@ class Search {
     };
   }
 
-  #findWithheld({ visit, node }: Transfer, field: string): Held | undefined {
-    return node.reads.some(({ name }) => name === field) ? undefined : visit.holdings.get(field, visit.index);
+  #findWithheld({ visit, node }: Transfer, field: string): Version | undefined {
+    return node.reads.some(({ name }) => name === field) ? undefined : visit.scope.get(field, visit.index);
   }
 
   #describe({ visit, node, name }: Transfer, field: string, fault: string): Finding {
-    const { writer } = visit.holdings.get(field, visit.index) as Held;
+    const { writer } = visit.scope.get(field, visit.index) as Version;
     const source = writer === undefined ? "its input" : `"${writer}"`;
     const allow =
       visit.spec.fields[field]?.sensitive && !["step", "event", "sleep"].includes(node.kind)
@@ -152,7 +152,7 @@ class Search {
     const own = fieldNames([...node.reads, ...node.writes]);
     const wentWithout = (field: string): boolean => {
       const held = this.#findWithheld(transfer, field);
-      if (!held || visit.holdings.isItemOf(field)) return false;
+      if (!held || visit.scope.isItemOf(field)) return false;
       const [id, contents] = [this.#measure.identify(held.value), this.#listContents(held.value)];
       const hasCopy = ({ key, value }: Part): boolean => this.#measure.identify(value) === id && areAlike(key, field);
       if (listParts("", visit.input).some(hasCopy) || (isTelling(held.value) && had(held.value))) return false;
@@ -184,7 +184,7 @@ class Search {
   }
 }
 
-export function findUnderPassing(trace: Trace, transfers: Transfer[], measure: Measure): Finding[] {
-  const search = new Search(trace, measure);
+export function findUnderPassing(replay: Replay, transfers: Transfer[], measure: Measure): Finding[] {
+  const search = new Search(replay, measure);
   return transfers.flatMap((transfer) => search.find(transfer));
 }
