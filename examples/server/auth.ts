@@ -1,4 +1,4 @@
-// Keeps tenants apart on the LangGraph server. docs/serving.md says how to turn it on.
+// Keeps tenants apart on the LangGraph server. docs/adopting.md says how to turn it on.
 import { Auth, HTTPException } from "@langchain/langgraph-sdk/auth";
 import { bearerTokens } from "../users.js";
 

@@ -1,4 +1,4 @@
-// Helpers that reach into LangGraph. docs/langgraph.md lists each internal that this folder uses, with its test.
+// Helpers that reach into LangGraph. docs/architecture.md lists each internal that this folder uses.
 
 import { getCallbackManagerForConfig } from "@langchain/core/runnables";
 import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";

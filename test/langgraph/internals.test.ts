@@ -1,4 +1,4 @@
-// Pins the LangGraph internals that docs/langgraph.md lists. If one fails after an upgrade, start there.
+// Pins the LangGraph internals that docs/architecture.md lists. If one fails after an upgrade, start there.
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   _markInvalidResume,
