@@ -43,6 +43,8 @@ export class RunEffects implements Effects {
   readonly #works = new Map<string, { key: string; order?: number | undefined }>();
   /** By path: see `StepEntry.item`. */
   readonly #items = new Map<string, string | undefined>();
+  /** A step that has paused can go on under the same owner, and is judged only once. */
+  readonly #admitted = new Set<string>();
   /** The ledger is loaded only where work may be done again, since that reads the whole audit. */
   #loading: Promise<LoadedLedger> | undefined;
   #ledger: Ledger | undefined;
@@ -119,7 +121,7 @@ export class RunEffects implements Effects {
   }
 
   findEarlierResult(path: string, version: string, inputs: Values): ReturnType<Effects["findEarlierResult"]> {
-    if (!this.reuse || this.#ledger?.hasBegun(path, inputs)) return undefined;
+    if (!this.reuse || this.#admitted.has(path) || this.#ledger?.hasBegun(path, inputs)) return undefined;
     return this.#keep(path, this.reuse.takeResult(path, version, inputs));
   }
 
@@ -138,6 +140,7 @@ export class RunEffects implements Effects {
 
   async admit(step: StepDefinition, execution: NodeExecution, given: StepInputs): Promise<void> {
     const { path, runtime, task } = execution;
+    if (this.#admitted.has(path)) return;
     const isDoubtful = this.reuse || runtime.item?.isRestarted || this.#setting.keys.spent.size > 0;
     const ledger = isDoubtful ? (await this.load()).ledger : undefined;
     const isKnown = ledger?.knows(qualifyName(path));
@@ -149,6 +152,7 @@ export class RunEffects implements Effects {
     const saved = begun && (begun.type === "calls" ? begun.stepKey : begun.key);
     // With no doubt, the step is where it was, and keeps its key whatever a deploy has done to its inputs.
     if (!ledger || !isKnown) {
+      this.#admitted.add(path);
       this.#works.set(path, { key: saved ?? this.keyFor(path, given) });
       return hasLoop && !saved ? this.#pinLoop(this.keyFor(path, given)) : undefined;
     }
@@ -164,6 +168,7 @@ export class RunEffects implements Effects {
     });
     if (refused) throw recordError(runtime, new RunHalted("step_failed", path, describeRepeat(refused)));
     await undoEffects(undo, this.#setting, runtime);
+    this.#admitted.add(path);
     this.#works.set(path, { key: same?.key ?? this.#chooseKey(path, given) });
     if (saved && saved !== same?.key) this.#dropProgress(execution);
     if (hasLoop && same?.origin !== "own") this.#pinLoop(this.keyFor(path, given), same);

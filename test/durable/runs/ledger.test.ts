@@ -35,7 +35,7 @@ async function shop() {
       { name: "pay", description: "Pays.", schema: z.object({ amount: z.number(), ...shape }) },
     );
   const look = tool(() => "nothing new", { name: "look", description: "Looks.", schema: z.object({}) });
-  const model = scriptedModel(({ messages, system }) => {
+  const script = ({ messages, system }) => {
     const turn = messages.slice(messages.findLastIndex((message) => message.role === "user"));
     const made = turn.flatMap(({ toolCalls = [] }) => toolCalls.map(({ name }) => name));
     const next = world.plan.find(({ name }, at) => {
@@ -48,7 +48,7 @@ async function shop() {
       : system.includes("JSON")
         ? {}
         : "Done.";
-  });
+  };
   const tenant = (await open(await newAddress())).tenant("acme");
   return {
     ...{ world, state, tenant, requests, pay, look },
@@ -78,7 +78,7 @@ async function shop() {
     each: (...flow) => state.forEach("each", { over: "items", as: "item", maxFailures: 0, flow }),
     runs: (flow, options = {}) =>
       tenant.runs(workflow({ name: "shop", state, input: ["amount", "items", "chat"], result: [], flow, ...options }), {
-        model,
+        model: scriptedModel(script),
       }),
   };
 }
@@ -296,7 +296,7 @@ describe("a rerun", () => {
     world.modelFails = true;
     await sale.answer("2", "ask", {});
     Object.assign(world, { modelFails: false, plan: [PAY(4)] });
-    await sale.answer("1", "ask", {});
+    await runs([ask, agent({ undo })]).answer("1", "ask", {});
     await sale.resume("2");
     expect([await statusesOf(sale, "2"), stands()]).toEqual([["done"], ["pay 90", "pay 4"]]);
   });

@@ -15,6 +15,7 @@ import { runCheckpoints } from "./010-run-checkpoints.js";
 import { effects } from "./011-effects.js";
 import { sessions } from "./012-sessions.js";
 import { replacedSchedules } from "./013-replaced-schedules.js";
+import { openWaits } from "./014-open-waits.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
@@ -32,6 +33,7 @@ export const MIGRATIONS: Migration[] = [
   effects,
   sessions,
   replacedSchedules,
+  openWaits,
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;
