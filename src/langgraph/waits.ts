@@ -1,7 +1,9 @@
 // On a plain checkpointer a wait is an interrupt, and its due time and outcome are kept beside its node's writes.
+
 import { createHash } from "node:crypto";
 import { type Interrupt, interrupt, isGraphInterrupt } from "@langchain/langgraph";
 import { BatonError, StepError } from "../core/errors.js";
+import { WAIT_KINDS } from "../core/kinds.js";
 import { quoted } from "../core/text/wording.js";
 import { toJson } from "../core/values/json.js";
 import { type AnswerRules, buildAnswerSchema, parseAnswer, takeName } from "../core/waits/questions.js";
@@ -71,7 +73,7 @@ export class GraphWaits implements Waits {
     const { kind, step, part } = request;
     const config = this.#config;
     if (!getCheckpointer(config)) {
-      const what = kind === "sleep" ? "" : ` for ${kind === "event" ? "an event" : "a person"}`;
+      const what = kind === "sleep" ? "" : ` for ${WAIT_KINDS[kind].awaits}`;
       const fix = "Compile it with { checkpointer } and pass a thread_id, or start it with openDatabase().";
       throw new StepError("step_failed", step, `Step "${step}" must wait${what}, but the graph cannot pause. ${fix}`);
     }

@@ -8,6 +8,8 @@ import {
   type FlowSpec,
   type ForEachSpec,
   findWriters,
+  listReads,
+  listWrites,
   mergedFields,
   type NodeSpec,
   type ParallelSpec,
@@ -134,11 +136,12 @@ class Checker {
     known.names.add(node.name);
     if (node.type === "repeat") return this.#repeat(node, known, around);
     if (node.type === "forEach") return this.#forEach(node, known, around);
-    for (const fieldRef of node.reads) this.read(node.name, fieldRef, known, around);
+    for (const fieldRef of listReads(node)) this.read(node.name, fieldRef, known, around);
     if ("writes" in node) {
       for (const fieldRef of node.writes) this.write(node.name, fieldRef, known, around);
       return known;
     }
+    for (const name of listWrites(node)) this.write(node.name, { name, optional: false }, known, around);
     const paths = Object.entries(node.cases).map(([name, flow]): [Known, string] => [
       this.flow(flow, fork(known), around),
       `is not written when "${node.name}" takes "${name}"`,

@@ -8,7 +8,10 @@ import {
   type FieldSpec,
   type FlowSpec,
   findWriters,
+  isFanOut,
   listNodes,
+  listReads,
+  listWrites,
   mergedFields,
   type NodeSpec,
 } from "./spec.js";
@@ -33,15 +36,8 @@ export interface Warning {
   message: string;
 }
 
-function readsOf(node: NodeSpec): string[] {
-  if (node.type === "forEach") return fieldNames([node.over, ...Object.values(node.collect)]);
-  return node.type === "parallel" ? [] : fieldNames(node.reads);
-}
-
-function writesOf(node: NodeSpec): string[] {
-  if (node.type === "forEach") return [node.as, ...Object.keys(node.collect)];
-  return "writes" in node ? fieldNames(node.writes) : [];
-}
+const readsOf = (node: NodeSpec): string[] => fieldNames(listReads(node));
+const writesOf = (node: NodeSpec): string[] => [...(node.type === "forEach" ? [node.as] : []), ...listWrites(node)];
 
 function dropsIn({ spec, lifetimes }: WorkflowDefinition): [field: string, when: string][] {
   const drops: [string, string][] = [];
@@ -58,7 +54,7 @@ function dropsIn({ spec, lifetimes }: WorkflowDefinition): [field: string, when:
         walk(node.flow, own);
         drop(gate, after, () => `after ${node.name}`);
       }
-      if (node.type === "branch") {
+      if ("cases" in node) {
         const cases = Object.entries(node.cases).map(([name, part]) => ({
           name,
           part,
@@ -70,7 +66,7 @@ function dropsIn({ spec, lifetimes }: WorkflowDefinition): [field: string, when:
           walk(part, own);
         }
       }
-      if (node.type === "parallel" || node.type === "forEach") {
+      if (isFanOut(node)) {
         for (const part of childFlows(node))
           walk(part, (field) => findWriters(spec, part).has(field) || writesOf(node)[0] === field);
         const readers = (field: string): string[] =>
@@ -79,11 +75,7 @@ function dropsIn({ spec, lifetimes }: WorkflowDefinition): [field: string, when:
             .map(({ name }) => name);
         const last = (field: string): string =>
           node.type === "forEach" ? node.name : readers(field).join(" and ") || "the join";
-        drop(
-          [...before, ...mergedFields(spec, node), ...writesOf(node).slice(1)],
-          after,
-          (field) => `after ${last(field)}`,
-        );
+        drop([...before, ...mergedFields(spec, node), ...listWrites(node)], after, (field) => `after ${last(field)}`);
         if (node.type === "forEach")
           for (const { name } of Object.values(node.collect)) drops.push([name, "after each item"]);
       }

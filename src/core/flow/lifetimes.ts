@@ -1,10 +1,14 @@
 // Works backwards over a flow to find which values are still needed at each point.
+
 import { fieldNames } from "../state/field-refs.js";
 import {
   alwaysWritten,
+  childFlows,
   type FlowSpec,
   type ForEachSpec,
   findWriters,
+  listReads,
+  listWrites,
   mergedFields,
   type NodeSpec,
   type ParallelSpec,
@@ -78,26 +82,22 @@ export function computeLifetimes(spec: WorkflowSpec, rankedResults: string[] = [
 
   function lifetimeOf(node: NodeSpec, after: Live): Omit<Lifetime, "after"> {
     const through = (): string[] => without(after, alwaysWritten([node]));
+    const reads = fieldNames(listReads(node));
+    if ("writes" in node) return { before: new Set([...through(), ...reads]) };
+    if ("cases" in node) {
+      const inCases = childFlows(node).flatMap((flow) => without(walk(flow, after), listWrites(node)));
+      return { before: new Set([...reads, ...inCases]) };
+    }
     switch (node.type) {
-      case "step":
-      case "call":
-        return { before: new Set([...through(), ...fieldNames(node.reads)]) };
-      case "branch":
-        return {
-          before: new Set([
-            ...fieldNames(node.reads),
-            ...Object.values(node.cases).flatMap((flow) => [...walk(flow, after)]),
-          ]),
-        };
       case "parallel":
         return { before: new Set([...through(), ...node.branches.flatMap(({ flow }) => inner(node, flow, after))]) };
       case "forEach": {
-        const reads = inner(node, node.flow, after, fieldNames(Object.values(node.collect)));
-        return { before: new Set([...through(), node.over.name, ...reads.filter((field) => field !== node.as)]) };
+        const inItem = inner(node, node.flow, after, fieldNames(Object.values(node.collect)));
+        return { before: new Set([...through(), node.over.name, ...inItem.filter((field) => field !== node.as)]) };
       }
       case "repeat": {
         // One more round can only need what a round's start needs, so the second walk is final.
-        const exit = new Set([...after, ...fieldNames(node.reads)]);
+        const exit = new Set([...after, ...reads]);
         const round = (end: Live): string[] => without(walk(node.flow, end), node.clear?.fields ?? []);
         const gate = new Set([...exit, ...round(exit)]);
         return { before: new Set(round(gate)), gate };

@@ -2,7 +2,7 @@ import type { Problem } from "../errors.js";
 import { counted } from "../text/wording.js";
 import type { Values } from "../values/copy.js";
 import { listCalls } from "./paths.js";
-import { childFlows, type FlowSpec, findWriters, listWorkflows, type WorkflowSpec } from "./spec.js";
+import { childFlows, type FlowSpec, findWriters, listReads, listWorkflows, type WorkflowSpec } from "./spec.js";
 
 export const MAX_ITEMS = 100_000;
 
@@ -22,7 +22,7 @@ function findLoopOver(spec: WorkflowSpec, flow: FlowSpec, field: string): string
     if (node.type === "repeat" && node.clear?.fields.includes(field)) return undefined;
     const loops = childFlows(node).map((part) => findLoopOver(spec, part, field));
     // A branch that reads the list may be sending a long one another way.
-    const mayAvoid = node.type === "branch" && node.reads.some(({ name }) => name === field) && !loops.every(Boolean);
+    const mayAvoid = "cases" in node && listReads(node).some(({ name }) => name === field) && !loops.every(Boolean);
     const loop = mayAvoid ? undefined : loops.find(Boolean);
     if (loop || findWriters(spec, [node]).has(field)) return loop;
   }

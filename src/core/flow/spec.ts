@@ -81,6 +81,9 @@ export interface CallSpec extends Named {
 export type NodeSpec = StepSpec | ParallelSpec | BranchSpec | RepeatSpec | ForEachSpec | CallSpec;
 export type FlowSpec = NodeSpec[];
 
+/** The checks take any node with `cases` for a choice of one, and any with `writes` for a single piece of work. */
+export type ChoiceSpec = Extract<NodeSpec, { cases: unknown }>;
+
 export interface WorkflowSpec {
   name: string;
   fields: Record<string, FieldSpec>;
@@ -106,6 +109,8 @@ export interface NodeTraits<Node = NodeSpec> {
   writes(node: Node): string[];
   /** Under its name in a picture. */
   label(node: Node): string;
+  /** After its name in a diagram that shows no run. */
+  detail?(node: Node): string | undefined;
 }
 
 const none = (): never[] => [];
@@ -114,7 +119,14 @@ const ownWrites = ({ writes }: { writes: FieldRef[] }): string[] => fieldNames(w
 const body = ({ flow }: Part): Part[] => [{ flow }];
 
 const NODE_TYPES: { [Node in NodeSpec as Node["type"]]: NodeTraits<Node> } = {
-  step: { runs: "alone", parts: none, reads: ownReads, writes: ownWrites, label: ({ kind }) => STEP_KINDS[kind].label },
+  step: {
+    runs: "alone",
+    parts: none,
+    reads: ownReads,
+    writes: ownWrites,
+    label: ({ kind }) => STEP_KINDS[kind].label,
+    detail: ({ undo }) => undo && "with undo",
+  },
   parallel: { runs: "allOf", parts: ({ branches }) => branches, reads: none, writes: none, label: () => "merge" },
   branch: {
     runs: "oneOf",
@@ -130,6 +142,7 @@ const NODE_TYPES: { [Node in NodeSpec as Node["type"]]: NodeTraits<Node> } = {
     reads: ({ over, collect }) => [over, ...Object.values(collect)],
     writes: ({ collect }) => Object.keys(collect),
     label: () => "for each",
+    detail: ({ as, over }) => `for each ${as} in ${over.name}`,
   },
   call: {
     runs: "once",
@@ -137,6 +150,7 @@ const NODE_TYPES: { [Node in NodeSpec as Node["type"]]: NodeTraits<Node> } = {
     reads: ownReads,
     writes: ownWrites,
     label: ({ workflow }) => `calls ${workflow.name}`,
+    detail: ({ workflow }) => `calls ${workflow.name}`,
   },
 };
 

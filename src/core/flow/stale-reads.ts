@@ -4,7 +4,17 @@ import type { Problem } from "../errors.js";
 import { type FieldRef, fieldNames } from "../state/field-refs.js";
 import { invalidOption } from "../steps/problems.js";
 import type { BuiltSpec, RepeatElement } from "./elements.js";
-import { type FlowSpec, listNodes, mergedFields, type NodeSpec, type RepeatSpec, type WorkflowSpec } from "./spec.js";
+import {
+  childFlows,
+  type FlowSpec,
+  listNodes,
+  listReads,
+  listWrites,
+  mergedFields,
+  type NodeSpec,
+  type RepeatSpec,
+  type WorkflowSpec,
+} from "./spec.js";
 
 interface StaleRead {
   /** Absent for the workflow's result. */
@@ -53,24 +63,23 @@ function findStaleReads(spec: WorkflowSpec): StaleRead[] {
 
   function pass(round: Round, node: NodeSpec): Round {
     const { loop } = round;
+    if ("writes" in node) {
+      read(node.name, node.reads, round);
+      // Within a round, an optional write that is left out clears the field.
+      return refresh(round, fieldNames(node.writes.filter(({ optional }) => loop || !optional)));
+    }
+    if ("cases" in node) {
+      read(node.name, listReads(node), round);
+      refresh(round, listWrites(node));
+      const ends = childFlows(node).map((flow) => follow(flow, round));
+      round.stale = new Map(ends.flatMap(({ stale }) => [...stale]));
+      for (const field of ends.flatMap(({ fresh }) => [...fresh])) {
+        if (ends.every(({ fresh }) => fresh.has(field))) round.fresh.add(field);
+        else if (loop) round.stale.set(field, { loop, skipper: node });
+      }
+      return round;
+    }
     switch (node.type) {
-      case "step":
-      case "call": {
-        read(node.name, node.reads, round);
-        // Within a round, an optional write that is left out clears the field.
-        const writes = node.writes.filter(({ optional }) => loop || !optional);
-        return refresh(round, fieldNames(writes));
-      }
-      case "branch": {
-        read(node.name, node.reads, round);
-        const ends = Object.values(node.cases).map((flow) => follow(flow, round));
-        round.stale = new Map(ends.flatMap(({ stale }) => [...stale]));
-        for (const field of ends.flatMap(({ fresh }) => [...fresh])) {
-          if (ends.every(({ fresh }) => fresh.has(field))) round.fresh.add(field);
-          else if (loop) round.stale.set(field, { loop, skipper: node });
-        }
-        return round;
-      }
       case "parallel": {
         const ends = node.branches.map(({ flow }) => follow(flow, round));
         const written = ends.flatMap(({ fresh }) => [...fresh]).filter((field) => !round.fresh.has(field));

@@ -1,86 +1,87 @@
-// A run or an audit, fit to show. Every part is masked unless it is named here as one that holds no values.
+// A run or an audit, fit to show. Every part is masked unless a table says that it holds no values.
 
 import { LOOKUP } from "../../agents/tools/lookup-tool.js";
 import { BatonError } from "../../core/errors.js";
+import { NOTES } from "../../core/flow/influence/causes.js";
 import { listWorkflows } from "../../core/flow/spec.js";
 import { MASK } from "../../core/redaction/secrets.js";
 import { isRef } from "../../core/steps/inputs.js";
 import { isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
 import type { Question, Run } from "../runs/run.js";
 import { type AuditEntry, listSpecs } from "./entries.js";
+import { type Holds, listEntryParts, type Parts, structure } from "./entry-kinds.js";
 import { findFieldPrefix } from "./field-records.js";
 import { type IsHarmless, Redactor } from "./redactor.js";
 
-/** The parts of a run, an entry, a question or a note that Baton makes itself, or takes from the workflow's code. */
-const STRUCTURE = new Set([
-  ...[
-    "id",
-    "seq",
-    "hash",
-    "checkpointId",
-    "questionId",
-    "idempotencyKey",
-    "undoes",
-    "version",
-    "rerunOf",
-    "reusedFrom",
-  ],
-  ...["tenant", "workflow", "step", "field", "tool", "model", "loaded", "unused", "resolves", "shape", "schema"],
-  ...["replacedBy", "stepKey", "order", "source", "readOnly", "undoable"],
-  ...["kind", "questionKind", "status", "code", "action", "choice", "strategy", "executor", "progress", "role"],
-  ...["at", "createdAt", "updatedAt", "startedAt", "askedAt", "dueAt", "durationMs"],
-  ...[
-    "attempt",
-    "attempts",
-    "items",
-    "restarted",
-    "tokens",
-    "usage",
-    "confidence",
-    "offline",
-    "reused",
-    "callKey",
-    "interrupted",
-  ],
-]);
-/** The parts whose keys are the names of fields. */
-const FIELDS = new Set(["input", "given", "output", "refs", "result", "shown"]);
-/** The parts that hold more records. The last three are built-in reads as well. */
-const RECORDS = new Set(["waiting", "error", "rejected", "decisions", "openIssues", "previousOutputs"]);
-const NOTES = new Set(["decisions", "openIssues", "previousOutputs"]);
+const RUN: Parts<Run> = {
+  ...structure("id", "workflow", "tenant", "createdAt", "updatedAt", "status", "offline", "usage", "progress"),
+  ...structure("rerunOf", "replacedBy"),
+  ...{ result: "values", decisions: "notes", openIssues: "notes", waiting: "notes", error: "notes" },
+};
+
+const QUESTION: Parts<Question> = {
+  ...structure("id", "kind", "step", "schema", "askedAt", "dueAt", "role"),
+  ...{ question: "text", subject: "text", shown: "shown" },
+};
+
+/** The records within a run or an entry: questions, errors, decisions, open issues and earlier outputs. */
+const NOTE: Record<string, Holds> = { ...QUESTION, code: "structure", rejected: "notes", output: "values" };
+const CONFLICT: Record<string, Holds> = { field: "structure", claims: "claims" };
 
 function redactField(redactor: Redactor, prefix: string, name: string, value: unknown): unknown {
   if (redactor.sensitive.has(prefix + name)) return MASK;
   if (name === "tenant" || isRef(name, value)) return value;
-  return NOTES.has(name) ? redactRecord(redactor, value, prefix) : redactor.value(value, name);
+  return NOTES.includes(name) ? redactRecord(redactor, value, NOTE, prefix) : redactor.value(value, name);
 }
 
 /** `outer` says whose fields it holds, unless it names a step itself. */
-function redactRecord<T>(redactor: Redactor, record: T, outer = ""): T {
-  if (Array.isArray(record)) return record.map((item) => redactRecord(redactor, item, outer)) as T;
+function redactRecord<T>(redactor: Redactor, record: T, parts: Record<string, Holds>, outer = ""): T {
+  if (Array.isArray(record)) return record.map((item) => redactRecord(redactor, item, parts, outer)) as T;
   if (!isPlainObject(record)) return redactor.value(record) as T;
   const prefix = findFieldPrefix(record, outer);
-  const isConflict = [record.kind, record.questionKind].includes("conflict");
-  const isApproval = [record.kind, record.questionKind].includes("tool");
-  const isCall = isApproval || "tool" in record;
-  return mapValues(record, (part, key) => {
-    if (STRUCTURE.has(key)) return part;
-    // An approval holds a call's arguments, which are masked as the call's own are.
-    if (isApproval && FIELDS.has(key) && key !== "output" && isPlainObject(part))
-      return { ...part, args: redactor.call(String(record.step), part.args) };
-    if (isCall && FIELDS.has(key)) return redactor.call(String(record.step), part);
-    if (RECORDS.has(key) || (isConflict && (key === "input" || key === "shown")))
-      return redactRecord(redactor, part, prefix);
-    if (FIELDS.has(key) && isPlainObject(part))
-      return mapValues(part, (value, name) => redactField(redactor, prefix, name, value));
-    if (key === "claims" && Array.isArray(part))
+  return mapValues(record, (part, key) =>
+    redactPart(redactor, record, prefix, part, Object.hasOwn(parts, key) ? (parts[key] as Holds) : "text"),
+  ) as T;
+}
+
+function redactPart(redactor: Redactor, record: Values, prefix: string, part: unknown, holds: Holds): unknown {
+  const [step, about] = [String(record.step), record.questionKind ?? record.kind];
+  const redactAs = (other: Holds): unknown => redactPart(redactor, record, prefix, part, other);
+  switch (holds) {
+    case "structure":
+      return part;
+    case "text": {
+      const isRemark = typeof part === "string" && typeof record.step === "string";
+      return redactor.value(isRemark ? redactor.remark(step, part) : part, "", "unknown");
+    }
+    case "digest":
+      return part && MASK;
+    case "values":
+      if (about === "tool" || "tool" in record) return redactor.call(step, part);
+      return isPlainObject(part)
+        ? mapValues(part, (value, name) => redactField(redactor, prefix, name, value))
+        : redactAs("text");
+    case "shown":
+      // An approval holds a call's arguments, which are masked as the call's own are.
+      if (about === "tool" && isPlainObject(part)) return { ...part, args: redactor.call(step, part.args) };
+      return about === "conflict" ? redactRecord(redactor, part, CONFLICT, prefix) : redactAs("values");
+    case "claims":
+      if (!Array.isArray(part)) return redactAs("text");
       return part.map((claim) => ({
         ...claim,
         value: redactField(redactor, prefix, String(record.field), claim.value),
       }));
-    const isRemark = typeof part === "string" && typeof record.step === "string";
-    return redactor.value(isRemark ? redactor.remark(String(record.step), part) : part, "", "unknown");
-  }) as T;
+    case "notes":
+      return redactRecord(redactor, part, NOTE, prefix);
+    case "reply":
+      return redactReply(redactor, step, part as Values);
+    case "result": {
+      const isHidden = record.tool === LOOKUP && redactor.sensitive.has(prefix + String((record.input as Values).key));
+      return mapValues(part as Values, (each, key) =>
+        isHidden && key === "result" ? MASK : redactor.call(step, each),
+      );
+    }
+  }
 }
 
 function redactReply(redactor: Redactor, step: string, reply: Values): Values {
@@ -92,24 +93,6 @@ function redactReply(redactor: Redactor, step: string, reply: Values): Values {
       mapValues(call, (inner, name) => (name === "id" || name === "name" ? inner : redactor.call(step, inner))),
     );
   });
-}
-
-/** The keys of a model's reply and of a tool's call are not fields, so these two are masked in their own way. */
-function redactEntry(redactor: Redactor, entry: AuditEntry): AuditEntry {
-  if (entry.kind === "model")
-    return {
-      ...redactRecord(redactor, { ...entry, output: {} }),
-      output: redactReply(redactor, entry.step, entry.output),
-    };
-  if (entry.kind !== "tool") return redactRecord(redactor, entry);
-  const hidden = entry.tool === LOOKUP && redactor.sensitive.has(findFieldPrefix(entry) + String(entry.input.key));
-  return {
-    ...redactRecord(redactor, { ...entry, input: {}, output: {} }),
-    input: redactor.call(entry.step, entry.input) as Values,
-    output: mapValues(entry.output, (part, key) =>
-      hidden && key === "result" ? MASK : redactor.call(entry.step, part),
-    ),
-  };
 }
 
 /** Whether any code that these entries name has a sensitive field. They need not hold their values. */
@@ -129,14 +112,14 @@ function createRedactor(call: string, audit: readonly AuditEntry[]): Redactor | 
 /** A run's audit with `"[sensitive]"` in place of every sensitive field, and of every copy of its value. */
 export function redactAudit(audit: AuditEntry[]): AuditEntry[] {
   const redactor = createRedactor("redactAudit", audit);
-  return redactor ? audit.map((entry) => redactEntry(redactor, entry)) : audit;
+  return redactor ? audit.map((entry) => redactRecord(redactor, entry, listEntryParts(entry))) : audit;
 }
 
 /** The same, for a reader that takes the entries one at a time. It does not keep the audit. */
 export function createEntryRedactor(audit: AuditEntry[]): (entry: AuditEntry) => AuditEntry {
   const redactor = new Redactor(listSpecs(audit), audit);
   return (entry) => {
-    const masked = redactEntry(redactor, entry);
+    const masked = redactRecord(redactor, entry, listEntryParts(entry));
     redactor.forgetTexts();
     return masked;
   };
@@ -148,7 +131,7 @@ export function redactRun(run: Run<unknown>, audit: AuditEntry[]): Run {
   if (!redactor) return run as Run;
   redactor.learn(run.result);
   for (const wait of run.waiting) if (wait.kind !== "conflict") redactor.learn(wait.shown, findFieldPrefix(wait));
-  return redactRecord(redactor, run as Run);
+  return redactRecord(redactor, run as Run, RUN);
 }
 
 /** Masks a run's questions for those who answer them, who may see the `allowed` fields and copies of those. */
@@ -162,7 +145,7 @@ export function createQuestionRedactor(
     const redactor = redactors.get(key) ?? new Redactor(listSpecs(audit), audit, allowed);
     redactors.set(key, redactor);
     const { kind, step, question, shown } = given;
-    const masked = redactRecord(redactor, { kind, step, question, shown });
+    const masked = redactRecord(redactor, { kind, step, question, shown }, QUESTION);
     if (kind === "tool") masked.shown = { ...shown, args: redactor.call(step, shown.args, isHarmless) };
     return { ...given, ...masked };
   };

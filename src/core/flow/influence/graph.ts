@@ -1,4 +1,5 @@
 // What can influence what, on any path of a flow. A step sees only what it declared, so its spec tells it all.
+
 import { isConversation } from "../../conversation/field.js";
 import { type Field, findField } from "../../state/field.js";
 import { fieldNames } from "../../state/field-refs.js";
@@ -6,8 +7,12 @@ import type { StepDefinition } from "../../steps/contract.js";
 import type { BuiltSpec } from "../elements.js";
 import {
   type CallSpec,
+  type ChoiceSpec,
+  childFlows,
   type FlowSpec,
   type ForEachSpec,
+  listReads,
+  listWrites,
   mergedFields,
   type NodeSpec,
   type ParallelSpec,
@@ -151,22 +156,25 @@ function followForEach(node: ForEachSpec, place: Place): void {
   for (const [to, values] of collected) write(place, to, values, true).choices.push(count);
 }
 
+function followChoice(node: ChoiceSpec, place: Place): void {
+  const choice = addNode(place, "choice", node.name, read(place, fieldNames(listReads(node))));
+  for (const name of listWrites(node)) write(place, name, [], true).choices.push(choice);
+  const cases = childFlows(node).map((flow) => followFlow(flow, enter(place, choice)));
+  for (const name of listWritten(cases)) {
+    const isSure = cases.every((taken) => hasReplaced(taken, name));
+    write(place, name, readOwn(cases, name), isSure);
+  }
+}
+
 function followNode(node: NodeSpec, place: Place): void {
   if (node.type === "step") followStep(node, place);
   else if (node.type === "call") followCall(node, place);
   else if (node.type === "repeat") followRepeat(node, place);
   else if (node.type === "forEach") followForEach(node, place);
   else if (node.type === "parallel") {
-    const branches = node.branches.map(({ flow }) => followFlow(flow, enter(place)));
+    const branches = childFlows(node).map((flow) => followFlow(flow, enter(place)));
     join(node, place, branches);
-  } else {
-    const choice = addNode(place, "choice", node.name, read(place, fieldNames(node.reads)));
-    const cases = Object.values(node.cases).map((flow) => followFlow(flow, enter(place, choice)));
-    for (const name of listWritten(cases)) {
-      const isSure = cases.every((taken) => hasReplaced(taken, name));
-      write(place, name, readOwn(cases, name), isSure);
-    }
-  }
+  } else followChoice(node, place);
 }
 
 function followFlow(flow: FlowSpec, place: Place): Place {

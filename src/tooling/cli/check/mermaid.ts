@@ -1,6 +1,7 @@
 // A flow as a Mermaid diagram.
 
 import type { FlowSpec, NodeSpec, WorkflowSpec } from "../../../core/flow/spec.js";
+import { listParts, traitsOf } from "../../../core/flow/spec.js";
 import { STEP_KINDS, type StepTraits } from "../../../core/kinds.js";
 
 /** An arrow that has a start and awaits its end. */
@@ -34,42 +35,36 @@ export function mermaidOf({ name, flow }: WorkflowSpec): string {
   }
 
   function draw(node: NodeSpec, loose: Loose[]): Loose[] {
-    switch (node.type) {
-      case "step":
-        return [
-          {
-            from: add(
-              node.undo ? `${node.name}, with undo` : node.name,
-              OUTLINES[STEP_KINDS[node.kind].outline],
-              loose,
-            ),
-          },
-        ];
-      case "parallel":
-        return node.branches.flatMap((branch) => walk(branch.flow, loose));
-      case "branch": {
-        const from = add(node.name, ["{", "}"], loose);
-        return Object.entries(node.cases).flatMap(([label, part]) => walk(part, [{ from, label }]));
-      }
-      case "repeat": {
-        const round = add(node.name, ["{{", "}}"], loose);
-        const ends = walk(node.flow, [{ from: round }]);
-        const gate = add("until", ["{", "}"], ends);
-        link([{ from: gate, label: `again, up to ${node.max} rounds` }], round);
+    const traits = traitsOf(node);
+    const title = [node.name, traits.detail?.(node)].filter(Boolean).join(", ");
+    const enter = (start: Loose[]): Loose[] =>
+      listParts(node).flatMap(({ name, flow }) =>
+        walk(
+          flow,
+          start.map((each) => ({ ...each, label: name ?? each.label })),
+        ),
+      );
+    switch (traits.runs) {
+      case "alone":
+        return [{ from: add(title, OUTLINES["kind" in node ? STEP_KINDS[node.kind].outline : "box"], loose) }];
+      case "allOf":
+        return enter(loose);
+      case "oneOf":
+        return enter([{ from: add(title, ["{", "}"], loose) }]);
+      case "inRounds": {
+        const round = add(title, ["{{", "}}"], loose);
+        const gate = add("until", ["{", "}"], enter([{ from: round }]));
+        link([{ from: gate, label: "max" in node ? `again, up to ${node.max} rounds` : "again" }], round);
         return [{ from: gate, label: "done" }];
       }
-      case "forEach":
-        return frame(`${node.name}, for each ${node.as} in ${node.over.name}`, node.flow, loose);
-      case "call":
-        return frame(`${node.name}, calls ${node.workflow.name}`, node.workflow.flow, loose);
+      case "perItem":
+      case "once": {
+        nodes.push(`subgraph n${nodes.length}[${text(title)}]`);
+        const ends = enter(loose);
+        nodes.push("end");
+        return ends;
+      }
     }
-  }
-
-  function frame(title: string, part: FlowSpec, loose: Loose[]): Loose[] {
-    nodes.push(`subgraph n${nodes.length}[${text(title)}]`);
-    const ends = walk(part, loose);
-    nodes.push("end");
-    return ends;
   }
 
   function walk(part: FlowSpec, loose: Loose[]): Loose[] {

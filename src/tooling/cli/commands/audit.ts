@@ -1,6 +1,7 @@
-import { counted, formatDuration, formatTime } from "../../../core/text/wording.js";
+import { formatTime } from "../../../core/text/wording.js";
 import { toShownJson } from "../../../core/values/json.js";
 import type { AuditEntry } from "../../../durable/audit/entries.js";
+import { describeEntry } from "../../../durable/audit/entry-kinds.js";
 import { redactAudit } from "../../../durable/audit/redact.js";
 import { watchRun } from "../../../durable/runs/watch.js";
 import type { Verdict } from "../../../durable/storage/runs/audit-rows.js";
@@ -12,42 +13,6 @@ import { print } from "../terminal.js";
 
 const LONGEST_VALUE = 80;
 
-function detailOf(entry: AuditEntry): string {
-  switch (entry.kind) {
-    case "start":
-      return entry.workflow + (entry.rerunOf ? `, a rerun of ${entry.rerunOf}` : "");
-    case "step": {
-      const how = entry.reused ? ["reused"] : [entry.executor, formatDuration(entry.durationMs)];
-      const attempts = entry.attempts > 1 ? [counted(entry.attempts, "attempt")] : [];
-      return `(${[...how, ...attempts, ...(entry.status === "completed" ? [] : [entry.status])].join(", ")})`;
-    }
-    case "model":
-      return `(${entry.model ?? "model"}, ${entry.tokens.input} tokens in, ${entry.tokens.output} out)`;
-    case "tool":
-      return `called ${entry.tool}`;
-    case "merge":
-      return `merged ${counted(entry.claims.length, "claim")} to ${entry.field} by ${entry.strategy}`;
-    case "call":
-      return `calls ${entry.workflow}`;
-    case "route":
-      return `took ${entry.choice}`;
-    case "answer":
-      return `by ${entry.by}${entry.action ? `: ${entry.action}` : ""}${entry.reason ? ` (${entry.reason})` : ""}${entry.reused ? " (reused)" : ""}`;
-    case "event":
-      return `${entry.name}${entry.subject === undefined ? "" : ` about ${entry.subject}`}, sent by ${entry.by}${entry.reused ? " (reused)" : ""}`;
-    case "deadline":
-      return `passed at ${formatTime(entry.dueAt)}`;
-    case "error":
-      return `${entry.code}: ${entry.message}`;
-    case "undo":
-      return `(${formatDuration(entry.durationMs)}), of the work under the key ${entry.undoes}`;
-    case "end":
-      return entry.status;
-    default:
-      return "";
-  }
-}
-
 function entryText(entry: AuditEntry): string {
   const { seq, at, kind, step, input = {}, output = {} } = entry;
   const values = (side: string, fields: object): string[] =>
@@ -55,7 +20,7 @@ function entryText(entry: AuditEntry): string {
       ([name, value]) =>
         `${side} ${oneLine(name)}: ${oneLine(JSON.stringify(toShownJson(value)) ?? "", LONGEST_VALUE)}`,
     );
-  const heading = `${String(seq).padStart(3)}  ${formatTime(at)}  ${kind.padEnd(8)}  ${oneLine([step, detailOf(entry)].filter(Boolean).join(" "))}`;
+  const heading = `${String(seq).padStart(3)}  ${formatTime(at)}  ${kind.padEnd(8)}  ${oneLine([step, describeEntry(entry)].filter(Boolean).join(" "))}`;
   return [
     heading,
     ...[...values("in ", input), ...values("out", output)].map((line) => indentText(line, "       ")),

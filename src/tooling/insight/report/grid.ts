@@ -1,7 +1,8 @@
 // Fields by steps. A long run is split into tables, each with only the fields that its steps touch.
+
 import { computeLifetimes, isDroppable, isKept, type Lifetimes, type Live } from "../../../core/flow/lifetimes.js";
 import { findCallPrefix } from "../../../core/flow/paths.js";
-import { listWorkflows, nameInPath, type WorkflowSpec } from "../../../core/flow/spec.js";
+import { listWorkflows, nameInPath, traitsOf, type WorkflowSpec } from "../../../core/flow/spec.js";
 import { BUILT_IN_READS } from "../../../core/state/field.js";
 import { counted } from "../../../core/text/wording.js";
 import type { Holdings } from "../../../durable/audit/holdings.js";
@@ -114,14 +115,16 @@ export type Mark = "read" | "reference" | "written" | "withheld" | "dropped";
 function findLiveAround({ node, choice }: Visit, lifetimes: Lifetimes): [before: Live, after: Live] {
   const { before, after, gate } = lifetimes.of(node);
   if (node.type === "repeat") return [gate as Live, choice === "again" ? before : after];
-  return [before, node.type === "branch" ? lifetimes.entering(node.cases[choice ?? ""] ?? [], after) : after];
+  return [before, "cases" in node ? lifetimes.entering(node.cases[choice ?? ""] ?? [], after) : after];
 }
 
 /** The fields that a visit took. One that has not ended has only its contract to show. */
 export function listReads({ node, input, result, choice, holdings, index }: Visit): string[] {
   if (node.type === "forEach") return [node.over.name];
   if (node.type === "parallel" || result || choice !== undefined) return Object.keys(input);
-  return node.reads.flatMap(({ name }) => (Object.hasOwn(input, name) || holdings.get(name, index) ? [name] : []));
+  return traitsOf(node)
+    .reads(node)
+    .flatMap(({ name }) => (Object.hasOwn(input, name) || holdings.get(name, index) ? [name] : []));
 }
 
 export function findMarks(visit: Visit, lifetimes: Lifetimes): (field: string) => Mark[] {

@@ -1,15 +1,14 @@
 // What a run settled and left open: decisions, open issues and people's answers.
 
-import { isQuestion } from "../../../core/kinds.js";
 import type { Decision } from "../../../core/state/notes.js";
 import { formatTime } from "../../../core/text/wording.js";
 import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
+import { describeAction } from "../../../durable/audit/entry-kinds.js";
 import { type Html, html, renderSection } from "./html.js";
 import { renderBadge } from "./status.js";
 import type { View } from "./view.js";
 
 const MOST_ITEMS = 1000;
-const VERBS = { accept: "accepted", edit: "edited", reject: "rejected" } as const;
 
 export function renderList<T>({ print }: View, items: T[], noun: string, draw: (item: T) => Html): Html {
   const [drawn, rest] = print.some(items, noun, (item) => html`<li>${draw(item)}</li>`, MOST_ITEMS);
@@ -24,8 +23,9 @@ export function renderDecision({ settled, because, rejected = [], constraints = 
     ${print.some(constraints, "constraint", (constraint) => line("constraint", constraint))}`;
 }
 
-export function renderAnswer({ by, action, reason, at, question, reused }: EntryOf<"answer">, { print }: View): Html {
-  return html`<p><strong>${by}</strong> ${action ? VERBS[action] : "answered"} <small>${reused ? "in the earlier run" : formatTime(at)}</small></p>
+export function renderAnswer(entry: EntryOf<"answer">, { print }: View): Html {
+  const { by, reason, at, question, reused } = entry;
+  return html`<p><strong>${by}</strong> ${describeAction(entry)} <small>${reused ? "in the earlier run" : formatTime(at)}</small></p>
     <p class="why"><small>asked</small> ${print.words(question)}</p>${reason && html`<p class="why"><small>because</small> ${print.words(reason)}</p>`}`;
 }
 
@@ -48,11 +48,6 @@ export function renderIssues(view: View): Html {
     return html`<p>${link(step)} ${state}</p>${print.words(text)}`;
   });
   return renderSection("issues", "Open issues", false, list);
-}
-
-export function renderDeadline({ dueAt, questionKind }: EntryOf<"deadline">): Html {
-  const what = isQuestion({ kind: questionKind }) ? "Nobody answered" : "No event came";
-  return html`<p><strong>${what}</strong> before the deadline <small>${formatTime(dueAt)}</small></p>`;
 }
 
 export function renderApprovals(view: View): Html {

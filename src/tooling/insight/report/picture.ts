@@ -1,8 +1,10 @@
 // The flow as a picture. A step in a loop is drawn once, with a count of how its executions ended.
 
 import type { FlowSpec, NodeSpec } from "../../../core/flow/spec.js";
-import { STEP_KINDS } from "../../../core/kinds.js";
+import { listParts, traitsOf } from "../../../core/flow/spec.js";
 import { counted } from "../../../core/text/wording.js";
+import { filterEntries } from "../../../durable/audit/entries.js";
+import { joinFacts } from "../../../durable/audit/entry-kinds.js";
 import type { Visit } from "../../../durable/audit/trace.js";
 import { type Html, html, renderScroller, renderSection, shortened } from "./html.js";
 import { type Box, forkBoxes, frameBox, measureText, stackBoxes } from "./layout.js";
@@ -10,6 +12,7 @@ import { renderBadge, STATUSES, type Status } from "./status.js";
 import { formatAnchor, type View } from "./view.js";
 
 const LONGEST_LABEL = 30;
+const LONGEST_DETAIL = 36;
 const MARGIN = 4;
 /** A picture up to this wide shrinks to fit; a wider one scrolls. */
 const SHRINKS = 640;
@@ -64,28 +67,45 @@ class Painter {
 
   #node(node: NodeSpec, idle: Status): Box {
     const visits = this.#visits.get(node) ?? [];
-    if (node.type === "step") return this.#card(node, STEP_KINDS[node.kind].label, idle);
-    if (node.type === "parallel") {
-      const branches = forkBoxes(node.branches.map(({ flow }) => this.flow(flow, idle)));
-      const merges = visits.some((visit) => visit.entries.length > 0 || this.#view.findStatus(visit) !== "completed");
-      return merges ? stackBoxes([branches, this.#card(node, "merge", idle)]) : branches;
+    const { runs, label } = traitsOf(node);
+    switch (runs) {
+      case "alone":
+        return this.#card(node, label(node), idle);
+      case "allOf": {
+        const branches = forkBoxes(listParts(node).map(({ flow }) => this.flow(flow, idle)));
+        const merges = visits.some((visit) => visit.entries.length > 0 || this.#view.findStatus(visit) !== "completed");
+        return merges ? stackBoxes([branches, this.#card(node, label(node), idle)]) : branches;
+      }
+      case "oneOf": {
+        const chosen = new Set(visits.flatMap(({ choice }) => choice ?? []));
+        const cases = listParts(node).map(({ name = "", flow }) => {
+          const steps = flow.map((inner) => this.#node(inner, chosen.size > 0 && !chosen.has(name) ? "skipped" : idle));
+          return stackBoxes([buildCaption(name, chosen.has(name)), ...steps]);
+        });
+        return stackBoxes([this.#card(node, label(node), idle), forkBoxes(cases)]);
+      }
+      case "inRounds":
+      case "perItem":
+      case "once":
+        return this.#frame(node, visits, idle);
     }
-    if (node.type === "branch") {
-      const chosen = new Set(visits.flatMap(({ choice }) => choice ?? []));
-      const cases = Object.entries(node.cases).map(([name, flow]) => {
-        const steps = flow.map((inner) => this.#node(inner, chosen.size > 0 && !chosen.has(name) ? "skipped" : idle));
-        return stackBoxes([buildCaption(name, chosen.has(name)), ...steps]);
-      });
-      return stackBoxes([this.#card(node, "branch", idle), forkBoxes(cases)]);
-    }
-    const ended = visits.flatMap(({ entries }) => entries.flatMap((entry) => (entry.kind === "route" ? [entry] : [])));
-    const items = ended.reduce((sum, route) => sum + (route.items ?? 0), 0);
-    const { flow } = node.type === "call" ? node.workflow : node;
-    const body = this.flow(flow, node.type === "forEach" && ended.length > 0 && items === 0 ? "skipped" : idle);
-    let detail = `for each${ended.length > 0 ? ` · ${counted(items, "item")}` : ""}`;
-    if (node.type === "repeat")
-      detail = `repeat · ${visits.length > 0 ? `${counted(visits.length, "round")}, ` : ""}max ${node.max}`;
-    if (node.type === "call") detail = `calls ${shortened(node.workflow.name, LONGEST_LABEL)}`;
+  }
+
+  #frame(node: NodeSpec, visits: Visit[], idle: Status): Box {
+    const { runs, label } = traitsOf(node);
+    const ended = visits.flatMap(({ entries }) => filterEntries(entries, "route"));
+    const items =
+      runs === "perItem" && ended.length > 0 ? ended.reduce((sum, route) => sum + (route.items ?? 0), 0) : undefined;
+    const body = this.flow(
+      listParts(node).flatMap(({ flow }) => flow),
+      items === 0 ? "skipped" : idle,
+    );
+    const counts = [
+      items !== undefined && counted(items, "item"),
+      runs === "inRounds" && visits.length > 0 && counted(visits.length, "round"),
+      "max" in node && `max ${node.max}`,
+    ];
+    const detail = joinFacts([shortened(label(node), LONGEST_DETAIL), joinFacts(counts, ", ")]);
     // A loop or a call that is under way has the status of the run.
     const { status } = this.#view.run;
     const isUnderWay = body.reached && !ended.some(({ choice }) => choice === "done");

@@ -1,61 +1,27 @@
 // Each step's exact input, its calls to models and tools, and its handoff.
 
 import { isWaitingStep, STEP_KINDS } from "../../../core/kinds.js";
-import type { TokenUse } from "../../../core/steps/recorder.js";
-import { counted, formatDuration, formatTime } from "../../../core/text/wording.js";
+import { counted, formatDuration } from "../../../core/text/wording.js";
+import type { Values } from "../../../core/values/copy.js";
 import type { AuditEntry } from "../../../durable/audit/entries.js";
-import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
+import { filterEntries } from "../../../durable/audit/entries.js";
+import { describeTokens, joinFacts, toCard } from "../../../durable/audit/entry-kinds.js";
 import type { Visit } from "../../../durable/audit/trace.js";
-import { type Content, type Html, html, number, renderSection } from "./html.js";
-import { renderAnswer, renderDeadline, renderDecision } from "./notes.js";
+import { type Html, html, renderSection } from "./html.js";
+import { renderAnswer, renderDecision } from "./notes.js";
 import { renderBadge } from "./status.js";
 import { formatAnchor, type View } from "./view.js";
 
 /** A run of no more steps than this has them all open. */
 const FEW_STEPS = 12;
 
-const describeTokenUse = ({ input, output }: TokenUse): string => `${number(input)} tokens in, ${number(output)} out`;
-const joinFacts = (facts: (string | false | undefined)[]): string => facts.filter(Boolean).join(" · ");
-
 function renderEvent(entry: AuditEntry, view: View): Html {
-  const { print } = view;
-  const event = (title: Content, facts: string, body: Content): Html =>
-    html`<li><p><strong>${title}</strong> <small>${facts}</small></p>${body}</li>`;
-  const where = `entry ${entry.seq}`;
-  if (entry.kind === "model") {
-    const facts = joinFacts([
-      entry.model,
-      `attempt ${entry.attempt}`,
-      describeTokenUse(entry.tokens),
-      formatDuration(entry.durationMs),
-    ]);
-    const reply = Object.fromEntries(Object.entries(entry.output).filter(([, part]) => part !== ""));
-    return event("Model reply", facts, print.fields(reply, where, entry.seq));
-  }
-  if (entry.kind === "tool") {
-    const call = print.fields({ arguments: entry.input, ...entry.output }, where, entry.seq);
-    const facts = joinFacts([
-      entry.approvedBy !== undefined && `approved by ${entry.approvedBy}`,
-      entry.interrupted && "cut short",
-      describeTokenUse(entry.tokens),
-      formatDuration(entry.durationMs),
-    ]);
-    return event(html`Tool <code>${entry.tool}</code>`, facts, call);
-  }
-  if (entry.kind === "answer" && entry.questionKind === "tool")
-    return html`<li>${renderAnswer(entry, view)}${print.fields(entry.input, where, entry.seq)}</li>`;
-  if (entry.kind === "undo") {
-    const attempts = entry.attempts > 1 && counted(entry.attempts, "attempt");
-    return event(
-      [renderBadge("undone"), entry.tool && html` <code>${entry.tool}</code>`],
-      joinFacts([formatTime(entry.at), attempts, formatDuration(entry.durationMs)]),
-      "",
-    );
-  }
-  if (entry.kind === "answer") return html`<li>${renderAnswer(entry, view)}</li>`;
-  if (entry.kind === "deadline") return html`<li>${renderDeadline(entry)}</li>`;
-  const { code, attempt, message } = entry as EntryOf<"error">;
-  return event(renderBadge("failed", code), attempt ? `attempt ${attempt}` : "", html`<p>${print.words(message)}</p>`);
+  const renderValues = (values: Values): Html => view.print.fields(values, `entry ${entry.seq}`, entry.seq);
+  if (entry.kind === "answer")
+    return html`<li>${renderAnswer(entry, view)}${entry.questionKind === "tool" && renderValues(entry.input)}</li>`;
+  const { title, status, tool, facts, values, words } = toCard(entry);
+  const heading = [status ? renderBadge(status, title) : title, tool && html` <code>${tool}</code>`];
+  return html`<li><p><strong>${heading}</strong> <small>${joinFacts(facts)}</small></p>${values && renderValues(values)}${words && html`<p>${view.print.words(words)}</p>`}</li>`;
 }
 
 function renderInput(visit: Visit, { print, run }: View): Html {
@@ -102,14 +68,12 @@ function renderStep(visit: Visit, view: View): Html {
     result && result.attempts > 1 && counted(result.attempts, "attempt"),
     turns > 1 && counted(turns, "turn"),
     calls > 0 && counted(calls, "tool call"),
-    result?.tokens && describeTokenUse(result.tokens),
+    result?.tokens && describeTokens(result.tokens),
     result?.reused ? `from entry ${result.reusedFrom} of the earlier run` : result && formatDuration(result.durationMs),
   ]);
   const isOpen = view.steps.length <= FEW_STEPS || view.run.error?.step === path;
   const [input, handoff] = [renderInput(visit, view), renderHandoff(visit, view)];
-  const happened = entries.filter(({ kind }) =>
-    ["model", "tool", "error", "answer", "deadline", "undo"].includes(kind),
-  );
+  const happened = entries.filter(({ kind }) => kind !== "step");
   const [events, rest] = view.print.some(happened, "call", (entry) => renderEvent(entry, view), 100);
   // A link to something inside a closed <details> opens it, with no script.
   return html`<details class="step"${isOpen && html` open`}><summary><span class="name">${path}</span> ${renderBadge(status)} <small>${facts}</small></summary>
