@@ -1,9 +1,11 @@
 // A run's effects while one owner runs it: it gives each step its key, and acts on the ledger's verdicts.
+
 import { listCutShort } from "../../agents/tools/tool-entry.js";
 import { type LoopRecord, Transcript } from "../../agents/transcript.js";
 import { listDefinitions, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { dropRounds, findStepSpec, qualifyName } from "../../core/flow/paths.js";
 import type { StepSpec } from "../../core/flow/spec.js";
+import { STEP_KINDS } from "../../core/kinds.js";
 import { EFFECT_ISSUES, type OpenIssue, raiseIssues } from "../../core/state/notes.js";
 import type { StepInputs } from "../../core/steps/attempts.js";
 import type { StepDefinition } from "../../core/steps/contract.js";
@@ -147,7 +149,7 @@ export class RunEffects implements Effects {
     if (!mayAct(step) && !isKnown) return;
     this.#items.set(path, runtime.items && fingerprint(runtime.items).slice(0, 16));
     const records = (await task.progress.load()) as (StepStart | LoopRecord)[];
-    const hasLoop = step.kind === "agent" && !step.replaced;
+    const hasLoop = !!STEP_KINDS[step.kind].callsTools && !step.replaced;
     const begun = records.findLast((record) => record.type === "undoable" || record.type === "calls");
     const saved = begun && (begun.type === "calls" ? begun.stepKey : begun.key);
     // With no doubt, the step is where it was, and keeps its key whatever a deploy has done to its inputs.

@@ -1,1 +1,0 @@
-export { Changed } from "./changed-flow.js";
