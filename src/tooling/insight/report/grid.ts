@@ -5,8 +5,7 @@ import { findCallPrefix } from "../../../core/flow/paths.js";
 import { listWorkflows, nameInPath, traitsOf, type WorkflowSpec } from "../../../core/flow/spec.js";
 import { BUILT_IN_READS } from "../../../core/state/field.js";
 import { counted } from "../../../core/text/wording.js";
-import type { Holdings } from "../../../durable/audit/holdings.js";
-import type { Visit } from "../../../durable/audit/trace.js";
+import type { Scope, Visit } from "../../../durable/audit/scope.js";
 import { type Html, html, number, renderScroller, renderSection } from "./html.js";
 import type { View } from "./view.js";
 
@@ -119,22 +118,22 @@ function findLiveAround({ node, choice }: Visit, lifetimes: Lifetimes): [before:
 }
 
 /** The fields that a visit took. One that has not ended has only its contract to show. */
-export function listReads({ node, input, result, choice, holdings, index }: Visit): string[] {
+export function listReads({ node, input, result, choice, scope, index }: Visit): string[] {
   if (node.type === "forEach") return [node.over.name];
   if (node.type === "parallel" || result || choice !== undefined) return Object.keys(input);
   return traitsOf(node)
     .reads(node)
-    .flatMap(({ name }) => (Object.hasOwn(input, name) || holdings.get(name, index) ? [name] : []));
+    .flatMap(({ name }) => (Object.hasOwn(input, name) || scope.get(name, index) ? [name] : []));
 }
 
 export function findMarks(visit: Visit, lifetimes: Lifetimes): (field: string) => Mark[] {
-  const { node, spec, holdings, index, output, result, choice } = visit;
+  const { node, spec, scope, index, output, result, choice } = visit;
   const [before, after] = findLiveAround(visit, lifetimes);
   const reads = new Set(listReads(visit));
   const hasEnded = !!result || choice !== undefined || node.type === "parallel";
 
   /** A value from outside a branch or an item stays in the state until their join. */
-  function isInState(field: string, within: Holdings | undefined, live: Live): boolean {
+  function isInState(field: string, within: Scope | undefined, live: Live): boolean {
     if (!within) return false;
     if (within.own(field, index)) return !isDroppable(spec, field) || isKept(live, field);
     return !!within.node && !!within.around && isInState(field, within.around, lifetimes.of(within.node).before);
@@ -145,9 +144,9 @@ export function findMarks(visit: Visit, lifetimes: Lifetimes): (field: string) =
     const marks: Mark[] = [];
     if (reads.has(field)) marks.push(result?.refs && Object.hasOwn(result.refs, field) ? "reference" : "read");
     if (written) marks.push("written");
-    const isHere = written || (!!holdings.own(field, index) && isKept(before, field));
+    const isHere = written || (!!scope.own(field, index) && isKept(before, field));
     if (hasEnded && isHere && isDroppable(spec, field) && !isKept(after, field)) marks.push("dropped");
-    const passesBy = node.type === "parallel" && !!holdings.own(field, index) && isKept(after, field);
-    return marks.length === 0 && (passesBy || isInState(field, holdings, before)) ? ["withheld"] : marks;
+    const passesBy = node.type === "parallel" && !!scope.own(field, index) && isKept(after, field);
+    return marks.length === 0 && (passesBy || isInState(field, scope, before)) ? ["withheld"] : marks;
   };
 }

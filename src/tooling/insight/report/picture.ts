@@ -5,7 +5,7 @@ import { listParts, traitsOf } from "../../../core/flow/spec.js";
 import { counted } from "../../../core/text/wording.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
 import { joinFacts } from "../../../durable/audit/entry-kinds.js";
-import type { Visit } from "../../../durable/audit/trace.js";
+import type { Visit } from "../../../durable/audit/scope.js";
 import { type Html, html, renderScroller, renderSection, shortened } from "./html.js";
 import { type Box, forkBoxes, frameBox, measureText, stackBoxes } from "./layout.js";
 import { renderBadge, STATUSES, type Status } from "./status.js";

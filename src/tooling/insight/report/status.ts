@@ -1,7 +1,7 @@
 // Every status has a mark and a word as well as a colour.
 
 import { filterEntries } from "../../../durable/audit/entries.js";
-import type { Visit } from "../../../durable/audit/trace.js";
+import type { Visit } from "../../../durable/audit/scope.js";
 import type { Effect } from "../../../durable/effects/ledger.js";
 import type { Run } from "../../../durable/runs/run.js";
 import { type Html, html } from "./html.js";

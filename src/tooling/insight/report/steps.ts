@@ -6,7 +6,7 @@ import type { Values } from "../../../core/values/copy.js";
 import type { AuditEntry } from "../../../durable/audit/entries.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
 import { describeTokens, joinFacts, toCard } from "../../../durable/audit/entry-kinds.js";
-import type { Visit } from "../../../durable/audit/trace.js";
+import type { Visit } from "../../../durable/audit/scope.js";
 import { type Html, html, renderSection } from "./html.js";
 import { renderAnswer, renderDecision } from "./notes.js";
 import { renderBadge } from "./status.js";

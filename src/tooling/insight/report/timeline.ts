@@ -2,7 +2,7 @@
 
 import { counted, formatDuration } from "../../../core/text/wording.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
-import type { Visit } from "../../../durable/audit/trace.js";
+import type { Visit } from "../../../durable/audit/scope.js";
 import { type Html, html, percent, renderScroller, renderSection } from "./html.js";
 import { STATUSES } from "./status.js";
 import type { View } from "./view.js";

@@ -1,7 +1,8 @@
 // What every part of the page draws on.
 import type { AuditEntry } from "../../../durable/audit/entries.js";
 import { redactAudit, redactRun } from "../../../durable/audit/redact.js";
-import { buildTrace, type Trace, type Visit } from "../../../durable/audit/trace.js";
+import { Replay } from "../../../durable/audit/replay.js";
+import type { Visit } from "../../../durable/audit/scope.js";
 import { listTurns, type Turn } from "../../../durable/audit/turns.js";
 import type { Effect } from "../../../durable/effects/ledger.js";
 import type { Run } from "../../../durable/runs/run.js";
@@ -17,7 +18,7 @@ export interface View {
   run: Run;
   entries: AuditEntry[];
   effects: Effect[];
-  trace: Trace;
+  trace: Replay;
   turns: Turn[];
   /** The visits that the page shows, and the steps among them. */
   visits: Visit[];
@@ -35,7 +36,7 @@ export const formatAnchor = ({ index }: Visit): string => `s${index}`;
 export function buildView(given: Run, audit: AuditEntry[], reveal: boolean, effects: Effect[]): View {
   const signals = computeSignals(audit);
   const [run, entries] = reveal ? [given, audit] : [redactRun(given, audit), redactAudit(audit)];
-  const trace = buildTrace(entries, [...run.progress.running, ...run.waiting.map(({ step }) => step)]);
+  const trace = new Replay(entries, [...run.progress.running, ...run.waiting.map(({ step }) => step)]);
   const turns = listTurns(trace);
   const findStatus = createStatusFinder(run, effects);
   const warned = new Set(signals.warnings.map(({ step }) => step));
