@@ -3,13 +3,8 @@
 import { reviseTurns } from "../../core/conversation/field.js";
 import type { Message } from "../../core/conversation/messages.js";
 import { findSpec, qualifyName } from "../../core/flow/paths.js";
-import {
-  listQualifiedNodes,
-  mergedFields,
-  type NodeSpec,
-  type ParallelSpec,
-  type WorkflowSpec,
-} from "../../core/flow/spec.js";
+import { isFanOut, listQualifiedNodes, mergedFields, type NodeSpec, type WorkflowSpec } from "../../core/flow/spec.js";
+import { STEP_KINDS } from "../../core/kinds.js";
 import type { FieldRef } from "../../core/state/field-refs.js";
 import type { Values } from "../../core/values/copy.js";
 import { type AuditEntry, type EntryOf, filterEntries } from "./entries.js";
@@ -62,8 +57,8 @@ const NO_SPEC: WorkflowSpec = { name: "", fields: {}, input: [], result: [], flo
 export const findTaken = (node: NodeSpec): Record<string, FieldRef> =>
   "collect" in node ? node.collect : "result" in node ? node.result : {};
 
-export const listMerged = (spec: WorkflowSpec, { work, node }: Pass): string[] =>
-  work === "join" ? mergedFields(spec, node as ParallelSpec) : [];
+export const listMerged = (spec: WorkflowSpec, { node }: Pass): string[] =>
+  isFanOut(node) ? mergedFields(spec, node) : [];
 
 /** The entries whose `output` went into the state. Of the results of an item that was started again, the last counts. */
 function listWriting(entries: AuditEntry[]): AuditEntry[] {
@@ -207,7 +202,12 @@ export class Replay {
     for (const [field, turns] of Object.entries(output)) {
       const draft = result?.output[field];
       if (node.type === "step" && scope.spec.fields[field]?.layer === "conversation" && turns !== draft)
-        output[field] = reviseTurns((draft ?? []) as Message[], turns as Message[], path, node.kind === "agent");
+        output[field] = reviseTurns(
+          (draft ?? []) as Message[],
+          turns as Message[],
+          path,
+          STEP_KINDS[node.kind].speaksAs === "assistant",
+        );
     }
     const inner = parts.map((part) => part.scope).filter((each) => each !== scope);
     const joined = pass.ended && work === "join" ? this.#join(pass, inner, scope) : [];

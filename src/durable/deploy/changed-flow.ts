@@ -10,6 +10,7 @@ import {
   unmarked,
 } from "../../core/flow/lifetimes.js";
 import { alwaysWritten, type WorkflowSpec } from "../../core/flow/spec.js";
+import { STEP_KINDS } from "../../core/kinds.js";
 import type { Field } from "../../core/state/field.js";
 import { fieldNames } from "../../core/state/field-refs.js";
 import { fingerprint } from "../../core/values/codec.js";
@@ -56,7 +57,8 @@ function describePass(pass: Pass): string {
 function identifyPass(spec: WorkflowSpec, pass: Pass): string {
   const { node, items } = pass;
   const own = items ? [items.over, items.as] : [new Set(listBranches(pass)), new Set(listMerged(spec, pass))];
-  return fingerprint([node.type, node.name, "kind" in node && node.kind === "human", own]);
+  const asksPerson = "kind" in node && STEP_KINDS[node.kind].shownTo === "a person";
+  return fingerprint([node.type, node.name, asksPerson, own]);
 }
 
 function markUnwritten({ now, scope, unwritten }: Place, fields: string[]): void {

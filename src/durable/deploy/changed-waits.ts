@@ -3,6 +3,7 @@
 import { findDefinition, findStep, getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { findSpec } from "../../core/flow/paths.js";
 import { listNodes, nameInPath, type WorkflowSpec } from "../../core/flow/spec.js";
+import { STEP_KINDS, WAIT_KINDS } from "../../core/kinds.js";
 import type { Field } from "../../core/state/field.js";
 import { type FieldRef, fieldNames } from "../../core/state/field-refs.js";
 import type { StepDefinition } from "../../core/steps/contract.js";
@@ -31,8 +32,6 @@ interface Place extends Deploy {
   step: StepDefinition | undefined;
 }
 
-const NOUNS: Partial<Record<WaitKind, string>> = { event: "wait for an event", sleep: "sleep" };
-
 function findPlace({ definition, old }: Deploy, path: string): Place {
   const step = findStep(definition, path);
   const { fields } = getAnswerRules(definition, path);
@@ -57,7 +56,10 @@ function describeContract(
 ): Record<"reads" | "writes", Map<string, string>> {
   const node = listNodes(flow).find(({ name }) => name === nameInPath(path));
   const writes = node?.type === "step" ? node.writes : [];
-  const shown = node?.type === "repeat" || (node?.type === "step" && node.kind === "human") ? node.reads : [];
+  const shown =
+    node?.type === "repeat" || (node?.type === "step" && STEP_KINDS[node.kind].shownTo === "a person")
+      ? node.reads
+      : [];
   return {
     // Whether what was shown still fits is checked with the other stored values.
     reads: new Map(fieldNames(shown).map((name) => [name, ""])),
@@ -94,7 +96,7 @@ function isWidened({ definition: { fields, spec }, old, step }: Place, wait: Sto
 }
 
 function describeChange({ path }: Place, kind: WaitKind, change: string): Changed {
-  return new Changed(`the open ${NOUNS[kind] ?? "question"} at "${path}" ${change}`);
+  return new Changed(`the open ${WAIT_KINDS[kind].noun} at "${path}" ${change}`);
 }
 
 async function checkConflict(place: Place, wait: StoredWait): Promise<void> {

@@ -5,6 +5,7 @@ import { findStep, type WorkflowDefinition } from "../../../core/flow/definition
 import { isRanked } from "../../../core/flow/lifetimes.js";
 import { findNode, listCalls, qualifyName, resolveName } from "../../../core/flow/paths.js";
 import { type CallSpec, listQualifiedNodes, listQualifiedSteps, type NodeSpec } from "../../../core/flow/spec.js";
+import { STEP_KINDS } from "../../../core/kinds.js";
 import { fieldNames, parseFieldRef } from "../../../core/state/field-refs.js";
 import type { StepDefinition } from "../../../core/steps/contract.js";
 import { didYouMean, quoted } from "../../../core/text/wording.js";
@@ -41,7 +42,7 @@ function refuseEffects(name: string, { body, undo, kind, replaced }: StepDefinit
     throw invalidInput(
       `Step "${name}" has an undo, so it has effects, and a backtest never runs it. Move what it decides into a step of its own.`,
     );
-  if ((kind === "step" || replaced) && !runCode)
+  if ((STEP_KINDS[kind].work === "code" || replaced) && !runCode)
     throw invalidInput(
       `Step "${name}" is code, which may have effects, and a backtest would run it once for each case. If that is safe, pass runCode: true, or --run-code to the command.`,
     );

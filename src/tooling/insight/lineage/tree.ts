@@ -1,6 +1,7 @@
 // A value's causes as a tree of plain lines, for the terminal and the console.
 
 import { NOTES } from "../../../core/flow/influence/causes.js";
+import { STEP_KINDS } from "../../../core/kinds.js";
 import type { Decision } from "../../../core/state/notes.js";
 import { counted, shorten } from "../../../core/text/wording.js";
 import { toShownJson } from "../../../core/values/json.js";
@@ -26,15 +27,6 @@ interface Pending {
 const DEEPEST = 12;
 const LONGEST_VALUE = 80;
 const LONGEST_NOTE = 300;
-
-const STEP_WORDS = {
-  step: "step",
-  agent: "agent",
-  human: "question",
-  summary: "summary",
-  event: "event",
-  sleep: "sleep",
-};
 
 const formatValue = (value: unknown): string => shorten(JSON.stringify(toShownJson(value)) ?? "", LONGEST_VALUE);
 const explained = (text: string, because: string | undefined): string => (because ? `${text}: ${because}` : text);
@@ -72,7 +64,7 @@ function describeEntry(entry: AuditEntry): string[] {
 }
 
 function describeWork({ node, path, entries = [] }: Cause): string {
-  if (node?.type === "step") return `${STEP_WORDS[node.kind]} ${path}`;
+  if (node?.type === "step") return `${STEP_KINDS[node.kind].noun} ${path}`;
   const last = entries.findLast(({ kind }) => kind === "merge" || kind === "route");
   if (last?.kind === "merge") return `the merge of ${counted(last.claims.length, "claim")} by ${last.strategy}`;
   if (last?.kind !== "route") return `loop ${path}`;

@@ -9,13 +9,6 @@ const MANY_MESSAGES = 64;
 /** Past this, `countTokens` samples, which is quicker than any cache. */
 const SAMPLED = 2 ** 21;
 
-/** Whether an input is only the key and size of a reference. */
-export function isRef(name: string, value: unknown): boolean {
-  return (
-    isPlainObject(value) && value.key === name && typeof value.bytes === "number" && Object.keys(value).length === 2
-  );
-}
-
 export class Measure {
   readonly #texts = new Map<string, number>();
   readonly #others = new Map<string, number>();

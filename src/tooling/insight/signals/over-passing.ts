@@ -1,4 +1,5 @@
 // Finds steps that are handed more than they need.
+import { STEP_KINDS } from "../../../core/kinds.js";
 import { counted, quoted } from "../../../core/text/wording.js";
 import type { Finding } from "./measure.js";
 import { sum, type Transfer } from "./transfers.js";
@@ -36,7 +37,7 @@ function findPassedMost({ visit, node, name, passed: all, storedOnPath }: Transf
   // A reference crosses only if the step asks for it.
   const passed = all.filter(({ field }) => !Object.hasOwn(visit.result?.refs ?? {}, field));
   const passedTokens = sum(passed.map(({ tokens }) => tokens));
-  if (["human", "event", "sleep"].includes(node.kind) || passedTokens < storedOnPath * MOST) return [];
+  if (STEP_KINDS[node.kind].work === "wait" || passedTokens < storedOnPath * MOST) return [];
   const sizes = passed.flatMap((input) => input.sizes).sort((a, b) => b - a);
   const extra = sizes.slice(NEEDED_VALUES);
   if ((extra[0] ?? 0) < LARGE_TOKENS && sum(extra) < MANY_SMALL_TOKENS) return [];

@@ -4,6 +4,7 @@ import { extractJson } from "../../../agents/models/final-answer.js";
 import { LOOKUP } from "../../../agents/tools/lookup-tool.js";
 import { qualifyName } from "../../../core/flow/paths.js";
 import { listWorkflows } from "../../../core/flow/spec.js";
+import { STEP_KINDS } from "../../../core/kinds.js";
 import { fieldNames } from "../../../core/state/field-refs.js";
 import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
 import type { Replay } from "../../../durable/audit/replay.js";
@@ -89,10 +90,7 @@ class Search {
   #describe({ visit, node, name }: Transfer, field: string, fault: string): Finding {
     const { writer } = visit.scope.get(field, visit.index) as Version;
     const source = writer === undefined ? "its input" : `"${writer}"`;
-    const allow =
-      visit.spec.fields[field]?.sensitive && !["step", "event", "sleep"].includes(node.kind)
-        ? " and allowSensitive"
-        : "";
+    const allow = visit.spec.fields[field]?.sensitive && STEP_KINDS[node.kind].shownTo ? " and allowSensitive" : "";
     const message = `Step "${visit.path}" ${fault} "${field}", which the run already holds from ${source}. Add "${field}" to its reads${allow}.`;
     return { code: "under_passing", step: visit.path, message, cause: `${name}/${field}`, weight: 0 };
   }
