@@ -2,10 +2,8 @@
 
 import { NOTES } from "../../../core/flow/influence/causes.js";
 import { STEP_KINDS } from "../../../core/kinds.js";
-import type { Decision } from "../../../core/state/notes.js";
 import { counted, shorten } from "../../../core/text/wording.js";
-import { toShownJson } from "../../../core/values/json.js";
-import type { AuditEntry } from "../../../durable/audit/entries.js";
+import { explainEntry, formatValue } from "../../../durable/audit/entry-kinds.js";
 import type { Cause } from "./causes.js";
 import { listOutcomes } from "./why.js";
 
@@ -25,43 +23,7 @@ interface Pending {
 
 /** A chain through many rounds goes on in a tree of its own, so that no line is indented further. */
 const DEEPEST = 12;
-const LONGEST_VALUE = 80;
 const LONGEST_NOTE = 300;
-
-const formatValue = (value: unknown): string => shorten(JSON.stringify(toShownJson(value)) ?? "", LONGEST_VALUE);
-const explained = (text: string, because: string | undefined): string => (because ? `${text}: ${because}` : text);
-
-function describeDecision({ settled, because, rejected = [] }: Decision): string[] {
-  const options = rejected.map((each) => explained(`rejected ${each.option}`, each.because));
-  return [explained(`decided ${settled}`, because), ...options];
-}
-
-function describeEntry(entry: AuditEntry): string[] {
-  switch (entry.kind) {
-    case "merge":
-      return (entry.decisions ?? []).flatMap(describeDecision);
-    case "step":
-      return [
-        ...(entry.reused ? ["reused from an earlier run"] : []),
-        ...(entry.executor === "event" && entry.by ? [`sent by ${entry.by}`] : []),
-        ...(entry.status === "failed" ? [explained("failed, and the run went on", entry.reason)] : []),
-        ...(entry.decisions ?? []).flatMap(describeDecision),
-      ];
-    case "answer": {
-      const { by, action, questionKind, input, output, reason } = entry;
-      const verb = action ? { accept: "accepted", edit: "edited", reject: "rejected" }[action] : "answered";
-      const call = questionKind === "tool" ? `the call of ${input.tool} with ${formatValue(input.args)}` : "";
-      const given = Object.keys(output).length > 0 ? formatValue(output) : "";
-      return [explained([by, verb, call || (given ? "" : "it"), given].filter(Boolean).join(" "), reason)];
-    }
-    case "tool":
-      return entry.interrupted ? [] : [`called ${entry.tool}, which gave ${formatValue(entry.output)}`];
-    case "deadline":
-      return ["its deadline passed"];
-    default:
-      return [];
-  }
-}
 
 function describeWork({ node, path, entries = [] }: Cause): string {
   if (node?.type === "step") return `${STEP_KINDS[node.kind].noun} ${path}`;
@@ -122,7 +84,7 @@ export function buildTrees(causes: Cause[]): Line[] {
       continue;
     }
     opened.add(subject);
-    const notes = listOutcomes(subject).flatMap(describeEntry);
+    const notes = listOutcomes(subject).flatMap(explainEntry);
     const line = {
       text,
       children: notes.map((note): Line => ({ text: shorten(note, LONGEST_NOTE), isNote: true, children: [] })),
