@@ -3,32 +3,37 @@
 import { z } from "zod";
 import { MODEL } from "./agents/models/choose.js";
 import { BatonError } from "./core/errors.js";
-import type { AnyWorkflow, WorkflowDefinition } from "./core/flow/definition.js";
-import { getDefinition } from "./core/flow/definition.js";
-import { ANY, COUNT, checkOptions, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "./core/options.js";
+import { type AnyWorkflow, getDefinition, type WorkflowDefinition } from "./core/flow/definition.js";
+import { ANY, COUNT, checkOptions, FUNCTION, TEXT } from "./core/options.js";
 import { CALLBACKS } from "./core/tracing/scope.js";
-import type { Values } from "./core/values/copy.js";
-import { copy } from "./core/values/copy.js";
+import { copy, mapValues, type Values } from "./core/values/copy.js";
 import type { Workflow } from "./define-workflow.js";
 import type { AuditEntry } from "./durable/audit/entries.js";
 import { redactAudit } from "./durable/audit/redact.js";
 import { listVersions } from "./durable/deploy/compatibility.js";
 import type { Effect } from "./durable/effects/ledger.js";
 import { LeaseKeeper } from "./durable/execution/lease-keeper.js";
-import type { CallOptions, RunSettings } from "./durable/execution/own-run.js";
-import { BUDGET } from "./durable/execution/spending.js";
-import type { SendOptions } from "./durable/runs/delivery.js";
+import type { RunSettings } from "./durable/execution/own-run.js";
+import {
+  type Action,
+  type ActionName,
+  FILTER,
+  getRules,
+  listRules,
+  RECORD_ACTIONS,
+  type RecordActions,
+  RUNNER_ACTIONS,
+  type RunnerActions,
+} from "./durable/runs/actions.js";
 import { INBOX_OPTIONS, type Inbox, type InboxOptions, listInbox } from "./durable/runs/inbox.js";
 import {
   type Connection,
   checkName,
   type ListOptions,
-  type PruneOptions,
   REPOSITORY,
   type RunList,
   RunRepository,
 } from "./durable/runs/repository.js";
-import type { RerunOptions } from "./durable/runs/rerun/prepare.js";
 import type { Run, RunRecord } from "./durable/runs/run.js";
 import { Runner } from "./durable/runs/runner.js";
 import { type WatchOptions, watchRun } from "./durable/runs/watch.js";
@@ -45,7 +50,7 @@ import { type Backtest, type BacktestOptions, backtest } from "./tooling/insight
 import { explainField, type Lineage } from "./tooling/insight/lineage/why.js";
 
 /** The calls that need no workflow code. */
-export interface RunRecords<Result = Values> {
+export interface RunRecords<Result = Values> extends RecordActions<Result> {
   get(id: string): Promise<Run<Result>>;
   /** Newest first. */
   list(options?: ListOptions): Promise<RunList<Result>>;
@@ -58,40 +63,9 @@ export interface RunRecords<Result = Values> {
   watch(id: string, options?: WatchOptions): AsyncIterable<AuditEntry>;
   /** Checks the audit's hash chain. With a `head` from an earlier check, also that the chain still holds it. */
   verify(id: string, options?: { head?: string }): Promise<Verdict>;
-  /** Stops a run for good. One that has completed is given as it is. */
-  cancel(id: string): Promise<Run<Result>>;
-  /** Removes all that a run stored. */
-  erase(id: string): Promise<void>;
-  /** Erases the completed, cancelled and rolled back runs that last changed at least this long ago. */
-  prune(options: PruneOptions): Promise<{ pruned: number }>;
 }
 
-type AnswerOptions = CallOptions & { by?: string };
-
-export interface Runs<Input = Values, Result = Values> extends RunRecords<Result> {
-  /** Runs until the end or a pause. The same id and input again gives that run. */
-  start(input: Input, options?: CallOptions & { id?: string }): Promise<Run<Result>>;
-  /** `question` is a question's id, or the path of a person's step. With `brief`, it spares listing the other questions. */
-  answer(
-    id: string,
-    question: string,
-    value: unknown,
-    options: AnswerOptions & { brief: true },
-  ): Promise<Pick<Run, "id" | "status">>;
-  answer(
-    id: string,
-    question: string,
-    value: unknown,
-    options?: AnswerOptions & { brief?: false },
-  ): Promise<Run<Result>>;
-  /** Gives an event to the step of that name. One that comes early is kept. */
-  send(id: string, name: string, value?: unknown, options?: CallOptions & SendOptions): Promise<Run<Result>>;
-  /** Goes on after a crash or a failure. Finished steps do not run again. */
-  resume(id: string, options?: CallOptions): Promise<Run<Result>>;
-  /** Runs the undos of a run that is not running, last step first. After `undo_failed` it goes on from there. */
-  rollback(id: string, options?: CallOptions): Promise<Run<Result>>;
-  /** A new run, which reuses every step whose version and inputs are unchanged. It replaces a run that has not ended. */
-  rerun(id: string, options?: CallOptions & RerunOptions<Input>): Promise<Run<Result>>;
+export interface Runs<Input = Values, Result = Values> extends RunRecords<Result>, RunnerActions<Input, Result> {
   /** Runs today's code for one step on what past runs held, and compares. It stores nothing, and runs no tool. */
   backtest(step: string, options?: BacktestOptions): Promise<Backtest>;
 }
@@ -118,32 +92,41 @@ export interface Database {
   close(): Promise<void>;
 }
 
-const CALL: Rules<CallOptions> = { signal: SIGNAL, onEvent: FUNCTION, onToken: FUNCTION, wait: FLAG, budget: BUDGET };
-const SHORT_TEXT = z.string().max(1000).describe("text of at most 1,000 characters");
-const FROM = z.union([TEXT, z.array(TEXT)]).describe("a step's name, or a list of them");
-const REUSE = z.union([FLAG, FROM]).describe("true, a step's name, or a list of them");
-
 const OPTIONS = {
   openDatabase: {
     now: FUNCTION,
     keys: z.array(z.string()).min(1).describe("a list of one or more keys, the current one first"),
   },
   runs: { model: MODEL, context: ANY, callbacks: CALLBACKS },
-  start: { id: ANY, ...CALL },
-  answer: { by: ANY, brief: FLAG, ...CALL },
-  send: { key: SHORT_TEXT, subject: SHORT_TEXT, by: ANY, ...CALL },
-  resume: CALL,
-  rollback: CALL,
-  rerun: { input: ANY, from: FROM, reuse: REUSE, keepAnswers: FLAG, keepOriginal: FLAG, id: ANY, ...CALL },
   inbox: INBOX_OPTIONS,
-  list: { status: ANY, search: TEXT, limit: COUNT, cursor: ANY },
+  list: { ...listRules(FILTER), limit: COUNT, cursor: ANY },
   verify: { head: TEXT },
-  prune: { olderThanMs: ANY, failed: FLAG },
 };
 
 async function checked<T>(call: keyof typeof OPTIONS, options: unknown, act: () => Promise<T>): Promise<T> {
   checkOptions(call, options, OPTIONS[call]);
   return act();
+}
+
+type Handler<Scope, Given> = Action & { handle(scope: Scope, ...given: never): Promise<Given> };
+
+/** Makes a method of each action. It checks its options, and `finish` makes its result from the handler's. */
+function bindActions<Calls, Scope, Given>(
+  table: Record<keyof Calls, Handler<Scope, Given>>,
+  scope: Scope,
+  finish: (handling: Promise<Given>, options?: Values) => Promise<unknown>,
+): Calls {
+  return mapValues<Handler<Scope, Given>, unknown>(
+    table,
+    ({ parameters, handle }, name) =>
+      async (...given: unknown[]) => {
+        const options = given[parameters.length];
+        const rules = getRules(name as ActionName);
+        // One that takes none may be handed to `map`, which gives it an index.
+        if (Object.keys(rules).length > 0) checkOptions(name, options, rules);
+        return finish(handle(scope, ...(given as never)), options as Values);
+      },
+  ) as Calls;
 }
 
 function recordCalls(records: RunRepository, versions?: WorkflowDefinition[]): RunRecords {
@@ -155,9 +138,7 @@ function recordCalls(records: RunRepository, versions?: WorkflowDefinition[]): R
     why: async (id, field) => copy(explainField(redactAudit(await records.audit(id)), field).lineage),
     watch: (id, options) => watchRun(records, id, options),
     verify: (id, options) => checked("verify", options, () => records.verify(id, options)),
-    cancel: (id) => records.cancel(id),
-    erase: (id) => records.erase(id),
-    prune: (options) => checked("prune", options, () => records.prune(options ?? {})),
+    ...bindActions<RecordActions, RunRepository, unknown>(RECORD_ACTIONS, records, (handling) => handling),
   };
 }
 
@@ -181,29 +162,14 @@ function createTenant(connection: Connection, id: string): Tenant {
       checkOptions("runs", settings, OPTIONS.runs);
       const records = new RunRepository(connection, id, workflow.name);
       const runner = new Runner(records, definition, settings);
-      const view = (running: Promise<RunRecord>): Promise<Run> =>
-        keepOpenFor(connection, async () => copy(await records.view(await running)));
-      const answer = async (
-        id: string,
-        question: string,
-        value: unknown,
-        options?: AnswerOptions & { brief?: boolean },
-      ): Promise<Pick<Run, "id" | "status">> => {
-        const running = checked("answer", options, async () =>
-          (await runner.forRun(id)).answer(id, question, value, options),
-        );
-        return options?.brief ? { id, status: (await running).status } : view(running);
-      };
+      const view = (running: Promise<RunRecord>, options?: Values): Promise<Pick<Run, "id" | "status">> =>
+        keepOpenFor(connection, async () => {
+          const record = await running;
+          return options?.brief ? { id: record.id, status: record.status } : copy(await records.view(record));
+        });
       const runs: Runs = {
         ...recordCalls(records, listVersions(definition)),
-        start: (input, options) => view(checked("start", options, () => runner.start(input, options))),
-        answer: answer as Runs["answer"],
-        send: (run, name, value, options) =>
-          view(checked("send", options, async () => (await runner.forRun(run)).send(run, name, value, options))),
-        resume: (run, options) =>
-          view(checked("resume", options, async () => (await runner.forRun(run)).resume(run, options))),
-        rollback: (run, options) => view(checked("rollback", options, () => runner.rollback(run, options))),
-        rerun: (run, options) => view(checked("rerun", options, () => runner.rerun(run, options))),
+        ...bindActions<RunnerActions, Runner, RunRecord>(RUNNER_ACTIONS, runner, view),
         backtest: (step, options) => backtest({ ...settings, records, definition }, step, options),
       };
       return runs as never;

@@ -70,3 +70,7 @@ export function quoteForShell(word: string): string {
   const spelled = (byte: number): string => `\\x${byte.toString(16).padStart(2, "0")}`;
   return `$'${word.replace(/[^\w .-]/gu, (character) => Array.from(Buffer.from(character), spelled).join(""))}'`;
 }
+
+export function capitalise(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}

@@ -71,3 +71,6 @@ export interface Outcome {
   text(): string;
   status?: number;
 }
+
+/** A command's own work. It is given its flags, and then its arguments. */
+export type Perform = (call: Call, flags: never, ...args: string[]) => Promise<Outcome>;

@@ -8,6 +8,7 @@ import type { CallOptions } from "../../durable/execution/own-run.js";
 import type { Run } from "../../durable/runs/run.js";
 import { findWorkflow, importOpenDatabase, type LoadedWorkflow } from "../project/workflows.js";
 import type { Call, Outcome } from "./call.js";
+import { spellAsFlags } from "./flags.js";
 import { showProgress } from "./progress.js";
 import { withRecords } from "./records.js";
 import { runOutcome } from "./run-view.js";
@@ -72,10 +73,11 @@ export async function drive(
   }
 }
 
-/** Adds the command that moves a run on, when the workflow has changed under it. */
-export function suggestRerun(call: Call, id: string): (error: BatonError) => never {
+/** Puts a refusal in the command's terms. With `id`, it adds how to move that run on if the workflow has changed. */
+export function explainRefusal(call: Call, id?: string): (error: BatonError) => never {
   return (error) => {
-    if (error.code !== "workflow_changed") throw error;
-    throw new BatonError(error.code, `${error.message}\n  ${call.next("rerun", id)}`);
+    if (error.name !== "BatonError") throw error;
+    const next = error.code === "workflow_changed" && id !== undefined ? `\n  ${call.next("rerun", id)}` : "";
+    throw new BatonError(error.code, spellAsFlags(error.message) + next);
   };
 }

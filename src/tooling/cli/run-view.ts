@@ -6,8 +6,8 @@ import { describeStatus } from "../../core/waits/wait.js";
 import type { RunRecords } from "../../database.js";
 import { redactRun } from "../../durable/audit/redact.js";
 import type { Question, Run, RunStatus } from "../../durable/runs/run.js";
-import type { Call } from "./call.js";
-import { EXIT, type Outcome } from "./call.js";
+import { type Call, EXIT, type Outcome } from "./call.js";
+import { spellAsFlags } from "./flags.js";
 import { buildExample, describeSchema } from "./input/forms.js";
 import { formatFields, indentText, markLines, oneLine, paragraphs, section } from "./layout.js";
 import { note } from "./terminal.js";
@@ -111,7 +111,7 @@ function runText(call: Call, run: Run, flags: string[]): string {
     ),
     section("Open issues", bullets(run.openIssues.map(({ step, text }) => `${step}: ${text}`))),
     section("Result", formatFields(run.result ?? {})),
-    error && section(`Error (${error.code})`, markLines(error.message)),
+    error && section(`Error (${error.code})`, markLines(spellAsFlags(error.message))),
     ...waiting.slice(0, MOST_QUESTIONS).map((question) => questionText(call, run, question, flags)),
     unshown > 0 && `${counted(unshown, "more question is", "more questions are")} open; --json has them all.`,
     nextStep(call, run, flags),

@@ -1,11 +1,12 @@
 // The project's workflows, with workers that take up their runs until the command is stopped.
 import { once } from "node:events";
 import { invalidInput } from "../../core/errors.js";
+import { quoted } from "../../core/text/wording.js";
 import type { Database } from "../../database.js";
 import type { RunEvent } from "../../durable/runs/run.js";
 import type { Worker } from "../../durable/worker/worker.js";
 import { chooseWorkflow, importOpenDatabase, type LoadedWorkflow, loadWorkflows } from "../project/workflows.js";
-import type { Call } from "./call.js";
+import { type Call, type Outcome, removePassword } from "./call.js";
 import { markLines, oneLine } from "./layout.js";
 import { formatEvent } from "./progress.js";
 import { interruption, note } from "./terminal.js";
@@ -89,4 +90,14 @@ export async function runWorkers(
     companion?.end();
   }
   return workflows.map(({ workflow }) => workflow.name);
+}
+
+export async function worker(call: Call, { concurrency }: { concurrency?: number }): Promise<Outcome> {
+  if (call.flags.tenant) note("Warning: a worker serves every tenant, so --tenant has no effect.");
+  const names = await runWorkers(call, concurrency, async (served) => {
+    const listed = quoted(served.map(({ workflow }) => workflow.name));
+    note(`Worker ready: serving ${listed} for every tenant of ${removePassword(call.address)}`);
+    return undefined;
+  });
+  return { data: { stopped: true, workflows: names }, text: () => "The worker has stopped, and handed its runs back." };
 }

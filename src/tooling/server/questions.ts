@@ -1,13 +1,13 @@
 // Finding and answering questions. Of a run, a user who is no operator learns only what its question shows.
 
 import { findStep } from "../../core/flow/definition.js";
+import { isQuestion } from "../../core/kinds.js";
 import { MASK } from "../../core/redaction/secrets.js";
 import type { Claim } from "../../core/state/field.js";
 import { buildObjectSchema } from "../../core/state/field-refs.js";
 import type { StepDefinition } from "../../core/steps/contract.js";
 import { formatTime, quoted } from "../../core/text/wording.js";
 import { type JsonSchema, toJsonSchema } from "../../core/values/json.js";
-import { isQuestion } from "../../core/waits/wait.js";
 import { type AuditEntry, filterEntries } from "../../durable/audit/entries.js";
 import { createQuestionRedactor, redactRun } from "../../durable/audit/redact.js";
 import type { IsHarmless } from "../../durable/audit/redactor.js";
@@ -16,7 +16,7 @@ import { type Inbox, type InboxQuestion, listInbox, maySee } from "../../durable
 import { type Question, type Run, type RunRecord, toQuestion } from "../../durable/runs/run.js";
 import { findWait } from "../../durable/storage/waits/inbox.js";
 import type { StoredWait } from "../../durable/storage/waits/wait-rows.js";
-import { DIGITS } from "./console/form/control.js";
+import { DIGITS } from "../schema-node.js";
 import { Refusal, toRefusal } from "./refusal.js";
 import type { Call } from "./route.js";
 import { findWorkflowOf, listServedVersions, loadOutline, loadSecretAudit, readPaging } from "./runs.js";
@@ -130,7 +130,7 @@ async function findOpen(call: Call, runId: string, questionId: string): Promise<
   const record = isOperator(user) ? await records.load(runId) : await store.get(user.tenant, runId);
   if (!record) throw explainUnknown();
   const wait = await findWait(store.driver, record.thread, questionId);
-  if (!wait || wait.kind === "sleep" || wait.kind === "event") throw await explainGone(call, record, questionId);
+  if (!wait || !isQuestion(wait)) throw await explainGone(call, record, questionId);
   if (!maySee(user.roles, wait)) throw new Refusal("forbidden", "This question is for a role that you do not hold.");
   if (wait.outcome) throw explainAnswered(call, wait.outcome.by);
   if (wait.dueAt !== undefined && (wait.dueAt <= store.now() || !wait.open)) throw explainLate(wait.dueAt);
@@ -153,12 +153,12 @@ export async function answerQuestion(
   { runId, id }: Pick<InboxQuestion, "runId" | "id">,
   value: unknown,
   options: CallOptions,
-): Promise<void> {
+): Promise<Pick<Run, "id" | "status">> {
   const { user } = call;
   const [record] = await findOpen(call, runId, id);
   try {
     const runs = await findWorkflowOf(call, record).open(user.tenant);
-    await runs.answer(runId, id, value, { ...options, by: user.name, brief: true });
+    return await runs.answer(runId, id, value, { ...options, by: user.name, brief: true });
   } catch (error) {
     const refusal = toRefusal(error);
     // Another answer or the deadline came between the check and the write.

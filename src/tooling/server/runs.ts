@@ -4,13 +4,14 @@ import { findStep, getDefinition, type WorkflowDefinition } from "../../core/flo
 import { listQualifiedSteps } from "../../core/flow/spec.js";
 import type { StepDefinition } from "../../core/steps/contract.js";
 import { didYouMean, quoted } from "../../core/text/wording.js";
-import type { Values } from "../../core/values/copy.js";
+import { mapValues, type Values } from "../../core/values/copy.js";
 import type { Runs } from "../../database.js";
 import { type AuditEntry, loadAudit } from "../../durable/audit/entries.js";
 import { hasSecrets } from "../../durable/audit/redact.js";
 import { listVersions } from "../../durable/deploy/compatibility.js";
+import { FILTER } from "../../durable/runs/actions.js";
 import { type RunList, RunRepository } from "../../durable/runs/repository.js";
-import type { RunRecord, RunStatus } from "../../durable/runs/run.js";
+import type { RunRecord } from "../../durable/runs/run.js";
 import { Refusal } from "./refusal.js";
 import type { Call, ServedWorkflow } from "./route.js";
 
@@ -58,10 +59,8 @@ export function loadOutline({ records }: Call, { thread }: RunRecord): Promise<A
 }
 
 /** A run's audit, if it has secrets to mask. Most have none, and that shows without reading a value. */
-export async function loadSecretAudit({ records }: Call, id: string): Promise<AuditEntry[] | undefined> {
-  const { thread } = await records.load(id);
-  const outline = await loadAudit(records.connection.store.driver, thread, false);
-  return hasSecrets(outline) ? records.audit(id) : undefined;
+export async function loadSecretAudit(call: Call, id: string): Promise<AuditEntry[] | undefined> {
+  return hasSecrets(await loadOutline(call, await call.records.load(id))) ? call.records.audit(id) : undefined;
 }
 
 export function readPaging({ http }: Call): { limit?: number; cursor: string | undefined } {
@@ -73,7 +72,8 @@ export function readPaging({ http }: Call): { limit?: number; cursor: string | u
 
 /** The page of runs that the request's query asks for, unmasked. */
 export function listRuns(call: Call): Promise<RunList<Values>> {
-  const { workflow, status, search } = call.http.req.query();
+  const { workflow, ...query } = call.http.req.query();
+  const filter = mapValues(FILTER, (_, name) => query[name]?.trim() || undefined);
   const records = new RunRepository(call.records.connection, call.user.tenant, workflow || undefined);
-  return records.list({ ...readPaging(call), status: (status || undefined) as RunStatus, search: search?.trim() });
+  return records.list({ ...readPaging(call), ...filter });
 }

@@ -2,11 +2,13 @@
 
 import { MESSAGE } from "../../../core/conversation/turns.js";
 import { invalidInput } from "../../../core/errors.js";
+import { WAIT_KINDS } from "../../../core/kinds.js";
 import type { Values } from "../../../core/values/copy.js";
 import type { JsonSchema } from "../../../core/values/json.js";
 import { parseJson } from "../../../core/values/parse-json.js";
 import type { Question } from "../../../durable/runs/run.js";
-import { describeSchema, getProperties } from "../input/forms.js";
+import { SchemaNode } from "../../schema-node.js";
+import { describeNode } from "../input/forms.js";
 import { applySets } from "../input/set.js";
 import { formatFields, indentText, markLines, oneLine } from "../layout.js";
 import { note } from "../terminal.js";
@@ -22,14 +24,17 @@ function showQuestion({ step, question }: Question, shown: Values): void {
   if (Object.keys(shown).length > 0) note(indentText(formatFields(shown)));
 }
 
-async function askForFields(keyboard: Keyboard, schema: JsonSchema, names: string[], given: Values): Promise<unknown> {
+async function askForFields(
+  keyboard: Keyboard,
+  schema: JsonSchema,
+  members: SchemaNode["members"],
+  given: Values,
+): Promise<unknown> {
   const sets: string[] = [];
-  for (const name of names) {
-    const part = getProperties(schema)[name] as JsonSchema;
-    const isRequired = (schema.required as string[] | undefined)?.includes(name);
-    const prompt = `${oneLine(`${name} (${describeSchema(part, schema)}${isRequired ? "" : ", or nothing"})`)}> `;
+  for (const { key: name, node, isRequired } of members) {
+    const prompt = `${oneLine(`${name} (${describeNode(node)}${isRequired ? "" : ", or nothing"})`)}> `;
     const line = await (isRequired ? keyboard.readWords(prompt) : keyboard.read(prompt));
-    const flag = part.type === "boolean" && line.replace(/^y(es)?$/i, "true").replace(/^no?$/i, "false");
+    const flag = node.type === "boolean" && line.replace(/^y(es)?$/i, "true").replace(/^no?$/i, "false");
     if (line !== "") sets.push(asTyped(`${name}=${flag || line}`));
   }
   return applySets(given, sets, schema);
@@ -51,7 +56,7 @@ async function askForVerdict(keyboard: Keyboard, schema: JsonSchema, edited: str
 
 /** The true-or-false writes of a person's turn. A message leaves each false, and `/name` makes it true. */
 function listFlags(schema: JsonSchema): string[] {
-  return Object.entries(getProperties(schema)).flatMap(([name, { type }]) => (type === "boolean" ? [name] : []));
+  return new SchemaNode(schema).members.flatMap(({ key, node }) => (node.type === "boolean" ? [key] : []));
 }
 
 export function describeCommands({ schema }: Question): string {
@@ -68,26 +73,23 @@ export async function askForTurn(keyboard: Keyboard, question: Question, field: 
   const line = await keyboard.readWords(YOU);
   const flags = listFlags(schema);
   const flag = flags.find((name) => `${line} `.startsWith(`/${name} `));
-  const required = (schema.required ?? []) as string[];
-  const set = flags.filter((name) => name === flag || required.includes(name));
+  const required = new SchemaNode(schema).members.filter(({ isRequired }) => isRequired);
+  const set = flags.filter((name) => name === flag || required.some(({ key }) => key === name));
   const answer = {
     ...Object.fromEntries(set.map((name) => [name, name === flag])),
     [MESSAGE]: flag === undefined ? line : line.slice(flag.length + 2),
   };
-  return askForFields(
-    keyboard,
-    schema,
-    required.filter((name) => !flags.includes(name)),
-    answer,
-  );
+  const asked = required.filter(({ key }) => !flags.includes(key));
+  return askForFields(keyboard, schema, asked, answer);
 }
 
 export async function askQuestion(keyboard: Keyboard, question: Question): Promise<unknown> {
   const { kind, schema, shown } = question;
   keyboard.dropTypedAhead();
   showQuestion(question, shown);
-  if (kind === "tool" || kind === "review") return askForVerdict(keyboard, schema, kind === "tool" ? "args" : "output");
-  const names = Object.keys(getProperties(schema));
-  if (names.length === 0) await keyboard.read("Press Enter to go on> ");
-  return askForFields(keyboard, schema, names, {});
+  if (WAIT_KINDS[kind].answer === "verdict")
+    return askForVerdict(keyboard, schema, kind === "tool" ? "args" : "output");
+  const { members } = new SchemaNode(schema);
+  if (members.length === 0) await keyboard.read("Press Enter to go on> ");
+  return askForFields(keyboard, schema, members, {});
 }

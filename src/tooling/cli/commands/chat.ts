@@ -3,12 +3,12 @@
 import { isConversation } from "../../../core/conversation/field.js";
 import { type BatonError, invalidInput } from "../../../core/errors.js";
 import { findStep, listDefinitions, WORKFLOW, type WorkflowDefinition } from "../../../core/flow/definition.js";
+import { isQuestion } from "../../../core/kinds.js";
 import { fieldNames } from "../../../core/state/field-refs.js";
 import { escapeControls } from "../../../core/text/wording.js";
-import type { Values } from "../../../core/values/copy.js";
 import type { Runs } from "../../../database.js";
 import { redactAudit, redactRun } from "../../../durable/audit/redact.js";
-import { buildTrace } from "../../../durable/audit/trace.js";
+import { Replay } from "../../../durable/audit/replay.js";
 import { listTurns } from "../../../durable/audit/turns.js";
 import type { CallOptions } from "../../../durable/execution/own-run.js";
 import type { Question, Run } from "../../../durable/runs/run.js";
@@ -17,10 +17,8 @@ import type { Call, Outcome } from "../call.js";
 import { askForTurn, askQuestion, describeCommands, YOU } from "../chat/ask.js";
 import { HungUp, Keyboard } from "../chat/keyboard.js";
 import { Screen } from "../chat/screen.js";
-import { drive, findRun, suggestRerun } from "../drive.js";
-import { fitInput } from "../input/fit.js";
-import { applySets } from "../input/set.js";
-import { buildInputSchema, type InputFlags, readInput } from "../input/supplied.js";
+import { drive, explainRefusal, findRun } from "../drive.js";
+import { buildInput, type InputFlags, readInput } from "../input/supplied.js";
 import { oneLine, section } from "../layout.js";
 import { note, print } from "../terminal.js";
 
@@ -38,8 +36,6 @@ interface Chat {
   screen: Screen;
   options: CallOptions;
 }
-
-const isForPerson = ({ kind }: Question): boolean => kind !== "sleep" && kind !== "event";
 
 function checkConversation({ flags }: Call, { id, workflow }: LoadedWorkflow): void {
   const fields = listDefinitions(workflow[WORKFLOW]).flatMap(({ fields }) => Object.values(fields));
@@ -60,7 +56,7 @@ async function startRun(
   const sample = Object.fromEntries(Object.entries(workflow.sample ?? {}).filter(([name]) => name !== field));
   if (flags.input === undefined && Object.keys(sample).length > 0) note("Using the sample's other inputs.");
   const base = flags.input === undefined ? sample : await readInput(flags.input);
-  const input = fitInput(fields, await applySets(base, flags.set ?? [], buildInputSchema(workflow))) as Values;
+  const input = await buildInput(workflow, base, flags);
   const opener = [...elements.values()].find((element) => "conversation" in element);
   const isAsked = field !== undefined && input?.[field] === undefined && opener?.kind !== "human";
   const opening = isAsked && { ...input, [field]: await keyboard.readWords(YOU) };
@@ -74,7 +70,7 @@ async function answerQuestion(chat: Chat, { id }: Run, question: Question, by: s
   for (;;) {
     try {
       const value = await (field ? askForTurn(keyboard, question, field) : askQuestion(keyboard, question));
-      return await runs.answer(id, question.id, value, { ...options, by }).catch(suggestRerun(call, id));
+      return await runs.answer(id, question.id, value, { ...options, by }).catch(explainRefusal(call, id));
     } catch (error) {
       const { code, message } = error as BatonError;
       if (!["invalid_answer", "invalid_input", "not_waiting"].includes(code)) throw error;
@@ -89,14 +85,14 @@ async function answerQuestion(chat: Chat, { id }: Run, question: Question, by: s
 async function catchUp({ call, runs, screen }: Chat, run: Run, recalled = false): Promise<Run> {
   const audit = await runs.audit(run.id);
   const { reveal } = call.flags;
-  screen.catchUp(listTurns(buildTrace(reveal ? audit : redactAudit(audit))), recalled);
+  screen.catchUp(listTurns(new Replay(reveal ? audit : redactAudit(audit))), recalled);
   return reveal ? run : redactRun(run, audit);
 }
 
 async function talk(chat: Chat, first: Run, by: string | undefined): Promise<Run> {
   let [run, isExplained] = [first, false];
   for (;;) {
-    const question = (await catchUp(chat, run)).waiting.find(isForPerson);
+    const question = (await catchUp(chat, run)).waiting.find(isQuestion);
     if (run.status !== "waiting" || !question) return run;
     if (!isExplained && question.kind === "human" && findStep(chat.definition, question.step)?.conversation) {
       note(describeCommands(question));
@@ -127,7 +123,7 @@ export default async function chat(call: Call, flags: Flags, name: string): Prom
     try {
       if (!earlier) return await talk(chat, await startRun(chat, found, flags), flags.by);
       const { id } = await catchUp(chat, earlier.run, true);
-      return await talk(chat, await runs.resume(id, options).catch(suggestRerun(call, id)), flags.by);
+      return await talk(chat, await runs.resume(id, options).catch(explainRefusal(call, id)), flags.by);
     } finally {
       screen.endLine();
       chat.keyboard.close();
@@ -141,7 +137,7 @@ export default async function chat(call: Call, flags: Flags, name: string): Prom
       return call.flags.json ? run : { ...run, result: Object.fromEntries(others) };
     });
     const { id, status, waiting } = outcome.data as Run;
-    if (!waiting.some(isForPerson) || call.address === ":memory:") return outcome;
+    if (!waiting.some(isQuestion) || call.address === ":memory:") return outcome;
     return {
       ...outcome,
       text: () => section(`Run ${oneLine(id)} is ${status}. Go on with:`, call.next("chat", name, "--run", id)),

@@ -1,21 +1,21 @@
 // A workflow's input, from --input and --set.
 
 import { existsSync } from "node:fs";
-import type { AnyWorkflow } from "../../../core/flow/definition.js";
-import { WORKFLOW } from "../../../core/flow/definition.js";
+import { type AnyWorkflow, WORKFLOW } from "../../../core/flow/definition.js";
 import { buildObjectSchema } from "../../../core/state/field-refs.js";
 import { decodeText } from "../../../core/text/files.js";
+import type { Values } from "../../../core/values/copy.js";
 import { type JsonSchema, toJsonSchema } from "../../../core/values/json.js";
 import { parseJson } from "../../../core/values/parse-json.js";
-import { applySets } from "./set.js";
-import { readSource } from "./source.js";
+import { fitInput } from "./fit.js";
+import { applySets, readSource } from "./set.js";
 
 export interface InputFlags {
   input?: string;
   set?: string[];
 }
 
-export async function readJson(path: string): Promise<unknown> {
+async function readJson(path: string): Promise<unknown> {
   const { bytes, subject } = await readSource(path);
   return parseJson(decodeText(bytes, subject), subject);
 }
@@ -41,4 +41,9 @@ export async function readValue({ value, set = [] }: ValueFlags, schema: JsonSch
 export function buildInputSchema(workflow: AnyWorkflow): JsonSchema {
   const { fields, spec } = workflow[WORKFLOW];
   return toJsonSchema(buildObjectSchema(fields, spec.input));
+}
+
+/** The input that --set makes of `base`, once its inner keys are checked. */
+export async function buildInput(workflow: AnyWorkflow, base: unknown, { set = [] }: InputFlags): Promise<Values> {
+  return fitInput(workflow[WORKFLOW].fields, await applySets(base, set, buildInputSchema(workflow))) as Values;
 }

@@ -46,7 +46,12 @@ const SCHEMAS = {
     { result: VALUES, error: object({ code: TEXT, step: TEXT, message: TEXT }), rerunOf: TEXT, replacedBy: TEXT },
   ),
   RunList: object({ runs: listOf(refer("Run")) }, { cursor: TEXT }),
-  Answered: { description: "The run, for an operator.", anyOf: [refer("Run"), object({ ok: { const: true } })] },
+  Answered: {
+    description: "The run, for an operator.",
+    anyOf: [refer("Run"), refer("Brief"), object({ ok: { const: true } })],
+  },
+  Sent: { anyOf: [refer("Run"), refer("Brief")] },
+  Brief: object({ id: TEXT, status: { enum: RUN_STATUSES } }),
   Entry: object({ seq: { type: "integer" }, at: TIME, kind: TEXT, hash: TEXT }, { step: TEXT }),
   Audit: { anyOf: [object({ entries: listOf(refer("Entry")) }, { cursor: TEXT }), listOf(refer("Entry"))] },
   Effects: listOf(

@@ -1,10 +1,13 @@
 // The table of the API's routes.
 import { z } from "zod";
 import { errorMessage } from "../../../core/errors.js";
-import type { Values } from "../../../core/values/copy.js";
+import { capitalise } from "../../../core/text/wording.js";
+import { isPlainObject, type Values } from "../../../core/values/copy.js";
 import { toJson } from "../../../core/values/json.js";
 import { describeIssues } from "../../../core/values/parse.js";
 import { parseJson } from "../../../core/values/parse-json.js";
+import type { CallOptions } from "../../../durable/execution/own-run.js";
+import { ACTIONS, type ActionName, FILTER } from "../../../durable/runs/actions.js";
 import type { Run } from "../../../durable/runs/run.js";
 import { readBody } from "../guards.js";
 import { answerQuestion, loadUserInbox, maskRun } from "../questions.js";
@@ -12,9 +15,8 @@ import { Refusal } from "../refusal.js";
 import { type Call, getParam, type Route } from "../route.js";
 import { findWorkflow, listEffects, listRuns, openRunsOf } from "../runs.js";
 import { isOperator } from "../users.js";
-import { sendAudit } from "./audit.js";
+import { sendAudit, streamAudit } from "./audit.js";
 import { buildOpenApi, type Operation } from "./openapi.js";
-import { streamAudit } from "./stream.js";
 
 export type ApiRoute = Route & Operation;
 type Heading = Omit<Operation, "body"> & { who: "user" | "operator" };
@@ -38,39 +40,83 @@ async function readJson<Body>(call: Call, schema: z.ZodType<Body>): Promise<Body
     const isUndecoded = error instanceof TypeError;
     throw new Refusal("bad_request", isUndecoded ? "The body is not UTF-8. Send a JSON object." : errorMessage(error));
   }
-  const { data, error } = schema.safeParse(json);
-  if (!error) return data;
-  throw new Refusal(
-    "bad_request",
-    `The body is not what this route takes. ${describeIssues("", error.issues).join(" ")}`,
-  );
+  // A value of the right form that is out of bounds is the library's to refuse.
+  const issues = schema.safeParse(json).error?.issues.filter(({ code }) => code !== "too_big" && code !== "too_small");
+  if (!issues?.length) return json as Body;
+  throw new Refusal("bad_request", `The body is not what this route takes. ${describeIssues("", issues).join(" ")}`);
 }
 
-const WAIT = z
-  .boolean()
-  .optional()
-  .describe("With false, the run is queued for a worker and the call returns at once.");
-const TEXT = z.string().optional();
-const STEPS = z.union([z.string(), z.array(z.string())]);
-const BUDGET = z.strictObject({ tokens: z.number() }).optional();
+/** How an action is asked for over HTTP. Its summary, its role and its options are the action's own. */
+interface Endpoint {
+  path: string;
+  /** A run, unless it says otherwise. */
+  gives?: Heading["gives"];
+  /** What the body holds besides the options. */
+  body?: z.ZodRawShape;
+  act(call: Call, id: string, body: never): Promise<unknown>;
+}
+
+type Delivered = CallOptions & { value?: unknown; brief?: boolean };
+
 const VALUE = z.unknown().optional();
 
-function post<WorkflowSpec extends z.ZodRawShape>(
-  path: string,
-  heading: Heading,
-  spec: WorkflowSpec,
-  act: (
-    call: Call,
-    id: string,
-    body: z.output<z.ZodObject<WorkflowSpec>> & { wait?: boolean },
-  ) => Promise<Run | undefined>,
-): ApiRoute {
-  const body = z.strictObject({ ...spec, wait: WAIT });
+const ENDPOINTS: Record<ActionName, Endpoint | "not served"> = {
+  start: {
+    path: "/runs",
+    body: { workflow: z.string(), input: VALUE },
+    act: async (call, _, { workflow, input = {}, ...options }: { workflow: string; input?: Values }) =>
+      (await findWorkflow(call, workflow).open(call.user.tenant)).start(input, options),
+  },
+  answer: {
+    path: "/runs/:id/answer",
+    gives: "Answered",
+    body: { question: z.string().describe("A question's id."), value: VALUE },
+    act: async (call, runId, { question, value, brief, wait }: Delivered & { question: string }) => {
+      const answered = await answerQuestion(call, { runId, id: question }, value, { wait });
+      if (!isOperator(call.user)) return { ok: true };
+      return brief ? answered : call.records.get(runId);
+    },
+  },
+  send: {
+    path: "/runs/:id/events/:name{.+}",
+    gives: "Sent",
+    body: { value: VALUE },
+    act: async (call, id, { value, ...options }: Delivered & { brief?: false }) =>
+      (await openRunsOf(call, id)).send(id, getParam(call, "name"), value, { ...options, by: call.user.name }),
+  },
+  resume: { path: "/runs/:id/resume", act: async (call, id, body) => (await openRunsOf(call, id)).resume(id, body) },
+  rerun: { path: "/runs/:id/rerun", act: async (call, id, body) => (await openRunsOf(call, id)).rerun(id, body) },
+  rollback: {
+    path: "/runs/:id/rollback",
+    act: async (call, id, body) => (await openRunsOf(call, id)).rollback(id, body),
+  },
+  cancel: {
+    path: "/runs/:id/cancel",
+    body: { wait: z.boolean().optional() },
+    act: ({ records }, id) => records.cancel(id),
+  },
+  erase: "not served",
+  prune: "not served",
+};
+
+const isRun = (given: unknown): given is Run => isPlainObject(given) && "waiting" in given;
+
+function post([name, endpoint]: [string, Endpoint | "not served"]): ApiRoute[] {
+  if (endpoint === "not served") return [];
+  const { summary, role, options } = ACTIONS[name as ActionName];
+  // The server knows who is calling, and only an operator sets a budget.
+  const offered = Object.entries(options).filter(([key]) => key !== "by" && (key !== "budget" || role === "operator"));
+  const schemas = offered.map(([key, { rule, json = rule, about }]) => [
+    key,
+    json.optional().describe(`${capitalise(about)}.`),
+  ]);
+  const body = z.strictObject({ ...endpoint.body, ...Object.fromEntries(schemas) });
   const handle = async (call: Call): Promise<Response> => {
-    const run = await act(call, getParam(call, "id"), (await readJson(call, body)) as never);
-    return send(call, run ? await maskRun(call, run) : { ok: true });
+    const given = await endpoint.act(call, getParam(call, "id"), (await readJson(call, body)) as never);
+    return send(call, isRun(given) ? await maskRun(call, given) : given);
   };
-  return { method: "POST", path: `/api${path}`, ...heading, body, handle };
+  const { path, gives = "Run" } = endpoint;
+  return [{ method: "POST", path: `/api${path}`, who: role, summary: capitalise(summary), gives, body, handle }];
 }
 
 const forOperators = (summary: string, gives: Heading["gives"] = "Run"): Heading => ({
@@ -85,27 +131,12 @@ export const API_ROUTES: readonly ApiRoute[] = [
     { who: "user", summary: "List the questions that wait for you", gives: "Inbox", query: ["limit", "cursor"] },
     loadUserInbox,
   ),
-  post(
-    "/runs/:id/answer",
-    { who: "user", summary: "Answer a question that you can see", gives: "Answered" },
-    { question: z.string().describe("A question's id."), value: VALUE },
-    async (call, runId, { question, value, wait }) => {
-      await answerQuestion(call, { runId, id: question }, value, { wait });
-      return isOperator(call.user) ? call.records.get(runId) : undefined;
-    },
-  ),
-  post(
-    "/runs",
-    forOperators("Start a run"),
-    { workflow: z.string(), input: VALUE, id: TEXT, budget: BUDGET },
-    async (call, _, { workflow, input = {}, ...options }) =>
-      (await findWorkflow(call, workflow).open(call.user.tenant)).start(input as Values, options),
-  ),
+  ...Object.entries(ENDPOINTS).flatMap(post),
   get(
     "/runs",
     {
       ...forOperators("List runs, newest first", "RunList"),
-      query: ["workflow", "status", "search", "limit", "cursor"],
+      query: ["workflow", ...Object.keys(FILTER), "limit", "cursor"],
     },
     async (call) => {
       const page = await listRuns(call);
@@ -126,40 +157,6 @@ export const API_ROUTES: readonly ApiRoute[] = [
     async (call, id) => (await listEffects(call, id)).map(({ sharedWith: _, ...effect }) => effect),
   ),
   get("/runs/:id/stream", forOperators("Follow a run's audit, after Last-Event-ID", "Stream"), streamAudit),
-  post(
-    "/runs/:id/events/:name{.+}",
-    forOperators("Send an event"),
-    { value: VALUE, key: TEXT, subject: TEXT },
-    async (call, id, { value, ...options }) =>
-      (await openRunsOf(call, id)).send(id, getParam(call, "name"), value, { ...options, by: call.user.name }),
-  ),
-  post(
-    "/runs/:id/resume",
-    forOperators("Go on after a crash or a failure"),
-    { budget: BUDGET },
-    async (call, id, options) => (await openRunsOf(call, id)).resume(id, options),
-  ),
-  post(
-    "/runs/:id/rerun",
-    forOperators("Start a new run that reuses the unchanged steps"),
-    {
-      id: TEXT,
-      input: z.record(z.string(), z.unknown()).optional(),
-      from: STEPS.optional(),
-      reuse: z
-        .union([z.boolean(), STEPS])
-        .optional()
-        .describe("Steps whose results hold though their source text has changed."),
-      keepOriginal: z.boolean().optional().describe("Leaves a run that has not ended as it is."),
-      keepAnswers: z.boolean().optional(),
-      budget: BUDGET,
-    },
-    async (call, id, options) => (await openRunsOf(call, id)).rerun(id, options),
-  ),
-  post("/runs/:id/cancel", forOperators("Stop a run for good"), {}, ({ records }, id) => records.cancel(id)),
-  post("/runs/:id/rollback", forOperators("Undo a run's effects, the latest first"), {}, async (call, id, options) =>
-    (await openRunsOf(call, id)).rollback(id, options),
-  ),
   get("/openapi.json", { who: "user", summary: "Get this document", gives: "Document" }, ({ server }) =>
     buildOpenApi(server, API_ROUTES),
   ),

@@ -1,89 +1,53 @@
-// The forms that start or change a run. Each carries its run's id or its event's key, so sending one twice does no harm.
+// Each action's page and buttons. A form carries its run's id or its event's key, so sending it twice does no harm.
 import { randomBytes } from "node:crypto";
 import { getDefinition } from "../../../core/flow/definition.js";
+import { isQuestion } from "../../../core/kinds.js";
 import type { Fields } from "../../../core/state/field.js";
 import { buildObjectSchema, type FieldRef } from "../../../core/state/field-refs.js";
-import { quoted } from "../../../core/text/wording.js";
-import type { Values } from "../../../core/values/copy.js";
+import { capitalise, quoted } from "../../../core/text/wording.js";
 import { toJsonSchema } from "../../../core/values/json.js";
 import { listAnsweredWrites } from "../../../core/waits/waiting-step.js";
 import { type EntryOf, filterEntries } from "../../../durable/audit/entries.js";
 import { redactAudit } from "../../../durable/audit/redact.js";
+import { loadLedger } from "../../../durable/effects/stored-ledger.js";
 import type { CallOptions } from "../../../durable/execution/own-run.js";
-import { hasEnded } from "../../../durable/runs/run.js";
+import { ACTIONS, type ActionName, runsCode } from "../../../durable/runs/actions.js";
+import { hasEnded, type Run } from "../../../durable/runs/run.js";
 import { createRunId } from "../../../durable/runs/runner.js";
 import { listOpenEvents } from "../../insight/report/events.js";
-import { type Html, html } from "../../insight/report/html.js";
+import { type Content, type Html, html } from "../../insight/report/html.js";
+import { renderBadge } from "../../insight/report/status.js";
+import { createCallPainter } from "../../insight/report/undos.js";
 import { maskRun } from "../questions.js";
 import { Refusal, toRefusal } from "../refusal.js";
-import { type Call, getParam, linkTo } from "../route.js";
-import { findWorkflow, findWorkflowOf, listSteps, loadOutline, openRunsOf } from "../runs.js";
+import { type Call, getParam, linkTo, type Route } from "../route.js";
+import {
+  findWorkflow,
+  findWorkflowOf,
+  listEffects,
+  listServedVersions,
+  listSteps,
+  loadOutline,
+  openRunsOf,
+} from "../runs.js";
+import { askFirst, type Setting, showFormPage } from "./action-pages.js";
 import { receiveDraft } from "./form/draft.js";
 import { Form, type FormSource } from "./form/form.js";
-import { renderForm } from "./form/render.js";
-import { begin, redirectToRun, renderMain, showPage } from "./page.js";
-
-/** A line of a form that is no part of its value. With `choices`, it suggests them. */
-interface Setting {
-  label: string;
-  hint: string;
-  initial?: string | undefined;
-  choices?: string[];
-  isFlag?: boolean;
-  /** It is made anew for each form, so a kept draft must not bring an old one back. */
-  isFresh?: boolean;
-}
-
-interface FormPage {
-  title: string;
-  about: string;
-  button: string;
-  up: [text: string, address: string];
-  form: Form;
-  settings: Record<string, Setting>;
-  /** Gives the id of the run to show next. */
-  findRun(settings: Record<string, string | undefined>): string;
-  act(value: Values, settings: Record<string, string | undefined>, options: CallOptions): Promise<unknown>;
-}
-
-function renderSetting(
-  name: string,
-  { label, hint, choices = [], isFlag, isFresh }: Setting,
-  text: string | undefined,
-): Html {
-  if (isFlag)
-    return html`<div class="field"><div class="choices"><label><input type="checkbox" name="${name}" aria-describedby="${name}-hint"${text && html` checked`}> ${label}</label></div>
-      <p class="hint" id="${name}-hint">${hint}</p></div>`;
-  const suggestions = html`<datalist id="${name}-choices">${choices.map((choice) => html`<option value="${choice}"></option>`)}</datalist>`;
-  return html`<div class="field"><label for="${name}">${label}</label><p class="hint" id="${name}-hint">${hint}</p>
-    <input id="${name}" name="${name}" value="${text}" aria-describedby="${name}-hint"${isFresh && html` data-fresh`}${choices.length > 0 && html` list="${name}-choices"`}>
-    ${choices.length > 0 && suggestions}</div>`;
-}
-
-async function showFormPage(call: Call, page: FormPage): Promise<Response> {
-  const { title, about, button, up, form } = page;
-  const draft = call.http.req.method === "POST" ? await receiveDraft(call) : undefined;
-  const settings = Object.entries(page.settings);
-  const typed = Object.fromEntries(
-    settings.map(([name, { initial }]) => [name, draft ? draft.get(name)?.trim() || undefined : initial]),
-  );
-  const act = (value: Values): Promise<unknown> => begin((options) => page.act(value, typed, options));
-  if (draft && (await form.submit(draft, act))) return redirectToRun(call, page.findRun(typed));
-  const more = settings.map(([name, setting]) => renderSetting(name, setting, typed[name]));
-  const markup = renderForm(form, { action: "send", button, more, back: up[1] });
-  const body = renderMain({ title, about, up, narrow: true }, html`<section>${markup}</section>`);
-  return showPage(call, { title, section: "runs", body, status: form.status });
-}
+import { begin, redirectToRun, renderButtonLink } from "./page.js";
+import { showQuestion } from "./question.js";
 
 function buildForm({ fields }: { fields: Fields }, fieldRefs: FieldRef[], source?: FormSource): Form {
   return new Form(toJsonSchema(buildObjectSchema(fields, fieldRefs)), source);
 }
 
+const describeOption = (action: ActionName, option: string): string =>
+  `${capitalise(ACTIONS[action].options[option]?.about ?? "")}.`;
+
 function describeNewId(workflow: string): Setting {
   return { label: "Run ID", hint: "Keep this one, or give your own.", initial: createRunId(workflow), isFresh: true };
 }
 
-export function showStart(call: Call): Promise<Response> {
+function showStart(call: Call): Promise<Response> {
   const { workflow, open } = findWorkflow(call, getParam(call, "name"));
   const definition = getDefinition(workflow);
   return showFormPage(call, {
@@ -98,7 +62,7 @@ export function showStart(call: Call): Promise<Response> {
   });
 }
 
-export async function showRerun(call: Call): Promise<Response> {
+async function showRerun(call: Call): Promise<Response> {
   const record = await call.records.load(getParam(call, "id"));
   const { workflow, open } = findWorkflowOf(call, record);
   const definition = getDefinition(workflow);
@@ -130,7 +94,7 @@ export async function showRerun(call: Call): Promise<Response> {
       }),
       keepAnswers: {
         label: "Keep answers and events",
-        hint: "Each is reused if its step would show the same values.",
+        hint: describeOption("rerun", "keepAnswers"),
         isFlag: true,
       },
       id: describeNewId(workflow.name),
@@ -149,7 +113,7 @@ export async function showRerun(call: Call): Promise<Response> {
   });
 }
 
-export async function showSend(call: Call): Promise<Response> {
+async function showSend(call: Call): Promise<Response> {
   const [id, name] = [getParam(call, "id"), getParam(call, "name")];
   const record = await call.records.load(id);
   const { workflow, open } = findWorkflowOf(call, record);
@@ -181,7 +145,7 @@ export async function showSend(call: Call): Promise<Response> {
       ...("subject" in step.options && { subject }),
       key: {
         label: "Key",
-        hint: "The same key again changes nothing.",
+        hint: describeOption("send", "key"),
         initial: randomBytes(8).toString("hex"),
         isFresh: true,
       },
@@ -191,6 +155,51 @@ export async function showSend(call: Call): Promise<Response> {
       await checkOpen(settings.key);
       return (await open(call.user.tenant)).send(id, name, value, { ...options, ...settings, by: call.user.name });
     },
+  });
+}
+
+async function askToCancel(call: Call): Promise<Response> {
+  const { id } = await call.records.load(getParam(call, "id"));
+  const words = "The run stops for good, and its open questions are withdrawn. What its steps have done is not undone.";
+  return askFirst(call, id, { verb: "Cancel", words });
+}
+
+async function askToRollBack(call: Call): Promise<Response> {
+  const record = await call.records.load(getParam(call, "id"));
+  const { id, workflow, status } = record;
+  const versions = listServedVersions(call, workflow);
+  const { ledger, audit } = await loadLedger(record, { store: call.records.connection.store, versions });
+  const effects = new Map((await listEffects(call, id)).map((effect) => [effect.key, effect]));
+  const undone = ledger.listToRollBack().flatMap(([, { key }]) => effects.get(key) ?? []);
+  const standing = [...effects.values()].filter((effect) => !effect.undoable && effect.status !== "undone");
+
+  const renderCall = createCallPainter(redactAudit(audit));
+  const renderEffect = (effect: (typeof standing)[number]): Html => {
+    const sharers = effect.sharedWith.map(
+      (other, at) => html`${at > 0 && ", "}<a href="${linkTo(call, "runs", other)}">${other}</a>`,
+    );
+    return html`<li><p><span class="name">${effect.step}</span>${renderCall(effect)} ${effect.status === "started" && renderBadge("tolerated", "may have acted")}</p>
+      ${sharers.length > 0 && html`<p class="hint">Shared with ${sharers}.${effect.undoable && " It is undone there too, and a run that rests on it cannot go on."}</p>`}</li>`;
+  };
+  const renderList = (name: string, title: string, about: string, some: typeof standing): Html =>
+    html`<section id="${name}"><h2>${title}</h2>
+      ${some.length > 0 ? html`<p class="about">${about}</p><ol class="list effects">${some.map(renderEffect)}</ol>` : html`<p class="none">Nothing</p>`}</section>`;
+  const isRefused = status === "completed" && ![...effects.values()].some(({ undoable }) => undoable);
+  return askFirst(call, id, {
+    verb: "Roll back",
+    isRefused,
+    words: isRefused
+      ? "This run has completed and nothing in it has an undo, so it cannot be rolled back."
+      : "Whatever a code step with no undo has done also stays done. The run then ends, and cannot be resumed.",
+    details: [
+      renderList("undone", "Will be undone", "In this order.", undone),
+      renderList(
+        "standing",
+        "Will not be undone",
+        "These have no undo. Take them back by hand if they must not stand.",
+        standing,
+      ),
+    ],
   });
 }
 
@@ -204,13 +213,104 @@ async function goOn(call: Call, action: "resume" | "rollback", settings?: CallOp
   return redirectToRun(call, id);
 }
 
-export async function resumeRun(call: Call): Promise<Response> {
+async function resumeRun(call: Call): Promise<Response> {
   const tokens = (await receiveDraft(call)).get("budget");
   return goOn(call, "resume", tokens ? { budget: { tokens: Number(tokens) } } : {});
 }
 
-export const rollBackRun = (call: Call): Promise<Response> => goOn(call, "rollback");
+/** A run as its page shows it. `link` makes a button that leads to a page under the run's own. */
+interface Shown {
+  call: Call;
+  run: Run;
+  isOwned: boolean;
+  link(text: string, tone: string, ...path: string[]): Html;
+}
 
-export async function cancelRun(call: Call): Promise<Response> {
-  return redirectToRun(call, (await call.records.cancel(getParam(call, "id"))).id);
+const MOST_ANSWER_BUTTONS = 3;
+
+function offerAnswers({ call, run }: Shown): Content {
+  const questions = run.waiting.filter(isQuestion);
+  const answers = questions
+    .slice(0, MOST_ANSWER_BUTTONS)
+    .map(({ id, step }) =>
+      renderButtonLink(`Answer ${step}`, `${linkTo(call, "inbox", run.id, id)}?from=run`, "primary"),
+    );
+  return [
+    answers,
+    questions.length > MOST_ANSWER_BUTTONS && renderButtonLink("More in the inbox", linkTo(call, "inbox")),
+  ];
+}
+
+function offerResume({ call, run: { id, status, waiting, error, usage }, isOwned }: Shown): Content {
+  const isDue = waiting.some(({ dueAt }) => dueAt && Date.parse(dueAt) <= call.records.connection.store.now());
+  if (hasEnded(status) || isOwned || (status === "waiting" && !isDue)) return false;
+  const budget = html`<label for="budget">New budget, in tokens</label>
+    <input id="budget" name="budget" class="number" type="number" min="${usage.input + usage.output + 1}" required>`;
+  return html`<form class="row" method="post" action="${linkTo(call, "runs", id, "resume")}">
+    ${error?.code === "over_budget" && budget}<button class="primary">Resume</button></form>`;
+}
+
+function offerEvents({ call, run, link }: Shown): Content {
+  const { spec } = getDefinition(findWorkflow(call, run.workflow).workflow);
+  return listOpenEvents(run, spec).map((name) => link(`Send ${name}`, "", "events", name));
+}
+
+interface ActionPage {
+  path: string;
+  /** Without it, the action's button posts at once. */
+  get?(call: Call): Promise<Response>;
+  post(call: Call): Promise<Response>;
+  /** Its buttons on the page of a run, if it can be done as that run stands. */
+  offer?(shown: Shown): Content;
+}
+
+/** In the order of their buttons. */
+const PAGES: Record<ActionName, ActionPage | "not served"> = {
+  start: { path: "/workflows/:name/start", get: showStart, post: showStart },
+  answer: { path: "/inbox/:id/:question", get: showQuestion, post: showQuestion, offer: offerAnswers },
+  resume: { path: "/runs/:id/resume", post: resumeRun, offer: offerResume },
+  send: { path: "/runs/:id/events/:name", get: showSend, post: showSend, offer: offerEvents },
+  rerun: {
+    path: "/runs/:id/rerun",
+    get: showRerun,
+    post: showRerun,
+    offer: ({ run, isOwned, link }) => !isOwned && !run.replacedBy && link("Rerun", "", "rerun"),
+  },
+  cancel: {
+    path: "/runs/:id/cancel",
+    get: askToCancel,
+    post: async (call) => redirectToRun(call, (await call.records.cancel(getParam(call, "id"))).id),
+    offer: ({ run, link }) => !hasEnded(run.status) && link("Cancel", "danger", "cancel"),
+  },
+  rollback: {
+    path: "/runs/:id/rollback",
+    get: askToRollBack,
+    post: (call) => goOn(call, "rollback"),
+    offer: ({ run, isOwned, link }) =>
+      !isOwned && run.status !== "rolled_back" && link("Roll back", "danger", "rollback"),
+  },
+  erase: "not served",
+  prune: "not served",
+};
+
+const SERVED = Object.entries(PAGES).flatMap(([name, page]) =>
+  page === "not served" ? [] : { name: name as ActionName, ...page },
+);
+
+export const ACTION_ROUTES: readonly Route[] = SERVED.flatMap(({ name, path, get, post }): Route[] => {
+  const route: Route = { method: "POST", path, who: ACTIONS[name].role, handle: post };
+  return get ? [{ method: "GET", path, who: ACTIONS[name].role, handle: get }, route] : [route];
+});
+
+/** What can be done with a run as it stands. */
+export function renderActions(call: Call, run: Run, isOwned: boolean): Content {
+  const hasCode = call.server.workflows.has(run.workflow);
+  const link: Shown["link"] = (text, tone, ...path) =>
+    renderButtonLink(text, linkTo(call, "runs", run.id, ...path), tone);
+  return [
+    run.replacedBy &&
+      renderButtonLink(`Go to its rerun ${run.replacedBy}`, linkTo(call, "runs", run.replacedBy), "primary"),
+    SERVED.map(({ name, offer }) => (hasCode || !runsCode(name)) && offer?.({ call, run, isOwned, link })),
+    !hasCode && html`<p class="none">This server does not serve the workflow, so the run cannot go on here.</p>`,
+  ];
 }

@@ -1,5 +1,6 @@
 // What waits for the user, oldest first.
 
+import { WAIT_KINDS } from "../../../core/kinds.js";
 import { isPlainObject } from "../../../core/values/copy.js";
 import type { InboxQuestion } from "../../../durable/runs/inbox.js";
 import { type Content, type Html, html, shortened } from "../../insight/report/html.js";
@@ -10,7 +11,6 @@ import { renderAge, renderEmpty, renderMain, renderPager, showPage } from "./pag
 import { renderReceipt } from "./receipt.js";
 import { formatLabel } from "./values.js";
 
-const KINDS: Record<string, string> = { human: "Question", review: "Review", conflict: "Conflict", tool: "Approval" };
 const SOON_MS = 4 * 3_600_000;
 
 export function renderQuestionFacts(
@@ -19,7 +19,7 @@ export function renderQuestionFacts(
   run?: Html,
 ): Html {
   const forWhom = role === "*" ? "anyone" : (role ?? "operators");
-  return html`<span class="tag">${KINDS[kind]}</span> <span>${workflow}</span> <span>Run ${run ?? html`<code>${runId}</code>`}</span> <span>For ${forWhom}</span>
+  return html`<span class="tag">${WAIT_KINDS[kind].title}</span> <span>${workflow}</span> <span>Run ${run ?? html`<code>${runId}</code>`}</span> <span>For ${forWhom}</span>
     ${" "}<span>Asked ${renderAge(askedAt, call.records.connection.store.now())}</span>`;
 }
 

@@ -1,7 +1,8 @@
 // What every page of the console shares.
+
 import { createHash } from "node:crypto";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import { formatTime } from "../../../core/text/wording.js";
+import { capitalise, formatTime } from "../../../core/text/wording.js";
 import type { CallOptions } from "../../../durable/execution/own-run.js";
 import { type Content, type Html, html } from "../../insight/report/html.js";
 import { Refusal, toRefusal } from "../refusal.js";
@@ -27,7 +28,7 @@ function renderBar(visit: Visit, current: Page["section"]): Html {
   const sections = user ? ["inbox", ...(isOperator(user) ? ["runs", "workflows"] : [])] : [];
   const tabs = sections.map(
     (name) =>
-      html`<a href="${linkTo(visit, name)}"${name === current && html` aria-current="page"`}>${name.charAt(0).toUpperCase()}${name.slice(1)}</a>`,
+      html`<a href="${linkTo(visit, name)}"${name === current && html` aria-current="page"`}>${capitalise(name)}</a>`,
   );
   const signOut = html`<form id="sign-out" method="post" action="${linkTo(visit, "sign-out")}"><button class="small">Sign out</button></form>`;
   return html`<nav class="bar" aria-label="Console"><a class="skip" href="#main">Skip to the content</a>

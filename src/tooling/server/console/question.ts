@@ -1,6 +1,7 @@
 // One question: what it shows, and the controls that fit its kind.
 
 import { MESSAGE } from "../../../core/conversation/turns.js";
+import { WAIT_KINDS } from "../../../core/kinds.js";
 import { MASK } from "../../../core/redaction/secrets.js";
 import type { Claim } from "../../../core/state/field.js";
 import { formatTime } from "../../../core/text/wording.js";
@@ -76,7 +77,7 @@ function checkTurn({ properties }: JsonSchema, typed: Values): Record<string, st
 
 /** `masked` fills the forms. A claim is chosen from `stored`, since its masked copy is not its value. */
 function listWays(call: Call, masked: InboxQuestion, stored: InboxQuestion): Way[] {
-  if (masked.kind === "review" || masked.kind === "tool") return listVerdicts(masked);
+  if (WAIT_KINDS[masked.kind].answer === "verdict") return listVerdicts(masked);
   const isTurn = masked.kind === "human" && !!findAsker(call, masked.workflow, masked.step)?.conversation;
   const own: Way = {
     action: "answer",

@@ -1,21 +1,18 @@
 // The list of runs, and one run as its report.
 
-import { getDefinition } from "../../../core/flow/definition.js";
 import { hashText } from "../../../core/values/parts.js";
 import { loadKeys } from "../../../durable/effects/stored-ledger.js";
 import { hasLiveOwner } from "../../../durable/execution/lease.js";
-import { hasEnded, type Run, STATUSES } from "../../../durable/runs/run.js";
-import { listOpenEvents } from "../../insight/report/events.js";
-import { type Content, type Html, html, renderScroller } from "../../insight/report/html.js";
+import { type Run, STATUSES } from "../../../durable/runs/run.js";
+import { type Html, html, renderScroller } from "../../insight/report/html.js";
 import { renderReportBody } from "../../insight/report/report.js";
 import { renderBadge, STATUSES as WORDS } from "../../insight/report/status.js";
 import { type Call, getParam, linkTo } from "../route.js";
 import { listEffects, listRuns } from "../runs.js";
+import { renderActions } from "./actions.js";
 import { renderLineage } from "./lineage.js";
 import { renderAge, renderButtonLink, renderEmpty, renderMain, renderPager, showPage, skipIfShown } from "./page.js";
 import { renderReceipt } from "./receipt.js";
-
-const MOST_ANSWER_BUTTONS = 3;
 
 function renderFilters({ http, server }: Call): Html {
   const select = (name: string, label: string, options: [value: string, text: string][]): Html =>
@@ -58,47 +55,6 @@ export async function showRuns(call: Call): Promise<Response> {
     renderPager(call, cursor, "Newest", "Older"),
   );
   return showPage(call, { title: "Runs", section: "runs", body, live: true });
-}
-
-/** What can be done with a run as it stands. */
-function renderActions(call: Call, run: Run, isOwned: boolean): Content {
-  const { id, workflow, status, waiting, error, usage } = run;
-  const served = call.server.workflows.get(workflow);
-  const link = (text: string, tone: string, ...path: string[]): Html =>
-    renderButtonLink(text, linkTo(call, "runs", id, ...path), tone);
-  const cancel = !hasEnded(status) && link("Cancel", "danger", "cancel");
-  const successor =
-    run.replacedBy &&
-    renderButtonLink(`Go to its rerun ${run.replacedBy}`, linkTo(call, "runs", run.replacedBy), "primary");
-  if (!served)
-    return [
-      successor,
-      cancel,
-      html`<p class="none">This server does not serve the workflow, so the run cannot go on here.</p>`,
-    ];
-
-  const questions = waiting.filter(({ kind }) => kind !== "sleep" && kind !== "event");
-  const answers = questions
-    .slice(0, MOST_ANSWER_BUTTONS)
-    .map((question) =>
-      renderButtonLink(`Answer ${question.step}`, `${linkTo(call, "inbox", id, question.id)}?from=run`, "primary"),
-    );
-  const isDue = waiting.some(({ dueAt }) => dueAt && Date.parse(dueAt) <= call.records.connection.store.now());
-  const budget = html`<label for="budget">New budget, in tokens</label>
-    <input id="budget" name="budget" class="number" type="number" min="${usage.input + usage.output + 1}" required>`;
-  const resume = html`<form class="row" method="post" action="${linkTo(call, "runs", id, "resume")}">
-    ${error?.code === "over_budget" && budget}<button class="primary">Resume</button></form>`;
-  const events = listOpenEvents(run, getDefinition(served.workflow).spec);
-  return [
-    successor,
-    answers,
-    questions.length > MOST_ANSWER_BUTTONS && renderButtonLink("More in the inbox", linkTo(call, "inbox")),
-    !hasEnded(status) && !isOwned && (status !== "waiting" || isDue) && resume,
-    events.map((name) => link(`Send ${name}`, "", "events", name)),
-    !isOwned && !run.replacedBy && link("Rerun", "", "rerun"),
-    cancel,
-    !isOwned && status !== "rolled_back" && link("Roll back", "danger", "rollback"),
-  ];
 }
 
 export async function showRun(call: Call): Promise<Response> {

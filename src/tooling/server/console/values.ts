@@ -1,7 +1,7 @@
 // Values as a person reads them: with labels, and never as JSON. Nothing is cut, since someone decides on it.
 
 import { MASK } from "../../../core/redaction/secrets.js";
-import { counted, formatTime } from "../../../core/text/wording.js";
+import { capitalise, counted, formatTime } from "../../../core/text/wording.js";
 import { bytesOf, isPlainObject, type Values } from "../../../core/values/copy.js";
 import { toText } from "../../../core/values/json.js";
 import { type Content, type Html, html, renderScroller } from "../../insight/report/html.js";
@@ -22,7 +22,7 @@ export function formatLabel(key: string): string {
   const words = key
     .replace(/_+|(?<=[a-z\d])(?=[A-Z])/g, " ")
     .replace(/\b[A-Z](?=[a-z])/g, (first) => first.toLowerCase());
-  return (words.charAt(0).toUpperCase() + words.slice(1)).replace(/\b(id|url)\b/gi, (word) => word.toUpperCase());
+  return capitalise(words).replace(/\b(id|url)\b/gi, (word) => word.toUpperCase());
 }
 
 export function formatSize(bytes: number): string {

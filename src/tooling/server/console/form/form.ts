@@ -1,7 +1,10 @@
 // One form: its controls, what has been typed into them, and what is wrong with that.
+
 import { MASK } from "../../../../core/redaction/secrets.js";
+import { capitalise } from "../../../../core/text/wording.js";
 import type { Values } from "../../../../core/values/copy.js";
 import { type JsonSchema, toJson } from "../../../../core/values/json.js";
+import { SchemaNode } from "../../../schema-node.js";
 import { toRefusal } from "../../refusal.js";
 import { buildControl, type Control, mayBeBlank } from "./control.js";
 import {
@@ -10,11 +13,12 @@ import {
   isUnchanged,
   listItems,
   listTexts,
+  Mistake,
   nameMember,
+  parseInput,
   reshapeDraft,
   SAME_FILE,
 } from "./draft.js";
-import { Mistake, parseInput } from "./parse.js";
 
 /** The name of the control that holds all the others. */
 export const ROOT = "value";
@@ -44,8 +48,7 @@ const PLAIN_WORDS: [RegExp, string][] = [
 ];
 
 function sayPlainly(fault: string): string {
-  const words = PLAIN_WORDS.reduce((text, [pattern, plain]) => text.replace(pattern, plain), fault);
-  return words.charAt(0).toUpperCase() + words.slice(1);
+  return capitalise(PLAIN_WORDS.reduce((text, [pattern, plain]) => text.replace(pattern, plain), fault));
 }
 
 export class Form {
@@ -63,7 +66,7 @@ export class Form {
   readonly #names = new Map<string, string>();
 
   constructor(schema: JsonSchema, { initial, edits = false, removes, root = schema, check }: FormSource = {}) {
-    const control = buildControl(schema, root);
+    const control = buildControl(new SchemaNode(schema, root));
     // An edit that left a member out would keep its old value, and one that was removed would take its default unseen.
     if (edits && control.kind === "object")
       for (const [, member] of control.members) member.optional &&= !!removes && !("default" in member.schema);

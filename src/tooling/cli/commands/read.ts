@@ -1,21 +1,45 @@
+// The commands that show runs as they stand.
+
 import { formatTime } from "../../../core/text/wording.js";
 import type { Values } from "../../../core/values/copy.js";
 import { describeWaiting } from "../../../core/waits/wait.js";
 import type { ListOptions, RunList } from "../../../durable/runs/repository.js";
 import type { Run } from "../../../durable/runs/run.js";
 import type { Call, Outcome } from "../call.js";
+import { toFlag } from "../flags.js";
 import { formatTable, oneLine, paragraphs, section } from "../layout.js";
 import { explainMissingDatabase, withRecords } from "../records.js";
-import { masked } from "../run-view.js";
+import { masked, runOutcome } from "../run-view.js";
 import { note } from "../terminal.js";
+
+export function show(call: Call, _flags: object, id: string): Promise<Outcome> {
+  return withRecords(call, async (records) => runOutcome(call, records, await records.get(id)));
+}
+
+export async function effects(call: Call, _flags: object, id: string): Promise<Outcome> {
+  const data = (await withRecords(call, (records) => records.effects(id))).map(
+    ({ sharedWith: _, ...effect }) => effect,
+  );
+  const rows = data.map(({ step, tool = "", status, undoable, key }) => [
+    step,
+    tool,
+    status,
+    undoable ? "yes" : "no",
+    key,
+  ]);
+  const table = formatTable([["STEP", "TOOL", "STATUS", "HAS UNDO", "KEY"], ...rows]);
+  return { data, text: () => (rows.length > 0 ? table : `The run ${oneLine(id)} has had no effects.`) };
+}
 
 function stepOf({ waiting, error, progress }: Run): string {
   const steps = error ? [error.step] : [...waiting.map(({ step }) => step), ...progress.running];
   return oneLine(steps.join(", "), 40);
 }
 
-function listText(call: Call, { status, limit }: ListOptions, { runs, cursor }: RunList<Values>): string {
-  if (runs.length === 0) return `The tenant "${call.tenant}" has no ${status ? `${status} ` : ""}runs.`;
+function listText(call: Call, flags: ListOptions, { runs, cursor }: RunList<Values>): string {
+  const { status, search } = flags;
+  if (runs.length === 0)
+    return `The tenant "${call.tenant}" has no ${status ? `${status} ` : search ? "such " : ""}runs.`;
   const rows = runs.map((run) => [
     run.id,
     run.workflow,
@@ -24,14 +48,14 @@ function listText(call: Call, { status, limit }: ListOptions, { runs, cursor }: 
     stepOf(run),
     describeWaiting(run.waiting),
   ]);
-  const same = [...(status ? ["--status", status] : []), ...(limit ? ["--limit", String(limit)] : [])];
+  const same = Object.entries({ ...flags, cursor }).flatMap(([name, value]) => [toFlag(name), String(value)]);
   return paragraphs(
     formatTable([["RUN", "WORKFLOW", "STATUS", "UPDATED", "AT", "WAITS FOR"], ...rows]),
-    cursor && section("There are more:", call.next("list", undefined, ...same, "--cursor", cursor)),
+    cursor && section("There are more:", call.next("list", undefined, ...same)),
   );
 }
 
-export default function list(call: Call, flags: ListOptions): Promise<Outcome> {
+export function list(call: Call, flags: ListOptions): Promise<Outcome> {
   const absent = explainMissingDatabase(call);
   if (absent) note(absent);
   // An empty database stands in for an absent one, so that the flags are checked all the same.
