@@ -27,11 +27,8 @@ import type {
 } from "./core/steps/contract.js";
 import { invokeStep } from "./core/steps/invoke.js";
 import { DEFINITION, type HandNode, type Step } from "./core/steps/step.js";
-import type { EventOptions } from "./core/waits/event.js";
-import { eventStep } from "./core/waits/event.js";
-import { type HumanOptions, humanStep } from "./core/waits/human.js";
-import type { SleepOptions } from "./core/waits/sleep.js";
-import { sleepStep } from "./core/waits/sleep.js";
+import type { EventOptions, SleepOptions } from "./core/waits/event.js";
+import { eventStep, type HumanOptions, humanStep, sleepStep } from "./core/waits/event.js";
 import type { StateHandle, WorkflowTypes } from "./define-workflow.js";
 import type { StateAnnotation } from "./langgraph/annotation.js";
 import { createAnnotation } from "./langgraph/annotation.js";

@@ -16,7 +16,7 @@ import { mapValues } from "../values/copy.js";
 import { schemaFingerprint } from "../values/json.js";
 import { hasDefault, hasOpenKeys, hasTransform } from "../values/schema.js";
 import { hasSubject } from "../waits/event.js";
-import { buildCallSpec, callProblems } from "./check-call.js";
+import { buildCallSpec, callProblems } from "./call.js";
 import { findCalled, type WorkflowDefinition } from "./definition.js";
 import {
   BRANCH_OPTIONS,
@@ -48,7 +48,6 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
     case "branch": {
       const { reads, cases } = element.options;
       return [
-        ...nameProblems(name),
         ...optionProblems(name, element.options, BRANCH_OPTIONS),
         ...unknownFields(fields, name, "reads", fieldNames(parseFieldRefs(reads))),
         ...(Object.keys(cases ?? {}).length > 0 ? [] : [invalidOption(name, "has no cases", "Give it at least one.")]),
@@ -56,7 +55,6 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
     }
     case "repeat":
       return [
-        ...nameProblems(name),
         ...optionProblems(name, element.options, REPEAT_OPTIONS),
         ...unknownFields(fields, name, "clears", [element.options.clear ?? []].flat().map(String)),
         ...unknownFields(fields, name, "keeps", [element.options.keep ?? []].flat().map(String)),
@@ -65,7 +63,6 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
     case "forEach": {
       const { over, as, collect = {} } = element.options;
       return [
-        ...nameProblems(name),
         ...optionProblems(name, element.options, FOR_EACH_OPTIONS),
         ...unknownFields(fields, name, "goes over", [parseFieldRef(String(over)).name]),
         ...unknownFields(fields, name, "names each item", [as]),
@@ -246,7 +243,10 @@ export function buildSpec(
   problems.push(
     ...unknownFields(fields, undefined, "takes as input", fieldNames(input)),
     ...unknownFields(fields, undefined, "gives as result", fieldNames(result)),
-    ...[...elements.values()].flatMap((element) => elementProblems(element, fields, sensitive)),
+    ...[...elements.values()].flatMap((element) => [
+      ...nameProblems(element.name),
+      ...elementProblems(element, fields, sensitive),
+    ]),
   );
   const specs = mapValues(fields, (field, name) => fieldSpec(field, sensitive.has(name)));
   return {

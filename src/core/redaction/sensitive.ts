@@ -1,5 +1,5 @@
 import type { Field, Fields } from "../state/field.js";
-import type { Values } from "../values/copy.js";
+import { mapValues, type Values } from "../values/copy.js";
 import { type Censor, type Parsed, parseValue } from "../values/parse.js";
 import { hasOpenKeys, listKeyNames, type Schema } from "../values/schema.js";
 import { MASK, Secrets } from "./secrets.js";
@@ -48,4 +48,8 @@ export function parseField(
   json = false,
 ): Promise<Parsed> {
   return parseValue(name, schema, raw, json, sensitive ? createCensor(schema, raw) : undefined);
+}
+
+export function maskFields(values: Values, sensitive: SensitiveFields, allowed: readonly string[] = []): Values {
+  return mapValues(values, (value, name) => (sensitive.has(name) && !allowed.includes(name) ? MASK : value));
 }

@@ -9,7 +9,6 @@ import { findSensitiveFields } from "../redaction/sensitive.js";
 import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
 import { fieldNames } from "../state/field-refs.js";
 import { describeType, didYouMean } from "../text/wording.js";
-import { BY_DEADLINE } from "../waits/deadline.js";
 import type { StepDefinition } from "./contract.js";
 
 export function invalidOption(step: string, fault: string, fix: string): Problem {
@@ -71,7 +70,6 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Se
     (field) => shownTo && sensitive.has(field) && !allowed.includes(field),
   );
   return [
-    ...nameProblems(name),
     ...optionProblems(name, options, step.rules),
     ...unknown,
     ...exposed.map(
@@ -95,34 +93,8 @@ export function findUntrustedRead({ state, reads, refs }: StepDefinition): strin
 
 /** For a step that is used outside `workflow()`. */
 export function assertValidStep(step: StepDefinition): void {
-  const problems = stepProblems(step, step.state.fields, findSensitiveFields(step.state.fields));
+  const { fields } = step.state;
+  const problems = [...nameProblems(step.name), ...stepProblems(step, fields, findSensitiveFields(fields))];
   if (problems.length === 0) problems.push(...(step.guard?.problems(step.name, findUntrustedRead(step)) ?? []));
   if (problems.length > 0) throw new DefinitionError(`Step "${step.name}"`, problems);
-}
-
-function signerProblems({ name, by, wait, state }: StepDefinition): Problem[] {
-  if (!by || !wait?.otherwise) return [];
-  try {
-    if (findField(state.fields, by)?.schema.safeParse(BY_DEADLINE).success) return [];
-  } catch {
-    // A schema that is async is checked when the deadline passes.
-    return [];
-  }
-  const fault = `would write "${BY_DEADLINE}" to "${by}" when its deadline passes, and that field refuses it`;
-  return [invalidOption(name, fault, `Allow it in the schema, as with .or(z.literal("${BY_DEADLINE}")).`)];
-}
-
-export function waitingStepProblems(step: StepDefinition): Problem[] {
-  const { name, kind, options } = step;
-  if (options.limit !== undefined)
-    return [invalidOption(name, "sends no request and runs no code, so its limit would never act", "Remove it.")];
-  if (options.timeoutMs === undefined) return signerProblems(step);
-  const fault = `${kind === "human" ? "waits for a person" : "waits"}, so timeoutMs would never act`;
-  return [
-    invalidOption(
-      name,
-      fault,
-      kind === "sleep" ? "Remove it." : 'Remove it, and give it a deadline: { after: "48h" }.',
-    ),
-  ];
 }

@@ -1,11 +1,11 @@
 // The one path that every step takes inside a graph: select, reuse or run, record, and pause if need be.
 
-import { appendTurns, reviseOutput, signTurns, viewConversation, withholdTraffic } from "../conversation/turns.js";
+import { appendTurns, signTurns, viewConversation, withholdTraffic } from "../conversation/turns.js";
 import { hasModel, type Model } from "../model.js";
 import type { WriteInfo } from "../state/merge.js";
 import type { OpenIssue, StepNotes } from "../state/notes.js";
 import type { Values } from "../values/copy.js";
-import { askForReview, maskFields } from "../waits/review.js";
+import { reviewDraft } from "../waits/review.js";
 import { Paused } from "../waits/wait.js";
 import { runWaitingStep } from "../waits/waiting-step.js";
 import { type AttemptsResult, elapsedMs, runAttempts } from "./attempts.js";
@@ -151,14 +151,6 @@ function reuseResult(
     ...(loaded && { loaded }),
   };
   return { handoff: { status, output, reason, confidence, decisions, openIssues, resolves }, metadata };
-}
-
-async function reviewDraft(step: StepDefinition, execution: NodeExecution, draft: Handoff): Promise<Values> {
-  const why = draft.reason ?? draft.openIssues.join(" ");
-  const question = `Review the output of "${execution.path}".${why ? ` ${why}` : ""}`;
-  const shown = maskFields(withholdTraffic(step, draft.output), execution.sensitive, step.options.allowSensitive);
-  const answer = await askForReview(execution, { question, shown, writes: step.writes, role: step.options.role });
-  return reviseOutput(step, execution.path, draft.output, answer.output);
 }
 
 /** Who wrote one of the step's fields, and whether a person may be shown it. */

@@ -1,8 +1,12 @@
+// A person's review of a step's draft, or of a loop that has reached its last round.
+
+import { reviseOutput, withholdTraffic } from "../conversation/turns.js";
 import { StepError } from "../errors.js";
-import { MASK } from "../redaction/secrets.js";
-import type { SensitiveFields } from "../redaction/sensitive.js";
+import { maskFields } from "../redaction/sensitive.js";
+import type { StepDefinition } from "../steps/contract.js";
+import type { Handoff } from "../steps/handoff.js";
 import { type NodeExecution, recordError } from "../steps/runtime.js";
-import { mapValues, type Values } from "../values/copy.js";
+import type { Values } from "../values/copy.js";
 import type { Outcome, WaitDescription } from "./wait.js";
 import { ask } from "./wait.js";
 
@@ -19,6 +23,12 @@ export async function askForReview(
   );
 }
 
-export function maskFields(values: Values, sensitive: SensitiveFields, allowed: readonly string[] = []): Values {
-  return mapValues(values, (value, name) => (sensitive.has(name) && !allowed.includes(name) ? MASK : value));
+export async function reviewDraft(step: StepDefinition, execution: NodeExecution, draft: Handoff): Promise<Values> {
+  const why = draft.reason ?? draft.openIssues.join(" ");
+  const question = `Review the output of "${execution.path}".${why ? ` ${why}` : ""}`;
+  const shown = maskFields(withholdTraffic(step, draft.output), execution.sensitive, step.options.allowSensitive);
+  const answer = await askForReview(execution, { question, shown, writes: step.writes, role: step.options.role });
+  return reviseOutput(step, execution.path, draft.output, answer.output);
 }
+
+export { maskFields } from "../redaction/sensitive.js";

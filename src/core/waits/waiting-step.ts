@@ -3,6 +3,7 @@
 import { addTurns, describeSupplied } from "../conversation/turns.js";
 import { errorMessage, StepError } from "../errors.js";
 import { describeSilence } from "../kinds.js";
+import { maskFields } from "../redaction/sensitive.js";
 import { type FieldRef, invalidValueError, parseFields } from "../state/field-refs.js";
 import type { AttemptsResult } from "../steps/attempts.js";
 import type { StepDefinition, StepWait } from "../steps/contract.js";
@@ -10,7 +11,6 @@ import { bareHandoff, checkHandoff, type Handoff } from "../steps/handoff.js";
 import { callUserFunction, copyInputs, describeInputs } from "../steps/inputs.js";
 import { type Execution, type NodeExecution, recordError, type StepInputs } from "../steps/runtime.js";
 import { BY_DEADLINE } from "./deadline.js";
-import { maskFields } from "./review.js";
 import { DUE, type Outcome, type WaitKind, type WaitRequest, waitFor } from "./wait.js";
 
 /** The writes that an answer or an event supplies. */

@@ -106,9 +106,7 @@ describe("independent", () => {
   test("and untrusted leave the shape as it was, so adding them blocks no run", () => {
     const shapeOf = (options, more?) => {
       const state = defineState({ a: fact(z.string(), options), b: text() });
-      return JSON.stringify(
-        workflow({ name: "w", state, input: ["a"], result: [], flow: [], ...more })[WORKFLOW].shape,
-      );
+      return JSON.stringify(workflow({ name: "w", state, input: ["a"], result: [], flow: [], ...more })[WORKFLOW].spec);
     };
     expect(shapeOf({ untrusted: true }, { independent: { b: ["a"] } })).toBe(shapeOf({}));
   });
