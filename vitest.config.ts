@@ -7,13 +7,15 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 const inCheckout = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
 // A fork may delete a bundled workflow, and our tests of it then go too.
-const deleted = ["loan", "research", "article"].filter((name) => !existsSync(inCheckout(`graphs/${name}`)));
+const deleted = ["loan", "research", "article", "support", "order"].filter(
+  (name) => !existsSync(inCheckout(`graphs/${name}`)),
+);
 
 /** The files that wait on other processes start first, so that none of them is left to run alone at the end. */
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
     const rank = ({ moduleId }: TestSpecification): number =>
-      /(kills|liveness|processes|docs|cli\/new|cli\/workflows|build)\.test\.ts$/.test(moduleId) ? 0 : 1;
+      /(liveness|processes|owner|console|simulation|types|docs|cli\/new|build)\.test\.ts$/.test(moduleId) ? 0 : 1;
     return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
   }
 }

@@ -25,15 +25,10 @@ test("with a model, the agent that writes the offer is told nothing about the ap
   expect(requests.map((request) => /Priya|Kestrel|A-1002/.test(promptOf(request)))).toEqual([true, false]);
 });
 
-test("the demo runs twice, on the database that .env names", async () => {
+test("npm start runs the demo twice, on the database that .env names", async () => {
   const cwd = tempDir();
   writeFileSync(join(cwd, ".env"), "BATON_DB=kept/loans.db\n");
-  const args = [
-    join(root, "node_modules/tsx/dist/cli.mjs"),
-    "--tsconfig",
-    join(root, "tsconfig.json"),
-    join(root, "graphs/loan/demo.ts"),
-  ];
+  const args = [join(root, "scripts/start.mjs")];
   for (const _ of [1, 2]) {
     const { stdout, stderr } = await promisify(execFile)(process.execPath, args, { cwd });
     expect(stdout).toMatch(/Offer: .*approved.*writeOffer .* approvalDecision, loanAmount\n/s);
