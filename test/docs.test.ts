@@ -1,47 +1,15 @@
+// test/types/types.test.ts type-checks the code blocks.
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join, posix } from "node:path";
+import { existsSync, writeFileSync } from "node:fs";
+import { join, posix } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { blocks, layOut, pages, textOf } from "./support/docs.js";
 import { root, tempDir } from "./support/files.js";
 import { TSX } from "./support/tsx.js";
-import { typeErrors } from "./support/typecheck.js";
-
-const pages = ["README.md", ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`)].filter((page) =>
-  page.endsWith(".md"),
-);
-const textOf = (page) => readFileSync(join(root, page), "utf8");
-
-/** A block that starts with `// graphs/…` is that file; any other stands alone. */
-const blocks = pages.flatMap((page) =>
-  Array.from(textOf(page).matchAll(/^```ts\n(.*?)^```/gms), ([, code], at) => ({
-    code,
-    path: /^\/\/ (graphs\/\S+)/.exec(code)?.[1] ?? `${page.replace(/\W/g, "-")}-${at}.ts`,
-  })),
-);
-
-/** Writes the blocks into a folder that is laid out like a checkout. */
-function layOut() {
-  const dir = tempDir();
-  for (const name of ["node_modules", "src"]) symlinkSync(join(root, name), join(dir, name), "junction");
-  for (const name of ["tsconfig.json", "vitest.config.ts", "test/support"])
-    cpSync(join(root, name), join(dir, name), { recursive: true });
-  writeFileSync(join(dir, "package.json"), '{ "type": "module" }');
-  for (const { path, code } of blocks) {
-    mkdirSync(dirname(join(dir, path)), { recursive: true });
-    writeFileSync(join(dir, path), code);
-  }
-  return dir;
-}
-
-test("every code block type-checks", () => {
-  const dir = layOut();
-  expect(blocks.length).toBeGreaterThan(10);
-  expect(typeErrors(blocks.map(({ path }) => join(dir, path)))).toEqual([]);
-});
 
 test("every code block that is a whole program runs, and the tutorial's tests pass", async () => {
-  const dir = layOut();
+  const dir = layOut(tempDir());
   const run = async (...args) =>
     (await promisify(execFile)(process.execPath, args, { cwd: dir, env: { ...process.env, NODE_ENV: undefined } }))
       .stdout;

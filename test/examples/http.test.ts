@@ -7,8 +7,8 @@ import { createApp } from "../../examples/http/app.js";
 import { refund } from "../../examples/http/refund.js";
 import { bearerTokens } from "../../examples/users.js";
 import { defineState, fact, openDatabase, workflow } from "../../src/index.js";
+import { bundleProgram } from "../support/bundles.js";
 import { root, tempDir } from "../support/files.js";
-import { TSX } from "../support/tsx.js";
 
 const USERS = JSON.stringify({ a: { identity: "ana", tenant: "acme" }, g: { identity: "gil", tenant: "globex" } });
 const input = { cents: "4500", boughtOn: "2026-01-01" };
@@ -53,7 +53,7 @@ function oneStep(run) {
 test("a run that waits is answered after the server restarts, in the caller's name", async () => {
   const env = { ...process.env, BATON_USERS: USERS, BATON_DB: join(tempDir(), "runs.db"), PORT: "0" };
   const launch = async () => {
-    const child = spawn(process.execPath, [...TSX, "examples/http/main.ts"], { cwd: root, env });
+    const child = spawn(process.execPath, [bundleProgram("examples/http/main.ts")], { cwd: root, env });
     onTestFinished(() => child.kill("SIGKILL"));
     const [said] = await once(child.stdout, "data");
     return { child, ...clientOf(/http\S+/.exec(said)[0]) };

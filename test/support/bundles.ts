@@ -1,13 +1,13 @@
 // Programs for child processes. A bundle starts several times faster than the same modules loaded one by one.
 import { cpSync, existsSync, mkdtempSync, renameSync, symlinkSync } from "node:fs";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { buildSync } from "esbuild";
 import { inject } from "vitest";
 import { root } from "./files.js";
 
-/** Bundles these entries into `outdir` of a package like ours, once in a run, and gives the package's folder. */
+/** Bundles files, by their new names, into `outdir` of a package like ours, once in a run. Gives the package's folder. */
 export function bundlePackage(entries, outdir) {
-  const dir = join(inject("scratch"), entries[0].replace(/\W/g, "-"));
+  const dir = join(inject("scratch"), Object.values(entries)[0].replace(/\W/g, "-"));
   if (existsSync(dir)) return dir;
   const draft = mkdtempSync(`${dir}-`);
   symlinkSync(join(root, "node_modules"), join(draft, "node_modules"), "junction");
@@ -15,7 +15,6 @@ export function bundlePackage(entries, outdir) {
   buildSync({
     absWorkingDir: root,
     entryPoints: entries,
-    entryNames: "[name]",
     outdir: join(draft, outdir),
     splitting: true,
     bundle: true,
@@ -36,5 +35,5 @@ export function bundlePackage(entries, outdir) {
 
 /** The path of a program that does what this TypeScript file does. */
 export function bundleProgram(entry) {
-  return join(bundlePackage([entry], "bundle"), "bundle", `${basename(entry, ".ts")}.js`);
+  return join(bundlePackage({ main: entry }, "bundle"), "bundle", "main.js");
 }

@@ -1,7 +1,13 @@
+// All that the tests ask of the compiler. They share one program, since reading the library's types is most of the work.
+import { execFileSync } from "node:child_process";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { beforeAll, expect, test } from "vitest";
-import { root } from "../support/files.js";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { blocks, layOut } from "../support/docs.js";
+import { root, tempDir } from "../support/files.js";
 import { typeErrors } from "../support/typecheck.js";
+import { bin } from "../tooling/cli/bundled.js";
+import { AWKWARD_NAMES } from "../tooling/cli/project.js";
 
 const extra = `
     import { defineState, output } from "langgraph-baton";
@@ -20,23 +26,42 @@ const calls = Object.keys(mistakes).map((maps) => `state.call("c", { workflow: k
 const wiring = ['import { kyc, state } from "./calls.js";', ...calls].join("\n");
 
 const at = (name) => join(root, "test/types", name);
-let errors = [];
+const contracts = ["mistakes.ts", "calls.ts", "approve.ts", "test-kit.ts"].map(at);
+const dir = tempDir(afterAll);
+const documented = blocks.map(({ path }) => join(dir, path));
+const generated = [];
+let errors = new Map();
+const errorsIn = (files) => files.flatMap((file) => errors.get(file));
+
 beforeAll(() => {
-  errors = typeErrors([at("mistakes.ts"), at("calls.ts"), at("approve.ts"), at("test-kit.ts")], {
-    [at("extra.ts")]: extra,
-    [at("wiring.ts")]: wiring,
-  });
-}, 120_000);
-const isWiring = (error) => error.includes("wiring.ts");
+  layOut(dir);
+  for (const name of AWKWARD_NAMES) {
+    execFileSync(process.execPath, [bin, "new", name], { cwd: dir });
+    const files = readdirSync(join(dir, "graphs", name)).filter((file) => file.endsWith(".ts"));
+    generated.push(...files.map((file) => join(dir, "graphs", name, file)));
+  }
+  const sources = { [at("extra.ts")]: extra, [at("wiring.ts")]: wiring };
+  errors = typeErrors([...contracts, ...documented, ...generated], sources);
+});
+
+test("every code block in the docs type-checks", () => {
+  expect(documented.length).toBeGreaterThan(10);
+  expect(errorsIn(documented)).toEqual([]);
+});
+
+test("what baton new writes type-checks untouched, with its test", () => {
+  expect(generated.filter((file) => file.endsWith(".test.ts"))).toHaveLength(AWKWARD_NAMES.length);
+  expect(errorsIn(generated)).toEqual([]);
+});
 
 test("mistakes in a contract do not compile, and an extra write is explained in words", () => {
-  expect(errors.filter((error) => !isWiring(error))).toEqual([
+  expect(errorsIn([...contracts, at("extra.ts")])).toEqual([
     expect.stringMatching(/extra\.ts.*returns \\?"rank\\?", which is not in writes/s),
   ]);
 });
 
 test("wrong wiring across a call does not compile, and is explained in words", () => {
-  expect(errors.filter(isWiring).map((error) => error.replaceAll("\\", ""))).toEqual(
+  expect(errorsIn([at("wiring.ts")]).map((error) => error.replaceAll("\\", ""))).toEqual(
     Object.values(mistakes).map((words) => expect.stringContaining(words)),
   );
 });

@@ -1,3 +1,4 @@
+// Real processes that die. The simulation covers a crash on either side of every write, so a few suffice here.
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -6,7 +7,8 @@ import { effectsIn, processes } from "../../support/processes.js";
 import { open } from "../../support/runs.js";
 
 const startProcess = processes();
-const KILLS = Number(process.env.BATON_TEST_KILLS ?? 100);
+const SCALE = Number(process.env.BATON_TEST_SCALE ?? 1);
+const KILLS = 12 * SCALE;
 const SEED = Number(process.env.BATON_TEST_SEED ?? 4);
 
 /** All that a caller can see of a run's work, leaving out times and the order of parallel steps. */
@@ -68,12 +70,12 @@ test(`loses nothing and repeats no finished step over ${KILLS} kills at random m
     expect(await victim.attempt("mazes", { until: Number.POSITIVE_INFINITY, statements })).toEqual({ died: true });
   }
   const interrupted = await expectFinishedBy(await next, file);
-  expect(new Set(interrupted).size, "kills landed in many different steps").toBeGreaterThan(Math.min(10, KILLS / 10));
+  expect(new Set(interrupted).size, "kills landed in many different steps").toBeGreaterThan(Math.min(10, KILLS / 4));
 });
 
 test("loses nothing and repeats no finished step when the disk fills at any point", async () => {
   const file = join(tempDir(), "runs.db");
-  for (let blocks = 600; blocks < 7000; blocks += 630) {
+  for (let blocks = 600; blocks < 600 + 3200 * SCALE; blocks += 630) {
     const cramped = await startProcess({ shell: `ulimit -f ${blocks} && exec "$@"` });
     await cramped.call("open", file);
     const { error } = await cramped.attempt("mazes", { until: Number.POSITIVE_INFINITY });

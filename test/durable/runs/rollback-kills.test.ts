@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { bundleProgram } from "../../support/bundles.js";
 import { newAddress, reaches } from "../../support/databases.js";
 import { open } from "../../support/runs.js";
-import { TSX } from "../../support/tsx.js";
 import { fleet } from "../../support/workers.js";
 import { saga } from "./fixtures/undo-worker.js";
 
@@ -12,7 +12,7 @@ test("after a worker is killed, a step that it had begun is undone, and a rollba
   const runs = db.tenant("acme").runs(saga, { context: { dir } });
   await runs.start({ hold: "b", fail: "" }, { id: "inStep", wait: false });
   await runs.start({ hold: "undo b", fail: "c" }, { id: "inUndo", wait: false });
-  const worker = await launch({}, [...TSX, "test/durable/runs/fixtures/undo-worker.ts"]);
+  const worker = await launch({}, [bundleProgram("test/durable/runs/fixtures/undo-worker.ts")]);
   await Promise.all([begins("undo b", worker.pid), reaches(runs, "inStep", "running")]);
   const executed = (hold) => executions().filter((each) => each.hold === hold);
   await expect.poll(() => executed("b").length, { timeout: 60_000 }).toBe(2);

@@ -1,12 +1,12 @@
 import { execFile } from "node:child_process";
+import { pathToFileURL } from "node:url";
 import { inspect, promisify } from "node:util";
 import { expect, test } from "vitest";
 import { freePort } from "../../../scripts/postgres-server.mjs";
 import { openDatabase } from "../../../src/index.js";
+import { bundleProgram } from "../../support/bundles.js";
 import { newAddress, postgresUrl } from "../../support/databases.js";
-import { root } from "../../support/files.js";
 import { thrownBy } from "../../support/runs.js";
-import { TSX } from "../../support/tsx.js";
 
 const moduleOf = (code) => `data:text/javascript,${encodeURIComponent(code)}`;
 
@@ -16,11 +16,11 @@ async function opening(address, { node = process.versions.node, missing }) {
     next(${JSON.stringify(missing)}.includes(name) ? "a-package-that-is-absent" : name, context);`;
   const script = `
     (await import("node:module")).register(${JSON.stringify(moduleOf(hooks))});
-    const { openDatabase } = await import("./src/index.ts");
+    const { openDatabase } = await import("${pathToFileURL(bundleProgram("src/index.ts"))}");
     Object.defineProperty(process.versions, "node", { value: "${node}" });
     console.log(await openDatabase(process.argv[1]).then(() => "opened", (error) => error.message));`;
-  const args = [...TSX, "--input-type=module", "-e", script, address];
-  return (await promisify(execFile)(process.execPath, args, { cwd: root })).stdout;
+  const args = ["--input-type=module", "-e", script, address];
+  return (await promisify(execFile)(process.execPath, args)).stdout;
 }
 
 test("each database opens without the other's packages, and does not keep its process alive", async () => {

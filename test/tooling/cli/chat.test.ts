@@ -1,21 +1,15 @@
-import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
-import { root } from "../../support/files.js";
 import { answers, calls, mockOpenAI, says } from "../../support/mock-openai.js";
-import * as bundled from "./bundled.js";
-import { project, start } from "./project.js";
+import { hasExample, projectFrom, projectOfExample, start } from "./bundled.js";
 
-const SUPPORT = join(root, "graphs", "support", "graph.ts");
-
-test.skipIf(!existsSync(SUPPORT))("streams replies, asks for approvals, and goes on with a run", async () => {
+test.skipIf(!hasExample("support"))("streams replies, asks for approvals, and goes on with a run", async () => {
   const refund = calls(["issue_refund", { orderId: "A-1002", amount: 240 }]);
   const mock = await mockOpenAI(
     answers({ desk: "billing" }, { reply: "One moment." }),
     refund,
     says("I refunded half."),
   );
-  const { dir } = project({ "langgraph.json": { graphs: { support: `${SUPPORT}:graph` } } });
+  const { dir } = projectOfExample("support");
   const chat = (stdin, ...flags) => start(dir, ["chat", "support", ...flags], { stdin }).ended;
 
   const first = await chat("\uFEFFRefund me.\r\nyes, but less\r\nedit amount=lots\r\nedit amount=120\r\n", "--id", "S");
@@ -38,9 +32,9 @@ test.skipIf(!existsSync(SUPPORT))("streams replies, asks for approvals, and goes
 });
 
 test("keeps what is said as text, masks secrets, and asks any other question field by field", async () => {
-  const { dir } = bundled.projectFrom("chat", "parrot");
+  const { dir } = projectFrom("chat", "parrot");
   const stdin = "@langgraph.json \u001b[2J\n/done Bye\n9\n\n4\n@langgraph.json\n";
-  const { status, stdout, stderr } = await bundled.start(dir, ["chat", "parrot"], { stdin }).ended;
+  const { status, stdout, stderr } = await start(dir, ["chat", "parrot"], { stdin }).ended;
   expect(stdout).toMatch(/^echo: @langgraph.json \\u001b\[2J\n {2}you> \[sensitive\]\necho: Bye\n/);
   expect(stdout).toContain("stars: 4\n  note: @langgraph.json");
   expect(stderr).toMatch(/How was it\?.*"stars": Too big/s);

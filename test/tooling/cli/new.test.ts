@@ -4,25 +4,25 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { root } from "../../support/files.js";
-import { fork, project, start } from "./project.js";
+import { bin, project } from "./bundled.js";
+import { AWKWARD_NAMES, fork, start } from "./project.js";
 
-test("what new writes passes lint, types and tests untouched, and runs", { timeout: 400_000 }, async () => {
+// test/types/types.test.ts checks its types.
+test("what new writes passes lint and tests untouched, and runs", { timeout: 400_000 }, async () => {
   const { dir, write } = fork();
   write("dist/src/index.js", 'throw new Error("The stale build was loaded.");');
-  write("dist/src/index.d.ts", "export {};");
   for (const name of ["vitest.config.ts", "test/support"])
     cpSync(join(root, name), join(dir, name), { recursive: true });
   const baton = (...args) => start(dir, args, { command: join(dir, "bin", "baton.js") }).ended;
-  for (const name of ["order-review", "class", "2fa", "Long_".repeat(8)])
-    expect((await baton("new", name)).status).toBe(0);
+  const [first, ...others] = AWKWARD_NAMES;
+  expect((await baton("new", first)).status).toBe(0);
+  for (const name of others) expect((await start(dir, ["new", name], { command: bin }).ended).status).toBe(0);
 
   const tool = (name, ...args) =>
     promisify(execFile)(join(root, "node_modules", ".bin", name), args, { cwd: dir }).catch((error) => {
       throw new Error(`${name} failed:\n${error.stdout}${error.stderr}`);
     });
   await tool("biome", "check", "--error-on-warnings", "--vcs-enabled=false", "graphs", "langgraph.json");
-  write("tsconfig.new.json", { extends: "./tsconfig.json", include: ["graphs"], exclude: [] });
-  await tool("tsc", "-p", "tsconfig.new.json");
   expect((await tool("vitest", "run", "graphs/order-review", "--maxWorkers=1")).stdout).toContain("4 passed");
 
   // The package's own name means the source, and so does a fork's own path to it.

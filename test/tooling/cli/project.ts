@@ -8,7 +8,9 @@ import { root, tempDir } from "../../support/files.js";
 
 export const bin = join(root, "bin", "baton.js");
 export const library = join(root, "src", "index.ts");
-export const fixtures = join(root, "test/tooling/cli/fixtures/workflows.ts");
+
+/** For `baton new`: names that are no identifiers as they stand, and one that makes long lines. */
+export const AWKWARD_NAMES = ["order-review", "class", "2fa", "Long_".repeat(8)];
 
 export function start(cwd, args, { env = {}, stdin = "", command = bin } = {}) {
   const child = spawn(process.execPath, [command, ...args], { cwd, env: { ...process.env, ...env } });

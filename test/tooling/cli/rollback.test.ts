@@ -1,15 +1,12 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { root } from "../../support/files.js";
-import { project } from "./project.js";
+import { hasExample, projectOfExample } from "./bundled.js";
 
-const ORDER = join(root, "graphs", "order", "graph.ts");
-
-test.skipIf(!existsSync(ORDER))(
+test.skipIf(!hasExample("order"))(
   "rollback undoes a waiting run and exits with 0, and the report shows each undo",
   async () => {
-    const { baton, dir } = project({ "langgraph.json": { graphs: { order: `${ORDER}:graph` } } });
+    const { baton, dir } = projectOfExample("order");
     expect((await baton("run", "order", "--id", "O-1")).status).toBe(3);
     const { status, stdout, stderr } = await baton("rollback", "O-1");
     expect([status, stdout]).toEqual([0, expect.stringMatching(/was rolled back.*\nUndone: charge, reserve/)]);

@@ -1,9 +1,8 @@
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { openDatabase } from "../../../src/index.js";
-import { projectOf } from "./bundled.js";
+import { fixtures, library, project, projectOf } from "./bundled.js";
 import { order, quick, sample } from "./fixtures/workflows.js";
-import { fixtures, fork, library, project } from "./project.js";
+import * as checkout from "./project.js";
 
 /** Dates, a parallel and a failure each go wrong when a run straddles two copies of the library. */
 const source = (from, extra = "") => `
@@ -18,11 +17,11 @@ export default workflow({ name: "years", state, input: [], result: ["year"], flo
 `;
 
 test.each([
-  ["another checkout", () => source(join(fork().dir, "src", "index.ts"))],
-  ["a folder that is no ES module package, with a top-level await", () => source(library, "await 0;")],
-  ["a file that needs CommonJS", () => source(library, "void __dirname;")],
-])("runs a workflow from %s, under a graph id that is not its name", async (_, code) => {
-  const { baton } = project({ "langgraph.json": { graphs: { mine: { path: "./flow.ts" } } }, "flow.ts": code() });
+  ["another copy of the library", project, source(checkout.library)],
+  ["a folder that is no ES module package, with a top-level await", project, source(library, "await 0;")],
+  ["a file that needs CommonJS", checkout.project, source(checkout.library, "void __dirname;")],
+])("runs a workflow from %s, under a graph id that is not its name", async (_, projectWith, code) => {
+  const { baton } = projectWith({ "langgraph.json": { graphs: { mine: { path: "./flow.ts" } } }, "flow.ts": code });
   expect(await baton("run", "mine", "--id", "Y")).toMatchObject({ status: 3 });
   const { error, progress } = (await baton("answer", "Y", "--set", "ok=true", "--json")).json();
   expect(error).toMatchObject({ code: "contract_violation", step: "year" });

@@ -9,7 +9,7 @@ import { prepareCall } from "../../../src/tooling/cli/call.js";
 import serveCommand from "../../../src/tooling/cli/commands/serve.js";
 import { until } from "../../support/databases.js";
 import { root } from "../../support/files.js";
-import { project, start } from "../cli/project.js";
+import { http, library, project, start } from "../cli/bundled.js";
 import { CLAIM, claim, serve, tokenOf, USERS } from "./workflows.js";
 
 const HOSTS = {
@@ -73,7 +73,7 @@ test("an app that imports only the library loads neither the server nor Hono", a
     const { metafile } = await build({ ...options, entryPoints: [entry], absWorkingDir: root });
     return Object.values(metafile.inputs).flatMap(({ imports }) => imports.map(({ path }) => path));
   };
-  const isServer = (path) => /hono|src\/server\//.test(path);
+  const isServer = (path) => /hono|src\/tooling\/server\//.test(path);
   expect((await listImports("src/index.ts")).filter(isServer)).toEqual([]);
   expect(await listImports("src/tooling/server/index.ts")).toContain("hono");
 });
@@ -85,7 +85,7 @@ async function launch(files, ...flags) {
   return { child, ended, url: /http\S+/.exec(said)[0] };
 }
 
-const ONE = `import { defineState, workflow } from "${root}/src/index.ts";
+const ONE = `import { defineState, workflow } from ${JSON.stringify(library)};
 const state = defineState({});
 export const one = workflow({ name: "one", state, input: [], result: [], flow: [state.sleep("nap", { for: 1 })] });`;
 
@@ -105,7 +105,7 @@ test("baton serve runs a worker, answers only at a loopback name, and stops when
 });
 
 test("baton serve takes its users from a module, under a base path", async () => {
-  const auth = `import { authenticateTokens } from "${root}/src/tooling/server/index.ts";
+  const auth = `import { authenticateTokens } from ${JSON.stringify(http)};
     export const authenticate = authenticateTokens(${JSON.stringify({ [tokenOf("kim")]: USERS.kim })});`;
   const { url } = await launch({ "auth.ts": auth }, "--auth", "auth.ts", "--base-path", "ops");
   expect(await (await fetch(url)).text()).toContain('action="/ops/sign-in"');
