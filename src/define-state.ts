@@ -11,6 +11,7 @@ import {
   type Element,
   type FlowItem,
   type ForEachOptions,
+  type NamedElement,
   type RepeatOptions,
 } from "./core/flow/elements.js";
 import { checkState, type Fields } from "./core/state/field.js";
@@ -148,7 +149,7 @@ export function defineState<F extends Fields, C extends z.ZodType = z.ZodUnknown
     (kind: Element["kind"]) =>
     (name: string, own: object): FlowItem =>
       createFlowItem({ kind, name, options: own ?? {} } as Element);
-  const state: Record<Exclude<keyof State, symbol>, unknown> & StateHandle<F, unknown> = {
+  const state: Record<Exclude<keyof State, symbol> | NamedElement["kind"], unknown> & StateHandle<F, unknown> = {
     step: step(codeStep),
     agent: step(agentStep),
     human: step(humanStep),

@@ -2,7 +2,7 @@
 
 import { addTurns, describeSupplied } from "../conversation/turns.js";
 import { errorMessage, StepError } from "../errors.js";
-import { describeSilence } from "../kinds.js";
+import { describeSilence, isQuestion } from "../kinds.js";
 import { maskFields } from "../redaction/sensitive.js";
 import { type FieldRef, invalidValueError, parseFields } from "../state/field-refs.js";
 import type { AttemptsResult } from "../steps/attempts.js";
@@ -97,7 +97,7 @@ export async function runWaitingStep(
 ): Promise<AttemptsResult> {
   const outcome = await waitFor(execution.task.waits, await describeWait(step, execution, given));
   const handoff = outcome === DUE ? await passDeadline(step, execution, given) : await signOutcome(step, outcome);
-  const executor = outcome === DUE ? "timer" : (step.kind as "human" | "event");
+  const executor = outcome === DUE ? "timer" : isQuestion({ kind: step.kind as WaitKind }) ? "human" : "event";
   const { by, reused, reusedFrom }: Partial<Outcome> = outcome === DUE ? {} : outcome;
   return {
     handoff: {
