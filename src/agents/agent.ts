@@ -43,6 +43,7 @@ import type { ApprovalOptions } from "./tools/approval.js";
 import { APPROVAL_OPTIONS, approvalProblems, describeToolGuard, unguardedProblems } from "./tools/approval.js";
 import { LOOKUP, lookupTool } from "./tools/lookup-tool.js";
 import { describeToolEffects, TOOL_OPTIONS, type ToolOptions, toolOptionProblems } from "./tools/tool-options.js";
+import { WINDOW, type WindowOptions } from "./window/window.js";
 
 const MAX_TURNS = 10;
 
@@ -55,6 +56,8 @@ interface ModelOptions<In, Context, T> {
   model?: Model;
   /** How many replies the model may take to reach its answer. The default is 10. */
   maxTurns?: number;
+  /** Bounds what the model is sent. The run stores every result whole. */
+  window?: WindowOptions;
 }
 
 export interface AgentOptions<F extends Fields, Context, R, W, Refs, Result, T = AnyTool, C = never>
@@ -78,6 +81,7 @@ const OPTIONS: OwnRules<AnyAgent> = {
   tools: ANY,
   model: MODEL,
   maxTurns: COUNT,
+  window: WINDOW,
   conversation: CONVERSATION,
   offline: FUNCTION,
   ...APPROVAL_OPTIONS,
@@ -88,12 +92,8 @@ function isText(instructions: unknown): instructions is string {
   return typeof instructions === "string" && instructions.trim() !== "";
 }
 
-function ownTools({ refs }: StepDefinition): string[] {
-  return refs.length > 0 ? [LOOKUP] : [];
-}
-
 function toolListProblems(step: StepDefinition, options: AnyAgent, tools: readonly AnyTool[]): Problem[] {
-  const problems = toolProblems(step.name, tools, ownTools(step));
+  const problems = toolProblems(step.name, tools, step.refs.length > 0 ? [LOOKUP] : []);
   if (problems.length > 0) return problems;
   const names = tools.map(({ name }) => name);
   return [...approvalProblems(step.name, options, names), ...toolOptionProblems(step.name, options, names)];
@@ -110,8 +110,11 @@ function agentProblems(step: StepDefinition, options: AnyAgent): Problem[] {
   ];
 }
 
-/** `visible` are the inputs as `lookup_reference` gives them. */
-async function loadTools(step: StepDefinition, options: AnyAgent, attempt: Attempt, visible: Values): Promise<Tool[]> {
+function listRefs({ refs }: StepDefinition, inputs: Values): Ref[] {
+  return refs.flatMap(({ name }) => (inputs[name] as Ref | undefined) ?? []);
+}
+
+async function loadTools(step: StepDefinition, options: AnyAgent, attempt: Attempt): Promise<Tool[]> {
   const { inputs, ctx, path, untrusted } = attempt;
   const { tools = [] } = options;
   const given = typeof tools === "function" ? await tools(inputs, ctx) : tools;
@@ -127,11 +130,7 @@ async function loadTools(step: StepDefinition, options: AnyAgent, attempt: Attem
     );
   }
   const mask = RequestMask.of(attempt);
-  const refs = step.refs.flatMap(({ name }) => (visible[name] as Ref | undefined) ?? []);
-  return [
-    ...given.map(adaptTool).map((tool) => mask?.guard(tool) ?? tool),
-    ...(refs.length > 0 ? [lookupTool(refs)] : []),
-  ];
+  return given.map(adaptTool).map((tool) => mask?.guard(tool) ?? tool);
 }
 
 async function buildAgentPrompt(
@@ -162,7 +161,8 @@ async function runAgent(step: StepDefinition, options: AnyAgent, attempt: Attemp
   if (!model) {
     const load = async (): Promise<Tool[]> => {
       await RequestMask.open(step, attempt);
-      return loadTools(step, options, attempt, attempt.inputs);
+      const refs = listRefs(step, attempt.inputs);
+      return [...(await loadTools(step, options, attempt)), ...(refs.length > 0 ? [lookupTool(refs)] : [])];
     };
     return options.offline && runRules(options.offline, load, options, attempt);
   }
@@ -172,12 +172,24 @@ async function runAgent(step: StepDefinition, options: AnyAgent, attempt: Attemp
   const { schema, read, howToAnswer } = conversation
     ? buildReplyFormat(step, { issues, needsConfidence })
     : buildAnswerFormat(step, { issues, needsConfidence });
-  const history = conversation && toRequestTurns(inputs[conversation.field] as Message[], conversation.maxTokens);
-  const tools = await loadTools(step, options, attempt, inputs);
+  const history = conversation && {
+    turns: toRequestTurns(inputs[conversation.field] as Message[]),
+    maxTokens: conversation.maxTokens,
+  };
+  const tools = await loadTools(step, options, attempt);
   const prompt = await buildAgentPrompt(step, options, attempt, inputs, howToAnswer);
   const text = await runToolLoop(
     model,
-    { prompt, schema, history, tools, approval: options, maxTurns: options.maxTurns ?? MAX_TURNS },
+    {
+      prompt,
+      schema,
+      history,
+      tools,
+      refs: listRefs(step, inputs),
+      window: options.window,
+      approval: options,
+      maxTurns: options.maxTurns ?? MAX_TURNS,
+    },
     attempt,
   );
   return asHandoff(read(text));

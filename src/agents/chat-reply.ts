@@ -5,7 +5,6 @@ import type { TokenStream } from "../core/conversation/token-stream.js";
 import { describeSupplied } from "../core/conversation/turns.js";
 import type { StepDefinition } from "../core/steps/contract.js";
 import type { Progress } from "../core/steps/task.js";
-import { countTokens } from "../core/values/tokens.js";
 import { type AnswerFormat, buildAnswerFormat, type Offer } from "./envelope.js";
 import { dropReasoning } from "./models/final-answer.js";
 import { HOW_TO_REPLY } from "./models/prompt.js";
@@ -22,26 +21,11 @@ function forgetFiles(result: string): string {
   return result.replace(/\[attached as file \d+\]/g, "[this file is gone: it was attached only in its own turn]");
 }
 
-/** A turn runs from one message of the user's to the next. Where agents talk alone, each step's messages are a turn. */
-function dropOldestTurns(messages: Message[], maxTokens: number): Message[] {
-  const hasUser = messages.some(({ role }) => role === "user");
-  let [start, tokens] = [messages.length, 0];
-  for (let at = messages.length - 1; at >= 0; at -= 1) {
-    const { role, content, toolCalls, step } = messages[at] as Message;
-    tokens += countTokens(content) + (toolCalls ? countTokens(toolCalls) : 0);
-    // The newest turn is always sent.
-    if (tokens > maxTokens && start < messages.length) break;
-    if (at === 0 || (hasUser ? role === "user" : step !== messages[at - 1]?.step)) start = at;
-  }
-  return messages.slice(start);
-}
-
-export function toRequestTurns(messages: Message[], maxTokens: number | undefined): Turn[] {
-  const sent = maxTokens === undefined ? messages : dropOldestTurns(messages, maxTokens);
+export function toRequestTurns(messages: Message[]): Turn[] {
   // Items that ran side by side may have been given one id, and a provider refuses a request that repeats it.
   const taken = new Set<string>();
   const ids = new Map<string, string>();
-  return sent.map(({ role, content, toolCalls, toolCallId = "" }): Turn => {
+  return messages.map(({ role, content, toolCalls, toolCallId = "" }): Turn => {
     if (role === "tool") return { role, content: forgetFiles(content), toolCallId: ids.get(toolCallId) ?? toolCallId };
     if (role === "user" || !toolCalls) return { role, content };
     for (const { id } of toolCalls) ids.set(id, takeCallId(id, taken));

@@ -2,7 +2,7 @@
 import { AttemptError } from "../core/steps/attempt-error.js";
 import { elapsedMs } from "../core/steps/attempts.js";
 import type { Attempt } from "../core/steps/contract.js";
-import { addTokens } from "../core/steps/recorder.js";
+import { addTokens, type LeftOut } from "../core/steps/recorder.js";
 import type { Values } from "../core/values/copy.js";
 import { admitValue } from "../core/values/parse.js";
 import { findFileFault, listFiles } from "./models/attachments.js";
@@ -10,8 +10,10 @@ import { callModel } from "./models/call.js";
 import { type ChatModel, chooseModel, type Model } from "./models/choose.js";
 import { diagnoseError } from "./models/diagnose.js";
 import { admitRules } from "./models/offline-default.js";
-import type { Reply } from "./models/reply.js";
-import type { Request } from "./models/request.js";
+import { loadPrice } from "./models/prices.js";
+import type { Reply, Request } from "./models/request.js";
+import { sendRequest } from "./models/send.js";
+import type { Window } from "./window/window.js";
 
 const SET_A_MODEL = "Set OPENAI_API_KEY, or pass a model";
 
@@ -47,7 +49,7 @@ export async function resolveModel(
   return undefined;
 }
 
-function noteReply({ note, metadata }: Attempt, reply: Reply, durationMs: number): void {
+function noteReply({ note, metadata }: Attempt, reply: Reply, leftOut: LeftOut | undefined, durationMs: number): void {
   const { text, refusal, finishReason, tokens } = reply;
   const toolCalls = admitValue("toolCalls", reply.toolCalls).value ?? reply.toolCalls.map(({ name }) => ({ name }));
   metadata.tokens = addTokens(metadata.tokens, tokens);
@@ -61,18 +63,25 @@ function noteReply({ note, metadata }: Attempt, reply: Reply, durationMs: number
       ...(finishReason && { finishReason }),
     },
     tokens,
+    ...(leftOut && { leftOut }),
     durationMs,
   });
 }
 
 /** Puts each reply in the audit. Throws if the last is a refusal, or was cut off. */
-async function fetchReply(model: ChatModel, request: Request, attempt: Attempt): Promise<Reply> {
+async function fetchReply(model: ChatModel, request: Request, window: Window, attempt: Attempt): Promise<Reply> {
   request.signal.throwIfAborted();
   const memory: { brokenOff?: Set<ChatModel> } = attempt.memory;
   memory.brokenOff ??= new Set();
   const began = performance.now();
-  const onReply = (reply: Reply): void => noteReply(attempt, reply, elapsedMs(began));
-  const reply = await callModel(model, { ...request, onReply }, memory.brokenOff).catch((thrown: unknown) => {
+  const send: typeof sendRequest = async (client, _, options) => {
+    const price = await loadPrice(client, attempt.execution.runtime.prices);
+    return window.send(client, request.signal, (fitted, leftOut) => {
+      const onReply = (reply: Reply): void => noteReply(attempt, reply, leftOut, elapsedMs(began));
+      return sendRequest(client, { ...request, ...fitted, price, onReply }, options);
+    });
+  };
+  const reply = await callModel(model, request, memory.brokenOff, send).catch((thrown: unknown) => {
     // The client's error is not kept as a cause, since it may hold the key.
     const { message, ...options } = diagnoseError(thrown, model);
     throw new AttemptError("model_failed", message, options);
@@ -86,8 +95,8 @@ async function fetchReply(model: ChatModel, request: Request, attempt: Attempt):
 }
 
 /** The request starts only within the run's budget and the step's limit. */
-export function requestReply(model: ChatModel, request: Request, attempt: Attempt): Promise<Reply> {
-  return attempt.admit(() => fetchReply(model, request, attempt));
+export function requestReply(model: ChatModel, request: Request, window: Window, attempt: Attempt): Promise<Reply> {
+  return attempt.admit(() => fetchReply(model, request, window, attempt));
 }
 
 /** Fails the step, before any request, if a model could not be sent one of the files in these fields. */

@@ -29,7 +29,8 @@ export async function runRules(
   async function call(name: string, args: Values): Promise<CallOutput> {
     if (!loop) {
       const transcript = await Transcript.load(attempt.progress);
-      loop = [transcript, new ToolCalls(await loadTools(), approval, transcript, attempt)];
+      const tools = await loadTools();
+      loop = [transcript, new ToolCalls(() => tools, approval, transcript, attempt)];
     }
     const [transcript, calls] = loop;
     const index = made++;

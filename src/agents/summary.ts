@@ -98,7 +98,9 @@ async function summarise(step: StepDefinition, options: AnySummary, attempt: Att
 
   const { schema, read } = buildAnswerFormat(step, { issues: [], needsConfidence });
   const prompt = buildPrompt(instructionsFor(maxTokens), visible);
-  const envelope = read(wrapProse(await runToolLoop(model, { prompt, schema, tools: [], maxTurns: 2 }, attempt), to));
+  const envelope = read(
+    wrapProse(await runToolLoop(model, { prompt, schema, tools: [], refs: [], maxTurns: 2 }, attempt), to),
+  );
   if (envelope.status === "failed") return asHandoff(envelope);
   const summary = (envelope.output as Values)[to];
   if (typeof summary !== "string" || summary.trim() === "") throw wrongShape(`the reply has no text in "${to}".`);

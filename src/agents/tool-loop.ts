@@ -3,27 +3,24 @@
 
 import { setMaxListeners } from "node:events";
 import { AttemptError } from "../core/steps/attempt-error.js";
-import type { Attempt } from "../core/steps/contract.js";
+import type { Attempt, Ref } from "../core/steps/contract.js";
 import { quoted } from "../core/text/wording.js";
-import type { JsonSchema } from "../core/values/json.js";
 import { createListener, readAside, readWords } from "./chat-reply.js";
 import { wrongShape } from "./envelope.js";
 import { requestReply } from "./model-turn.js";
 import type { ChatModel } from "./models/choose.js";
-import { buildCorrection, buildOpeningTurns, type Prompt } from "./models/prompt.js";
-import type { Reply } from "./models/reply.js";
-import type { Turn } from "./models/turns.js";
+import { buildCorrection, buildOpeningTurns } from "./models/prompt.js";
+import type { Reply } from "./models/request.js";
 import type { Tool } from "./tools/adapt-tool.js";
 import type { ApprovalOptions } from "./tools/approval.js";
+import { lookupTool } from "./tools/lookup-tool.js";
 import { ToolCalls } from "./tools/tool-calls.js";
 import { Transcript } from "./transcript.js";
+import { Window, type WindowSettings } from "./window/window.js";
 
-export interface LoopSettings {
-  prompt: Prompt;
-  /** Without one, the answer is plain text. */
-  schema: JsonSchema | undefined;
-  /** The conversation so far. */
-  history?: Turn[] | undefined;
+export interface LoopSettings extends Omit<WindowSettings, "fields"> {
+  /** The inputs that are references, as the model may see them. */
+  refs: Ref[];
   tools: Tool[];
   approval?: ApprovalOptions;
   maxTurns: number;
@@ -31,7 +28,7 @@ export interface LoopSettings {
 
 /** Gives the answer's text. */
 export async function runToolLoop(model: ChatModel, settings: LoopSettings, attempt: Attempt): Promise<string> {
-  const { prompt, schema, tools, approval = {}, maxTurns } = settings;
+  const { prompt, schema, tools, refs, history, approval = {}, maxTurns } = settings;
   const { ctx, previous, metadata, tokenStream } = attempt;
   const hasEnvelope = schema !== undefined;
   // Every request and every tool call listens to it.
@@ -53,20 +50,35 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
   }
   memory.answer = undefined;
 
-  const calls = new ToolCalls(tools, approval, transcript, attempt);
   const specs = tools.map(({ name, description, parameters, strict }) => ({ name, description, parameters, strict }));
-  const opening = buildOpeningTurns(prompt, settings.history);
+  const window = new Window({ ...settings, tools: specs, fields: refs.map(({ key }) => key) }, transcript);
+  let { pageTokens } = transcript;
+  let lookup: Tool | undefined;
+  const listTools = (): Tool[] => {
+    if (!pageTokens && refs.length === 0) return tools;
+    lookup ??= lookupTool(refs, {
+      name: window.lookup,
+      find: (key) => window.find(key),
+      getPageTokens: () => pageTokens,
+    });
+    return [...tools, lookup];
+  };
+  const calls = new ToolCalls(listTools, approval, transcript, attempt);
+  // The window replaces the messages and the tools, for each model that is asked.
+  const request = {
+    system: prompt.system,
+    messages: buildOpeningTurns(prompt),
+    schema,
+    tools: specs,
+    signal: ctx.signal,
+    isCacheable: tools.length + refs.length > 0 || history !== undefined,
+  };
   const listSaid = (): string[] => transcript.listAsides().flatMap((text) => readAside(text, hasEnvelope) || []);
   if (tokenStream) tokenStream.saved = listSaid();
   for (;;) {
     await calls.finish(transcript.batches.at(-1) ?? []);
-    const messages = [...opening, ...transcript.toTurns()];
     const listener = tokenStream && createListener(tokenStream, hasEnvelope);
-    const reply = await requestReply(
-      model,
-      { system: prompt.system, messages, schema, tools: specs, signal: ctx.signal, ...listener },
-      attempt,
-    );
+    const reply = await requestReply(model, { ...request, ...listener }, window, attempt);
     if (reply.toolCalls.length === 0 && reply.ending !== "paused") {
       memory.answer = reply;
       // A model that spoke beside its calls may have nothing to add.
@@ -81,6 +93,7 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
       const fix = "Raise maxTurns, or say in the instructions when to stop.";
       throw new AttemptError("model_failed", `the model ${calling} when it reached maxTurns (${maxTurns}). ${fix}`);
     }
+    pageTokens = reply.toolCalls.some(({ name }) => name === window.lookup) ? window.measurePages?.() : undefined;
     const planned = await calls.plan(reply.toolCalls);
     ctx.signal.throwIfAborted();
     transcript.add({
@@ -89,6 +102,7 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
       calls: planned,
       reply: reply.message,
       tokens: reply.tokens,
+      ...(pageTokens && { pageTokens }),
     });
     tokenStream?.finish(readAside(reply.text, hasEnvelope));
   }

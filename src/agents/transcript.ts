@@ -10,6 +10,7 @@ import type { FileValue } from "../core/values/files.js";
 import { toJson, toText } from "../core/values/json.js";
 import { attachFiles } from "./models/attachments.js";
 import type { AssistantTurn, ToolTurn, Turn } from "./models/turns.js";
+import type { PageTokens } from "./tools/lookup-tool.js";
 
 /** A call as it was decided on. A deploy changes none of this. */
 export interface PlannedCall {
@@ -53,8 +54,17 @@ export interface CallStart {
 
 export type LoopRecord =
   | Opening
-  /** `reply` is absent when offline rules made the call. */
-  | { type: "calls"; stepKey: string; calls: PlannedCall[]; reply?: AssistantTurn; tokens?: TokenUse }
+  /** `reply` is absent when offline rules made the call. `pageTokens` is for a reply that looks something up. */
+  | {
+      type: "calls";
+      stepKey: string;
+      calls: PlannedCall[];
+      reply?: AssistantTurn;
+      tokens?: TokenUse;
+      pageTokens?: PageTokens;
+    }
+  /** A model refused a request as too long. Without `maxTokens`, what was learned of it is forgotten. */
+  | { type: "limit"; model: string; maxTokens?: number }
   /** An edit did not fit the tool, so the question is asked again. */
   | { type: "misfit"; key: string; fault: string }
   /** Changed code would give it other arguments, so it is judged again with those. */
@@ -115,6 +125,10 @@ export class Transcript {
   readonly batches: Call[][] = [];
   /** Over the saved replies. */
   tokens: TokenUse | undefined;
+  /** The most that each model is sent, once it has refused a request. */
+  readonly limits = new Map<string, number | undefined>();
+  /** For the last batch. */
+  pageTokens: PageTokens | undefined;
   readonly #progress: Progress;
   readonly #calls = new Map<string, Call>();
   readonly #rejections = new Map<string, Call>();
@@ -151,9 +165,12 @@ export class Transcript {
       for (const call of calls) this.#calls.set(call.key, call);
       this.batches.push(calls);
       this.stepKey = record.stepKey;
+      this.pageTokens = record.pageTokens;
       this.#replies.push({ reply: record.reply ?? toReply(calls), calls });
     } else if (record.type === "correction") {
       this.#replies.push({ reply: record.reply, calls: [], correction: record.text });
+    } else if (record.type === "limit") {
+      this.limits.set(record.model, record.maxTokens);
     } else if (record.type === "rerun") {
       for (const call of this.batches.at(-1) ?? []) if (!call.result) delete call.approvedBy;
     } else if ("key" in record) {
@@ -226,9 +243,10 @@ export class Transcript {
     );
   }
 
-  /** The model's replies and what it was told. Every call must have its result. */
-  toTurns(): Turn[] {
-    return this.#replies.flatMap(({ reply, calls, correction }): Turn[] => [
+  /** Each reply from the one numbered `from`, with what the model was told of it, once all its calls have results. */
+  listRounds(from: number): Turn[][] {
+    const finished = this.#replies.slice(from).filter(({ calls }) => calls.every(({ result }) => result));
+    return finished.map(({ reply, calls, correction }): Turn[] => [
       reply,
       ...calls.map((call, at) => toResultTurn(reply.toolCalls?.[at]?.id as string, call)),
       ...(correction === undefined ? [] : [{ role: "user" as const, content: correction }]),

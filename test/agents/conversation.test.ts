@@ -2,7 +2,7 @@ import { ChatAnthropic } from "@langchain/anthropic";
 import { AIMessage, HumanMessage, SystemMessage } from "@langchain/core/messages";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { buildTrace } from "../../src/durable/audit/trace.js";
+import { Replay } from "../../src/durable/audit/replay.js";
 import { conversation, defineState, fact, handoff, output, parallel, workflow } from "../../src/index.js";
 import { helpDesk, linesOf, reply } from "../support/chat.js";
 import { answers, calls, fails, mockOpenAI, promptOf, says } from "../support/mock-openai.js";
@@ -135,11 +135,9 @@ test("joins the turns of branches and items in the declared order, and the trace
   const said = ["go", "a after 1", "noted", "b after 1", "c after 4", "c after 4", "end"];
   expect(run.result.messages.map(({ content }) => content)).toEqual(said);
   expect(run.decisions).toEqual([]);
-  const { visits } = buildTrace(await runs.audit(run.id));
+  const { visits } = new Replay(await runs.audit(run.id));
   const held = (path) =>
-    visits
-      .filter((visit) => visit.path === path)
-      .map(({ holdings, index }) => holdings.get("messages", index + 1).value)[0];
+    visits.filter((visit) => visit.path === path).map(({ scope, index }) => scope.get("messages", index + 1).value)[0];
   expect(held("note")).toEqual(run.result.messages.slice(0, 3));
   expect(held("echo")).toEqual(run.result.messages);
 });
@@ -155,7 +153,7 @@ test("lets a reviewer change a reply, and keeps the calls that were made", async
   expect(linesOf(run.waiting[0].shown.messages)).toEqual(["assistant: Draft."]);
   const { result } = await reply(runs, run, { action: "edit", output: { messages: "Final." } });
   expect(linesOf(result.messages)).toEqual(["user: Hi", "assistant: (calls)", "tool: refund-1", "assistant: Final."]);
-  expect(buildTrace(await runs.audit(run.id)).visits[0].holdings.get("messages", 1).value).toEqual(result.messages);
+  expect(new Replay(await runs.audit(run.id)).visits[0].scope.get("messages", 1).value).toEqual(result.messages);
 });
 
 test("tells an agent that was allowed to fail which calls it had finished", async () => {

@@ -5,8 +5,7 @@ import { ensureConfig, mergeConfigs, type RunnableBinding, type RunnableRetry } 
 import type { ChatModel } from "./choose.js";
 import type { CallOptions } from "./clients/exchange.js";
 import { diagnoseError } from "./diagnose.js";
-import type { Reply } from "./reply.js";
-import type { Request } from "./request.js";
+import type { Reply, Request } from "./request.js";
 import { sendRequest } from "./send.js";
 
 type Binding = RunnableBinding<unknown, unknown>;
@@ -30,6 +29,8 @@ interface Call {
   request: Request;
   /** The models on which an earlier attempt ran out of time. They are asked last. */
   brokenOff: Set<ChatModel>;
+  /** Asks one client, with no wrapper around it. */
+  send: typeof sendRequest;
 }
 
 const FIRST_RETRY_MS = 1000;
@@ -44,8 +45,8 @@ async function bindOptions(
 
 /** A wrong key or a bad request is a fault to mend, which the next model would only hide. */
 function isUnavailable(error: unknown): boolean {
-  const { retry, exhausted = false } = diagnoseError(error);
-  return retry || exhausted;
+  const { retry, exhausted = false, tooLong } = diagnoseError(error);
+  return retry || exhausted || tooLong !== undefined;
 }
 
 async function callWithFallbacks(
@@ -100,16 +101,17 @@ async function callWrapped(model: ChatModel, call: Call, options: CallOptions): 
     const { configurable } = options;
     return callWrapped(await wrapper._getModelInstance({ ...(configurable && { configurable }) }), call, options);
   }
-  return sendRequest(
-    model as BaseChatModel,
-    call.request,
-    mergeConfigs(wrapper.defaultOptions, options) as CallOptions,
-  );
+  return call.send(model as BaseChatModel, call.request, mergeConfigs(wrapper.defaultOptions, options) as CallOptions);
 }
 
 /** A refusal is a reply. `diagnoseError` explains whatever this throws. */
-export function callModel(model: ChatModel, request: Request, brokenOff: Set<ChatModel> = new Set()): Promise<Reply> {
+export function callModel(
+  model: ChatModel,
+  request: Request,
+  brokenOff: Set<ChatModel> = new Set(),
+  send = sendRequest,
+): Promise<Reply> {
   // Callbacks that are bound to the model would replace those of the step's trace, unless these are given too.
   const { callbacks } = ensureConfig(request.config);
-  return callWrapped(model, { request, brokenOff }, { ...request.config, ...(callbacks && { callbacks }) });
+  return callWrapped(model, { request, brokenOff, send }, { ...request.config, ...(callbacks && { callbacks }) });
 }

@@ -14,6 +14,10 @@ export interface Diagnosis {
   afterMs?: number;
   /** The model is out of quota, or limited for long. Asking again cannot help, but another model can. */
   exhausted?: boolean;
+  /** A smaller request may pass. `context` is the provider's limit, if it gave one. */
+  tooLong?: { context?: number };
+  /** See `AttemptError`. */
+  failsRun?: boolean;
 }
 
 /** A failure that is already explained. It holds nothing of the client's error, which may hold the key. */
@@ -41,8 +45,10 @@ interface ClientError {
   details?: unknown;
   blockReason?: string;
   finishReason?: string;
+  /** llama.cpp's. */
+  n_ctx?: unknown;
   /** OpenRouter's. */
-  metadata?: { reasons?: unknown };
+  metadata?: { reasons?: unknown; raw?: unknown };
 }
 
 interface Client {
@@ -56,8 +62,11 @@ const LONGEST_MESSAGE = 1000;
 
 const NO_QUOTA = /insufficient_quota|billing_(hard_limit|not_active)|exceeded your current quota|credit balance/i;
 const FIX_QUOTA = "The account has no quota left: check its plan and billing.";
-const TOO_LARGE =
-  /context[_ ](length|window|size)|request too large|prompt is too long|tokens exceed the configured|exceeds the maximum number of tokens/i;
+const TOO_LONG =
+  /context[_ ](length|window|size|limit)|request[_ ]too[_ ]large|(prompt|input) is too long|tokens exceed the configured|exceeds the maximum number of tokens|maximum (prompt|model) length|model token limit|`max_new_tokens` must be <=/i;
+/** The limit, in the words of OpenAI and vLLM, Anthropic, Gemini and llama.cpp. */
+const CONTEXT =
+  /(?:length is|length of|configured limit of|: Limit) (\d+)|\d (?:tokens )?> (\d+)|(?:tokens allowed|context size) \(?(\d+)/;
 const BAD_KEY = /API key (not valid|expired)/i;
 
 function waitOf({ headers, response, retryAfterMs }: ClientError): number | undefined {
@@ -89,14 +98,17 @@ function fixUnknownModel(client: Client): string {
   return "Check the model's name and address.";
 }
 
+function readTooLong(error: ClientError, status: number | undefined, words: string): Diagnosis["tooLong"] {
+  const said = `${error.code} ${error.type} ${words} ${error.metadata?.raw ?? ""}`;
+  if (status !== 413 && !TOO_LONG.test(said)) return undefined;
+  const context = Number(error.n_ctx ?? CONTEXT.exec(said)?.slice(1).find(Boolean));
+  return context > 0 ? { context } : {};
+}
+
 /** What to do about an error that asking again cannot mend. */
 function fixFor(status: number | undefined, said: string, client: Client): string | undefined {
   if (status !== undefined && status >= 500) return undefined;
   if (status === 402 || NO_QUOTA.test(said)) return FIX_QUOTA;
-  if (status === 413 || TOO_LARGE.test(said)) {
-    const widen = client._llmType?.() === "ollama" ? "raise numCtx, " : "";
-    return `The request can never fit: ${widen}read less, read a summary, or list the large field in refs.`;
-  }
   if (status === 401 || status === 403 || BAD_KEY.test(said)) {
     return `Check the model's key${nameKey(client)}, and what it may use.`;
   }
@@ -140,6 +152,11 @@ export function diagnoseError(thrown: unknown, model: object = {}): Diagnosis {
   const status = statuses.find((candidate) => typeof candidate === "number");
   const words = wordsOf(thrown, model);
   const message = `the call to the model failed: ${words}`;
+  const tooLong = readTooLong(error, status, words);
+  if (tooLong) {
+    const widen = (model as Client)._llmType?.() === "ollama" ? " For a larger context, raise numCtx." : "";
+    return { message: message + widen, retry: false, tooLong };
+  }
   const quotaDelay = status === 429 ? readQuotaDelay(error) : undefined;
   const fix = quotaDelay === undefined && fixFor(status, `${error.code} ${error.type} ${words}`, model);
   if (fix) return { message: `${message} ${fix}`, retry: false, ...(fix === FIX_QUOTA && { exhausted: true }) };

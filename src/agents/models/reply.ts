@@ -1,28 +1,14 @@
 // A model's reply in one shape, whichever provider gave it.
 import type { AIMessage, AIMessageChunk } from "@langchain/core/messages";
 import { errorMessage } from "../../core/errors.js";
+import { countOutput } from "../../core/model.js";
+import type { TokenUse } from "../../core/steps/recorder.js";
 import type { Values } from "../../core/values/copy.js";
 import { toJson, toText } from "../../core/values/json.js";
 import { parseJson } from "../../core/values/parse-json.js";
 import { countTokens } from "../../core/values/tokens.js";
-import type { Request } from "./request.js";
-import { type AssistantTurn, type ToolCall, toWireName } from "./turns.js";
-
-/** Only a finished reply may be taken for an answer, or have its calls run. */
-type Ending = keyof typeof ENDINGS | "unfinished";
-
-export interface Reply {
-  text: string;
-  /** Their ids differ from each other, and from every id in the request. */
-  toolCalls: ToolCall[];
-  refusal: string | undefined;
-  ending: Ending;
-  finishReason: string | undefined;
-  model: string | undefined;
-  tokens: { input: number; output: number };
-  /** The reply as later requests repeat it. */
-  message: AssistantTurn;
-}
+import type { Ending, Reply, Request } from "./request.js";
+import { type ToolCall, toWireName } from "./turns.js";
 
 /** What a provider sent, before it is checked. */
 export interface RawReply {
@@ -103,12 +89,6 @@ export function readMessage(message: AIMessage): RawReply {
   };
 }
 
-/** Gemini counts thinking in the total alone. It is paid for as output. */
-export function countOutput(usage: RawReply["usage"]): number | undefined {
-  const rest = usage ? usage.total_tokens - usage.input_tokens : 0;
-  return rest > (usage?.output_tokens ?? 0) ? rest : usage?.output_tokens;
-}
-
 /** The given id if it is free, or else a new one. It is added to `taken`. */
 export function takeCallId(given: string | undefined, taken: Set<string>): string {
   let id = given;
@@ -118,9 +98,9 @@ export function takeCallId(given: string | undefined, taken: Set<string>): strin
   return id;
 }
 
-function buildToolCalls(calls: RawCall[], { messages, tools }: Request): ToolCall[] {
+function buildToolCalls(calls: RawCall[], { messages, tools, takenIds = new Set() }: Request): ToolCall[] {
   const earlier = messages.flatMap((turn) => (turn.role === "assistant" ? (turn.toolCalls ?? []) : []));
-  const taken = new Set(earlier.map(({ id }) => id));
+  const taken = new Set([...takenIds, ...earlier.map(({ id }) => id)]);
   const ownNames = new Map(tools.map(({ name }) => [toWireName(name), name]));
   return calls.map((call) => {
     const name = call.name ?? "";
@@ -136,15 +116,24 @@ function readEnding({ finishReason, needsReason, refusal, native }: RawReply): E
   return !ending || (ending === "paused" && !native) ? "unfinished" : ending;
 }
 
+function countUse({ usage, text, model }: RawReply, toolCalls: ToolCall[], request: Request): TokenUse {
+  const sent = (): string => [request.system, ...request.messages.map(({ content }) => content)].join("\n");
+  const input = usage?.input_tokens ?? countTokens(sent());
+  const output = countOutput(usage) ?? countTokens(text) + (toolCalls.length > 0 ? countTokens(toolCalls) : 0);
+  const { cache_read: read, cache_creation: written } = usage?.input_token_details ?? {};
+  const tokens = { input, output, ...(read && { cached: Math.min(read, input) }) };
+  const cost = request.price?.(model, tokens, written);
+  return cost === undefined ? tokens : { ...tokens, cost };
+}
+
 export function buildReply(raw: RawReply, request: Request, provider: string): Reply {
-  const { text, finishReason, usage, native } = raw;
+  const { text, finishReason, native } = raw;
   const ending = readEnding(raw);
   const paused = ending === "paused";
   const toolCalls = paused ? [] : buildToolCalls(raw.calls, request);
   const blocked = ending === "blocked" && `${text} (The reply was stopped: ${finishReason}.)`.trim();
   // Providers refuse a turn with nothing in it, though it is their own.
   const keepsNative = native && (paused || toolCalls.length > 0 || text.trim() !== "");
-  const sent = (): string => [request.system, ...request.messages.map(({ content }) => content)].join("\n");
   return {
     text,
     toolCalls,
@@ -152,10 +141,7 @@ export function buildReply(raw: RawReply, request: Request, provider: string): R
     ending,
     finishReason,
     model: raw.model,
-    tokens: {
-      input: usage?.input_tokens ?? countTokens(sent()),
-      output: countOutput(usage) ?? countTokens(text) + (toolCalls.length > 0 ? countTokens(toolCalls) : 0),
-    },
+    tokens: countUse(raw, toolCalls, request),
     message: {
       role: "assistant",
       content: text,

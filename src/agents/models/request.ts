@@ -1,9 +1,9 @@
-// What a step asks of a model, in no provider's form.
+// What a step asks of a model and what it gets, in no provider's form.
 import type { RunnableConfig } from "@langchain/core/runnables";
+import type { TokenUse } from "../../core/steps/recorder.js";
 import type { Values } from "../../core/values/copy.js";
 import { type JsonSchema, toJson } from "../../core/values/json.js";
-import type { Reply } from "./reply.js";
-import type { ToolCall, Turn } from "./turns.js";
+import type { AssistantTurn, ToolCall, Turn } from "./turns.js";
 import { toWireName } from "./turns.js";
 
 export interface ToolSpec {
@@ -14,6 +14,25 @@ export interface ToolSpec {
   strict?: boolean;
 }
 
+/** Only a finished reply may be taken for an answer, or have its calls run. */
+export type Ending = "finished" | "paused" | "cut" | "blocked" | "unfinished";
+
+export interface Reply {
+  text: string;
+  /** Their ids differ from each other, and from every id in the request. */
+  toolCalls: ToolCall[];
+  refusal: string | undefined;
+  ending: Ending;
+  finishReason: string | undefined;
+  model: string | undefined;
+  tokens: TokenUse;
+  /** The reply as later requests repeat it. */
+  message: AssistantTurn;
+}
+
+/** `name` is the model's, as its reply gives it. `written` is the part of the input that was put in a cache. */
+export type Price = (name: string | undefined, tokens: TokenUse, written?: number) => number | undefined;
+
 export interface Request {
   system: string;
   messages: Turn[];
@@ -21,6 +40,11 @@ export interface Request {
   schema?: JsonSchema | undefined;
   tools: ToolSpec[];
   signal: AbortSignal;
+  /** Ids that a new call may not take, beyond those in `messages`. */
+  takenIds?: ReadonlySet<string>;
+  /** Later requests will start as this one does. */
+  isCacheable?: boolean;
+  price?: Price;
   /** Hears the reply's visible text as it comes. */
   onText?: ((text: string) => void) | undefined;
   /** Told before each model is asked. A retry or a fallback begins the reply again. */

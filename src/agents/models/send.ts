@@ -5,8 +5,9 @@ import type { CallOptions, Exchange } from "./clients/exchange.js";
 import { prepareLangChain } from "./clients/langchain.js";
 import { isOpenAIClient, prepareOpenAI } from "./clients/openai.js";
 import { diagnoseError, ModelError, readStoppedReply } from "./diagnose.js";
-import { buildReply, firstText, type RawReply, type Reply } from "./reply.js";
-import { type Request, toSendable } from "./request.js";
+import { readName } from "./profile.js";
+import { buildReply, firstText, type RawReply } from "./reply.js";
+import { type Reply, type Request, toSendable } from "./request.js";
 import { TextStream } from "./text-stream.js";
 import { type Timer, withTimeLimits } from "./time-limits.js";
 
@@ -45,11 +46,6 @@ async function readReply(exchange: Exchange, timer: Timer, listener: TextStream 
     if (!stopped) throw error;
     return stopped;
   }
-}
-
-function readName(client: object): string | undefined {
-  const { model, modelName }: { model?: unknown; modelName?: unknown } = client;
-  return firstText(model, modelName);
 }
 
 function describeUnfinished({ finishReason }: Reply): string {

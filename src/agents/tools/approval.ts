@@ -1,5 +1,6 @@
 // Which tool calls wait for a person, and how they are asked.
 
+import type { ToolCall } from "@langchain/core/messages";
 import { z } from "zod";
 import type { Problem } from "../../core/errors.js";
 import { DURATION, type Duration, FLAG, FUNCTION, type Rules } from "../../core/options.js";
@@ -11,7 +12,6 @@ import type { Values } from "../../core/values/copy.js";
 import { admitValue } from "../../core/values/parse.js";
 import { dueAfter } from "../../core/waits/deadline.js";
 import { DUE, type Outcome, Paused, type WaitRequest } from "../../core/waits/wait.js";
-import type { ToolCall } from "../models/turns.js";
 import type { Call } from "../transcript.js";
 import type { Tool } from "./adapt-tool.js";
 import { LOOKUP } from "./lookup-tool.js";

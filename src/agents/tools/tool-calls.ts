@@ -26,26 +26,27 @@ function toReplayed({ args }: Call, tool: Tool): ReplayedCall {
 
 /** One attempt's handling of an agent's calls. */
 export class ToolCalls {
-  readonly #tools: Tool[];
+  /** A window adds its tool in mid-loop. */
+  readonly #listTools: () => Tool[];
   readonly #approval: ApprovalOptions;
   readonly #transcript: Transcript;
   readonly #attempt: Attempt;
   /** The keys of the calls that today's code has checked. */
   readonly #planned = new Set<string>();
 
-  constructor(tools: Tool[], approval: ApprovalOptions, transcript: Transcript, attempt: Attempt) {
-    this.#tools = tools;
+  constructor(listTools: () => Tool[], approval: ApprovalOptions, transcript: Transcript, attempt: Attempt) {
+    this.#listTools = listTools;
     this.#approval = approval;
     this.#transcript = transcript;
     this.#attempt = attempt;
   }
 
   #find(name: string): Tool | undefined {
-    return this.#tools.find((tool) => tool.name === name);
+    return this.#listTools().find((tool) => tool.name === name);
   }
 
   #describeMissing(name: string): string {
-    return `There is no tool "${name}". You may call ${quoted(this.#tools.map((tool) => tool.name))}.`;
+    return `There is no tool "${name}". You may call ${quoted(this.#listTools().map((tool) => tool.name))}.`;
   }
 
   /** Decides on the calls of the next batch. Nothing is saved, and nothing runs. */

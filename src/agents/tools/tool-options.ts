@@ -1,5 +1,6 @@
 // What an agent says of each of its tools: whether it acts, whether its words can be trusted, and how it is undone.
 
+import type { ToolCall } from "@langchain/core/messages";
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import { z } from "zod";
 import type { Problem } from "../../core/errors.js";
@@ -7,7 +8,6 @@ import { FUNCTION, type Rules } from "../../core/options.js";
 import { invalidOption } from "../../core/steps/problems.js";
 import type { ToolEffects, Undo, UndoContext } from "../../core/steps/undo.js";
 import { didYouMean, quoted } from "../../core/text/wording.js";
-import type { ToolCall } from "../models/turns.js";
 import { adaptTool, checkArguments, hasReadOnlyHint } from "./adapt-tool.js";
 import { LOOKUP } from "./lookup-tool.js";
 

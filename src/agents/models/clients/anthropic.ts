@@ -3,7 +3,7 @@
 import { isPlainObject, type Values } from "../../../core/values/copy.js";
 import { tryJson } from "../final-answer.js";
 import type { RawReply } from "../reply.js";
-import type { ToolSpec } from "../request.js";
+import type { Request, ToolSpec } from "../request.js";
 import { type AssistantTurn, alternate, restoreTurns, type Turn, toWireName } from "../turns.js";
 import { type Adapter, type Client, toFunction } from "./exchange.js";
 import { parseEvent } from "./wire.js";
@@ -39,6 +39,9 @@ type Anthropic = Client & {
 
 /** Above this, the SDK refuses a request that is not streamed. */
 const MAX_UNSTREAMED_TOKENS = 21_333;
+
+/** At the top of a request, it caches all of the request, and no message need change to carry a mark. */
+export const CACHE = { type: "ephemeral" };
 
 const isCall = ({ type }: Block): boolean => type === "tool_use";
 
@@ -99,7 +102,7 @@ function restoreBlocks(message: Values, { native, toolCalls = [] }: AssistantTur
   return { ...message, content };
 }
 
-export function adaptAnthropic(model: Anthropic, given: Turn[]): Adapter {
+export function adaptAnthropic(model: Anthropic, given: Turn[], { isCacheable }: Request): Adapter {
   const turns = alternate(given).map(toWireIds);
   // Code that the provider runs for the model goes on in the same container.
   const container = turns.flatMap((turn) => (turn.role === "assistant" && turn.native?.container) || []).at(-1);
@@ -115,7 +118,8 @@ export function adaptAnthropic(model: Anthropic, given: Turn[]): Adapter {
 
   async function create(api: Messages, body: Values, options: unknown): Promise<unknown> {
     const messages = restoreTurns(body.messages as Values[], "assistant", turns, restoreBlocks);
-    const sent = api.create({ ...body, messages, container: body.container ?? container }, options);
+    const cache_control = body.cache_control ?? (isCacheable ? CACHE : undefined);
+    const sent = api.create({ ...body, messages, cache_control, container: body.container ?? container }, options);
     if (body.stream) {
       const stream = (await sent) as Stream;
       return Object.assign(record(stream), { controller: stream.controller });

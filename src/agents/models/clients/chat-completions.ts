@@ -84,6 +84,10 @@ export function readCompletion(events: WireEvent[]): Partial<RawReply> | undefin
         input_tokens: usage.prompt_tokens,
         output_tokens: usage.completion_tokens,
         total_tokens: usage.total_tokens,
+        input_token_details: {
+          cache_read: usage.prompt_tokens_details?.cached_tokens ?? usage.prompt_cache_hit_tokens ?? 0,
+          cache_creation: usage.prompt_tokens_details?.cache_write_tokens ?? 0,
+        },
       },
     }),
     native: { message },

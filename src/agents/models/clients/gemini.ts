@@ -21,7 +21,12 @@ interface Content {
 interface Generated {
   candidates?: { content?: Partial<Content>; finishReason?: string }[];
   promptFeedback?: { blockReason?: string };
-  usageMetadata?: { promptTokenCount?: number; candidatesTokenCount?: number; totalTokenCount?: number };
+  usageMetadata?: {
+    promptTokenCount?: number;
+    candidatesTokenCount?: number;
+    totalTokenCount?: number;
+    cachedContentTokenCount?: number;
+  };
 }
 
 interface Body {
@@ -67,6 +72,7 @@ function readReply(events: Generated[], model: string | undefined): Partial<RawR
       input_tokens: counts.promptTokenCount ?? 0,
       output_tokens: counts.candidatesTokenCount ?? 0,
       total_tokens: counts.totalTokenCount ?? 0,
+      input_token_details: { cache_read: counts.cachedContentTokenCount ?? 0 },
     },
     native: { parts, model },
   };

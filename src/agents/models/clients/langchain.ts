@@ -6,17 +6,23 @@ import { listBlocks, type RawReply, readMessage } from "../reply.js";
 import { type Request, tellSchema } from "../request.js";
 import type { Timer } from "../time-limits.js";
 import { type AssistantTurn, dropForeign, restoreTurns, type Turn, toMessages } from "../turns.js";
-import { adaptAnthropic } from "./anthropic.js";
+import { adaptAnthropic, CACHE } from "./anthropic.js";
 import { readCompletion, restoreCompletions } from "./chat-completions.js";
 import { type Adapter, type CallOptions, type Client, type Exchange, toFunction, withSettings } from "./exchange.js";
 import { adaptGemini } from "./gemini.js";
 import { Wire } from "./wire.js";
 
 /** Its client has no `fetch` to replace. It builds a body around `modelKwargs`, and gets the reply from its `caller`. */
-function adaptOpenRouter(model: Client & { modelKwargs?: Values }, turns: Turn[], timer: Timer): Adapter {
+function adaptOpenRouter(
+  model: Client & { modelKwargs?: Values },
+  turns: Turn[],
+  { isCacheable }: Request,
+  timer: Timer,
+): Adapter {
   const wire = new Wire(timer);
   const sender = withSettings(model, {
     modelKwargs: {
+      ...(isCacheable && model.model?.startsWith("anthropic/") && { cache_control: CACHE }),
       ...model.modelKwargs,
       toJSON(this: Values): Values {
         const { toJSON: _, ...body } = this;
@@ -53,7 +59,7 @@ function adaptOllama({ client }: Client & { client: { chat(body: Values): unknow
 }
 
 /** By `_llmType()`. These clients are safe to copy, and end every whole reply with a reason. */
-const ADAPTERS: Record<string, (model: never, turns: Turn[], timer: Timer) => Adapter> = {
+const ADAPTERS: Record<string, (model: never, turns: Turn[], request: Request, timer: Timer) => Adapter> = {
   anthropic: adaptAnthropic,
   googlegenerativeai: adaptGemini,
   ollama: adaptOllama,
@@ -80,7 +86,7 @@ export function prepareLangChain(model: Client, request: Request, bound: CallOpt
   // Behind OpenRouter, each model has a provider of its own.
   const provider = family === "openrouter" ? `${family} ${model.model}` : family;
   const given = dropForeign(request.messages, provider);
-  const adapter = ADAPTERS[family]?.(model as never, given, timer);
+  const adapter = ADAPTERS[family]?.(model as never, given, request, timer);
   const streams = Boolean(request.onText || model.streaming || adapter?.mustStream);
   const own = adapter
     ? withSettings(model, {

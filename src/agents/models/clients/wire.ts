@@ -11,7 +11,14 @@ interface ServerError {
 /** A whole reply, or one event of a streamed one. */
 export interface WireEvent {
   choices?: { message?: Values; delta?: Values; finish_reason?: string; error?: ServerError }[];
-  usage?: { prompt_tokens: number; completion_tokens: number; total_tokens: number };
+  usage?: {
+    prompt_tokens: number;
+    completion_tokens: number;
+    total_tokens: number;
+    prompt_tokens_details?: { cached_tokens?: number; cache_write_tokens?: number } | null;
+    /** DeepSeek's. */
+    prompt_cache_hit_tokens?: number;
+  };
   output?: unknown[];
   error?: ServerError | string | null;
   response?: { error?: ServerError | null };
