@@ -28,9 +28,9 @@ interface Slot {
 }
 
 /** Each cut costs a provider's cache, so it leaves only this share of the room in use. */
-const LEFT_IN_USE = 0.35;
+const LEFT_IN_USE = 0.25;
 /** Turns go too when references alone would leave more than this in use. */
-const CROWDED = 0.7;
+const CROWDED = 0.5;
 /** A newest turn that must shrink anyway leaves the rest to the turns before it. */
 const NEWEST_SHARE = 0.75;
 
