@@ -2,7 +2,7 @@
 import type { WorkflowDefinition } from "../core/flow/definition.js";
 import { enterMarks } from "../core/flow/influence/untrusted.js";
 import { isRanked } from "../core/flow/lifetimes.js";
-import { type FlowSpec, findWriters, type NodeSpec, type StepSpec } from "../core/flow/spec.js";
+import { type FlowSpec, findWriters, listNodes, type NodeSpec, type StepSpec } from "../core/flow/spec.js";
 import { fieldNames } from "../core/state/field-refs.js";
 import type { StepDefinition } from "../core/steps/contract.js";
 import { describeWrite, runStep } from "../core/steps/run-step.js";
@@ -36,13 +36,14 @@ function buildNodes(definition: WorkflowDefinition, whole: FlowSpec): Graph["nod
         // Each branch is one node, so all end in one superstep and the join runs once.
         for (const branch of node.branches) {
           const subgraph = buildBranch(definition, branch.flow, branch.node);
-          add(branch.node, { run: parallelBranchNode(definition, node, branch), subgraph, next: [node.node] });
+          const names = new Set(listNodes(branch.flow).map(({ name }) => name));
+          add(branch.node, { run: parallelBranchNode(definition, node, branch), subgraph, names, next: [node.node] });
         }
         add(node.node, { run: joinNode(definition, node) });
         return;
       case "forEach": {
         const subgraph = buildBranch(definition, node.flow, node.node);
-        add(node.node, { run: forEachNode(definition, node), subgraph });
+        add(node.node, { run: forEachNode(definition, node), subgraph, hasItems: true });
         return;
       }
       case "call": {
@@ -66,7 +67,10 @@ function buildNodes(definition: WorkflowDefinition, whole: FlowSpec): Graph["nod
         if (node.clear) add(node.clear.node, { run: clearNode(definition, node), reads: [], next: routes.again });
         addFlow(node.flow, [node.node], [...loops, node.name]);
         add(node.node, { run: repeatNode(definition, node, routes), reads: node.reads, routes });
+        return;
       }
+      default:
+        node satisfies never;
     }
   }
 

@@ -3,7 +3,6 @@
 import type { Callbacks } from "@langchain/core/callbacks/manager";
 import type { WorkflowDefinition } from "../core/flow/definition.js";
 import type { FieldRef } from "../core/state/field-refs.js";
-import { RunAborted } from "../core/steps/runtime.js";
 import type { Task } from "../core/steps/task.js";
 import type { Values } from "../core/values/copy.js";
 import type { Channel } from "./channels.js";
@@ -34,6 +33,10 @@ export interface GraphNode {
   /** Absent if it may read any field. */
   reads?: FieldRef[];
   subgraph?: Graph;
+  /** For a branch of a `parallel`: the names with which the paths in it begin. */
+  names?: Set<string>;
+  /** It is a `forEach`. */
+  hasItems?: true;
 }
 
 /** What a node is given. */
@@ -59,8 +62,3 @@ export interface NodeResult {
 }
 
 export type NodeBody = (call: NodeCall) => Promise<NodeResult>;
-
-/** A real failure says more than the halts that it caused. */
-export function firstFailure(failures: unknown[]): unknown {
-  return failures.find((each) => !(each instanceof RunAborted)) ?? failures[0];
-}

@@ -2,10 +2,10 @@
 
 import { setMaxListeners } from "node:events";
 import { isGraphInterrupt } from "@langchain/langgraph";
+import { firstFailure } from "../core/branches.js";
 import { throwIfAborted } from "../core/steps/runtime.js";
 import type { Values } from "../core/values/copy.js";
 import { Paused } from "../core/waits/wait.js";
-import { firstFailure } from "../engine/graph.js";
 import { innerScope, type Scope } from "../engine/scope.js";
 import { type NodeConfig, subgraphConfig } from "./internals.js";
 import type { GraphWaits } from "./waits.js";

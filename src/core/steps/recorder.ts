@@ -196,10 +196,6 @@ export interface Recorder {
   undone(entry: UndoEntry): Promise<void>;
   /** Something that happened, whether or not its step goes on to finish. */
   note(entry: ModelEntry | ToolEntry | ErrorEntry): void;
-  /** Puts off what may be stored only together with the run's failure. Other branches may work on until then. */
-  withFailure(record: () => void): void;
-  /** For a `forEach` that has paused before and must again: the only items that can go on. */
-  findAnsweredItems(path: string): Promise<number[] | undefined>;
   /** The defaults that an earlier run gave a call with the same input. */
   findDefaults(path: string, supplied: Values, defaulted: Values): Values | undefined;
   /** A number higher than any given before in this run, whatever the clock does. */

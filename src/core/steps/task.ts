@@ -1,7 +1,7 @@
 // What steps need from the engine that runs them. src/langgraph/ and src/durable/runs/ supply it, so no step knows LangGraph.
 
-import type { Model } from "../../agents/models/choose.js";
 import type { TokenListener } from "../conversation/token-stream.js";
+import type { Model } from "../model.js";
 import type { Values } from "../values/copy.js";
 import type { Outcome, Waits } from "../waits/wait.js";
 import type { Handoff } from "./handoff.js";
@@ -30,6 +30,10 @@ export interface Task {
   /** Keeps a result that awaits review, so that the step's body does not run again. */
   saveDraft(draft: Handoff, entry: StepEntry): Promise<void>;
   loadDraft(): Promise<Handoff | undefined>;
+  /** For a durable `forEach`: the items that have got outcomes. They `areAll` that can go on if another cannot end. */
+  findWokenItems?(): Promise<{ woken: Set<number>; areAll: boolean }>;
+  /** Puts off what may be stored only together with a durable run's failure. Other branches may work on until then. */
+  withFailure?(record: () => void): void;
 }
 
 // What a step has finished so far, inside itself. It outlives an attempt, a pause and a crash, until the step ends.

@@ -1,11 +1,12 @@
 // How a step waits for something outside its run. Questions, approvals, events and timers are all one kind of wait.
 import { z } from "zod";
+import { WAIT_KINDS, type WaitKind } from "../kinds.js";
 import type { FieldRef } from "../state/field-refs.js";
 import { formatTime } from "../text/wording.js";
 import type { Values } from "../values/copy.js";
 import type { JsonSchema } from "../values/json.js";
 
-export type WaitKind = "human" | "review" | "conflict" | "tool" | "event" | "sleep";
+export { isQuestion, type WaitKind } from "../kinds.js";
 
 export const ROLE = z.string().min(1).max(200).describe('the name of a role, such as "credit", or "*" for anyone');
 
@@ -67,11 +68,19 @@ export interface SentEvent extends EventAddress, Outcome {
 /** The outcome of a wait whose time came first. */
 export const DUE = "due";
 
+/** The index of the branch that holds the wait with this path and part, or -1 if none does. */
+export type Locate = (path: string, part: string) => number;
+
+/** The number of the item that holds `path`, in the loop at `loop`. */
+export const readIndex = (path: string, loop: string): number => Number.parseInt(path.slice(loop.length + 1), 10);
+
 export interface Waits {
   /** Gives the wait's outcome. If it has none yet, the wait is open from now on, and the step must throw `Paused`. */
   check(request: WaitRequest): Promise<Outcome | typeof DUE | undefined>;
   /** Whether the step's wait has an outcome. */
   isAnswered(): boolean;
+  /** In a durable run: wakes a branch of this node when a wait in it gets an outcome. Gives the function that stops it. */
+  watch?(locate: Locate, wake: (index: number) => void): () => void;
   /** The step fails at its deadline, and must wait afresh when it next runs. A durable run sees to that as it fails. */
   restart?(): Promise<void>;
 }
@@ -97,13 +106,9 @@ export function ask(waits: Waits, request: WaitDescription): Promise<Outcome> {
 
 // What a run waits for, as a person reads it.
 
-const AWAITED: Partial<Record<WaitKind, string>> = { event: "an event", sleep: "a timer" };
-
-export const isQuestion = ({ kind }: { kind: WaitKind }): boolean => !AWAITED[kind];
-
 /** `a person and an event, until 2026-01-31 09:30:00 UTC`, where the time is the first at which one falls due. */
 export function describeWaiting(waits: { kind: WaitKind; dueAt?: string }[]): string {
-  const awaited = new Set(waits.map(({ kind }) => AWAITED[kind] ?? "a person"));
+  const awaited = new Set(waits.map(({ kind }) => WAIT_KINDS[kind].awaits));
   const [first] = waits.flatMap(({ dueAt }) => dueAt ?? []).sort();
   return [...awaited].join(" and ") + (first ? `, until ${formatTime(first)}` : "");
 }

@@ -66,21 +66,39 @@ export async function executeRun(
   const { fresh, onEvent, versions, givenContext, ...shared } = options;
   const history = await RunHistory.open(writer);
   const effects = await RunEffects.open({ writer, versions, givenContext }, !!fresh);
-  const waits = new RunWaits(definition, writer, fresh ? [] : await loadWaits(driver, thread, "taken"), effects);
-  const recorder = new RunRecorder(writer, history, waits, effects, onEvent);
+  const recorder = new RunRecorder(writer, history, effects, onEvent);
+  const waits = new RunWaits(
+    definition,
+    writer,
+    recorder,
+    effects,
+    fresh ? [] : await loadWaits(driver, thread, "taken"),
+  );
+  const runner = new GraphRunner(writer, recorder, waits, definition.onFailure === "rollback");
 
   function release(status: RunStatus, change: Partial<RunState>, notes?: Partial<Fold>): Promise<void> {
-    const { error, takenUpAt, summary, history: short, longHistory, ...kept } = state;
+    const { error, held, takenUpAt, summary, history: short, longHistory, ...kept } = state;
+    // A run that was stopped while it went on beside a failure is still to end up failed.
+    const failure = held && status === "queued" && { error, held };
     return writer.release({
       status,
       restarted: recorder.restarted,
-      ...(change.rollback && { dropWaits: true }),
-      ...(change.error?.code === "timeout" && { expired: [change.error.step, ...waits.listExpired()] }),
-      state: { ...kept, ...change, ...history.store(definition.spec, notes) },
+      expired: runner.expired,
+      dropWaits: !!change.rollback,
+      suspendWaits: status === "failed" && !change.held,
+      state: { ...kept, ...failure, ...change, ...history.store(definition.spec, notes) },
     });
   }
 
-  const [graph, runner] = [getGraph(definition), new GraphRunner(writer, recorder)];
+  /** Some nodes have failed, and the other branches can still go on. The run keeps its first error. */
+  function hold(error: RunState["error"]): Promise<void> {
+    // What was stopped on the way has neither ended nor paused.
+    const restedAt = writer.signal.aborted || options.drain?.aborted ? undefined : writer.seq;
+    const held = [...runner.held, ...recorder.restarted];
+    return release("failed", { error: state.held ? state.error : error, held, restedAt });
+  }
+
+  const graph = getGraph(definition);
   const resumed = fresh || state.rollback ? undefined : await runner.load(graph, "");
   const recall = (): Promise<SecretRecords[]> =>
     loadSecretRecords(driver, thread, state.rollback ? versions : [definition]);
@@ -105,14 +123,14 @@ export async function executeRun(
   try {
     await effects.checkShared(runtime);
     // A run that is started from inside a node is a run of its own, and finds nothing of that node's config.
-    await outsideGraph(() => runner.run(graph, rootScope(runtime), root));
+    await outsideGraph(() => runner.runRoot(graph, rootScope(runtime), root));
     const skipped = (await history.load()).listRemaining(definition.spec);
     if (skipped.length > 0)
       throw new Error(`it ended without running ${quoted(skipped)}. Use rerun() to finish the work.`);
     result = await readResult(definition, root.values);
   } catch (error) {
     if (writer.failure) throw writer.failure;
-    if (error instanceof Paused) return release("waiting", { restedAt: writer.seq });
+    if (error instanceof Paused) return state.held ? hold(state.error) : release("waiting", { restedAt: writer.seq });
     if (error instanceof RunAborted) return release("queued", {});
     // The database failed to read, which is no fault of the run's.
     if (error instanceof Error && error.name === "BatonError") throw error;
@@ -125,13 +143,12 @@ export async function executeRun(
     await secrets.recall();
     secrets.learn(definition.sensitive, [root.values]);
     const message = secrets.all.redact(words, LONG);
-    recorder.failed();
+    for (const record of runner.withFailure.values()) record();
     if (!(error instanceof StepError)) recorder.note({ kind: "error", step, code, message });
     if (definition.onFailure !== "rollback" || error instanceof RunHalted)
-      return release("failed", {
-        error: { code, step, message },
-        ...(recorder.restarted.length > 0 && { restedAt: undefined }),
-      });
+      return runner.failures.has(error)
+        ? hold({ code, step, message })
+        : release("failed", { error: { code, step, message } });
     // The failure and the start of the rollback are stored together, so no crash can come between them.
     recorder.note({ kind: "rollback" });
     return release("running", { rollback: { cause: { code, step, message } } });

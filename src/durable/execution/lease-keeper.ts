@@ -4,6 +4,7 @@ import type { Driver } from "../storage/driver.js";
 import type { Heartbeat } from "../storage/heartbeat.js";
 import { NewerFormatError } from "../storage/migrations/migrate.js";
 import { disownRuns, pollRuns } from "../storage/runs/run-recovery.js";
+import { listRunsWithOutcomes } from "../storage/waits/settle.js";
 import { asOwner } from "./lease.js";
 import type { RunWriter } from "./run-writer.js";
 
@@ -96,5 +97,9 @@ export class LeaseKeeper {
       const run = stored.get(writer.record.thread);
       if (run?.epoch !== writer.record.epoch || run.silentMs >= OVERDUE_MS) writer.flushSoon();
     }
+    const now = writers[0]?.store.now();
+    if (now === undefined) return;
+    for (const thread of await listRunsWithOutcomes(this.#driver, threads, now))
+      this.active.get(thread)?.writer.onOutcome?.();
   }
 }

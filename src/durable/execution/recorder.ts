@@ -3,17 +3,13 @@
 import { errorMessage } from "../../core/errors.js";
 import { formatPrefix } from "../../core/flow/paths.js";
 import type { Recorder, StagedEntry } from "../../core/steps/recorder.js";
-import type { ProgressStore } from "../../core/steps/task.js";
 import type { UndoEntry } from "../../core/steps/undo.js";
 import type { Values } from "../../core/values/copy.js";
-import type { Waits } from "../../core/waits/wait.js";
 import { outsideGraph } from "../../langgraph/internals.js";
 import type { Entry } from "../audit/entries.js";
 import type { RunEffects } from "../effects/run-effects.js";
 import type { RunEvent } from "../runs/run.js";
-import { loadProgress } from "../storage/runs/progress-rows.js";
 import type { RunHistory } from "./run-history.js";
-import type { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
 
 export type Listener = (event: RunEvent) => unknown;
@@ -21,24 +17,15 @@ export type Listener = (event: RunEvent) => unknown;
 export class RunRecorder implements Recorder {
   /** The prefixes of the items that will start again. */
   readonly restarted: string[] = [];
-  readonly #withFailure: (() => void)[] = [];
-  readonly #waits: RunWaits;
   readonly #writer: RunWriter;
   readonly #history: RunHistory;
   readonly #effects: RunEffects;
   readonly #listener: Listener | undefined;
   #ticks: number;
 
-  constructor(
-    writer: RunWriter,
-    history: RunHistory,
-    waits: RunWaits,
-    effects: RunEffects,
-    listener: Listener | undefined,
-  ) {
+  constructor(writer: RunWriter, history: RunHistory, effects: RunEffects, listener: Listener | undefined) {
     this.#writer = writer;
     this.#history = history;
-    this.#waits = waits;
     this.#effects = effects;
     this.#listener = listener;
     this.#ticks = writer.record.epoch * 2 ** 28;
@@ -73,15 +60,6 @@ export class RunRecorder implements Recorder {
       for (const index of entry.restarted ?? []) this.restarted.push(formatPrefix(entry.step, index));
   }
 
-  withFailure(record: () => void): void {
-    this.#withFailure.push(record);
-  }
-
-  /** Call it in the turn in which the run's failure is written. */
-  failed(): void {
-    for (const record of this.#withFailure.splice(0)) record();
-  }
-
   /** Adds the entries of tasks that have ended, and resolves once they are on disk. With none, there is no need to wait. */
   store(entries: StagedEntry[]): Promise<void> | undefined {
     if (entries.length === 0) return undefined;
@@ -105,25 +83,6 @@ export class RunRecorder implements Recorder {
     this.#writer.running.delete(step);
     await this.#writer.flush();
     this.#emit({ type: "step_end", runId: this.#writer.record.id, step, status: "completed", durationMs }, true);
-  }
-
-  waitsAt(path: string, isRestarted: boolean): Waits {
-    return this.#waits.at(path, isRestarted);
-  }
-
-  findAnsweredItems(path: string): Promise<number[] | undefined> {
-    return this.#waits.findAnsweredItems(path);
-  }
-
-  progressAt(path: string): ProgressStore {
-    const writer = this.#writer;
-    const { thread, epoch } = writer.record;
-    return {
-      // The first owner has nothing to load.
-      load: async () => (epoch > 1 ? loadProgress(writer.store.driver, thread, path) : []),
-      add: (record) => writer.addProgress(path, record),
-      flush: () => writer.flush(),
-    };
   }
 
   findDefaults(path: string, supplied: Values, defaulted: Values): Values | undefined {

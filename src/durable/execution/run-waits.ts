@@ -1,49 +1,125 @@
-// A durable run's waits, as its steps see them while one owner runs it.
+// A durable run's waits while one owner runs it: it opens them, takes in their outcomes, and wakes whatever paused.
 
 import { createHash } from "node:crypto";
-import { findStep, getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
-import { createRanker, listLoops, qualifyName } from "../../core/flow/paths.js";
+import { getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
+import { createRanker, qualifyName } from "../../core/flow/paths.js";
 import { buildAnswerSchema } from "../../core/waits/questions.js";
-import { DUE, type Outcome, type WaitRequest, type Waits } from "../../core/waits/wait.js";
+import { DUE, type Locate, type Outcome, readIndex, type WaitRequest, type Waits } from "../../core/waits/wait.js";
 import type { RunEffects } from "../effects/run-effects.js";
 import { KeptAnswers } from "../runs/rerun/kept-answers.js";
-import { hasOpenItem, type StoredWait } from "../storage/waits/wait-rows.js";
+import { findOutcomes, type Outcomes } from "../storage/waits/settle.js";
+import type { StoredWait } from "../storage/waits/wait-rows.js";
+import type { RunRecorder } from "./recorder.js";
 import type { RunWriter } from "./run-writer.js";
+
+interface Watcher {
+  locate: Locate;
+  wake(index: number): void;
+}
 
 export class RunWaits {
   /** By path, and then by part. */
   readonly #outcomes = new Map<string, Map<string, Outcome | typeof DUE>>();
-  /** The items that hold those outcomes, by the path of their `forEach`. */
-  readonly #answeredItems = new Map<string, Set<number>>();
+  /** By the path that they watch under, innermost first. */
+  readonly #watchers = new Map<string, Watcher[]>();
+  /** By the path of a `forEach` that is not running: the items that have got outcomes. */
+  readonly #wokenItems = new Map<string, Set<number>>();
+  /** The ids of the waits that were opened with a kept answer, which must not use up another. */
+  readonly #kept = new Set<string>();
   readonly #definition: WorkflowDefinition;
   readonly #writer: RunWriter;
+  readonly #recorder: RunRecorder;
   readonly #effects: RunEffects;
   #ownAnswers: KeptAnswers | undefined;
   #rank: ((path: string) => string) | undefined;
+  #isSettling = false;
+  #mayHaveMore = false;
 
-  /** `taken` are the waits that had an outcome when the owner began. Any later one is seen once the run is at rest. */
-  constructor(definition: WorkflowDefinition, writer: RunWriter, taken: StoredWait[], effects: RunEffects) {
-    this.#effects = effects;
+  /** `taken` are the waits that had an outcome when the owner began. */
+  constructor(
+    definition: WorkflowDefinition,
+    writer: RunWriter,
+    recorder: RunRecorder,
+    effects: RunEffects,
+    taken: StoredWait[],
+  ) {
     this.#definition = definition;
     this.#writer = writer;
-    for (const { step, part, outcome } of taken) {
-      this.#outcomes.set(step, (this.#outcomes.get(step) ?? new Map()).set(part, outcome ?? DUE));
-      for (const [loop, index] of listLoops(step))
-        this.#answeredItems.set(loop, (this.#answeredItems.get(loop) ?? new Set()).add(index));
-    }
+    this.#recorder = recorder;
+    this.#effects = effects;
+    for (const wait of taken) this.#take(wait);
   }
 
   at(path: string, isRestarted: boolean): Waits {
     return {
       check: async (request) => this.#outcomes.get(path)?.get(request.part) ?? this.#open(request, isRestarted),
       isAnswered: () => this.#outcomes.has(path),
+      watch: (locate, wake) => this.watch(path, locate, wake),
     };
   }
 
-  /** The steps whose deadlines have passed with no `otherwise`. The first of them to run fails the run for them all. */
-  listExpired(): string[] {
-    const due = [...this.#outcomes].flatMap(([path, parts]) => (parts.get("") === DUE ? [path] : []));
-    return due.filter((path) => !findStep(this.#definition, path)?.wait?.otherwise);
+  watch(under: string, locate: Locate, wake: Watcher["wake"]): () => void {
+    const [watcher, watchers] = [{ locate, wake }, this.#watchers.get(under) ?? []];
+    this.#watchers.set(under, watchers).get(under)?.unshift(watcher);
+    return () => {
+      watchers.splice(watchers.indexOf(watcher), 1);
+      if (watchers.length === 0) this.#watchers.delete(under);
+    };
+  }
+
+  /** It grows until that `forEach` watches for itself. */
+  getWokenItems(path: string): Set<number> {
+    if (!this.#wokenItems.has(path)) this.#wokenItems.set(path, new Set());
+    return this.#wokenItems.get(path) as Set<number>;
+  }
+
+  /** Takes in outcomes as they come, and calls `wake` for those that no branch is watching for. */
+  listen(wake: Watcher["wake"]): () => void {
+    this.watch("", () => 0, wake);
+    this.#writer.onOutcome = () => this.#settle();
+    return () => this.close();
+  }
+
+  /** Outcomes stay where they are from now on, for the release to find. */
+  close(): void {
+    this.#writer.onOutcome = undefined;
+  }
+
+  /** Wakes the innermost branch around the wait that is being watched, and marks the items on the way there. */
+  #take({ step, part, outcome }: StoredWait): void {
+    this.#outcomes.set(step, (this.#outcomes.get(step) ?? new Map()).set(part, outcome ?? DUE));
+    for (let end = step.length; end >= 0; end -= 1) {
+      if (end > 0 && !"[/".includes(step.charAt(end))) continue;
+      const around = step.slice(0, end);
+      for (const { locate, wake } of this.#watchers.get(around) ?? []) {
+        const index = locate(step, part);
+        if (index >= 0) return void wake(index);
+      }
+      if (step[end] === "[") this.getWokenItems(around).add(readIndex(step, around));
+    }
+  }
+
+  /** One commit finds the outcomes. Their entries go into the next, ahead of those of the steps that they wake. */
+  async #settle(): Promise<void> {
+    this.#mayHaveMore = true;
+    if (this.#isSettling) return;
+    this.#isSettling = true;
+    const writer = this.#writer;
+    const { store, record } = writer;
+    while (this.#mayHaveMore && writer.onOutcome) {
+      this.#mayHaveMore = false;
+      let found: Outcomes | undefined;
+      writer.addWork(function* () {
+        found = yield* findOutcomes(store.driver, record.thread, store.now());
+      });
+      await writer.flushSoon();
+      if (!found || writer.failure || !writer.onOutcome || found.entries.length + found.waits.length === 0) continue;
+      for (const entry of found.entries) this.#recorder.note(entry);
+      writer.addWork(found.take);
+      writer.flushSoon();
+      for (const wait of found.waits) this.#take(wait);
+    }
+    this.#isSettling = false;
   }
 
   /** What was answered to the same question before its item started again, or in the run that this is a rerun of. */
@@ -55,13 +131,16 @@ export class RunWaits {
 
   async #open(request: WaitRequest, isRestarted: boolean): Promise<undefined> {
     const { due, given: _, ...wait } = request;
-    const kept = await this.#findAnswer(request, isRestarted);
     const { thread, epoch, state } = this.#writer.record;
     // A stored wait keeps its id. One that was dropped gets a new one, which a late answer cannot hit.
     const id = createHash("sha256")
       .update(JSON.stringify([state.seed, thread, epoch, wait.step, wait.part]))
       .digest("hex");
+    if (this.#kept.has(id)) return;
+    const kept = await this.#findAnswer(request, isRestarted);
+    if (kept) this.#kept.add(id);
     const askedAt = this.#writer.store.now();
+    const dueAt = due?.(askedAt);
     this.#rank ??= createRanker(this.#definition.spec);
     this.#writer.addWait(
       {
@@ -70,20 +149,14 @@ export class RunWaits {
         ...(wait.event && { event: { ...wait.event, name: qualifyName(wait.step) } }),
         id: id.slice(0, 32),
         askedAt,
-        ...(due && { dueAt: due(askedAt) }),
+        ...(dueAt !== undefined && { dueAt }),
         schema: buildAnswerSchema(getAnswerRules(this.#definition, wait.step).fields, wait),
         rank: this.#rank(wait.step),
       },
       kept,
     );
     this.#writer.flushSoon();
-  }
-
-  async findAnsweredItems(path: string): Promise<number[] | undefined> {
-    // A run comes to rest only once every item has ended or waits. Until then, some may not have begun.
-    const { thread, state } = this.#writer.record;
-    if (state.restedAt === undefined || !(await hasOpenItem(this.#writer.store.driver, thread, path, state.restedAt)))
-      return undefined;
-    return [...(this.#answeredItems.get(path) ?? [])];
+    // It may be over as it begins, as when its event came early.
+    if (kept || wait.event || (dueAt ?? Infinity) <= askedAt) this.#writer.onOutcome?.();
   }
 }

@@ -33,6 +33,8 @@ export class RunWriter {
   record: RunRecord;
   /** Why nothing more can be written. */
   failure: unknown;
+  /** To be called when one of the run's waits may have an outcome. Absent while its steps cannot act on one. */
+  onOutcome: (() => unknown) | undefined;
   readonly store: RunStore<RunState>;
   readonly #controller = new AbortController();
   /** The hashes of parts that need not be written again. */
@@ -81,6 +83,7 @@ export class RunWriter {
   }
 
   addDraft(checkpoint: RunCheckpoint, draft: unknown): void {
+    checkpoint.draft = draft;
     this.#batch.writes.push(checkpoint.buildDraftRow(draft, this.#batch.parts));
   }
 
@@ -119,12 +122,13 @@ export class RunWriter {
     return this.#next;
   }
 
-  /** A flush that nobody waits for. A failure is kept, and halts the steps. */
-  flushSoon(): void {
-    if (!this.#closed) this.flush().catch(() => {});
+  /** A flush that never rejects. A failure is kept, and halts the steps. */
+  flushSoon(): Promise<void> {
+    if (!this.#closed) this.flush();
+    return this.#last;
   }
 
-  /** Writes what is left, and gives up the run; unless it would wait, and one of its waits has an outcome by now. */
+  /** Writes what is left, and gives up the run; unless it would wait or fail, and a wait has an outcome by now. */
   async release(release: Release<RunState>): Promise<void> {
     this.#closed = true;
     this.running.clear();
@@ -133,6 +137,7 @@ export class RunWriter {
   }
 
   async close(): Promise<void> {
+    this.onOutcome = undefined;
     this.#closed = true;
     await this.#last;
   }

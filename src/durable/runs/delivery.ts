@@ -2,7 +2,7 @@
 
 import { BatonError } from "../../core/errors.js";
 import { findStep, getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
-import { resolveName } from "../../core/flow/paths.js";
+import { formatPrefix, resolveName } from "../../core/flow/paths.js";
 import { listQualifiedSteps } from "../../core/flow/spec.js";
 import type { StepDefinition } from "../../core/steps/contract.js";
 import { counted, didYouMean, quoted } from "../../core/text/wording.js";
@@ -10,6 +10,7 @@ import { hasSubject } from "../../core/waits/event.js";
 import { parseAnswer } from "../../core/waits/questions.js";
 import type { SentEvent } from "../../core/waits/wait.js";
 import { listAnsweredWrites, signOutcome } from "../../core/waits/waiting-step.js";
+import { loadAudit } from "../audit/entries.js";
 import { listWritesNow } from "../deploy/changed-waits.js";
 import type { Work } from "../storage/driver.js";
 import type { RunStore } from "../storage/runs/run-store.js";
@@ -46,8 +47,7 @@ async function notWaiting(
 
 /** The open question with this id or path. */
 export async function findQuestion(store: Store, record: RunRecord, questionId: string): Promise<StoredWait> {
-  const wait =
-    record.status === "failed" ? undefined : await findOpenWait(store.driver, record.thread, String(questionId));
+  const wait = await findOpenWait(store.driver, record.thread, String(questionId));
   if (!wait) throw await notWaiting(store, record, String(questionId).slice(0, 200));
   const refuse = (fault: string): BatonError =>
     new BatonError("not_waiting", `"${wait.step}" of the run "${record.id}" ${fault}`);
@@ -75,6 +75,23 @@ export async function prepareAnswer(
   );
   if (step && wait.kind === "human") await signOutcome(step, outcome);
   return () => answerWait(wait, outcome, store.now());
+}
+
+/** The state with which an answer, an event or a time takes a run on. Only a person decides to try a failed step again. */
+export async function holdFailures({ driver }: Store, { status, state, thread }: RunRecord): Promise<RunState> {
+  if (status !== "failed" || state.held) return state;
+  // Format 10 and before kept only the first failure with the run. Any step whose last word was an error has failed.
+  const held = new Set<string>();
+  for (const entry of await loadAudit(driver, thread, false)) {
+    if (!entry.step) continue;
+    if (entry.kind === "error") {
+      held.add(entry.step);
+      for (const index of entry.restarted ?? []) held.add(formatPrefix(entry.step, index));
+    } else if (entry.kind !== "answer" && entry.kind !== "deadline")
+      for (const path of held)
+        if (path === entry.step || (path.endsWith("/") && entry.step.startsWith(path))) held.delete(path);
+  }
+  return { ...state, held: [...held.add(state.error?.step ?? "")] };
 }
 
 export function listEvents({ spec }: WorkflowDefinition): string[] {

@@ -106,8 +106,7 @@ export class RunRepository {
     if (!fold) throw await this.#notFound(record.id);
     const summary = summariseFold(fold);
     const here = this.connection.leases.active.get(record.thread)?.writer.running;
-    const mayWait = !hasEnded(record.status) && record.status !== "failed";
-    const waits = mayWait ? await loadWaits(this.connection.store.driver, record.thread, "open") : [];
+    const waits = hasEnded(record.status) ? [] : await loadWaits(this.connection.store.driver, record.thread, "open");
     return toRun(record, summary, hasLiveOwner(record) ? [...(here ?? record.running)] : [], waits);
   }
 

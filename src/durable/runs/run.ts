@@ -108,6 +108,11 @@ export interface RunState extends StoredHistory {
   summary?: unknown;
   result?: Values;
   error?: Run["error"];
+  /**
+   * From a failure until `resume`: what does not run, while answers, events and times take other branches on. Each is
+   * the path of a node that failed, or the prefix of an item that is to start again.
+   */
+  held?: string[];
   /** The keys that were undone before a rerun of format 10 or before began. */
   undone?: string[];
   /** Set for good once a rollback has begun. `cause` is the error that the run had then. */

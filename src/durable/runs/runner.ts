@@ -13,7 +13,7 @@ import { loadBudget } from "../storage/runs/run-rows.js";
 import type { Creation } from "../storage/runs/run-store.js";
 import { isDue } from "../storage/waits/settle.js";
 import type { Delivery, SendOptions } from "./delivery.js";
-import { findQuestion, prepareAnswer, prepareEvent } from "./delivery.js";
+import { findQuestion, holdFailures, prepareAnswer, prepareEvent } from "./delivery.js";
 import { type NewRun, prepareRun } from "./new-run.js";
 import { busy, checkName, closeStartedCalls, type RunRepository } from "./repository.js";
 import { prepareRerun, type RerunOptions } from "./rerun/prepare.js";
@@ -95,7 +95,7 @@ export class Runner {
   #replace(seen: RunRecord, replacedBy: string): Creation<RunState>["replaces"] {
     // A run that has been resumed still holds the error that it had.
     const { error, ...kept } = seen.state;
-    const state = { ...kept, replacedBy, ...(seen.status === "failed" && { error }) };
+    const state = { ...kept, replacedBy, ...((seen.status === "failed" || kept.held) && { error }) };
     return { seen, transition: this.#records.toCancelled({ ...seen, state }) };
   }
 
@@ -151,6 +151,10 @@ export class Runner {
         );
       if (record.status === "completed") return undefined;
       await this.#checkFree(record);
+      if (record.status === "failed" || record.state.held) {
+        const { held, restedAt, ...state } = record.state;
+        return { state };
+      }
       if (record.status !== "waiting" || (await isDue(store.driver, record.thread, store.now()))) return {};
       return options.budget && { keepStatus: true };
     });
@@ -176,7 +180,8 @@ export class Runner {
       refuseReplaced(record);
       const wait = await findQuestion(store, record, questionId);
       await this.#checkCompatible(record);
-      return { delivery: await prepareAnswer(store, this.#definition, wait, value, options.by) };
+      const delivery = await prepareAnswer(store, this.#definition, wait, value, options.by);
+      return { delivery, state: await holdFailures(store, record) };
     });
   }
 
@@ -187,10 +192,11 @@ export class Runner {
       refuseReplaced(record);
       const delivery = await prepareEvent(store, this.#definition, record, { ...options, name, value, token });
       if (!delivery) return undefined;
-      // Only a person decides to try a failed run again.
-      if (record.status === "failed") return { delivery, keepStatus: true };
+      // A failed run may be waiting for the very deploy that mends it, and keeps the event meanwhile.
+      if (record.status === "failed" && (await findIncompatibility(store.driver, record, this.#definition)))
+        return { delivery, keepStatus: true };
       await this.#checkCompatible(record);
-      return { delivery };
+      return { delivery, state: await holdFailures(store, record) };
     });
   }
 
@@ -225,13 +231,18 @@ export class Runner {
   }
 
   /** Gives nothing if another call has changed the run first. */
-  #apply(
+  async #apply(
     record: RunRecord,
     { state = record.state, delivery, keepStatus }: Change,
     claim: Claim,
   ): Promise<RunRecord | undefined> {
-    const { store } = this.#records.connection;
-    if (delivery && hasLiveOwner(record)) return store.deliverToOwner(record, delivery, claim.budget);
+    const { store, leases } = this.#records.connection;
+    if (delivery && hasLiveOwner(record)) {
+      const delivered = await store.deliverToOwner(record, delivery, claim.budget);
+      // An owner in another process finds out at its next poll.
+      if (delivered) leases.active.get(record.thread)?.writer.onOutcome?.();
+      return delivered;
+    }
     if (keepStatus)
       return store.transition(record, {
         status: record.status,

@@ -1,4 +1,5 @@
 // Starts a run at each tick of a cron line, once among all the workers on a database.
+
 import { z } from "zod";
 import { errorMessage, invalidInput } from "../../core/errors.js";
 import { type AnyWorkflow, WORKFLOW, type WorkflowDefinition } from "../../core/flow/definition.js";
@@ -6,6 +7,7 @@ import { ANY, optionFaults, type Rules, TEXT } from "../../core/options.js";
 import { quoted, shorten } from "../../core/text/wording.js";
 import { fingerprint } from "../../core/values/codec.js";
 import { copy } from "../../core/values/copy.js";
+import { type Delivery, holdFailures } from "../runs/delivery.js";
 import { prepareRun } from "../runs/new-run.js";
 import { checkName } from "../runs/repository.js";
 import type { RunState } from "../runs/run.js";
@@ -13,6 +15,7 @@ import { createRunId } from "../runs/runner.js";
 import type { RunStore } from "../storage/runs/run-store.js";
 import { claimTick, loadDoneUntil, registerSchedule } from "../storage/schedule-rows.js";
 import { queueDueRuns } from "../storage/waits/settle.js";
+import { expireWaits } from "../storage/waits/wait-rows.js";
 import type { Cron } from "./cron.js";
 
 export interface Schedule {
@@ -144,7 +147,14 @@ export async function queueAllDue(
 ): Promise<void> {
   let served: string[] = [];
   while (!stop.aborted) {
-    const { tenants, more } = await queueDueRuns(store.driver, workflow, served, store.now());
+    const { tenants, more, failed } = await queueDueRuns(store.driver, workflow, served, store.now());
+    for (const { tenant, id } of failed) {
+      const record = await store.get(tenant, id);
+      if (record?.status !== "failed") continue;
+      const delivery: Delivery = () => expireWaits(record.thread, store.now());
+      const state = await holdFailures(store, record);
+      await store.transition(record, { status: "queued", owner: null, state, entries: [], delivery });
+    }
     if (tenants.length > 0) queued();
     if (!more && served.length === 0) return;
     served = more ? [...served, ...tenants] : [];

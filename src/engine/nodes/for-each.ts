@@ -1,5 +1,6 @@
 // One node runs all items, a subgraph each. LangGraph's own `Send` costs more than linearly in their number.
 
+import { runBranches } from "../../core/branches.js";
 import { StepError } from "../../core/errors.js";
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import type { ForEachElement } from "../../core/flow/elements.js";
@@ -8,12 +9,12 @@ import { type ForEachSpec, findWriters, mergedFields } from "../../core/flow/spe
 import { parseField } from "../../core/redaction/sensitive.js";
 import type { Field } from "../../core/state/field.js";
 import { readFields } from "../../core/steps/inputs.js";
-import { type Execution, recordError, tick } from "../../core/steps/runtime.js";
+import { type Execution, type NodeExecution, recordError, tick } from "../../core/steps/runtime.js";
 import { counted, describeType, shorten } from "../../core/text/wording.js";
 import type { Values } from "../../core/values/copy.js";
-import { Paused } from "../../core/waits/wait.js";
+import { Paused, readIndex } from "../../core/waits/wait.js";
 import { HIDDEN } from "../channels.js";
-import { firstFailure, type NodeBody, type NodeCall } from "../graph.js";
+import type { NodeBody, NodeCall } from "../graph.js";
 import { innerScope } from "../scope.js";
 import { FailedItems } from "./failed-items.js";
 import { type BranchResult, join, toBranchResult } from "./parallel.js";
@@ -21,38 +22,13 @@ import { createExecution, createUpdater } from "./update.js";
 
 const CONCURRENCY = 8;
 
-/** Runs `work` for each index. A pause holds up only its own item; after a failure no further item starts. */
-async function runItems<T>(
-  count: number,
-  concurrency: number,
-  work: (index: number) => Promise<T>,
-  mustStop: () => boolean,
-): Promise<T[]> {
-  const results: T[] = [];
-  const failures: unknown[] = [];
-  let [next, failed, paused] = [0, false, false];
-  const worker = async (): Promise<void> => {
-    while (next < count && !failed && !mustStop()) {
-      const index = next++;
-      try {
-        results[index] = await work(index);
-      } catch (error) {
-        if (error instanceof Paused) paused = true;
-        else [failures[index], failed] = [error, true];
-      }
-    }
-  };
-  await Promise.all(Array.from({ length: Math.min(concurrency, count) }, worker));
-  if (failed) throw firstFailure(failures.flat());
-  if (paused) throw new Paused();
-  return results;
-}
+type ItemResult = BranchResult & { collected: Values };
 
 function violation(execution: Execution, fault: string, code: StepError["code"] = "contract_violation"): StepError {
   return recordError(execution.runtime, new StepError(code, execution.path, `"${execution.path}" ${fault}`));
 }
 
-function failForItems({ path, runtime }: Execution, failed: FailedItems, max: number | undefined): StepError {
+function failForItems({ path, runtime, task }: NodeExecution, failed: FailedItems, max: number | undefined): StepError {
   const restarted = failed.list();
   const fault = `has ${counted(restarted.length, "failed item")} (${shorten(restarted.join(", "))}), and maxFailures is ${max}`;
   const message = `"${path}" ${fault}. Mend the cause, and resume to try them again.`;
@@ -62,7 +38,7 @@ function failForItems({ path, runtime }: Execution, failed: FailedItems, max: nu
     recordError(runtime, error, { restarted });
   };
   // The items' waits are dropped as the run fails, and a crash must not leave new items with old waits.
-  if (runtime.recorder) runtime.recorder.withFailure(restart);
+  if (task.withFailure) task.withFailure(restart);
   else restart();
   return error;
 }
@@ -86,12 +62,10 @@ async function move(
   return parsed.value;
 }
 
-/** Parses each item, or `only` some if the rest will not run. */
 async function readItems(
   definition: WorkflowDefinition,
-  { over, as }: ForEachSpec,
+  { over }: ForEachSpec,
   execution: Execution,
-  only: number[] | undefined,
 ): Promise<unknown[]> {
   const list = (await readFields(definition.fields, [over], execution))[over.name] ?? [];
   if (!Array.isArray(list) && !(list instanceof Set))
@@ -104,8 +78,6 @@ async function readItems(
       "over_budget",
     );
   }
-  for (const index of only ?? items.keys())
-    items[index] = await move(definition, execution, items[index], over.name, as, `has an item, number ${index},`);
   return items;
 }
 
@@ -115,12 +87,7 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachSpec): 
   const update = createUpdater(definition, [...before, ...findWriters(definition.spec, [node]).keys()], after);
   const merged = mergedFields(definition.spec, node);
 
-  async function runItem(
-    call: NodeCall,
-    item: unknown,
-    index: number,
-    failed: FailedItems,
-  ): Promise<BranchResult & { collected: Values }> {
+  async function runItem(call: NodeCall, item: unknown, index: number, failed: FailedItems): Promise<ItemResult> {
     const { scope } = call;
     const prefix = `${scope.prefix}${node.name}[${index}]/`;
     const inside = innerScope(
@@ -140,24 +107,47 @@ export function forEachNode(definition: WorkflowDefinition, node: ForEachSpec): 
     return { ...toBranchResult(end, merged, merged), collected };
   }
 
+  /** While some item is sure to pause, only those that wake are visited, or each answer would cost their number. */
+  async function runItems(
+    call: NodeCall,
+    execution: NodeExecution,
+    failed: FailedItems,
+  ): Promise<{ items: unknown[]; reports: ItemResult[] }> {
+    const { task, path } = execution;
+    const mustStop = (): boolean => failed.areTooMany;
+    let list: unknown[] | undefined;
+    const parse = (index: number): Promise<unknown> =>
+      move(definition, execution, list?.[index], node.over.name, node.as, `has an item, number ${index},`);
+    for (;;) {
+      const { woken, areAll } = (await task.findWokenItems?.()) ?? {};
+      if (areAll && !woken?.size) throw new Paused();
+      // Items that ended in the last pass are read back in this one.
+      if (list) await task.progress.flush();
+      list ??= await readItems(definition, node, execution);
+      const items: unknown[] = [];
+      if (!areAll) for (const index of list.keys()) items.push(await parse(index));
+      const reports = await runBranches({
+        count: items.length,
+        run: async (index) => runItem(call, areAll ? await parse(index) : items[index], index, failed),
+        concurrency,
+        woken,
+        mustStop,
+        watch: (wake) => task.waits.watch?.((step) => (step === path ? -1 : readIndex(step, path)), wake),
+      }).catch((error) => {
+        if (mustStop() && (error instanceof Paused || error instanceof StepError)) return [];
+        throw error;
+      });
+      if (mustStop()) throw failForItems(execution, failed, maxFailures);
+      if (!areAll) return { items, reports };
+    }
+  }
+
   return async (call) => {
     const { scope, task } = call;
     const execution = createExecution(definition, node.name, call);
     const failed = new FailedItems(task.progress, task.id, maxFailures);
     await failed.load();
-    // Visiting every item for each answer would cost the square of their number.
-    const answered = await scope.runtime.recorder?.findAnsweredItems(execution.path);
-    const visited = answered && [...new Set([...answered, ...failed.restarts.keys()])];
-    const items = await readItems(definition, node, execution, visited);
-    const run = (index: number): ReturnType<typeof runItem> => runItem(call, items[index], index, failed);
-    const work = (at: number): ReturnType<typeof run> => run(visited?.[at] ?? at);
-    const mustStop = (): boolean => failed.areTooMany;
-    const reports = await runItems(visited?.length ?? items.length, concurrency, work, mustStop).catch((error) => {
-      if (mustStop() && (error instanceof Paused || error instanceof StepError)) return [];
-      throw error;
-    });
-    if (mustStop()) throw failForItems(execution, failed, maxFailures);
-    if (answered) throw new Paused();
+    const { items, reports } = await runItems(call, execution, failed);
     const output: Values = {};
     for (const [to, from] of Object.entries(node.collect)) {
       const present = reports.filter(({ collected }) => !from.optional || from.name in collected);

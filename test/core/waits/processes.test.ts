@@ -2,8 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { reaches, until } from "../../support/databases.js";
 import { processes } from "../../support/processes.js";
-import { entriesOf } from "../../support/runs.js";
+import { entriesOf, latch } from "../../support/runs.js";
 import { HOUR, openWithClock } from "../../support/time.js";
+import { beside } from "./fixtures/branches.js";
 import { workflows } from "./fixtures/workflows.js";
 
 const ROUNDS = 10;
@@ -112,4 +113,20 @@ test("three workers run a schedule once a night as the clocks go back, and kills
   expect([await taken("stream"), (await entries("stream", "event")).length]).toEqual([values, 12]);
   expect((await tenant.verify("stream")).ok).toBe(true);
   expect(await nights()).toEqual(["20271108T0630", "20271107T0530"]);
+});
+
+test("an answer and an event from another process act while the owner is busy in another branch", async () => {
+  const { tenant, children } = await startSeveral(1);
+  const busy = latch();
+  const runs = tenant.runs(beside(busy.reached));
+  const running = runs.start({ items: [] }, { id: "r" });
+  const completed = async () => (await runs.get("r")).progress.completed;
+  await until(async () => (await tenant.inbox()).questions.length === 1);
+  expect(await children[0].call("callBeside", "answer", "r", "ask", {})).toBe("running");
+  await until(async () => (await completed()).includes("afterAsk"));
+  await children[0].call("callBeside", "send", "r", "paid");
+  await until(async () => (await completed()).includes("afterPaid"));
+  expect(await completed()).not.toContain("slow");
+  busy.release();
+  expect((await running).status).toBe("completed");
 });

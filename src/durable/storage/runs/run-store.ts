@@ -9,7 +9,14 @@ import { loadParts, type Parts, saveParts } from "../parts.js";
 import { createThread, deleteThread } from "../threads.js";
 import { settleWaits } from "../waits/settle.js";
 import type { NewWait } from "../waits/wait-rows.js";
-import { closeWaits, dropExpiredWaits, dropItemWaits, dropTakenWaits, saveWaits } from "../waits/wait-rows.js";
+import {
+  closeWaits,
+  dropExpiredWaits,
+  dropItemWaits,
+  dropTakenWaits,
+  moveWaits,
+  saveWaits,
+} from "../waits/wait-rows.js";
 import { extend, type NewEntry, newEntry, saveAudit, type Verdict, verifyAudit } from "./audit-rows.js";
 import { toFamily } from "./family-rows.js";
 import type { ProgressRow } from "./progress-rows.js";
@@ -73,6 +80,7 @@ export interface Release<State> extends Pick<Transition<State>, "dropWaits"> {
   /** With `"running"`, the owner keeps the run. */
   status: Status;
   state: State;
+  suspendWaits?: boolean;
   /** The steps whose deadlines failed the run. */
   expired?: string[];
   /** The prefixes of the items that will start again. */
@@ -194,10 +202,14 @@ export class RunStore<State> {
     if (transition.delivery && !(yield* transition.delivery())) return undefined;
     yield* saveBudget(seen.thread, transition.budget);
     const { status, dropWaits } = transition;
+    // Only its owner can tell which of a run's branches have failed.
+    if (status === "failed" && seen.status !== "failed") yield* moveWaits(seen.thread, "open", "suspended");
+    if (status !== "failed" && seen.status === "failed" && !transition.delivery)
+      yield* moveWaits(seen.thread, "suspended", "open");
     const settled = yield* settleWaits(this.driver, seen.thread, dropWaits ? "rolled_back" : status, this.now());
     // Such as an event that came early: it is kept, and there is nothing to run.
-    const idle =
-      seen.status === "waiting" && !dropWaits && !settled.ready && (status === "running" || status === "queued");
+    const isAtRest = seen.status === "waiting" || (seen.status === "failed" && transition.delivery);
+    const idle = isAtRest && !dropWaits && settled.waits.length === 0 && (status === "running" || status === "queued");
     const next = idle ? { status: seen.status, owner: null, state: seen.state, entries: [] } : transition;
     const entries =
       status === "cancelled" || dropWaits
@@ -292,11 +304,12 @@ export class RunStore<State> {
   *#release(
     held: StoredRun<State>,
     entries: NewEntry[],
-    { status, state, expired, dropWaits, restarted = [] }: Release<State>,
+    { status, state, expired, dropWaits, suspendWaits, restarted = [] }: Release<State>,
     commit: string,
   ): Work<StoredRun<State>> {
     if (status === "waiting") yield* dropTakenWaits(held.thread);
-    if (expired) yield* dropExpiredWaits(this.driver, held.thread, expired);
+    if (suspendWaits) yield* moveWaits(held.thread, "open", "suspended");
+    if (expired?.length) yield* dropExpiredWaits(this.driver, held.thread, expired);
     const settled = yield* settleWaits(this.driver, held.thread, dropWaits ? "rolled_back" : status, this.now());
     for (const prefix of restarted) yield* dropItemWaits(held.thread, prefix);
     const parts: Parts = new Map();
@@ -307,7 +320,8 @@ export class RunStore<State> {
     const [audit, chain] = extend(held, entries.toSpliced(ends ? -1 : entries.length, 0, ...late));
     yield* saveAudit(held.thread, audit);
     const next =
-      status === "running" || (status === "waiting" && settled.ready)
+      status === "running" ||
+      ((status === "waiting" || (status === "failed" && !suspendWaits)) && settled.waits.length > 0)
         ? { status: held.status, owner: held.owner }
         : { status, owner: null };
     return yield* this.#apply({ ...held, ...chain }, { ...next, state, entries: [] }, commit);

@@ -65,26 +65,21 @@ export function* deliverEvents(thread: number): Work<void> {
   }
 }
 
-/** `sql` gives a thread's rows. */
-function* readEvents(driver: Driver, thread: number, sql: string): Work<SentEvent[]> {
-  const rows = yield* decryptRows(
-    thread,
-    "baton_events",
-    yield* query<{ position: number; body: string }>(sql, thread),
-  );
-  const bodies = rows.sort((a, b) => a.position - b.position).map(({ body }) => body);
+/** The events whose flag is not set, and the position of the last. */
+function* readEvents(driver: Driver, thread: number, flag: string): Work<{ events: SentEvent[]; last?: number }> {
+  const sql = `SELECT position, key, body FROM baton_events WHERE thread = ? AND ${flag} = 0`;
+  const stored = yield* query<{ position: number; body: string }>(sql, thread);
+  const rows = (yield* decryptRows(thread, "baton_events", stored)).sort((a, b) => a.position - b.position);
+  const bodies = rows.map(({ body }) => body);
   const parts = yield* loadParts(driver, thread, bodies);
-  return bodies.map((body) => decode(body, { parts }) as SentEvent);
+  return { events: bodies.map((body) => decode(body, { parts }) as SentEvent), last: rows.at(-1)?.position };
 }
 
 /** The events that no wait has taken. */
-export function loadKeptEvents(driver: Driver, thread: number): Promise<SentEvent[]> {
-  const sql = "SELECT position, key, body FROM baton_events WHERE thread = ? AND taken = 0";
-  return driver.read(() => readEvents(driver, thread, sql));
+export async function loadKeptEvents(driver: Driver, thread: number): Promise<SentEvent[]> {
+  return (await driver.read(() => readEvents(driver, thread, "taken"))).events;
 }
 
-/** The events that are not yet in the audit. The caller puts them there, in this transaction. */
-export function takeUnauditedEvents(driver: Driver, thread: number): Work<SentEvent[]> {
-  const sql = "UPDATE baton_events SET audited = 1 WHERE thread = ? AND audited = 0 RETURNING position, key, body";
-  return readEvents(driver, thread, sql);
+export function loadUnauditedEvents(driver: Driver, thread: number): ReturnType<typeof readEvents> {
+  return readEvents(driver, thread, "audited");
 }

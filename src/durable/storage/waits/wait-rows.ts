@@ -1,7 +1,7 @@
 // A wait is a row from when a step opens it until the run has come to rest past it. All changes are made under its run's lock.
 //
 //   open       nothing has come yet
-//   suspended  it was open when its run failed, and opens again when the run is resumed
+//   suspended  its run has failed as a whole, with no branch to go on, and it opens again on `resume`
 //   answered   it has an outcome, which is not yet in the audit
 //   taken      its outcome is in the audit, and its step can go on
 
@@ -109,9 +109,9 @@ export function loadWaits(driver: Driver, thread: number, state?: "open" | "take
 export function findOpenWait(driver: Driver, thread: number, idOrPath: string): Promise<StoredWait | undefined> {
   const name = escapeName(idOrPath);
   return driver.read(function* () {
-    const [byId] = yield* selectWaits(driver, "thread = ? AND id = ?", thread, name);
-    const [found] = byId ? [byId] : yield* selectWaits(driver, "thread = ? AND step = ? AND part = ''", thread, name);
-    return found?.open && (byId || found.kind === "human") ? found : undefined;
+    const select = (test: string): Work<StoredWait[]> =>
+      selectWaits(driver, `thread = ? AND ${test} AND state || '' = 'open'`, thread, name);
+    return (yield* select("id = ?"))[0] ?? (yield* select("step = ? AND part = '' AND kind = 'human'"))[0];
   });
 }
 
@@ -144,6 +144,10 @@ export function* answerWait({ thread, id, step, part }: StoredWait, outcome: Out
 export function* closeWaits({ dialect }: Driver, thread: number, paths: string[]): Work<void> {
   const sql = `DELETE FROM baton_waits WHERE thread = ? AND step ${dialect.inList} AND state || '' = 'open'`;
   yield* execute(sql, thread, encodeNames(paths));
+}
+
+export function moveWaits(thread: number, from: "open" | "suspended", to: "open" | "suspended"): Work<void> {
+  return execute("UPDATE baton_waits SET state = ? WHERE thread = ? AND state = ?", to, thread, from);
 }
 
 /** Once a run is at rest it has acted on every outcome. Only a step that still waits will ask for its own again. */
