@@ -1,8 +1,9 @@
 // Work whose cost must grow no faster than the job, each at a usual size and at a much larger one.
 import { randomBytes } from "node:crypto";
 import { statSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { type Database, defineState, fact, openDatabase, output, workflow } from "../src/index.js";
+import { type Database, defineState, fact, openDatabase, output, parallel, workflow } from "../src/index.js";
 import { withFile } from "./databases.js";
 import { median, printTable, ratios, spread, target } from "./report.js";
 import { check, upTo } from "./workloads.js";
@@ -23,6 +24,10 @@ const state = defineState({
 const approve = state.human("approve", { reads: ["item"], writes: ["ok"], question: "Approve?" });
 const each = state.forEach("each", { over: "items", as: "item", flow: [approve], collect: { oks: "ok" } });
 const questions = workflow({ name: "questions", state, input: ["items"], result: ["oks"], flow: [each] });
+
+const paid = state.event("paid", { reads: ["item"], writes: ["ok"], subject: ({ item }) => String(item) });
+const bills = state.forEach("bills", { over: "items", as: "item", flow: [paid], collect: { oks: "ok" } });
+const events = workflow({ name: "events", state, input: ["items"], result: ["oks"], flow: [bills] });
 
 const count = state.step("count", { reads: ["n"], writes: ["n"], run: ({ n }) => ({ n: n + 1 }) });
 const review = state.human("review", { reads: ["n"], writes: ["ok"], question: "Enough?" });
@@ -49,21 +54,64 @@ function withDatabase(measure: (db: Database) => Promise<number>): Promise<numbe
   });
 }
 
-/** The median time of some answers, spread over the list. */
-function timeAnswer(open: number): Promise<number> {
+/** The median time of some answers or events, spread over the list. */
+function timeDelivery(flow: typeof questions, open: number): Promise<number> {
   return withDatabase(async (db) => {
-    const runs = db.tenant("bench").runs(questions);
+    const runs = db.tenant("bench").runs(flow);
     const { id, waiting } = await runs.start({ items: upTo(open) });
     const times: number[] = [];
     for (const at of upTo(ANSWERS)) {
-      const question = waiting[Math.floor((at * open) / ANSWERS)]?.id ?? "";
+      const { id: question = "", subject } = waiting[Math.floor((at * open) / ANSWERS)] ?? {};
       const began = performance.now();
-      check((await runs.answer(id, question, { ok: true }, { brief: true })).status, "waiting");
+      const run = await (subject
+        ? runs.send(id, "paid", { ok: true }, { subject, brief: true })
+        : runs.answer(id, question, { ok: true }, { brief: true }));
       times.push(performance.now() - began);
+      check(run.status, "waiting");
     }
     check((await runs.get(id)).waiting.length, open - ANSWERS);
     return median(times);
   });
+}
+
+/** From an answer to the start of the step after it, beside a step that is busy until then. */
+function timeBesideBusy(isOwnConnection: boolean): Promise<number> {
+  return withFile(async (file) => {
+    let act = (_: number): void => {};
+    const acted = new Promise<number>((resolve) => {
+      act = resolve;
+    });
+    const busy = state.step("busy", { reads: [], writes: [], run: () => acted.then(() => ({})) });
+    const note = state.step("note", { reads: [], writes: [], run: async () => act(performance.now()) ?? {} });
+    const flow = workflow({
+      name: "beside",
+      state,
+      input: ["n"],
+      result: [],
+      flow: [parallel([busy], [review, note])],
+    });
+    const [owner, other] = [await openDatabase(file), await openDatabase(file)];
+    const running = owner.tenant("bench").runs(flow).start({ n: 0 }, { id: "run" });
+    // Anywhere between two of the owner's polls.
+    await sleep(Math.random() * 250);
+    while ((await other.tenant("bench").inbox()).questions.length === 0) await sleep(5);
+    const began = performance.now();
+    await (isOwnConnection ? owner : other).tenant("bench").runs(flow).answer("run", "review", { ok: true });
+    check((await running).status, "completed");
+    await Promise.all([owner.close(), other.close()]);
+    return (await acted) - began;
+  });
+}
+
+async function measureDelays(): Promise<void> {
+  const rows: unknown[][] = [];
+  for (const through of ["the owner's", "another"]) {
+    const delays: number[] = [];
+    for (const _ of upTo(4 * ROUNDS)) delays.push(await timeBesideBusy(through !== "another"));
+    rows.push([through, spread(delays)]);
+    target(`Longest delay of an answer through ${through} connection, ms`, [Math.max(...delays)], "at most", 500);
+  }
+  printTable("An answer beside a busy branch", ["Connection", "Delay, ms"], rows);
 }
 
 function measureReviewCpu(rounds: number): Promise<number> {
@@ -91,7 +139,8 @@ function measureListBytes(rounds: number): Promise<number> {
 }
 
 const MEASURES = [
-  ["One answer among open questions, ms", timeAnswer, 50, 5000, 3],
+  ["One answer among open questions, ms", (open: number) => timeDelivery(questions, open), 50, 5000, 3],
+  ["One event among open waits, ms", (open: number) => timeDelivery(events, open), 100, 1000, 1.5],
   ["Rounds of a `repeat` with a person in each, CPU ms", measureReviewCpu, 100, 1000, 12],
   ["Rounds in which a list gains 500 bytes, KB stored", measureListBytes, 100, 1000, 12],
 ] as const;
@@ -110,4 +159,5 @@ export async function measureGrowth(): Promise<void> {
     target(`${what}: ${many} over ${few}`, ratios(large, small), "at most", limit);
   }
   printTable("Growth", ["Measure", "Sizes", "Small", "Large", "Ratio"], rows);
+  await measureDelays();
 }

@@ -7,6 +7,7 @@ import { printTargets } from "./report.js";
 const BENCHMARKS: Record<string, () => unknown> = {
   ...COMPARISONS,
   growth: async () => (await import("./growth.js")).measureGrowth(),
+  window: async () => (await import("./window.js")).measureWindow(),
   listing: async () => (await import("./listing.js")).measureListing(),
   conversation: async () => (await import("./conversation.js")).measureConversation(),
   timers: async () => (await import("./timers.js")).measureTimers(),
