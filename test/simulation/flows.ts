@@ -98,6 +98,20 @@ function batchOf(flow) {
     .map(([loop, step, at]) => ({ ...loop, flow: loop.flow.toSpliced(at, 0, step) }));
 }
 
+/** A branch that waits at once, beside one that may be busy or fail. Chance alone seldom builds that either. */
+function waitBeside(flow) {
+  const wait = fc.oneof(...["human", "human", "event", "sleep"].map((kind) => nodeWith(kind, {})));
+  return fc.tuple(nodeWith("parallel", {}, flow), wait).map(
+    ([
+      {
+        branches: [one, other],
+        ...node
+      },
+      first,
+    ]) => ({ ...node, branches: [one, [first, ...other]] }),
+  );
+}
+
 function flowOf(depth, maxLength) {
   if (depth === 0) return listOf(oneKindOf(STEPS), 1, maxLength);
   const inner = fc.oneof({ withCrossShrink: true }, flowOf(0, 2), flowOf(depth - 1, 2));
@@ -106,6 +120,7 @@ function flowOf(depth, maxLength) {
     { weight: 5, arbitrary: oneKindOf(STEPS) },
     { weight: 4, arbitrary: oneKindOf(CONTAINERS, inner) },
     { weight: 2 * (depth - 1), arbitrary: batchOf(inner) },
+    { weight: 1, arbitrary: waitBeside(inner) },
   );
   return listOf(node, 1, maxLength);
 }

@@ -154,6 +154,19 @@ export const INVARIANTS = {
     }
   },
 
+  *"no branch waits for a busy one"(_run, { stuck }) {
+    if (stuck) yield stuck;
+  },
+
+  *"only resume tries a failed step again"({ before, view, audit, wasResumed }) {
+    if (before?.status !== "failed" || wasResumed || audit.some(({ kind }) => kind === "rollback")) return;
+    const { step } = before.error;
+    if (view.status === "failed" && view.error.step !== step) yield `its error has become ${show(view.error)}`;
+    if (["waiting", "completed"].includes(view.status)) yield `it is ${view.status}`;
+    if (view.progress.failures[step] > before.progress.failures[step] && !/maxFailures/.test(before.error.message))
+      yield `${step} has failed again`;
+  },
+
   *"no accepted answer is lost"(run) {
     for (const { question, by } of run.answers)
       if (!run.audit.some((entry) => entry.kind === "answer" && entry.by === by))

@@ -49,6 +49,33 @@ async function send(world, run, name, subject) {
   return outcome;
 }
 
+/** Answers a question or sends an event to a run that is busy, perhaps after a day. Gives the step that must go on. */
+async function reachBusyRun(world, run, waiting, { pick, isLater }) {
+  if (isLater) passTime(world, 1);
+  const isOpen = ({ kind, dueAt }) => kind !== "sleep" && !(Date.parse(dueAt) <= world.clock.now());
+  const question = choose(waiting.filter(isOpen), pick);
+  if (!question) return undefined;
+  const { kind, id, step, subject } = question;
+  const by = nextPerson(world);
+  const value = composeAnswer(world, kind === "event" ? { ...question, kind: "human" } : question, "accept", by);
+  world.story.push(`      ${by} ${kind === "event" ? "sends" : "answers"} ${step}`);
+  if (kind === "event") {
+    await world.api.send(run.id, nameInCalls(step), value, { by, subject });
+    run.pending.push([run.events, { step: world.nodeAt(step).name, subject, by }]);
+  } else {
+    await world.api.answer(run.id, id, value, { by });
+    run.pending.push([run.answers, { question, value, by }]);
+  }
+  // Nothing polls here, so a timer is noticed together with this outcome.
+  const due = waiting.find((wait) => wait.kind === "sleep" && Date.parse(wait.dueAt) <= world.clock.now());
+  return due?.step ?? (kind === "human" ? step : undefined);
+}
+
+function planMishap(world, { meanwhile, ...mishap }) {
+  const act = (run, waiting) => reachBusyRun(world, run, waiting, meanwhile);
+  world.mishap = { ...mishap, meanwhile: meanwhile && { body: meanwhile.body, act } };
+}
+
 /** A caller whose call crashed was promised nothing, but what was stored then counts. */
 const wasAccepted = ({ audit }, outcome, by) =>
   outcome === "done" || (outcome === "crashed" && audit.some((entry) => entry.by === by));
@@ -65,8 +92,8 @@ function proceed(world, run, { pick = 0, action = "accept" } = {}) {
   if (hasEnded(run)) return undefined;
   const { status, waiting } = run.view;
   const question = choose(waiting, pick);
-  // A failed run may have open questions. Whoever looks after it seldom answers them first.
-  if (!question || (status !== "waiting" && pick % 4 < 3)) return resume(world, run);
+  // A failed run may have open questions. Whoever looks after it resumes it as often as they answer.
+  if (!question || (status !== "waiting" && pick % 4 < 2)) return resume(world, run);
   if (Date.parse(question.dueAt) <= world.clock.now() && pick % 4 < 3) return resume(world, run);
   if (question.kind === "event") return send(world, run, nameInCalls(question.step), question.subject);
   if (question.kind !== "sleep") return answer(world, run, question, action);
@@ -198,6 +225,8 @@ const writes = fc.oneof(
 );
 
 const mishaps = fc.record({
+  /** It comes while the call's nth body is held busy. */
+  meanwhile: maybe(50, fc.record({ body: weighted([3, 1], [2, 2], [1, 3]), pick, isLater: chance(30) })),
   crash: maybe(30, fc.record({ write: writes, side: weighted([1, "before"], [1, "after"]) })),
   interrupt: maybe(10, fc.record({ event: fc.integer({ min: 1, max: 6 }), by: weighted([2, "abort"], [1, "cancel"]) })),
 });
@@ -219,7 +248,7 @@ export const isPassing = ({ code, message }) =>
 
 /** Plays a script, and then brings each run as far as it can go. It yields after each operation. */
 export async function* play(world, { items, mishap, operations }) {
-  world.mishap = mishap;
+  planMishap(world, mishap);
   while (world.runs.length === 0) {
     const run = world.describeRun({ items, a: "a1" });
     await world.call(run, `start ${run.id}  items ${items}`, (runs, call) =>
@@ -228,7 +257,7 @@ export async function* play(world, { items, mishap, operations }) {
     yield;
   }
   for (const { what, age, turn, mishap } of operations) {
-    world.mishap = mishap;
+    planMishap(world, mishap);
     // Beside a rerun that kept its original, each gets its turn.
     const live = world.runs.filter((run) => !hasEnded(run));
     const run = live.length > 1 ? choose(live, turn) : (world.runs.at(-1 - age) ?? world.runs[0]);

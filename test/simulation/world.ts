@@ -19,8 +19,10 @@ export class World {
   programs = [];
   /** What happened, in words. */
   story = [];
-  /** Mishaps for the next call: `{ crash?: { write, side }, interrupt?: { event, by } }`. */
+  /** Mishaps for the next call: `{ crash?: { write, side }, interrupt?: { event, by }, meanwhile?: { body, act } }`. */
   mishap = {};
+  /** Says so once a branch has waited for a busy one. */
+  stuck;
   #counts = new Map();
   #driver;
   #tenant;
@@ -82,8 +84,38 @@ export class World {
   }
 
   /** Lets other branches overtake, without the chance that a timer brings. */
-  async dawdle({ slow }) {
+  async dawdle({ slow, name }) {
+    const { meanwhile } = this.#call;
+    if (meanwhile && --meanwhile.body === 0) await this.#holdBusy(name, meanwhile);
     for (let turn = 0; slow && turn < 3; turn += 1) await nextTurn();
+  }
+
+  /** Keeps a step busy while `act` reaches the run from outside, and until the branch that it names has moved. */
+  async #holdBusy(name, { act }) {
+    const { run, heard, isCalm } = this.#call;
+    // The other branches come to rest first.
+    for (let before = -1; before !== heard.length; ) {
+      before = heard.length;
+      await this.#passTurns();
+    }
+    const view = await this.api.get(run.id);
+    const from = heard.length;
+    this.story.push(`    while ${name} is busy:`);
+    const path = await act(run, view.waiting).catch((error) => {
+      if (!REFUSALS.includes(error.code) && !this.#connection.crashed) this.stuck = error.stack;
+    });
+    // A failed step stays as it is, and so does an item that is to start again, or a run that is to roll back.
+    const mustMove = path && isCalm && Object.keys(view.progress.failures).length === 0;
+    const hasMoved = () => heard.slice(from).includes(path);
+    for (let round = 0; round < (mustMove ? 200 : 1) && !hasMoved(); round += 1) await this.#passTurns();
+    if (mustMove && !hasMoved() && Object.keys((await this.api.get(run.id)).progress.failures).length === 0)
+      this.stuck = `${path} did not go on while ${name} was busy`;
+  }
+
+  /** Each read waits for the transactions before it. */
+  async #passTurns() {
+    for (let turn = 0; turn < 4; turn += 1)
+      await this.api.list({ status: "rolled_back", limit: 1 }).then(() => nextTurn());
   }
 
   async pay(node, key, request) {
@@ -122,18 +154,20 @@ export class World {
       reached: new Map(),
       /** The answers and events that it accepted. */
       answers: [],
+      /** Those that came while it was busy. They count once its audit has had the chance to take them in. */
+      pending: [],
       events: [],
     };
   }
 
   /** Makes one call, and looks at every run. Gives "done", "crashed" or the code of a refusal. */
   async call(run, words, act) {
-    const { crash, interrupt } = this.mishap;
+    const { crash, interrupt, meanwhile } = this.mishap;
     const touched = new Set();
     const controller = new AbortController();
-    let [heard, interrupting] = [0];
+    let [heard, interrupting] = [[]];
     const onEvent = ({ type, step, undo }) => {
-      if (++heard === interrupt?.event) {
+      if (heard.push(step) === interrupt?.event) {
         this.story.push(`    the caller's ${interrupt.by} comes now`);
         interrupting = Promise.allSettled([interrupt.by === "abort" ? controller.abort() : this.api.cancel(run.id)]);
       }
@@ -142,7 +176,8 @@ export class World {
       run.reached.set(place, (run.reached.get(place) ?? new Set()).add(step));
     };
     this.mishap = {};
-    this.#call = { run, touched };
+    this.#call = { run, touched, heard, isCalm: !crash && !interrupt, meanwhile: meanwhile && { ...meanwhile } };
+    for (const each of this.runs) each.wasResumed = each === run && words.startsWith("resume");
     this.story.push(`  ${words}`);
     this.#connection.crashAt(crash?.write ?? Infinity, crash?.side);
     const thrown = await act(this.api, { onEvent, signal: controller.signal }).then(
@@ -171,6 +206,7 @@ export class World {
       run.effects = await api.effects(run.id);
       if (run !== called && run.view.status === run.before.status) continue;
       run.audit = await api.audit(run.id);
+      if (run.view.status !== "running") for (const [list, given] of run.pending.splice(0)) list.push(given);
       run.path = replay(this.program, run.audit);
       const { status, error, waiting } = run.view;
       const detail = error?.message ?? waiting.map(({ kind, step }) => `${step} (${kind})`).join(", ");
