@@ -45,9 +45,9 @@ interface Place {
   scope: Scope;
   earlier: Visit[];
   /** The prefix as far as the innermost round. */
-  round?: string | undefined;
+  round: string | undefined;
   /** Within an item that has not begun. */
-  isPending?: boolean | undefined;
+  isPending: boolean;
 }
 
 const REMEMBERED = 8;
@@ -95,7 +95,7 @@ export class Replay {
     this.walk = new Walk(this.history.positions, audit, active);
     const [start] = filterEntries(audit, "start");
     this.input = start?.input ?? {};
-    const place = { scope: new Scope(this.spec), earlier: [] };
+    const place = { scope: new Scope(this.spec), earlier: [], round: undefined, isPending: false };
     const changes = this.#giveInput(place.scope, start, "");
     const { passes, ended } = this.walk.follow(this.spec.flow);
     this.root = { scope: place.scope, changes, ended, passes: passes.map((pass) => this.#pass(pass, place)) };
@@ -114,9 +114,9 @@ export class Replay {
     return declared?.type === node.type ? declared : node;
   }
 
-  #write(scope: Scope, field: string, version: Omit<Version, "since">): Change {
-    scope.set(field, { ...version, since: this.visits.length });
-    return { field, how: "written", value: version.value };
+  #write(scope: Scope, field: string, { value, writer, seq, itemOf }: Omit<Version, "since">): Change {
+    scope.set(field, { value, writer, seq, itemOf, since: this.visits.length });
+    return { field, how: "written", value };
   }
 
   #clear(scope: Scope, field: string, writer: string): Change {
@@ -150,7 +150,7 @@ export class Replay {
       const last = ends.flatMap(([, { earlier }]) => earlier.filter(({ index }) => index >= start).slice(0, 1));
       place.earlier = [...last.slice(0, REMEMBERED / 2), ...place.earlier].slice(0, REMEMBERED);
     }
-    return { ...pass, declared, parts, ...(chosen ?? finish(parts)) };
+    return Object.assign(pass, { declared, parts }, chosen ?? finish(parts));
   }
 
   #enterItems(pass: Pass, items: NonNullable<Pass["items"]>, place: Place): [ReplayedPart, Place][] {
@@ -176,7 +176,7 @@ export class Replay {
   ): [ReplayedPart, Place] {
     const { kind, prefix, call, clear } = part;
     const isApart = kind === "branch" || kind === "item";
-    const inside = { ...place, isPending: place.isPending || part.isPending };
+    const inside = { ...place, isPending: place.isPending || !!part.isPending };
     if (kind === "round") inside.round = prefix;
     if (isApart) inside.scope = new Scope(place.scope.spec, node, place.scope);
     if (call) [inside.scope, inside.round] = [new Scope(call.workflow, node), undefined];
@@ -188,7 +188,7 @@ export class Replay {
     ];
     const passes = part.passes.map((pass) => this.#pass(pass, inside));
     if (!isApart) place.earlier = inside.earlier;
-    return [{ ...part, scope, changes, passes }, inside];
+    return [Object.assign(part, { scope, changes, passes }), inside];
   }
 
   #visit(pass: Pass, declared: NodeSpec, parts: ReplayedPart[], place: Place): Work {
@@ -196,9 +196,8 @@ export class Replay {
     const { scope, earlier } = place;
     const result = filterEntries(entries, "step").at(-1);
     const given = result ?? filterEntries(entries, "route").at(-1) ?? filterEntries(entries, "error", "undo").at(-1);
-    const output: Values = Object.fromEntries(
-      listWriting(entries).flatMap((entry) => Object.entries(entry.output ?? {})),
-    );
+    const writing = listWriting(entries);
+    const output: Values = Object.fromEntries(writing.flatMap((entry) => Object.entries(entry.output ?? {})));
     for (const [field, turns] of Object.entries(output)) {
       const draft = result?.output[field];
       if (node.type === "step" && scope.spec.fields[field]?.layer === "conversation" && turns !== draft)
@@ -211,17 +210,28 @@ export class Replay {
     }
     const inner = parts.map((part) => part.scope).filter((each) => each !== scope);
     const joined = pass.ended && work === "join" ? this.#join(pass, inner, scope) : [];
+    const [index, spec, input] = [this.visits.length, scope.spec, given?.input ?? {}];
     const visit: Visit = {
-      ...{ index: this.visits.length, path, node, work, entries, choice, result, input: given?.input ?? {}, output },
-      ...{ spec: scope.spec, scope, inner, earlier },
-      holdings: scope,
+      index,
+      path,
+      node,
+      work,
+      entries,
+      choice,
+      result,
+      input,
+      output,
+      spec,
+      scope,
+      inner,
+      earlier,
     };
     this.visits.push(visit);
     if (work === "step") place.earlier = [visit, ...earlier].slice(0, REMEMBERED);
     if (pass.ended) scope.ended.push(visit);
     // A choice has been made even while the case that it chose is under way.
     const isDone = pass.ended || choice !== undefined;
-    return { visit, changes: isDone ? [...joined, ...this.#apply(visit, declared, place)] : [] };
+    return { visit, changes: isDone ? [...joined, ...this.#apply(visit, writing, declared, place)] : [] };
   }
 
   /** All that a branch wrote or cleared leaves it, and of an item's only the fields that merge. */
@@ -237,16 +247,16 @@ export class Replay {
     });
   }
 
-  #apply({ path, work, entries, output }: Visit, declared: NodeSpec, { scope, round }: Place): Change[] {
-    const writing = listWriting(entries);
+  #apply({ path, work, output }: Visit, writing: AuditEntry[], declared: NodeSpec, { scope, round }: Place): Change[] {
     const isConversation = (field: string): boolean => scope.spec.fields[field]?.layer === "conversation";
     const write = (field: string): Change => {
       const seq = (writing.findLast((entry) => Object.hasOwn(entry.output ?? {}, field)) ?? writing[0])?.seq;
       const written = Object.hasOwn(output, field) ? output[field] : undefined;
       // A step's entry holds only the messages that it added. A merge's or a call's holds them all.
       const isAdded = work === "step" && isConversation(field);
-      const value = isAdded ? [scope.get(field)?.value ?? [], written ?? []].flat() : written;
-      return { ...this.#write(scope, field, { value, writer: path, seq }), value: written };
+      const value = isAdded ? ([] as unknown[]).concat(scope.get(field)?.value ?? [], written ?? []) : written;
+      this.#write(scope, field, { value, writer: path, seq });
+      return { field, how: "written", value: written };
     };
     // A write that is left out keeps the earlier value, unless that is from before the round.
     const omit = ({ name: field, optional }: FieldRef): Change => {

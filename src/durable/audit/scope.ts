@@ -10,8 +10,6 @@ export interface Visit extends Pick<Pass, "path" | "node" | "work" | "entries" |
   /** The workflow that the node and its fields belong to: the run's, or one that it calls. */
   spec: WorkflowSpec;
   scope: Scope;
-  /** @deprecated Use `scope`. */
-  holdings: Scope;
   /** The branches, items or called workflow that end here. */
   inner: Scope[];
   /** The nearest steps that led to it, latest first. */

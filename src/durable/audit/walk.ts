@@ -107,8 +107,20 @@ export class Walk {
     return { passes, ended: stop < 0, remaining: listRemaining(all) };
   }
 
-  #part(kind: Part["kind"], key: Part["key"], flow: FlowSpec, prefix: string): Part {
-    return { kind, key, prefix, ...this.follow(flow, prefix) };
+  #part(kind: Part["kind"], key: Part["key"], flow: FlowSpec, prefix: string, more?: Partial<Part>): Part {
+    const { passes, ended, remaining } = this.follow(flow, prefix);
+    return {
+      kind,
+      key,
+      prefix,
+      passes,
+      ended,
+      remaining,
+      clear: undefined,
+      call: undefined,
+      isPending: false,
+      ...more,
+    };
   }
 
   #pass(node: NodeSpec, prefix: string): Pass | Pass[] {
@@ -116,11 +128,23 @@ export class Walk {
     this.paths.add(path);
     const { status, choice, choices = 0 } = this.#positions.get(path) ?? {};
     const entries = this.#entries.get(path);
-    const pass = { node, path, choice, parts: [], arrived: !!entries, entries: entries ?? [] };
+    // Every key is here, since V8 is several times slower to add one to a copy than to replace it.
+    const pass: Pass = {
+      node,
+      path,
+      work: "step",
+      choice,
+      parts: [],
+      items: undefined,
+      arrived: !!entries,
+      ended: false,
+      entries: entries ?? [],
+      remaining: [],
+    };
     switch (node.type) {
       case "step": {
         const ended = status === "completed";
-        return { ...pass, work: "step", ended, remaining: ended ? [] : [path] };
+        return { ...pass, ended, remaining: ended ? [] : [path] };
       }
       case "branch": {
         const open = Object.entries(node.cases)
@@ -140,17 +164,15 @@ export class Walk {
       case "forEach": {
         const indexes = this.#begun.get(path) ?? new Set();
         const begun = [...indexes].reduce((count, index) => Math.max(count, index + 1), 0);
-        const follow = (index: number): Part => ({
-          ...this.#part("item", index, node.flow, formatPrefix(path, index)),
-          isPending: !indexes.has(index),
-        });
+        const follow = (index: number): Part =>
+          this.#part("item", index, node.flow, formatPrefix(path, index), { isPending: !indexes.has(index) });
         const items = { over: node.over.name, as: node.as, begun, follow };
         // The steps of unfinished items go by their names alone.
         const steps = choice ? [] : listQualifiedSteps(node.flow, findCallPrefix(path));
         return { ...pass, work: "join", items, ended: !!choice, remaining: steps.map(([name]) => name) };
       }
       case "call": {
-        const part = { ...this.#part("call", node.name, node.workflow.flow, `${path}/`), call: node };
+        const part = this.#part("call", node.name, node.workflow.flow, `${path}/`, { call: node });
         const [begun, ended] = [choice !== undefined, choice === "done"];
         return {
           ...pass,
@@ -165,7 +187,7 @@ export class Walk {
     }
   }
 
-  #rounds(node: RepeatSpec, pass: Omit<Pass, "work" | "ended" | "remaining">, choices: number): Pass[] {
+  #rounds(node: RepeatSpec, pass: Pass, choices: number): Pass[] {
     const gates: AuditEntry[][] = [[]];
     for (const entry of pass.entries) {
       gates.at(-1)?.push(entry);
@@ -174,7 +196,7 @@ export class Walk {
     const last = pass.choice === "done" ? choices - 1 : choices;
     const rounds: Pass[] = [];
     for (let key = this.#isWhole ? 0 : last; key <= last; key += 1) {
-      const round = { ...this.#part("round", key, node.flow, formatPrefix(pass.path, key)), clear: node.clear };
+      const round = this.#part("round", key, node.flow, formatPrefix(pass.path, key), { clear: node.clear });
       const ended = key < choices;
       rounds.push({
         ...pass,

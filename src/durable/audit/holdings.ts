@@ -1,1 +1,0 @@
-export type { Scope as Holdings } from "./scope.js";
