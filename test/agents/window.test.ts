@@ -1,5 +1,6 @@
 import { tool } from "@langchain/core/tools";
 import { MemorySaver } from "@langchain/langgraph";
+import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { countTokens } from "../../src/core/values/tokens.js";
@@ -162,6 +163,22 @@ describe("a full window", () => {
       { model },
     );
     expect([run.error.message, requests]).toEqual([expect.stringMatching(/maxTokens is 1000.*in the inputs/), []]);
+  });
+
+  test("holds any loop, with each call beside its result", async () => {
+    const sized = tool(({ n }) => page(n, n * 4), { name: "read", schema: z.object({ n: z.number() }) });
+    const batches = fc.array(fc.array(fc.nat(900), { minLength: 1, maxLength: 4 }), { maxLength: 25, size: "max" });
+    const property = fc.asyncProperty(batches, fc.integer({ min: 1300, max: 6000 }), async (loop, maxTokens) => {
+      const { model, requests } = replying(...loop.map((numbers) => read(...numbers)));
+      await researcher({ tools: [sized], window: { maxTokens } }).ask({ model });
+      for (const [at, request] of requests.entries()) {
+        const asked = request.messages.flatMap(({ toolCalls = [] }) => toolCalls.map(({ args }) => args.n));
+        expect(sizeOf(request)).toBeLessThanOrEqual(maxTokens);
+        expect(asked).toHaveLength(resultsOf(request).length);
+        if (at > 0) expect(asked.slice(-loop[at - 1].length)).toEqual(loop[at - 1]);
+      }
+    });
+    await fc.assert(property, { seed: 24, numRuns: 15 });
   });
 
   test("takes only whole numbers", async () => {
