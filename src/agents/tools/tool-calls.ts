@@ -1,5 +1,6 @@
 // Takes a tool call from the model's wish to its saved result: check, approval, start, result.
 
+import { runBranches } from "../../core/branches.js";
 import { errorMessage } from "../../core/errors.js";
 import { redactCredentials } from "../../core/redaction/run-secrets.js";
 import { elapsedMs } from "../../core/steps/attempts.js";
@@ -11,7 +12,7 @@ import { traceTool } from "../../core/tracing/span-handler.js";
 import { fingerprint } from "../../core/values/codec.js";
 import { copy, type Values } from "../../core/values/copy.js";
 import { admitValue } from "../../core/values/parse.js";
-import { type Outcome, Paused } from "../../core/waits/wait.js";
+import type { Outcome } from "../../core/waits/wait.js";
 import type { ToolCall } from "../models/turns.js";
 import { RequestMask } from "../request-mask.js";
 import type { Call, CallOutput, CallResult, CallStart, PlannedCall, Transcript } from "../transcript.js";
@@ -71,12 +72,16 @@ export class ToolCalls {
 
   /** Gives every call of a batch its result. Throws `Paused` if some wait for approval, once the others have ended. */
   async finish(batch: Call[]): Promise<void> {
-    const outcomes = await Promise.allSettled(
-      batch.filter(({ result }) => !result).map((call) => this.#finishOne(call)),
-    );
-    this.#attempt.ctx.signal.throwIfAborted();
-    const errors = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
-    if (errors.length > 0) throw errors.find((error) => !(error instanceof Paused) || error.cause) ?? errors[0];
+    const { ctx, waits } = this.#attempt;
+    const open = batch.filter(({ result }) => !result);
+    // An attempt that was given up may still wait for a call, and must leave answers to the next.
+    const findCall = (_: string, part: string): number =>
+      ctx.signal.aborted ? -1 : open.findIndex(({ key }) => part.startsWith(key));
+    await runBranches({
+      count: open.length,
+      run: (index) => this.#finishOne(open[index] as Call),
+      watch: (wake) => waits?.watch?.(findCall, wake),
+    }).finally(() => ctx.signal.throwIfAborted());
   }
 
   async #getAnswer(call: Call, tool: Tool | undefined): Promise<Outcome | undefined> {
