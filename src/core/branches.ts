@@ -1,6 +1,7 @@
 // Work that runs side by side: a `parallel`'s branches, a `forEach`'s items, or the tool calls of one reply.
 // One that pauses holds up no other, and runs again as soon as one of its waits has an outcome.
 
+import { AsyncResource } from "node:async_hooks";
 import { RunAborted } from "./steps/runtime.js";
 import { Paused, unwrapRefusal } from "./waits/wait.js";
 
@@ -42,11 +43,14 @@ export function runBranches<T>(branches: Branches<T>): Promise<T[]> {
   let timer: NodeJS.Timeout | undefined;
 
   return new Promise((resolve, reject) => {
-    const unwatch = branches.watch?.((index) => {
+    const wake = (index: number): void => {
       if (index in results) return;
       (running.has(index) ? wokenMeanwhile : queue).add(index);
       fill();
-    });
+    };
+    // A woken branch belongs to its run's trace, not to that of whoever brought the outcome.
+    const context = new AsyncResource("BatonBranches");
+    const unwatch = branches.watch?.((index) => context.runInAsyncScope(wake, undefined, index));
 
     async function start(index: number): Promise<void> {
       running.add(index);

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { tool } from "@langchain/core/tools";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
@@ -96,6 +97,17 @@ describe("beside a busy branch", () => {
     expect((await run.runs.verify("r")).ok).toBe(true);
   });
 
+  test("a woken step runs in the async context of its run, not of whoever answered", async () => {
+    const [caller, seen] = [new AsyncLocalStorage(), []];
+    const after = step("after", () => void seen.push(caller.getStore()));
+    const run = await caller.run("starter", () => begin((slow) => [parallel([slow], [ask, after])]));
+    await run.opened("ask");
+    await caller.run("answerer", () => run.runs.answer("r", "ask", {}));
+    await run.ended("after");
+    await run.finish();
+    expect(seen).toEqual(["starter"]);
+  });
+
   test("a conflict is settled", async () => {
     const run = await begin((slow) => [
       parallel(
@@ -158,7 +170,7 @@ describe("beside a busy branch", () => {
     expect((await first).progress.completed).toContain("last");
   });
 
-  test.skip("an approved call runs beside a slow call of the same reply", async () => {
+  test("an approved call runs beside a slow call of the same reply", async () => {
     const ran = [];
     const act = (name, body) =>
       tool(async () => (await body()) ?? "ok", { name, description: name, schema: z.object({}) });

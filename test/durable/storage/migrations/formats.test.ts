@@ -94,6 +94,23 @@ describe.each(WITH_PAUSES)("a run in %s that paused inside parallel, repeat and 
     expect([called(), (await runs.verify("accepted")).ok]).toEqual([thrice("High", "Low", "Write"), true]);
   });
 
+  // Format 1 kept no questions for a failed run.
+  test.skipIf(name.startsWith("1-"))(
+    "takes answers beside an item that failed, and tries that again only on resume",
+    async () => {
+      const runs = (await open(await loadFixture(name))).tenant("acme").runs(tender);
+      const { id, error, waiting, progress } = await runs.get("failed-inside");
+      expect(waiting).not.toEqual([]);
+      const answered = await answerRounds(runs, id, AFTER);
+      expect(answered).toMatchObject({ status: "failed", error, waiting: [] });
+      expect(answered.progress.completed.length).toBeGreaterThan(progress.completed.length);
+      expect(answered.progress.completed).not.toContain(error.step);
+      expect(answered.progress.failures).toEqual(progress.failures);
+      await runs.resume(id);
+      expect((await answerRounds(runs, id, AFTER)).result).toEqual(lines("before 1 7", "before 1 1"));
+    },
+  );
+
   test("is resumed after one item failed beside open questions, under the same key", async () => {
     const runs = (await open(await loadFixture(name))).tenant("acme").runs(tender);
     const { id } = await runs.resume("failed-inside");
