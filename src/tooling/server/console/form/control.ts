@@ -56,7 +56,7 @@ function mergeOptions(options: SchemaNode[]): Control {
 
 export function buildControl(node: SchemaNode): Control {
   const { schema, branches } = node;
-  if (node.isRecursive) return { kind: "json", schema };
+  if (node.isRecursive || (branches && schema.allOf)) return { kind: "json", schema };
   if (!branches) return { ...chooseKind(node), schema };
   const options = branches.filter(({ type }) => type !== "null");
   const merged = schema.langgraph_type === "messages" ? { kind: "textOrJson" as const, schema } : mergeOptions(options);
