@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { handoff, parallel, workflow } from "../../../src/index.js";
 import { crashTest, scriptedModel } from "../../../src/tooling/testing/index.js";
-import { reaches, until } from "../../support/databases.js";
+import { postgresUrl, reaches, until } from "../../support/databases.js";
 import { latch } from "../../support/runs.js";
 import { HOUR, openWithClock } from "../../support/time.js";
 import { ask, flowOf, paid, state, step } from "./fixtures/branches.js";
@@ -197,7 +197,8 @@ describe("beside a busy branch", () => {
     expect([(await run.finish()).status, ran]).toEqual(["completed", ["pay"]]);
   });
 
-  test("no crash loses an answer or an event, or repeats what followed it", async () => {
+  // The crash test has a SQLite database of its own.
+  test.skipIf(postgresUrl)("no crash loses an answer or an event, or repeats what followed it", async () => {
     const pay = step("pay", (_, { context, idempotencyKey }) => void context.keys.add(idempotencyKey));
     const flow = flowOf([parallel([ask, each([paid, pay])], [nap, step("after")])]);
     const { points } = await crashTest(flow, {
