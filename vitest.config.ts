@@ -30,6 +30,8 @@ const common = {
     ...(process.env.BATON_TEST_OPENAI && { "@langchain/openai": `${process.env.BATON_TEST_OPENAI}/dist/index.js` }),
   },
   setupFiles: ["test/support/setup.ts"],
+  // Runs leave much short-lived garbage, which a larger young generation collects less often.
+  execArgv: ["--min-semi-space-size=64"],
   testTimeout: 120_000,
   hookTimeout: 120_000,
 };

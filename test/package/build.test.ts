@@ -1,6 +1,6 @@
 // `npm run check:package` installs the real tarball. This covers what a fork does to the build.
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
@@ -30,9 +30,6 @@ test("a fork with half-written and deleted workflows builds, and the build runs"
   write("graphs/hello/graph.ts", greeting("langgraph-baton"));
   write("graphs/older/graph.ts", greeting("../../src/index.js"));
   write("graphs/half/graph.ts", "export const graph = workflow({ name: ");
-  // Declarations take most of a build's time, and `npm run check:package` tests them.
-  const config = readFileSync(join(dir, "tsconfig.build.json"), "utf8");
-  write("tsconfig.build.json", config.replace('"declaration": true', '"declaration": false'));
   await prepare(dir, "exec");
   expect(existsSync(join(dir, "dist")), "npx must not build on every call").toBe(false);
   await prepare(dir, "ci");

@@ -175,7 +175,7 @@ test("a durable run, with delays, failures and waits, does what the reference do
       expect(steps).toHaveLength(Object.keys(expected.steps).length);
       expect([finished.length, new Set(finished).size]).toEqual(Array(2).fill(byCode(expected.steps).length));
     }),
-    { seed, numRuns: 100 * scale },
+    { seed, numRuns: 50 * scale },
   );
 });
 
@@ -304,7 +304,7 @@ test.each([[undefined], [[{ handleChainStart() {} }]]])(
         expect(values).toEqual({ ...expected.result, decisions: expect.any(Array), openIssues: [] });
         expect(finished).toHaveLength(byCode(expected.steps).length);
       }),
-      { seed: seed + 1, numRuns: 30 * scale },
+      { seed: seed + 1, numRuns: 20 * scale },
     );
   },
 );

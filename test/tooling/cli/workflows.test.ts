@@ -17,7 +17,7 @@ export default workflow({ name: "years", state, input: [], result: ["year"], flo
 `;
 
 test.each([
-  ["another copy of the library", project, source(checkout.library)],
+  ["another copy of the library", checkout.project, source(library)],
   ["a folder that is no ES module package, with a top-level await", project, source(library, "await 0;")],
   ["a file that needs CommonJS", checkout.project, source(checkout.library, "void __dirname;")],
 ])("runs a workflow from %s, under a graph id that is not its name", async (_, projectWith, code) => {
