@@ -4,6 +4,7 @@ import { z } from "zod";
 import { MODEL } from "./agents/models/choose.js";
 import { BatonError } from "./core/errors.js";
 import { type AnyWorkflow, getDefinition, type WorkflowDefinition } from "./core/flow/definition.js";
+import { PRICES } from "./core/model.js";
 import { ANY, COUNT, checkOptions, FUNCTION, TEXT } from "./core/options.js";
 import { CALLBACKS } from "./core/tracing/scope.js";
 import { copy, mapValues, type Values } from "./core/values/copy.js";
@@ -97,7 +98,7 @@ const OPTIONS = {
     now: FUNCTION,
     keys: z.array(z.string()).min(1).describe("a list of one or more keys, the current one first"),
   },
-  runs: { model: MODEL, context: ANY, callbacks: CALLBACKS },
+  runs: { model: MODEL, prices: PRICES, context: ANY, callbacks: CALLBACKS },
   inbox: INBOX_OPTIONS,
   list: { ...listRules(FILTER), limit: COUNT, cursor: ANY },
   verify: { head: TEXT },

@@ -1,4 +1,5 @@
 export type { Model } from "./agents/models/choose.js";
+export type { WindowOptions } from "./agents/window/window.js";
 export { conversation } from "./core/conversation/field.js";
 export type { Message } from "./core/conversation/messages.js";
 export type { Token } from "./core/conversation/token-stream.js";
@@ -9,6 +10,7 @@ export { type Claim, type Field, fact, output } from "./core/state/field.js";
 export type { Decision, OpenIssue } from "./core/state/notes.js";
 export type { Ref, StepContext } from "./core/steps/contract.js";
 export { type Envelope, type Handoff, handoff } from "./core/steps/handoff.js";
+export type { Prices } from "./core/steps/recorder.js";
 export type { Step } from "./core/steps/step.js";
 export type { UndoContext } from "./core/steps/undo.js";
 export type { FileValue } from "./core/values/files.js";

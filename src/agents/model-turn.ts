@@ -1,16 +1,18 @@
 // Which model a step asks, and one request to it.
+
 import { AttemptError } from "../core/steps/attempt-error.js";
 import { elapsedMs } from "../core/steps/attempts.js";
 import type { Attempt } from "../core/steps/contract.js";
 import { addTokens, type LeftOut } from "../core/steps/recorder.js";
+import type { Budget } from "../core/steps/runtime.js";
 import type { Values } from "../core/values/copy.js";
 import { admitValue } from "../core/values/parse.js";
 import { findFileFault, listFiles } from "./models/attachments.js";
 import { callModel } from "./models/call.js";
 import { type ChatModel, chooseModel, type Model } from "./models/choose.js";
-import { diagnoseError } from "./models/diagnose.js";
+import { diagnoseError, ModelError } from "./models/diagnose.js";
 import { admitRules } from "./models/offline-default.js";
-import { loadPrice } from "./models/prices.js";
+import { findPriceFault, loadPrice } from "./models/prices.js";
 import type { Reply, Request } from "./models/request.js";
 import { sendRequest } from "./models/send.js";
 import type { Window } from "./window/window.js";
@@ -69,13 +71,22 @@ function noteReply({ note, metadata }: Attempt, reply: Reply, leftOut: LeftOut |
 }
 
 /** Puts each reply in the audit. Throws if the last is a refusal, or was cut off. */
-async function fetchReply(model: ChatModel, request: Request, window: Window, attempt: Attempt): Promise<Reply> {
+async function fetchReply(
+  model: ChatModel,
+  request: Request,
+  window: Window,
+  attempt: Attempt,
+  budget: Budget,
+): Promise<Reply> {
   request.signal.throwIfAborted();
   const memory: { brokenOff?: Set<ChatModel> } = attempt.memory;
   memory.brokenOff ??= new Set();
   const began = performance.now();
   const send: typeof sendRequest = async (client, _, options) => {
-    const price = await loadPrice(client, attempt.execution.runtime.prices);
+    const { prices } = attempt.execution.runtime;
+    const fault = budget.cost && (await findPriceFault(client, prices));
+    if (fault) throw new ModelError({ message: `its ${fault}`, retry: false, failsRun: true });
+    const price = await loadPrice(client, prices);
     return window.send(client, request.signal, (fitted, leftOut) => {
       const onReply = (reply: Reply): void => noteReply(attempt, reply, leftOut, elapsedMs(began));
       return sendRequest(client, { ...request, ...fitted, price, onReply }, options);
@@ -96,7 +107,7 @@ async function fetchReply(model: ChatModel, request: Request, window: Window, at
 
 /** The request starts only within the run's budget and the step's limit. */
 export function requestReply(model: ChatModel, request: Request, window: Window, attempt: Attempt): Promise<Reply> {
-  return attempt.admit(() => fetchReply(model, request, window, attempt));
+  return attempt.admit((budget) => fetchReply(model, request, window, attempt, budget));
 }
 
 /** Fails the step, before any request, if a model could not be sent one of the files in these fields. */

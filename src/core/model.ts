@@ -23,6 +23,15 @@ export const MODEL = z
     'a LangChain chat model, such as new ChatOpenAI({ model: "…" }), a list of one or more of them, or "offline"',
   );
 
+const DOLLARS = z.number().min(0).describe("US dollars for a million tokens, from 0");
+
+export const PRICES = z
+  .record(
+    z.string(),
+    z.strictObject({ input: DOLLARS.nonoptional(), cached: DOLLARS.optional(), output: DOLLARS.nonoptional() }),
+  )
+  .describe("an object that maps a model's name to { input, cached?, output }, in US dollars for a million tokens");
+
 /** Marks a run's model that takes the place of every step's own, as in a crash test. */
 export const OVERRIDES: unique symbol = Symbol.for("baton.overrides");
 

@@ -104,6 +104,13 @@ async function callWrapped(model: ChatModel, call: Call, options: CallOptions): 
   return call.send(model as BaseChatModel, call.request, mergeConfigs(wrapper.defaultOptions, options) as CallOptions);
 }
 
+/** The clients inside the wrappers, but for those that `initChatModel` has yet to make. */
+export function listClients(model: ChatModel): BaseChatModel[] {
+  const { runnable, fallbacks = [], bound, _getModelInstance } = model as Wrapper;
+  const inner = Array.isArray(model) ? model : runnable ? [runnable, ...fallbacks] : bound && [bound];
+  return inner?.flatMap(listClients) ?? (_getModelInstance ? [] : [model as BaseChatModel]);
+}
+
 /** A refusal is a reply. `diagnoseError` explains whatever this throws. */
 export function callModel(
   model: ChatModel,

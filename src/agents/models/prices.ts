@@ -1,18 +1,12 @@
 // What a reply costs: by the run's own prices, or else by the table that comes with @pydantic/genai-prices.
-import { z } from "zod";
+
+import { invalidInput } from "../../core/errors.js";
+import type { Model } from "../../core/model.js";
 import type { Prices } from "../../core/steps/recorder.js";
+import { listClients } from "./call.js";
 import type { Client } from "./clients/exchange.js";
 import { readAddress, readName } from "./profile.js";
 import type { Price } from "./request.js";
-
-const DOLLARS = z.number().min(0).describe("US dollars for a million tokens, from 0");
-
-export const PRICES = z
-  .record(
-    z.string(),
-    z.strictObject({ input: DOLLARS.nonoptional(), cached: DOLLARS.optional(), output: DOLLARS.nonoptional() }),
-  )
-  .describe("an object that maps a model's name to { input, cached?, output }, in US dollars for a million tokens");
 
 let table: Promise<typeof import("@pydantic/genai-prices")> | undefined;
 
@@ -42,4 +36,22 @@ export async function loadPrice(client: Client, prices: Prices = {}): Promise<Pr
       return undefined;
     }
   };
+}
+
+/** Why a budget in dollars cannot hold this client, if it cannot. */
+export async function findPriceFault(client: Client, prices: Prices | undefined): Promise<string | undefined> {
+  const name = readName(client);
+  // Only its reply will say what it is called.
+  if (!name && prices) return undefined;
+  if ((await loadPrice(client, prices))(name, { input: 1, output: 1 }) !== undefined) return undefined;
+  const key = JSON.stringify(name ?? client._llmType?.());
+  return `model ${key} has no price, so a budget of cost cannot hold it. Give the run prices: { ${key}: { input, output } }, or a budget of tokens.`;
+}
+
+/** Refuses a budget of cost before the run begins. A step's own model is checked before each request. */
+export async function refuseUnpriced(model: Model | undefined, prices: Prices | undefined): Promise<void> {
+  for (const client of typeof model === "object" ? listClients(model) : []) {
+    const fault = await findPriceFault(client, prices);
+    if (fault) throw invalidInput(`The ${fault}`);
+  }
 }

@@ -27,7 +27,7 @@ import type { AttemptError } from "./attempt-error.js";
 import type { Envelope } from "./handoff.js";
 import { LIMIT } from "./limit.js";
 import type { Executor, ModelEntry, StepEntry, ThrownCall, ToolEntry } from "./recorder.js";
-import type { Execution, Limit, Runtime } from "./runtime.js";
+import type { Budget, Execution, Limit, Runtime } from "./runtime.js";
 import type { Engine, Progress, Replay } from "./task.js";
 
 export interface StepContext<Context = unknown> {
@@ -185,7 +185,7 @@ export interface Attempt {
   /** Present when the step has a conversation, and someone listens to it. */
   tokenStream: TokenStream | undefined;
   /** Sends a request to a model, once the run's budget and the step's limit allow it. */
-  admit<T>(request: () => Promise<T>): Promise<T>;
+  admit<T>(request: (budget: Budget) => Promise<T>): Promise<T>;
   note(
     entry: Omit<ModelEntry, "step" | "attempt"> | (Omit<ToolEntry, "step" | "attempt"> & { attempt?: number }),
   ): void;

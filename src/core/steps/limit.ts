@@ -5,7 +5,10 @@ import pLimit, { type LimitFunction } from "p-limit";
 import { z } from "zod";
 import type { Problem } from "../errors.js";
 import { COUNT } from "../options.js";
+import { formatDollars } from "../text/wording.js";
 import { AttemptError } from "./attempt-error.js";
+import type { TokenUse } from "./recorder.js";
+import type { Budget } from "./runtime.js";
 import { type Limit, RunAborted, type Runtime, throwIfAborted } from "./runtime.js";
 import type { Timeout } from "./timeout.js";
 
@@ -123,27 +126,40 @@ export async function runWithinLimit<T>(
   }
 }
 
-async function checkBudget({ spending }: Runtime): Promise<void> {
-  const { used = 0, budget = Infinity } = (await spending?.readBudget()) ?? {};
-  if (used < budget) return;
-  const message = `the run has used ${used} tokens, and its budget is ${budget}. Resume it with a larger budget.`;
-  throw new AttemptError("over_budget", message, { failsRun: true });
+function findExcess(
+  { tokens = Infinity, cost: dollars }: Budget,
+  { input, output, cost }: TokenUse,
+): string | undefined {
+  const fix = "Resume it with a larger budget.";
+  if (input + output >= tokens) return `has used ${input + output} tokens, and its budget is ${tokens}. ${fix}`;
+  if (dollars === undefined || input + output === 0) return undefined;
+  if (cost === undefined)
+    return "has a budget of cost, and a reply whose model had no price. Resume it with a budget of tokens.";
+  return cost >= dollars
+    ? `has cost ${formatDollars(cost)}, and its budget is ${formatDollars(dollars)}. ${fix}`
+    : undefined;
+}
+
+async function checkBudget({ spending }: Runtime): Promise<Budget> {
+  const { budget = {}, usage } = (await spending?.readBudget()) ?? {};
+  const excess = usage && findExcess(budget, usage);
+  if (excess) throw new AttemptError("over_budget", `the run ${excess}`, { failsRun: true });
+  return budget;
 }
 
 export async function admitRequest<T>(
   limit: Limit | undefined,
   runtime: Runtime,
   timeout: Timeout,
-  request: () => Promise<T>,
+  request: (budget: Budget) => Promise<T>,
 ): Promise<T> {
-  await checkBudget(runtime);
-  if (!limit) return request();
+  const budget = await checkBudget(runtime);
+  if (!limit) return request(budget);
   timeout.pause();
   return runWithinLimit(limit, runtime, async () => {
     timeout.resume();
     // Other branches may have spent the rest meanwhile.
-    await checkBudget(runtime);
-    return request();
+    return request(await checkBudget(runtime));
   });
 }
 

@@ -12,7 +12,7 @@ import { createCensor } from "../redaction/sensitive.js";
 import { invalidValueError } from "../state/field-refs.js";
 import type { Values } from "../values/copy.js";
 import { describeIssues } from "../values/parse.js";
-import type { Prices, Recorder, StepEntry, ThrownCall } from "./recorder.js";
+import type { Prices, Recorder, StepEntry, ThrownCall, TokenUse } from "./recorder.js";
 import type { Engine, Progress, Replay, Task } from "./task.js";
 
 export interface Limit {
@@ -23,9 +23,17 @@ export interface Limit {
   concurrency?: number;
 }
 
+/** No request starts once the run has reached either. */
+export interface Budget {
+  /** Input and output together. */
+  tokens?: number | undefined;
+  /** In US dollars. */
+  cost?: number | undefined;
+}
+
 /** A durable run's budget, and the limits on its database. */
 export interface Spending {
-  readBudget(): Promise<{ budget: number; used: number } | undefined>;
+  readBudget(): Promise<{ budget: Budget; usage: TokenUse } | undefined>;
   /** Waits for a place, and gives the function that frees it. */
   join(limit: Limit, runtime: Runtime): Promise<() => void>;
 }

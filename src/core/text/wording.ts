@@ -74,3 +74,9 @@ export function quoteForShell(word: string): string {
 export function capitalise(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
+
+/** To the cent, or to three figures where that is finer: one reply may cost far less than a cent. */
+export function formatDollars(dollars: number): string {
+  const maximumFractionDigits = dollars >= 1 || dollars <= 0 ? 2 : Math.min(2 - Math.floor(Math.log10(dollars)), 12);
+  return dollars.toLocaleString("en-US", { style: "currency", currency: "USD", maximumFractionDigits });
+}

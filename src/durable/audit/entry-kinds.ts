@@ -3,7 +3,7 @@
 import { describeSilence } from "../../core/kinds.js";
 import type { Decision } from "../../core/state/notes.js";
 import type { LeftOut, TokenUse } from "../../core/steps/recorder.js";
-import { counted, formatDuration, formatTime, shorten } from "../../core/text/wording.js";
+import { counted, formatDollars, formatDuration, formatTime, shorten } from "../../core/text/wording.js";
 import type { Values } from "../../core/values/copy.js";
 import { toShownJson } from "../../core/values/json.js";
 import type { AuditEntry, Entry, EntryOf } from "./entries.js";
@@ -66,7 +66,7 @@ export function describeTokens(
   { input, output, cached, cost }: TokenUse,
   format = (count: number): string => count.toLocaleString("en-US"),
 ): string {
-  const price = cost !== undefined && `$${Number(cost.toFixed(6))}`;
+  const price = cost !== undefined && formatDollars(cost);
   return joinFacts(
     [`${format(input)} tokens in${cached ? ` (${format(cached)} cached)` : ""}`, `${format(output)} out`, price],
     ", ",

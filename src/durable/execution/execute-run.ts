@@ -28,7 +28,7 @@ import type { RunWriter } from "./run-writer.js";
 import { createSpending } from "./spending.js";
 
 export interface ExecuteOptions
-  extends Pick<Runtime, "model" | "context" | "contexts" | "drain" | "onToken" | "clock" | "probe"> {
+  extends Pick<Runtime, "model" | "prices" | "context" | "contexts" | "drain" | "onToken" | "clock" | "probe"> {
   onEvent?: Listener | undefined;
   /** The parsed input of a run that was created just now, and so has nothing to load. */
   fresh?: Values | undefined;

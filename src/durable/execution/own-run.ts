@@ -2,10 +2,13 @@
 
 import type { Callbacks } from "@langchain/core/callbacks/manager";
 import type { Model } from "../../agents/models/choose.js";
+import { refuseUnpriced } from "../../agents/models/prices.js";
 import type { TokenListener } from "../../core/conversation/token-stream.js";
 import { BatonError } from "../../core/errors.js";
 import { hasSensitiveFields, parseContexts, type WorkflowDefinition } from "../../core/flow/definition.js";
 import type { SecretRecords } from "../../core/redaction/run-secrets.js";
+import type { Prices } from "../../core/steps/recorder.js";
+import type { Budget } from "../../core/steps/runtime.js";
 import { type TracedRun, traceRun } from "../../core/tracing/trace-run.js";
 import type { Values } from "../../core/values/copy.js";
 import type { RunRepository } from "../runs/repository.js";
@@ -14,7 +17,6 @@ import type { Transition } from "../storage/runs/run-store.js";
 import { type ExecuteOptions, executeRun, loadSecretRecords } from "./execute-run.js";
 import type { Listener } from "./recorder.js";
 import { LeaseLost, RunWriter } from "./run-writer.js";
-import type { Budget } from "./spending.js";
 
 export interface CallOptions {
   /** Stops the steps. The call then gives a `queued` run, which `resume` or a worker finishes. */
@@ -33,6 +35,8 @@ export type WorkerCall = CallOptions & { drain?: AbortSignal };
 
 export interface RunSettings<Context = unknown> {
   model?: Model;
+  /** By a model's name, in US dollars for a million tokens. They win over the built-in table. */
+  prices?: Prices;
   context?: Context;
   /** LangChain handlers, which are told of each run, step, model call and tool call. */
   callbacks?: Callbacks;
@@ -99,16 +103,17 @@ async function executeOwned(
 
 /** `fresh` is the parsed input, if `take` creates the run. */
 export async function ownRun(setup: OwnerSetup, call: WorkerCall, take: Take, fresh?: Values): Promise<RunRecord> {
-  const { signal, onEvent, onToken, wait = true, drain } = call;
-  const budget = call.budget?.tokens;
+  const { signal, onEvent, onToken, wait = true, drain, budget } = call;
   if (!wait) return take({ status: "queued", owner: null, budget });
-  const { definition, versions, model, context: givenContext } = setup;
+  const { definition, versions, model, prices, context: givenContext } = setup;
+  if (budget?.cost) await refuseUnpriced(model, prices);
   const contexts = await parseContexts(definition, givenContext);
   const { store, skipsWaits } = setup.records.connection;
   const options = {
     clock: { now: store.now, skipsWaits },
     probe: store.driver.probe,
     model,
+    prices,
     ...contexts,
     givenContext,
     versions,

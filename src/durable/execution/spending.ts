@@ -1,8 +1,6 @@
 // A durable run's budget and limits, as its steps see them while one owner runs it.
 
 import { randomUUID } from "node:crypto";
-import { z } from "zod";
-import { COUNT } from "../../core/options.js";
 import { type Limit, Line, type Place } from "../../core/steps/limit.js";
 import type { Spending } from "../../core/steps/runtime.js";
 import type { Driver } from "../storage/driver.js";
@@ -11,13 +9,6 @@ import { loadBudget } from "../storage/runs/run-rows.js";
 import { hasLiveOwner } from "./lease.js";
 import type { RunHistory } from "./run-history.js";
 import type { RunWriter } from "./run-writer.js";
-
-export interface Budget {
-  /** Input and output together. */
-  tokens: number;
-}
-
-export const BUDGET = z.strictObject({ tokens: COUNT.nonoptional() });
 
 /** A waiter asks often at first, and less often the longer it has waited. */
 const POLL_MS = { least: 10, most: 250 };
@@ -79,7 +70,7 @@ export function createSpending(writer: RunWriter, history: RunHistory): Spending
       const budget = await stopOnFailure(writer, loadBudget(driver, writer.record.thread));
       if (budget === undefined) return undefined;
       const { usage } = await stopOnFailure(writer, history.load());
-      return { budget, used: usage.input + usage.output };
+      return { budget, usage };
     },
     join: (limit, runtime) => getLine(driver, limit.name).join(createPlace(writer, limit), runtime),
   };

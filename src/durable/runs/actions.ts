@@ -2,10 +2,9 @@
 // The command reads this file before it knows what it is asked, so what a handler works with is imported as types only.
 
 import { z } from "zod";
-import { ANY, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "../../core/options.js";
+import { ANY, COUNT, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "../../core/options.js";
 import { mapValues, type Values } from "../../core/values/copy.js";
 import type { CallOptions } from "../execution/own-run.js";
-import { BUDGET } from "../execution/spending.js";
 import type { SendOptions } from "./delivery.js";
 import type { PruneOptions, RunRepository } from "./repository.js";
 import type { RerunOptions } from "./rerun/prepare.js";
@@ -87,6 +86,11 @@ const id = { rule: ANY, json: TEXT, takes: "id", about: "the new run's id" };
 const by = { rule: ANY, takes: "name", about: "in whose name it is given" };
 const brief = { rule: FLAG, about: "give only the run's id and status" };
 const wait = { rule: FLAG, about: "with false, queue the run for a worker and return at once" };
+const BUDGET = z
+  .strictObject({ tokens: COUNT.optional(), cost: z.number().positive().describe("US dollars, above 0").optional() })
+  .refine(({ tokens, cost }) => tokens !== undefined || cost !== undefined)
+  .describe("{ tokens }, { cost } in US dollars, or both");
+
 const budget = { rule: BUDGET, about: "start no request to a model once the run has used this much" };
 
 /** What picks runs out of a tenant's, for `list`. */

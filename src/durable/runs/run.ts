@@ -54,8 +54,8 @@ export interface Run<Result = Values> {
   status: RunStatus;
   /** Some agent ran its rules, not a model. */
   offline: boolean;
-  /** Tokens, over all the run's replies. */
-  usage: { input: number; output: number };
+  /** Tokens, over all the run's replies. `cached` is part of `input`. `cost` is in US dollars, if every reply has a price. */
+  usage: { input: number; output: number; cached: number; cost?: number };
   result?: Result;
   decisions: Decision[];
   openIssues: OpenIssue[];
@@ -137,7 +137,7 @@ export function toRun(record: RunRecord, summary: Summary, running: string[], wa
   const hasError = status === "failed" || (state.replacedBy && !state.rollback);
   const error = hasError ? state.error : state.rollback?.cause;
   return {
-    ...{ id, workflow, tenant, createdAt, updatedAt, status, offline, usage },
+    ...{ id, workflow, tenant, createdAt, updatedAt, status, offline, usage: { ...usage, cached: usage.cached ?? 0 } },
     ...(status === "completed" && { result: state.result }),
     decisions,
     openIssues,
@@ -147,4 +147,9 @@ export function toRun(record: RunRecord, summary: Summary, running: string[], wa
     ...(state.rerun && { rerunOf: state.rerun.id }),
     ...(state.replacedBy && { replacedBy: state.replacedBy }),
   };
+}
+
+/** Whether it is the dollars of its budget, and not the tokens, that have stopped the run. */
+export function isOverCost({ error }: Run): boolean {
+  return error?.code === "over_budget" && error.message.includes("the run has cost $");
 }

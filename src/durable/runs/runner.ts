@@ -81,11 +81,11 @@ export class Runner {
       // The same call again gives that rerun, whatever has become of the earlier run.
       const isMade = typeof options.id === "string" && (await store.get(tenant, options.id))?.state.rerun?.id === id;
       if (!isMade) refuseRerun(earlier);
-      const tokens = options.budget?.tokens ?? (await loadBudget(store.driver, earlier.thread));
+      const budget = options.budget ?? (await loadBudget(store.driver, earlier.thread));
       const run = await prepareRerun(store, this.#definition, earlier, options);
       if (!isMade) await run.check();
       try {
-        return await this.#create(run, { ...options, ...(tokens && { budget: { tokens } }) });
+        return await this.#create(run, { ...options, ...(budget && { budget }) });
       } catch (error) {
         if (!(error instanceof Outdated)) throw error;
       }

@@ -80,6 +80,7 @@ async function executeJob(job: Job, definition: WorkflowDefinition, worker: Work
   };
   const runner = await new Runner(records, definition, {
     model: options.model,
+    prices: options.prices,
     callbacks: options.callbacks,
     context,
   }).forRun(job.id);

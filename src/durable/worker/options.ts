@@ -4,8 +4,10 @@ import { MODEL, type Model } from "../../agents/models/choose.js";
 import { BatonError } from "../../core/errors.js";
 import type { AnyWorkflow, WorkflowDefinition } from "../../core/flow/definition.js";
 import { getDefinition, listDefinitions } from "../../core/flow/definition.js";
+import { PRICES } from "../../core/model.js";
 import { ANY, COUNT, FUNCTION, type Rules } from "../../core/options.js";
 import { limitProblems } from "../../core/steps/limit.js";
+import type { Prices } from "../../core/steps/recorder.js";
 import { CALLBACKS } from "../../core/tracing/scope.js";
 import type { Listener } from "../execution/recorder.js";
 import type { Schedule } from "./schedules.js";
@@ -14,6 +16,8 @@ export interface WorkOptions {
   /** How many runs at once. 10 by default. */
   concurrency?: number;
   model?: Model;
+  /** By a model's name, in US dollars for a million tokens. They win over the built-in table. */
+  prices?: Prices;
   /** A function, which may be async, is called with the tenant each time a run is taken up. */
   context?: ((tenant: string) => unknown) | NonNullable<unknown>;
   onEvent?: Listener;
@@ -27,6 +31,7 @@ export interface WorkOptions {
 export const WORK_OPTIONS: Rules<WorkOptions> = {
   concurrency: COUNT,
   model: MODEL,
+  prices: PRICES,
   context: ANY,
   onEvent: FUNCTION,
   callbacks: CALLBACKS,

@@ -17,8 +17,10 @@ import pLimit from "p-limit";
 import { MODEL, type Model } from "../../agents/models/choose.js";
 import { BatonError } from "../../core/errors.js";
 import { hasSensitiveFields, parseContexts, type WorkflowDefinition } from "../../core/flow/definition.js";
+import { PRICES } from "../../core/model.js";
 import { ANY, checkOptions, type Rules } from "../../core/options.js";
 import { RunSecrets } from "../../core/redaction/run-secrets.js";
+import type { Prices } from "../../core/steps/recorder.js";
 import type { Runtime } from "../../core/steps/runtime.js";
 import { traceGraph } from "../../core/tracing/trace-run.js";
 import { isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
@@ -41,10 +43,12 @@ import { RollbackNotice } from "./rollback-notice.js";
 export interface CompileOptions<Context = unknown> {
   checkpointer?: BaseCheckpointSaver;
   model?: Model;
+  /** By a model's name, in US dollars for a million tokens. They win over the built-in table. */
+  prices?: Prices;
   context?: Context;
 }
 
-const OPTIONS: Rules<CompileOptions> = { checkpointer: ANY, model: MODEL, context: ANY };
+const OPTIONS: Rules<CompileOptions> = { checkpointer: ANY, model: MODEL, prices: PRICES, context: ANY };
 
 /** On a compiled graph: the workflow and the options that it came from. It survives `withConfig`. */
 export const SOURCE: unique symbol = Symbol.for("baton.source");
@@ -125,6 +129,7 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
         runId: config.configurable?.thread_id,
         tenant: servedUser({ serverInfo: { user: config.configurable?.langgraph_auth_user } } as NodeConfig).tenant,
         model: options.model,
+        prices: options.prices,
         secrets: openSecrets(definition, this, config),
         ...(await parseContexts(definition, options.context ?? config.context)),
         ...(config.maxConcurrency && { limit: pLimit(config.maxConcurrency) }),

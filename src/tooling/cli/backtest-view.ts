@@ -1,7 +1,7 @@
 // A backtest and an ablation, for a person to read.
 
 import { addTokens, type TokenUse } from "../../core/steps/recorder.js";
-import { counted, quoted } from "../../core/text/wording.js";
+import { counted, formatDollars, quoted } from "../../core/text/wording.js";
 import { toShownJson } from "../../core/values/json.js";
 import type { Ablation } from "../insight/backtest/ablate.js";
 import type { Backtest } from "../insight/backtest/backtest.js";
@@ -38,7 +38,8 @@ function formatCounts({ cases, same, failed }: Backtest): string {
   return `${counted(cases, "case")}: ${figure(same)} same, ${figure(changed)} changed, ${figure(failed.length)} failed.`;
 }
 
-const formatUsage = ({ input, output }: TokenUse): string => `Tokens used: ${figure(input)} in, ${figure(output)} out.`;
+const formatUsage = ({ input, output, cost }: TokenUse): string =>
+  `Tokens used: ${figure(input)} in, ${figure(output)} out${cost === undefined ? "" : `, for ${formatDollars(cost)}`}.`;
 
 function formatFindings({ changed, failed }: Backtest): string {
   const changes = formatRows(["RUN", "STEP", "FIELD", "WAS", "NOW"], changed, ({ runId, step, field, was, now }) => [

@@ -18,6 +18,7 @@ export interface DriveFlags {
   wait: boolean;
   graph?: string;
   budget?: number;
+  budgetCost?: number;
 }
 
 export async function findRun(
@@ -44,7 +45,7 @@ export function findRunDefinition(call: Call, id: string, { workflow }: LoadedWo
 export async function drive(
   call: Call,
   { id, workflow, settings }: LoadedWorkflow,
-  { wait, graph, budget: tokens }: DriveFlags,
+  { wait, graph, budget: tokens, budgetCost: cost }: DriveFlags,
   act: (runs: Runs, options: CallOptions) => Promise<Run>,
 ): Promise<Outcome> {
   if (!wait && call.address === ":memory:")
@@ -62,7 +63,7 @@ export async function drive(
       if (runId) note(`Go on with:\n  ${call.next("resume", runId, ...sameGraph)}`);
     };
     process.on("exit", lastWords);
-    const budget = tokens === undefined ? undefined : { tokens };
+    const budget = tokens || cost ? { tokens, cost } : undefined;
     const run = await act(runs, { wait, signal, budget, onEvent: progress.onEvent }).finally(progress.stop);
     process.off("exit", lastWords);
     if (progress.runId() && !call.flags.json && process.stderr.isTTY) process.stderr.write("\n");

@@ -20,6 +20,12 @@ export function countFromZero(text: string): number {
   return Number(text);
 }
 
+function dollars(text: string): number {
+  if (!/^\d{0,9}\.?\d{1,9}$/.test(text) || Number(text) === 0)
+    throw new InvalidArgumentError("Give an amount above 0, such as 2.50.");
+  return Number(text);
+}
+
 export function port(text: string): number {
   if (!/^\d{1,5}$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("Give a port, from 0 to 65535.");
   return Number(text);
@@ -62,7 +68,10 @@ const PARAMETERS: Record<Parameter, AddFlags> = {
 const SPELLED_OTHERWISE: Record<string, AddFlags> = {
   brief: () => {},
   wait: (command) => command.option("--no-wait", "queue the run for a worker"),
-  budget: (command, about) => command.option("--budget <tokens>", about, count),
+  budget: (command, about) =>
+    command
+      .option("--budget <tokens>", about, count)
+      .option("--budget-cost <dollars>", "the same, in US dollars", dollars),
   input: (command, about) =>
     command.option("--input <file>", `${about}: a JSON file, or - for standard input`).option(...SET),
   olderThanMs: (command) => command.requiredOption("--older-than <age>", "such as 30d, 12h or 45m"),

@@ -1,11 +1,12 @@
 // A run as the command shows it: masked, readable, and with what to type next.
 
 import { qualifyName } from "../../core/flow/paths.js";
-import { counted, formatTime } from "../../core/text/wording.js";
+import { counted, formatDollars, formatTime } from "../../core/text/wording.js";
 import { describeStatus } from "../../core/waits/wait.js";
 import type { RunRecords } from "../../database.js";
 import { redactRun } from "../../durable/audit/redact.js";
 import type { Question, Run, RunStatus } from "../../durable/runs/run.js";
+import { isOverCost } from "../../durable/runs/run.js";
 import { type Call, EXIT, type Outcome } from "./call.js";
 import { spellAsFlags } from "./flags.js";
 import { buildExample, describeSchema } from "./input/forms.js";
@@ -80,8 +81,11 @@ function nextStep(call: Call, run: Run, flags: string[]): string {
   if (run.status === "cancelled" || run.status === "rolled_back" || run.error?.code === "rejected")
     return section("Start it over with:", call.next("rerun", run.id, ...flags));
   if (run.error?.code === "over_budget" && run.error.message.endsWith("larger budget.")) {
-    const larger = String(2 * (run.usage.input + run.usage.output));
-    return section("Go on with a larger budget, such as:", call.next("resume", run.id, ...flags, "--budget", larger));
+    const { input, output, cost = 0 } = run.usage;
+    const larger = isOverCost(run)
+      ? ["--budget-cost", (2 * cost + 0.01).toFixed(2)]
+      : ["--budget", String(2 * (input + output))];
+    return section("Go on with a larger budget, such as:", call.next("resume", run.id, ...flags, ...larger));
   }
   return run.status === "failed" ? section("Once the cause is mended, go on with:", resume) : "";
 }
@@ -90,6 +94,8 @@ const bullets = (items: string[]): string => items.map((item) => `- ${markLines(
 
 function runText(call: Call, run: Run, flags: string[]): string {
   const { id, workflow, status, error, progress, waiting, usage } = run;
+  const cached = usage.cached > 0 ? ` (${usage.cached.toLocaleString("en-US")} cached)` : "";
+  const cost = usage.cost === undefined ? "" : `, for ${formatDollars(usage.cost)}`;
   const heading = [
     `Run ${oneLine(id)} of ${oneLine(workflow)} ${status === "waiting" ? `is ${describeStatus(run)}` : STATES[status][0]}, with ${counted(progress.completed.length, "step")} done.`,
     run.rerunOf !== undefined && `It is a rerun of ${oneLine(run.rerunOf)}.`,
@@ -98,7 +104,7 @@ function runText(call: Call, run: Run, flags: string[]): string {
     progress.running.length > 0 && `Running now: ${oneLine(progress.running.join(", "), 200)}`,
     run.offline && "Its agents ran their offline rules, not a model.",
     usage.input + usage.output > 0 &&
-      `Its models have used ${counted(usage.input, "token")} of input and ${counted(usage.output, "token")} of output.`,
+      `Its models have used ${counted(usage.input, "token")} of input${cached} and ${counted(usage.output, "token")} of output${cost}.`,
   ];
   const unshown = waiting.length - MOST_QUESTIONS;
   return paragraphs(

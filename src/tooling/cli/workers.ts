@@ -19,13 +19,18 @@ async function loadServed(call: Call): Promise<LoadedWorkflow[]> {
   return [...names].map((name) => chooseWorkflow(loaded, name, note) as LoadedWorkflow);
 }
 
-/** Workflows can share a pool when they share a copy of the library, a model and a context. */
+/** Workflows can share a pool when they share a copy of the library, a model, prices and a context. */
 async function groupIntoPools(
   workflows: LoadedWorkflow[],
 ): Promise<{ key: unknown[]; members: [LoadedWorkflow, ...LoadedWorkflow[]] }[]> {
   const pools: Awaited<ReturnType<typeof groupIntoPools>> = [];
   for (const found of workflows) {
-    const key = [await importOpenDatabase(found.workflow), found.settings.model, found.settings.context];
+    const key = [
+      await importOpenDatabase(found.workflow),
+      found.settings.model,
+      found.settings.prices,
+      found.settings.context,
+    ];
     const pool = pools.find((each) => each.key.every((part, at) => part === key[at]));
     if (pool) pool.members.push(found);
     else pools.push({ key, members: [found] });
@@ -69,6 +74,7 @@ export async function runWorkers(
       served.push(...members.map((member) => ({ ...member, db })));
       const options = {
         model: settings.model,
+        prices: settings.prices,
         context: () => settings.context,
         onError: ({ message }: Error) => note(markLines(message)),
       };

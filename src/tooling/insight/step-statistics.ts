@@ -2,6 +2,7 @@
 
 import { qualifyName } from "../../core/flow/paths.js";
 import { listQualifiedSteps, type WorkflowSpec } from "../../core/flow/spec.js";
+import { addTokens, type TokenUse } from "../../core/steps/recorder.js";
 import type { AuditEntry } from "../../durable/audit/entries.js";
 
 export interface StepFigures {
@@ -13,10 +14,10 @@ export interface StepFigures {
   /** Absent for a step that only waits. */
   medianMs: number | undefined;
   slowestMs: number | undefined;
-  tokens: number;
+  usage?: TokenUse;
 }
 
-type Totals = Pick<StepFigures, "finished" | "failures" | "tokens"> & { times: number[] };
+type Totals = Pick<StepFigures, "finished" | "failures" | "usage"> & { times: number[] };
 
 export class StepStatistics {
   readonly #totals = new Map<string, Totals>();
@@ -27,7 +28,7 @@ export class StepStatistics {
 
   #find(path: string): Totals {
     const name = qualifyName(path);
-    const totals = this.#totals.get(name) ?? { finished: 0, failures: 0, tokens: 0, times: [] };
+    const totals = this.#totals.get(name) ?? { finished: 0, failures: 0, times: [] };
     this.#totals.set(name, totals);
     return totals;
   }
@@ -35,7 +36,7 @@ export class StepStatistics {
   add(audit: AuditEntry[]): void {
     for (const entry of audit) {
       if (entry.kind === "error") this.#find(entry.step).failures += 1;
-      if (entry.kind === "model") this.#find(entry.step).tokens += entry.tokens.input + entry.tokens.output;
+      if (entry.kind === "model") this.#find(entry.step).usage = addTokens(this.#find(entry.step).usage, entry.tokens);
       if (entry.kind !== "step" || entry.reused || entry.status === "failed") continue;
       const totals = this.#find(entry.step);
       totals.finished += 1;

@@ -87,7 +87,12 @@ async function loadEntry(entry: GraphEntry): Promise<LoadedEntry> {
     if (WORKFLOW in value) return { kind: "workflow", id, workflow: value, settings: {} };
     if (!(SOURCE in value)) return { kind: "foreign", id };
     const { workflow, options }: { workflow: AnyWorkflow; options: CompileOptions } = value[SOURCE];
-    return { kind: "workflow", id, workflow, settings: { model: options.model, context: options.context } };
+    return {
+      kind: "workflow",
+      id,
+      workflow,
+      settings: { model: options.model, prices: options.prices, context: options.context },
+    };
   } catch (thrown) {
     const error: Partial<Error> & { problems?: Problem[] } = Object(thrown);
     const problems = error.name === "DefinitionError" ? error.problems : undefined;
@@ -105,7 +110,7 @@ export async function loadWorkflows(project: Project): Promise<LoadedEntry[]> {
 /** A run knows its workflow by name, which several entries may share. `warn` is told of those passed over. */
 export function chooseWorkflow(loaded: LoadedEntry[], name: string, warn?: Warn): LoadedWorkflow | undefined {
   const rank = ({ id, settings }: LoadedWorkflow): number =>
-    id === name ? 0 : (settings.model ?? settings.context) ? 1 : 2;
+    id === name ? 0 : (settings.model ?? settings.prices ?? settings.context) ? 1 : 2;
   const found = loaded.filter(
     (each): each is LoadedWorkflow => each.kind === "workflow" && each.workflow.name === name,
   );

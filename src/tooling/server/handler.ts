@@ -16,7 +16,7 @@ import type { Authenticate } from "./users.js";
 
 export type Handler = (request: Request) => Promise<Response>;
 
-export interface HandlerOptions extends Pick<WorkOptions, "model" | "context" | "callbacks"> {
+export interface HandlerOptions extends Pick<WorkOptions, "model" | "prices" | "context" | "callbacks"> {
   db: Database;
   workflows: readonly AnyWorkflow[];
   authenticate: Authenticate;
@@ -36,6 +36,7 @@ const OPTIONS: Rules<HandlerOptions> = {
   workflows: z.array(ANY).min(1).describe("a list of at least one workflow").nonoptional(),
   authenticate: FUNCTION.describe("a function from a request to its user, such as authenticateTokens(…)").nonoptional(),
   model: WORK_OPTIONS.model,
+  prices: WORK_OPTIONS.prices,
   context: WORK_OPTIONS.context,
   callbacks: WORK_OPTIONS.callbacks,
   basePath: z
@@ -97,12 +98,17 @@ export function serveWorkflows(
 /** Serves the console, and the API under `/api`. It starts no worker: sleeps, deadlines and queued runs need `db.work`. */
 export function createHandler(options: HandlerOptions): Handler {
   checkOptions("createHandler", options, OPTIONS);
-  const { db, workflows, model, context, callbacks } = options;
+  const { db, workflows, model, prices, context, callbacks } = options;
   indexByName(workflows);
   const served = workflows.map((workflow) => ({
     workflow,
     open: async (tenant: string): Promise<Runs> => {
-      const settings = { model, callbacks, context: typeof context === "function" ? await context(tenant) : context };
+      const settings = {
+        model,
+        prices,
+        callbacks,
+        context: typeof context === "function" ? await context(tenant) : context,
+      };
       return db.tenant(tenant).runs(workflow as never, settings);
     },
   }));

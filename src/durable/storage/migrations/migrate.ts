@@ -16,6 +16,7 @@ import { effects } from "./011-effects.js";
 import { sessions } from "./012-sessions.js";
 import { replacedSchedules } from "./013-replaced-schedules.js";
 import { openWaits } from "./014-open-waits.js";
+import { costBudgets } from "./015-cost-budgets.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
@@ -34,6 +35,7 @@ export const MIGRATIONS: Migration[] = [
   sessions,
   replacedSchedules,
   openWaits,
+  costBudgets,
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

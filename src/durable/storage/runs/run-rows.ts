@@ -1,4 +1,5 @@
 // The rows of the run table.
+import type { Budget } from "../../../core/steps/runtime.js";
 import {
   type Argument,
   type Driver,
@@ -128,13 +129,16 @@ export async function countRuns(
 
 // A budget has a row of its own, so that a call can replace it while another process owns the run.
 
-export function* saveBudget(thread: number, tokens: number | undefined): Work<void> {
-  if (tokens === undefined) return;
-  const replace = "ON CONFLICT (thread) DO UPDATE SET tokens = excluded.tokens";
-  yield* insert("baton_budgets", ["thread", "tokens"], [[thread, tokens]], replace);
+export function* saveBudget(thread: number, budget: Budget | undefined): Work<void> {
+  if (!budget) return;
+  // 0 stands for no bound.
+  const { tokens = 0, cost = 0 } = budget;
+  const replace = "ON CONFLICT (thread) DO UPDATE SET tokens = excluded.tokens, cost = excluded.cost";
+  yield* insert("baton_budgets", ["thread", "tokens", "cost"], [[thread, tokens, cost]], replace);
 }
 
-export async function loadBudget(driver: Driver, thread: number): Promise<number | undefined> {
-  const sql = "SELECT tokens FROM baton_budgets WHERE thread = ?";
-  return (await driver.read(() => query<{ tokens: number }>(sql, thread)))[0]?.tokens;
+export async function loadBudget(driver: Driver, thread: number): Promise<Budget | undefined> {
+  const sql = "SELECT tokens, cost FROM baton_budgets WHERE thread = ?";
+  const [row] = await driver.read(() => query<{ tokens: number; cost: number }>(sql, thread));
+  return row && { tokens: row.tokens || undefined, cost: row.cost || undefined };
 }

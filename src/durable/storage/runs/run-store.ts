@@ -1,6 +1,7 @@
 // The run table. Every change of owner raises a run's epoch, and every write by an owner checks it.
 
 import { randomUUID } from "node:crypto";
+import type { Budget } from "../../../core/steps/runtime.js";
 import { decode, encode } from "../../../core/values/codec.js";
 import { type Rows, saveRows } from "../checkpointer/rows.js";
 import { type Driver, query, type RunAddress, type Work } from "../driver.js";
@@ -44,8 +45,8 @@ export interface Transition<State> {
   owner: string | null;
   state: State;
   entries: object[];
-  /** Replaces the run's budget of tokens. */
-  budget?: number | undefined;
+  /** Replaces the run's budget. */
+  budget?: Budget | undefined;
   /** Runs under the run's lock, and gives entries that come before the others. */
   tidy?: () => Work<object[]>;
   /** Stores an answer, an event or a schedule's tick first. If it gives `false`, nothing changes. */
@@ -223,7 +224,7 @@ export class RunStore<State> {
   deliverToOwner(
     seen: StoredRun<State>,
     delivery: () => Work<boolean>,
-    budget: number | undefined,
+    budget: Budget | undefined,
   ): Promise<StoredRun<State> | undefined> {
     return this.#write(seen, function* () {
       const raw = yield* lockRun(this.driver, seen.thread);

@@ -1,4 +1,5 @@
 // The commands that explain a run from its audit.
+import { formatDollars } from "../../../core/text/wording.js";
 import { redactAudit } from "../../../durable/audit/redact.js";
 import { buildTrees, type Line } from "../../insight/lineage/tree.js";
 import { explainField } from "../../insight/lineage/why.js";
@@ -35,17 +36,19 @@ export async function why(call: Call, _flags: object, id: string, field: string)
 export async function signals(call: Call, _flags: object, id: string): Promise<Outcome> {
   const data = await computeSignals(await withRecords(call, (records) => records.audit(id)));
   const figure = (tokens: number): string => tokens.toLocaleString("en-US").padStart(13);
-  const rows = data.steps.map(({ step, passedTokens, storedTokens }) => [
+  const hasCost = data.steps.some(({ cost }) => cost !== undefined);
+  const rows = data.steps.map(({ step, passedTokens, storedTokens, cost }) => [
     step,
     figure(passedTokens),
     figure(storedTokens),
+    ...(cost === undefined ? [] : [formatDollars(cost)]),
   ]);
   const warnings = data.warnings.map(({ code, message }) => `${code}: ${oneLine(message)}`).join("\n");
   return {
     data,
     text: () =>
       paragraphs(
-        formatTable([["STEP", "TOKENS PASSED", "TOKENS STORED"], ...rows]),
+        formatTable([["STEP", "TOKENS PASSED", "TOKENS STORED", ...(hasCost ? ["COST"] : [])], ...rows]),
         section("Warnings", warnings) || "No warnings.",
       ),
   };

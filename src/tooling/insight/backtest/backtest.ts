@@ -5,9 +5,11 @@ import { MODEL, type Model } from "../../../agents/models/choose.js";
 import { isConversation } from "../../../core/conversation/field.js";
 import type { Message } from "../../../core/conversation/messages.js";
 import { BatonError } from "../../../core/errors.js";
+import { PRICES } from "../../../core/model.js";
 import { COUNT, checkOptions, FLAG, FUNCTION, type Rules } from "../../../core/options.js";
 import { fieldNames } from "../../../core/state/field-refs.js";
 import { describeInputs } from "../../../core/steps/attempts.js";
+import type { Prices } from "../../../core/steps/recorder.js";
 import { addTokens, type TokenUse } from "../../../core/steps/recorder.js";
 import { parseContext } from "../../../core/steps/runtime.js";
 import { fingerprint } from "../../../core/values/codec.js";
@@ -43,6 +45,8 @@ export interface CaseEvent {
 export interface BacktestOptions extends Selection {
   /** Wins over the step's own model too. */
   model?: Model | undefined;
+  /** Laid over those that `runs` was given. */
+  prices?: Prices | undefined;
   /** Reads to withhold. */
   without?: readonly string[] | undefined;
   /** Compares the two values of one field, in place of deep equality. */
@@ -57,6 +61,7 @@ const OPTIONS: Rules<BacktestOptions> = {
   ids: z.array(z.string()).describe("a list of run ids"),
   limit: COUNT,
   model: MODEL,
+  prices: PRICES,
   without: z.array(z.string()).describe("a list of the step's reads"),
   same: FUNCTION,
   runCode: FLAG,
@@ -111,7 +116,13 @@ export async function backtest(setup: RunSetup, name: string, options: BacktestO
   checkOptions("backtest", options, OPTIONS);
   const subject = findSubject(setup.definition, name, options);
   const context = await parseContext(subject.definition.contextSchema, setup.context);
-  const runtime = { engine: ENGINE, tenant: setup.records.tenant, model: setup.model, context };
+  const runtime = {
+    engine: ENGINE,
+    tenant: setup.records.tenant,
+    model: setup.model,
+    prices: { ...setup.prices, ...options.prices },
+    context,
+  };
   const totals = { cases: 0, same: 0, usage: { input: 0, output: 0 } };
   const found: ({ index: number } & Pick<Backtest, "changed" | "failed">)[] = [];
 

@@ -1,6 +1,6 @@
 // The top of the page: how the run ended, whether its audit verifies, and what needs attention.
 
-import { counted, formatDuration, formatTime } from "../../../core/text/wording.js";
+import { counted, formatDollars, formatDuration, formatTime } from "../../../core/text/wording.js";
 import { describeWaiting, isQuestion } from "../../../core/waits/wait.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
 import type { Verdict } from "../../../durable/storage/runs/audit-rows.js";
@@ -36,7 +36,9 @@ export function renderHeader(view: View, verdict: Verdict, reveal: boolean): Htm
     `Started ${formatTime(run.createdAt)}`,
     run.rerunOf !== undefined && html`Rerun of <code>${run.rerunOf}</code>`,
     run.replacedBy !== undefined && html`Replaced by <code>${run.replacedBy}</code>`,
-    run.usage.input > 0 && `Tokens used: ${number(run.usage.input)} in, ${number(run.usage.output)} out`,
+    run.usage.input > 0 &&
+      `Tokens used: ${number(run.usage.input)} in${run.usage.cached ? ` (${number(run.usage.cached)} cached)` : ""}, ${number(run.usage.output)} out`,
+    run.usage.cost !== undefined && `Cost: ${formatDollars(run.usage.cost)}`,
     run.offline && "Agents ran offline rules, not a model",
     hasSecrets && !reveal && "Sensitive values are masked",
     ...deploys,

@@ -1,4 +1,5 @@
 // Each action's page and buttons. A form carries its run's id or its event's key, so sending it twice does no harm.
+
 import { randomBytes } from "node:crypto";
 import { getDefinition } from "../../../core/flow/definition.js";
 import { isQuestion } from "../../../core/kinds.js";
@@ -12,7 +13,7 @@ import { redactAudit } from "../../../durable/audit/redact.js";
 import { loadLedger } from "../../../durable/effects/stored-ledger.js";
 import type { CallOptions } from "../../../durable/execution/own-run.js";
 import { ACTIONS, type ActionName, runsCode } from "../../../durable/runs/actions.js";
-import { hasEnded, type Run } from "../../../durable/runs/run.js";
+import { hasEnded, isOverCost, type Run } from "../../../durable/runs/run.js";
 import { createRunId } from "../../../durable/runs/runner.js";
 import { listOpenEvents } from "../../insight/report/events.js";
 import { type Content, type Html, html } from "../../insight/report/html.js";
@@ -214,8 +215,9 @@ async function goOn(call: Call, action: "resume" | "rollback", settings?: CallOp
 }
 
 async function resumeRun(call: Call): Promise<Response> {
-  const tokens = (await receiveDraft(call)).get("budget");
-  return goOn(call, "resume", tokens ? { budget: { tokens: Number(tokens) } } : {});
+  const draft = await receiveDraft(call);
+  const [tokens, cost] = [draft.get("budget"), draft.get("cost")].map((text) => (text ? Number(text) : undefined));
+  return goOn(call, "resume", (tokens ?? cost) === undefined ? {} : { budget: { tokens, cost } });
 }
 
 /** A run as its page shows it. `link` makes a button that leads to a page under the run's own. */
@@ -241,10 +243,14 @@ function offerAnswers({ call, run }: Shown): Content {
   ];
 }
 
-function offerResume({ call, run: { id, status, waiting, error, usage }, isOwned }: Shown): Content {
+function offerResume({ call, run, isOwned }: Shown): Content {
+  const { id, status, waiting, error, usage } = run;
   const isDue = waiting.some(({ dueAt }) => dueAt && Date.parse(dueAt) <= call.records.connection.store.now());
   if (hasEnded(status) || isOwned || (status === "waiting" && !isDue)) return false;
-  const budget = html`<label for="budget">New budget, in tokens</label>
+  const budget = isOverCost(run)
+    ? html`<label for="cost">New budget, in US dollars</label>
+    <input id="cost" name="cost" class="number" type="number" step="any" min="${usage.cost}" required>`
+    : html`<label for="budget">New budget, in tokens</label>
     <input id="budget" name="budget" class="number" type="number" min="${usage.input + usage.output + 1}" required>`;
   return html`<form class="row" method="post" action="${linkTo(call, "runs", id, "resume")}">
     ${error?.code === "over_budget" && budget}<button class="primary">Resume</button></form>`;

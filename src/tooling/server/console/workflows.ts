@@ -3,7 +3,7 @@
 import { getDefinition, type WorkflowDefinition } from "../../../core/flow/definition.js";
 import { fieldUses } from "../../../core/flow/field-uses.js";
 import { listQualifiedSteps } from "../../../core/flow/spec.js";
-import { counted, formatDuration } from "../../../core/text/wording.js";
+import { counted, formatDollars, formatDuration } from "../../../core/text/wording.js";
 import { loadAudit } from "../../../durable/audit/entries.js";
 import { STATUSES } from "../../../durable/runs/run.js";
 import { countRuns } from "../../../durable/storage/runs/run-rows.js";
@@ -66,16 +66,17 @@ async function renderSteps({ records, user }: Call, { spec }: WorkflowDefinition
   const formatTime = (ms: number | undefined): string => (ms === undefined ? "–" : formatDuration(ms));
   const rows = statistics
     .list()
-    .map(({ step, finished, failures, medianMs, slowestMs, tokens }) => [
+    .map(({ step, finished, failures, medianMs, slowestMs, usage }) => [
       step,
       number(finished),
       failures > 0 ? html`<strong class="failed">${number(failures)}</strong>` : "0",
       ...[medianMs, slowestMs].map(formatTime),
-      tokens > 0 ? number(tokens) : "–",
+      usage ? number(usage.input + usage.output) : "–",
+      usage?.cost === undefined ? "–" : formatDollars(usage.cost),
     ]);
   const source = recent.length === 1 ? "the one run so far" : `the newest ${counted(recent.length, "run")}`;
   const about = recent.length > 0 ? `From ${source}. Failures count attempts.` : "Figures appear once it has run.";
-  const head = ["Step", "Finished", "Failures", "Median", "Slowest", "Tokens"];
+  const head = ["Step", "Finished", "Failures", "Median", "Slowest", "Tokens", "Cost"];
   return renderSection("steps", "Steps", about, renderTable("Steps", head, rows, "figure"));
 }
 
