@@ -10,13 +10,18 @@ const lookup = tool(() => "found", { name: "lookup", description: "Looks.", sche
 export const needsApproval = ({ approve }, amount) => (approve === "over 50" ? amount > 50 : approve);
 export const describeTerms = ({ amount, reason }) => `${amount} for ${reason}`;
 
+/** Such an agent is sent only the ends of a payment's result, and must look its receipt up. */
+const hasSmallWindow = (node) => node.calls.length % 2 === 1;
+const FILLER = " and so on".repeat(60);
+
 function createPaymentTool(node, name, world) {
   const pay = async (args, { configurable }) => {
     const { place, slot, amount } = args;
     const request = { place, tool: name, slot, amount, terms: describeTerms(args), undoable: name === "refund" };
     const payment = await world.pay(node, configurable.idempotencyKey, request);
     const outcome = `slot ${slot} has receipt ${payment.receipt} for ${amount}`;
-    if (!node.toolThrows || world.count("tool", place) > 1) return outcome;
+    if (!node.toolThrows || world.count("tool", place) > 1)
+      return hasSmallWindow(node) ? `${FILLER} ${outcome}${FILLER}` : outcome;
     payment.threw = true;
     throw new Error(`planned: the line dropped, though ${outcome}`);
   };
@@ -52,7 +57,12 @@ function readRequest(messages) {
   const results = messages
     .flatMap(({ toolCalls = [] }) => toolCalls)
     .map(({ args }, at) => ({ args, text: replies[at].content }));
-  return [Object.fromEntries(inputs), results];
+  const readAside = (text) => {
+    const [, key] = /lookup_reference key "(.+?)"/.exec(text) ?? [];
+    return key ? { key, text: results.find(({ args }) => args.key === key)?.text } : { text };
+  };
+  const own = results.filter(({ args }) => !args.key).map(({ args, text }) => ({ args, ...readAside(text) }));
+  return [Object.fromEntries(inputs), own];
 }
 
 /** A scripted model repeats its reply to a request that it has seen. A real one need not. */
@@ -63,7 +73,11 @@ const createForgetfulModel = (script) =>
 export function createAgentOptions(node, world, finish, toHandoff) {
   const tools = [...new Set(node.calls)];
   const model = createForgetfulModel(({ messages }) => {
-    const { calls, handoff } = decide(node, world, ...readRequest(messages), finish);
+    const [inputs, results] = readRequest(messages);
+    const unread = results.filter(({ text }) => text === undefined);
+    if (unread.length > 0)
+      return { toolCalls: unread.map(({ key }) => ({ name: "lookup_reference", args: { key, find: "receipt" } })) };
+    const { calls, handoff } = decide(node, world, inputs, results, finish);
     return calls ? { toolCalls: calls } : JSON.stringify(handoff);
   });
   async function offline(inputs, { callTool }) {
@@ -81,6 +95,7 @@ export function createAgentOptions(node, world, finish, toHandoff) {
     ...(node.offline ? { model: "offline", offline } : { model }),
     tools: [lookup, ...tools.map((name) => createPaymentTool(node, name, world))],
     readOnly: ["lookup"],
+    ...(hasSmallWindow(node) && { window: { maxTokens: 4000, maxResultTokens: 250 }, maxTurns: 20 }),
     approve: Object.fromEntries(tools.map((name) => [name, rule])),
     ...(tools.includes("refund") && { undo: { refund: (_args, _result, ctx) => world.reverse(node, ctx) } }),
     ...(node.deadline && { deadline: { after: "2d" } }),
