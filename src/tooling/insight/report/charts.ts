@@ -98,6 +98,13 @@ function renderOutline({ steps }: Signals, most: number): Html {
 }
 
 export function renderTokens({ signals, steps, link }: View): Html {
+  if (!signals)
+    return renderSection(
+      "tokens",
+      "Tokens",
+      false,
+      html`<p class="none">They are counted on the page of the whole run.</p>`,
+    );
   const shown = new Set(steps.map(({ path }) => path));
   const warned = new Set(signals.warnings.map(({ step }) => step));
   const most = signals.steps.reduce((top, step) => Math.max(top, step.passedTokens, step.storedTokens), 1);

@@ -64,5 +64,10 @@ export function renderConversation(view: View): Html | false {
       const call = renderCall(view, String(shown.tool), shown.args, renderBadge("waiting", "waits for approval"));
       return html`<li class="agent"><p><small>${view.link(step)}</small></p>${call}</li>`;
     });
-  return renderSection("conversation", "Conversation", false, html`<ol class="talk">${items}${waiting}</ol>${rest}`);
+  return renderSection(
+    "conversation",
+    "Conversation",
+    false,
+    html`${view.pager}<ol class="talk">${items}${waiting}</ol>${rest}`,
+  );
 }

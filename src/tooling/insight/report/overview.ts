@@ -21,7 +21,7 @@ function renderFigures({ run, entries, signals }: View): Html {
     ${figure("steps", "Steps done", [number(run.progress.completed.length), reused > 0 && html` <small>${number(reused)} reused</small>`])}
     ${figure("timeline", "Elapsed", formatDuration(elapsed))}
     ${figure("steps", "Model calls", [number(replies.length), replies.length > 0 && html` <small>${counted(modelTokens, "token")}</small>`])}
-    ${figure("warnings", "Warnings", number(signals.warnings.length), signals.warnings.length > 0)}
+    ${signals && figure("warnings", "Warnings", number(signals.warnings.length), signals.warnings.length > 0)}
     ${figure("issues", "Open issues", number(run.openIssues.length), run.openIssues.length > 0)}
     ${figure("approvals", "Approvals", number(filterEntries(entries, "answer").length))}</div>`;
 }

@@ -15,7 +15,7 @@ import { renderPicture } from "./picture.js";
 import { renderSteps } from "./steps.js";
 import { STYLES } from "./styles.js";
 import { renderUndos } from "./undos.js";
-import { buildView } from "./view.js";
+import { buildView, type Paging } from "./view.js";
 
 export interface ReportOptions {
   run: Run;
@@ -25,6 +25,7 @@ export interface ReportOptions {
   /** They tell what another run has undone, which this run's audit does not. */
   effects?: Effect[];
   reveal?: boolean | undefined;
+  paging?: Paging | undefined;
 }
 
 const SECTIONS = [
@@ -43,11 +44,11 @@ const SECTIONS = [
 
 /** What the report and the console's page of a run share. `lead` comes before the first section, and `why` after the result. */
 export function renderReportBody(
-  { run, entries, verdict, effects = [], reveal = false }: ReportOptions,
+  { run, entries, verdict, effects = [], reveal = false, paging }: ReportOptions,
   lead?: Content,
   why?: Content,
 ): Html {
-  const view = buildView(run, entries, reveal, effects);
+  const view = buildView(run, entries, reveal, effects, paging);
   const conversation = renderConversation(view);
   const sections = conversation ? ["Conversation", ...SECTIONS] : SECTIONS;
   return html`${renderHeader(view, verdict, reveal)}

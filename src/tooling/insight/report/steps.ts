@@ -85,7 +85,7 @@ export function renderSteps(view: View): Html {
   const left = view.trace.visits.filter(({ node }) => node.type === "step").length - view.steps.length;
   const about =
     left > 0 &&
-    html`This page leaves out ${counted(left, "later step")}. <code>${view.print.command}</code> prints them all.`;
+    html`This page leaves out ${counted(left, view.pager ? "other step" : "later step")}. <code>${view.print.command}</code> prints them all.`;
   const drawn = view.steps.map((visit) => renderStep(visit, view));
   return renderSection(
     "steps",

@@ -7,6 +7,7 @@ import { type Run, STATUSES } from "../../../durable/runs/run.js";
 import { type Html, html, renderScroller } from "../../insight/report/html.js";
 import { renderReportBody } from "../../insight/report/report.js";
 import { renderBadge, STATUSES as WORDS } from "../../insight/report/status.js";
+import type { Paging } from "../../insight/report/view.js";
 import { type Call, getParam, linkTo } from "../route.js";
 import { listEffects, listRuns } from "../runs.js";
 import { renderActions } from "./actions.js";
@@ -57,6 +58,18 @@ export async function showRuns(call: Call): Promise<Response> {
   return showPage(call, { title: "Runs", section: "runs", body, live: true });
 }
 
+function pageConversation(call: Call): Paging | undefined {
+  const { cursor = "", whole } = call.http.req.query();
+  if (whole) return undefined;
+  return {
+    before: /^[1-9]\d*$/.test(cursor) ? Number(cursor) : undefined,
+    renderLinks: (older) => [
+      html`<p class="about">This page has a part of a long conversation, with its steps. <a href="?whole=1">See the whole run</a>.</p>`,
+      renderPager(call, older?.toString(), "Newest", "Earlier"),
+    ],
+  };
+}
+
 export async function showRun(call: Call): Promise<Response> {
   const { records } = call;
   const record = await records.load(getParam(call, "id"));
@@ -74,7 +87,7 @@ export async function showRun(call: Call): Promise<Response> {
   const effects = undone.size > 0 ? await listEffects(call, id) : [];
   const report = { run, entries: await records.audit(id), verdict: await records.verify(id), effects };
   const body = renderReportBody(
-    report,
+    { ...report, paging: pageConversation(call) },
     [html`<div class="row" id="actions">${renderActions(call, run, isOwned)}</div>`, await renderReceipt(call)],
     renderLineage(report.entries, call.http.req.query("why")),
   );
