@@ -1,10 +1,9 @@
 // Durable runs, as their users meet them.
 
 import { z } from "zod";
-import { MODEL } from "./agents/models/choose.js";
 import { BatonError } from "./core/errors.js";
 import { type AnyWorkflow, getDefinition, type WorkflowDefinition } from "./core/flow/definition.js";
-import { PRICES } from "./core/model.js";
+import { MODEL, PRICES } from "./core/model.js";
 import { ANY, COUNT, checkOptions, FUNCTION, TEXT } from "./core/options.js";
 import { CALLBACKS } from "./core/tracing/scope.js";
 import { copy, mapValues, type Values } from "./core/values/copy.js";

@@ -17,19 +17,12 @@ import {
 import { checkState, type Fields } from "./core/state/field.js";
 import type { Flat, InputsOf, OutputsOf, Picked } from "./core/state/field-refs.js";
 import { type CodeOptions, codeStep } from "./core/steps/code-step.js";
-import type {
-  Inputs,
-  Read,
-  ReadValues,
-  Returned,
-  StateDefinition,
-  StepDefinition,
-  Write,
-} from "./core/steps/contract.js";
+import type { Inputs, Read, ReadValues, Returned, Write } from "./core/steps/contract.js";
+import type { StateDefinition, StepDefinition } from "./core/steps/definition.js";
 import { invokeStep } from "./core/steps/invoke.js";
 import { DEFINITION, type HandNode, type Step } from "./core/steps/step.js";
-import type { EventOptions, SleepOptions } from "./core/waits/event.js";
-import { eventStep, type HumanOptions, humanStep, sleepStep } from "./core/waits/event.js";
+import type { EventOptions, SleepOptions } from "./core/waits/define-steps.js";
+import { eventStep, type HumanOptions, humanStep, sleepStep } from "./core/waits/define-steps.js";
 import type { StateHandle, WorkflowTypes } from "./define-workflow.js";
 import type { StateAnnotation } from "./langgraph/annotation.js";
 import { createAnnotation } from "./langgraph/annotation.js";

@@ -7,24 +7,14 @@ import {
   withConversation,
 } from "../core/conversation/turns.js";
 import type { Problem } from "../core/errors.js";
+import { MODEL, type Model } from "../core/model.js";
 import { ANY, COUNT, FUNCTION } from "../core/options.js";
 import type { Fields } from "../core/state/field.js";
 import { fieldNames } from "../core/state/field-refs.js";
 import type { OpenIssue } from "../core/state/notes.js";
 import { AttemptError } from "../core/steps/attempt-error.js";
-import {
-  type AnyContract,
-  type Attempt,
-  type ContractOptions,
-  type Inputs,
-  type OwnRules,
-  parseContract,
-  type Ref,
-  type Run,
-  type StateDefinition,
-  type StepContext,
-  type StepDefinition,
-} from "../core/steps/contract.js";
+import type { AnyContract, ContractOptions, Inputs, OwnRules, Ref, Run, StepContext } from "../core/steps/contract.js";
+import { type Attempt, parseContract, type StateDefinition, type StepDefinition } from "../core/steps/definition.js";
 import { peekRef } from "../core/steps/inputs.js";
 import { invalidOption } from "../core/steps/problems.js";
 import { describeType } from "../core/text/wording.js";
@@ -32,7 +22,6 @@ import { mapValues, type Values } from "../core/values/copy.js";
 import { buildReplyFormat, listFinishedCalls, toRequestTurns } from "./chat-reply.js";
 import { asHandoff, buildAnswerFormat, writeProblems } from "./envelope.js";
 import { checkFiles, resolveModel } from "./model-turn.js";
-import { MODEL, type Model } from "./models/choose.js";
 import { buildPrompt, type Prompt } from "./models/prompt.js";
 import type { RulesContext } from "./offline.js";
 import { runRules } from "./offline.js";

@@ -3,7 +3,7 @@
 import type { Message } from "../core/conversation/messages.js";
 import type { TokenStream } from "../core/conversation/token-stream.js";
 import { describeSupplied } from "../core/conversation/turns.js";
-import type { StepDefinition } from "../core/steps/contract.js";
+import type { StepDefinition } from "../core/steps/definition.js";
 import type { Progress } from "../core/steps/task.js";
 import { type AnswerFormat, buildAnswerFormat, type Offer } from "./envelope.js";
 import { dropReasoning } from "./models/final-answer.js";

@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { Problem } from "../core/errors.js";
 import { buildObjectSchema, fieldNames } from "../core/state/field-refs.js";
 import { AttemptError } from "../core/steps/attempt-error.js";
-import type { StepDefinition } from "../core/steps/contract.js";
+import type { StepDefinition } from "../core/steps/definition.js";
 import { type HandoffInput, handoff } from "../core/steps/handoff.js";
 import { describeType, quoted } from "../core/text/wording.js";
 import { isPlainObject, type Values } from "../core/values/copy.js";

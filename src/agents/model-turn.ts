@@ -1,15 +1,16 @@
 // Which model a step asks, and one request to it.
 
+import type { ChatModel, Model } from "../core/model.js";
 import { AttemptError } from "../core/steps/attempt-error.js";
 import { elapsedMs } from "../core/steps/attempts.js";
-import type { Attempt } from "../core/steps/contract.js";
+import type { Attempt } from "../core/steps/definition.js";
 import { addTokens, type LeftOut } from "../core/steps/recorder.js";
 import type { Budget } from "../core/steps/runtime.js";
 import type { Values } from "../core/values/copy.js";
 import { admitValue } from "../core/values/parse.js";
 import { findFileFault, listFiles } from "./models/attachments.js";
 import { callModel } from "./models/call.js";
-import { type ChatModel, chooseModel, type Model } from "./models/choose.js";
+import { chooseModel } from "./models/choose.js";
 import { diagnoseError, ModelError } from "./models/diagnose.js";
 import { admitRules } from "./models/offline-default.js";
 import { findPriceFault, loadPrice } from "./models/prices.js";

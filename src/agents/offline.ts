@@ -1,7 +1,8 @@
 // An agent's offline rules can call its tools, under the same keys and approvals as a model's calls.
 
 import { AttemptError } from "../core/steps/attempt-error.js";
-import type { Attempt, StepContext } from "../core/steps/contract.js";
+import type { StepContext } from "../core/steps/contract.js";
+import type { Attempt } from "../core/steps/definition.js";
 import type { Values } from "../core/values/copy.js";
 import { copy } from "../core/values/copy.js";
 import type { Tool } from "./tools/adapt-tool.js";

@@ -1,14 +1,15 @@
 // Keeps copies of sensitive values, and the secrets of the context, out of what an agent's model is sent.
 import { isConversation } from "../core/conversation/field.js";
 import type { Message } from "../core/conversation/messages.js";
-import { dropLoops } from "../core/conversation/turns.js";
+import { qualifyName } from "../core/flow/paths.js";
+import { maskCallbacks } from "../core/redaction/callbacks.js";
 import { listSchemaWords, type Origins } from "../core/redaction/origins.js";
 import { gatherSecrets, type RunSecrets } from "../core/redaction/run-secrets.js";
 import { LONG, MASK, type Secrets } from "../core/redaction/secrets.js";
 import { isName } from "../core/redaction/spellings.js";
 import { fieldNames } from "../core/state/field-refs.js";
-import type { Attempt, Ref, StepDefinition } from "../core/steps/contract.js";
-import { maskCallbacks } from "../core/tracing/masked-handlers.js";
+import type { Ref } from "../core/steps/contract.js";
+import type { Attempt, StepDefinition } from "../core/steps/definition.js";
 import { getTraceScope, withoutConfig } from "../core/tracing/scope.js";
 import { fingerprint } from "../core/values/codec.js";
 import { isPlainObject, mapValues, pick, setKey, type Values } from "../core/values/copy.js";
@@ -89,11 +90,11 @@ export class RequestMask {
   #maskMessages(field: string, messages: Message[]): Message[] {
     const isGiven = this.#origins.isGiven(field);
     const credentials = this.#readCredentials();
-    const own = field === this.#step.conversation?.field ? dropLoops(this.#attempt.path) : undefined;
+    const own = field === this.#step.conversation?.field ? qualifyName(this.#attempt.path) : undefined;
     let answeredAt: number | undefined;
     const masked = messages.toReversed().map((message): Message => {
       const { role, step, content, toolCalls } = message;
-      if (step !== undefined && dropLoops(step) === own) {
+      if (step !== undefined && qualifyName(step) === own) {
         // On a thread, each new message runs the same paths again.
         answeredAt = step === this.#attempt.path ? undefined : this.#secrets.findTime(step);
         return message;

@@ -1,15 +1,10 @@
 import type { Problem } from "../core/errors.js";
+import { MODEL, type Model } from "../core/model.js";
 import { ANY, COUNT } from "../core/options.js";
 import type { Field, Fields } from "../core/state/field.js";
 import { type FieldName, parseFieldRef } from "../core/state/field-refs.js";
-import {
-  type Attempt,
-  type OwnRules,
-  parseContract,
-  type SharedOptions,
-  type StateDefinition,
-  type StepDefinition,
-} from "../core/steps/contract.js";
+import type { OwnRules, SharedOptions } from "../core/steps/contract.js";
+import { type Attempt, parseContract, type StateDefinition, type StepDefinition } from "../core/steps/definition.js";
 import { invalidOption } from "../core/steps/problems.js";
 import type { Values } from "../core/values/copy.js";
 import { type JsonSchema, toJsonSchema, toText } from "../core/values/json.js";
@@ -18,7 +13,6 @@ import { asHandoff, buildAnswerFormat, writeProblems, wrongShape } from "./envel
 import { extractSummary } from "./extractive-summary.js";
 import { checkFiles, missingModel, resolveModel } from "./model-turn.js";
 import { listFiles } from "./models/attachments.js";
-import { MODEL, type Model } from "./models/choose.js";
 import { dropReasoning, tryJson } from "./models/final-answer.js";
 import { buildPrompt } from "./models/prompt.js";
 import { maskInputs } from "./request-mask.js";

@@ -2,13 +2,14 @@
 // result before the next request, so the loop goes on from there after a retry, a pause or a crash.
 
 import { setMaxListeners } from "node:events";
+import type { ChatModel } from "../core/model.js";
 import { AttemptError } from "../core/steps/attempt-error.js";
-import type { Attempt, Ref } from "../core/steps/contract.js";
+import type { Ref } from "../core/steps/contract.js";
+import type { Attempt } from "../core/steps/definition.js";
 import { quoted } from "../core/text/wording.js";
 import { createListener, readAside, readWords } from "./chat-reply.js";
 import { wrongShape } from "./envelope.js";
 import { requestReply } from "./model-turn.js";
-import type { ChatModel } from "./models/choose.js";
 import { buildCorrection, buildOpeningTurns } from "./models/prompt.js";
 import type { Reply } from "./models/request.js";
 import type { Tool } from "./tools/adapt-tool.js";

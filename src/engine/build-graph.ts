@@ -4,7 +4,7 @@ import { enterMarks } from "../core/flow/influence/untrusted.js";
 import { isRanked } from "../core/flow/lifetimes.js";
 import { type FlowSpec, findWriters, listNodes, type NodeSpec, type StepSpec } from "../core/flow/spec.js";
 import { fieldNames } from "../core/state/field-refs.js";
-import type { StepDefinition } from "../core/steps/contract.js";
+import type { StepDefinition } from "../core/steps/definition.js";
 import { describeWrite, runStep } from "../core/steps/run-step.js";
 import { traceStep } from "../core/tracing/trace-step.js";
 import { createChannels } from "./channels.js";

@@ -11,7 +11,7 @@ import { findSensitiveFields, parseField } from "../core/redaction/sensitive.js"
 import { findField } from "../core/state/field.js";
 import { fieldNames } from "../core/state/field-refs.js";
 import { joinNotes, type StepNotes } from "../core/state/notes.js";
-import type { StateDefinition, StepDefinition } from "../core/steps/contract.js";
+import type { StateDefinition, StepDefinition } from "../core/steps/definition.js";
 import { assertValidStep } from "../core/steps/problems.js";
 import type { MergePoint } from "../core/steps/resolve-merge.js";
 import { resolveMerge } from "../core/steps/resolve-merge.js";

@@ -3,7 +3,7 @@ import { GraphInterrupt, isGraphBubbleUp } from "@langchain/langgraph";
 import type { Handoff } from "../core/steps/handoff.js";
 import type { Task } from "../core/steps/task.js";
 import { Progress } from "../core/steps/task.js";
-import type { AnswerRules } from "../core/waits/questions.js";
+import type { AnswerRules } from "../core/waits/answers.js";
 import { Paused, unwrapRefusal } from "../core/waits/wait.js";
 import { getTaskId, type NodeConfig, sparingSiblings } from "./internals.js";
 import { keepProgressAside } from "./kept-progress.js";

@@ -6,7 +6,7 @@ import { BatonError, StepError } from "../core/errors.js";
 import { WAIT_KINDS } from "../core/kinds.js";
 import { quoted } from "../core/text/wording.js";
 import { toJson } from "../core/values/json.js";
-import { type AnswerRules, buildAnswerSchema, parseAnswer, takeName } from "../core/waits/questions.js";
+import { type AnswerRules, buildAnswerSchema, parseAnswer, takeName } from "../core/waits/answers.js";
 import { DUE, type Outcome, type WaitRequest, type Waits } from "../core/waits/wait.js";
 import {
   checkpointConfig,

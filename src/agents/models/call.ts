@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { ensureConfig, mergeConfigs, type RunnableBinding, type RunnableRetry } from "@langchain/core/runnables";
-import type { ChatModel } from "./choose.js";
+import type { ChatModel } from "../../core/model.js";
 import type { CallOptions } from "./clients/exchange.js";
 import { diagnoseError } from "./diagnose.js";
 import type { Reply, Request } from "./request.js";

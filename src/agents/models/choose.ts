@@ -2,8 +2,6 @@ import { type ChatModel, type Model, selectModel } from "../../core/model.js";
 import { readEnv } from "../../core/options.js";
 import { isOpenAIHost } from "./clients/openai.js";
 
-export { type ChatModel, MODEL, type Model, OVERRIDES } from "../../core/model.js";
-
 const DEFAULT_MODEL = "gpt-4.1-mini";
 const REASONING_MODEL = /^(ft:)?(o\d|codex|gpt-[5-9](?!.*-chat))/;
 

@@ -5,7 +5,7 @@ import { z } from "zod";
 import type { Problem } from "../../core/errors.js";
 import { DURATION, type Duration, FLAG, FUNCTION, type Rules } from "../../core/options.js";
 import { AttemptError } from "../../core/steps/attempt-error.js";
-import type { Attempt, ToolGuard } from "../../core/steps/contract.js";
+import type { Attempt, ToolGuard } from "../../core/steps/definition.js";
 import { invalidOption } from "../../core/steps/problems.js";
 import { didYouMean, quoted } from "../../core/text/wording.js";
 import type { Values } from "../../core/values/copy.js";

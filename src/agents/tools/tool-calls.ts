@@ -4,7 +4,7 @@ import { runBranches } from "../../core/branches.js";
 import { errorMessage } from "../../core/errors.js";
 import { redactCredentials } from "../../core/redaction/run-secrets.js";
 import { elapsedMs } from "../../core/steps/attempts.js";
-import type { Attempt } from "../../core/steps/contract.js";
+import type { Attempt } from "../../core/steps/definition.js";
 import type { ThrownCall } from "../../core/steps/recorder.js";
 import type { ReplayedCall } from "../../core/steps/task.js";
 import { quoted } from "../../core/text/wording.js";

@@ -2,11 +2,12 @@
 
 import { z } from "zod";
 import type { Problem } from "../errors.js";
+import { qualifyName } from "../flow/paths.js";
 import { STEP_KINDS } from "../kinds.js";
 import { COUNT, TEXT } from "../options.js";
 import { type Fields, fact } from "../state/field.js";
 import { type FieldRef, fieldNames } from "../state/field-refs.js";
-import type { StepConversation, StepDefinition } from "../steps/contract.js";
+import type { StepConversation, StepDefinition } from "../steps/definition.js";
 import type { Expected, Handoff } from "../steps/handoff.js";
 import type { Execution } from "../steps/runtime.js";
 import type { Progress } from "../steps/task.js";
@@ -89,14 +90,12 @@ export function describeSupplied(
   };
 }
 
-/** An agent is the same one in every round and item. */
-export const dropLoops = (path: string): string => path.replace(/[^/]*\[\d+\]\//g, "");
-
 /** A step's inputs, where its conversation has no tool traffic but its own. */
 export function viewConversation({ conversation }: StepDefinition, path: string, values: Values): Values {
   if (!conversation) return values;
-  const own = dropLoops(path);
-  const messages = withholdCalls(values[conversation.field] as Message[], (step) => dropLoops(step) === own);
+  // An agent is the same one in every round and item.
+  const own = qualifyName(path);
+  const messages = withholdCalls(values[conversation.field] as Message[], (step) => qualifyName(step) === own);
   return { ...values, [conversation.field]: messages };
 }
 

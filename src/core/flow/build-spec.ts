@@ -7,7 +7,7 @@ import { findKeyNames, findSensitiveFields } from "../redaction/sensitive.js";
 import { type Field, type Fields, findField } from "../state/field.js";
 import { fieldNames, parseFieldRef } from "../state/field-refs.js";
 import { strategyName } from "../state/merge.js";
-import { parseFieldRefs, type StepDefinition, stepVersion } from "../steps/contract.js";
+import { parseFieldRefs, type StepDefinition, stepVersion } from "../steps/definition.js";
 import { invalidOption, nameProblems, optionProblems, stepProblems, unknownFields } from "../steps/problems.js";
 import { adoptStep, sharedStepProblems } from "../steps/shared-step.js";
 import { DEFINITION } from "../steps/step.js";
@@ -15,7 +15,7 @@ import { describeType } from "../text/wording.js";
 import { mapValues } from "../values/copy.js";
 import { schemaFingerprint } from "../values/json.js";
 import { hasDefault, hasOpenKeys, hasTransform } from "../values/schema.js";
-import { hasSubject } from "../waits/event.js";
+import { hasSubject } from "../waits/define-steps.js";
 import { buildCallSpec, callProblems } from "./call.js";
 import { findCalled, type WorkflowDefinition } from "./definition.js";
 import {

@@ -15,7 +15,8 @@ import type { Values } from "../values/copy.js";
 import { countTokens } from "../values/tokens.js";
 import { Paused } from "../waits/wait.js";
 import { AttemptError, toAttemptError } from "./attempt-error.js";
-import type { Attempt, Body, StepContext, StepDefinition } from "./contract.js";
+import type { StepContext } from "./contract.js";
+import type { Attempt, Body, StepDefinition } from "./definition.js";
 import { bareHandoff, checkHandoff, type Handoff, toNotes } from "./handoff.js";
 import { copyInputs, describeInputs } from "./inputs.js";
 import { admitRequest, runWithinLimit } from "./limit.js";
@@ -24,9 +25,6 @@ import type { StepEntry, ThrownCall } from "./recorder.js";
 import { type Execution, RunAborted, RunHalted, type StepInputs, throwIfAborted, tick, timestamp } from "./runtime.js";
 import { Progress } from "./task.js";
 import { runWithTimeout, type Timeout } from "./timeout.js";
-
-export { describeInputs } from "./inputs.js";
-export type { StepInputs } from "./runtime.js";
 
 const MODEL_ATTEMPTS = 3;
 const BACKOFF_MS = 250;

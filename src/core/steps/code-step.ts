@@ -3,18 +3,8 @@ import { FUNCTION } from "../options.js";
 import type { Fields } from "../state/field.js";
 import type { OutputsOf, Picked } from "../state/field-refs.js";
 import type { Values } from "../values/copy.js";
-import {
-  type AnyContract,
-  type ContractOptions,
-  type Inputs,
-  type OwnRules,
-  parseContract,
-  type Run,
-  type StateDefinition,
-  type StepContext,
-  type StepDefinition,
-  type Undo,
-} from "./contract.js";
+import type { AnyContract, ContractOptions, Inputs, OwnRules, Run, StepContext, Undo } from "./contract.js";
+import { parseContract, type StateDefinition, type StepDefinition } from "./definition.js";
 import { optionProblems } from "./problems.js";
 
 export interface CodeOptions<F extends Fields, Context, R, W, Refs, Result> extends ContractOptions<F, R, W, Refs> {

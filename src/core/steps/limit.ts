@@ -179,5 +179,3 @@ export function limitProblems(workflows: { elements: Map<string, { name: string;
     return [{ code: "invalid_option", step, message, fix: "Give both the same settings, or each its own name." }];
   });
 }
-
-export type { Limit } from "./runtime.js";

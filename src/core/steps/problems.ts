@@ -9,7 +9,7 @@ import { findSensitiveFields } from "../redaction/sensitive.js";
 import { BUILT_IN_READS, type Fields, findField } from "../state/field.js";
 import { fieldNames } from "../state/field-refs.js";
 import { describeType, didYouMean } from "../text/wording.js";
-import type { StepDefinition } from "./contract.js";
+import type { StepDefinition } from "./definition.js";
 
 export function invalidOption(step: string, fault: string, fix: string): Problem {
   return { code: "invalid_option", step, message: `Step "${step}" ${fault}.`, fix };

@@ -220,5 +220,3 @@ export function addTokens(sum: TokenUse | undefined, more: TokenUse): TokenUse {
     ...(hasCost && { cost: total("cost") }),
   };
 }
-
-export type { Effects } from "./runtime.js";

@@ -9,7 +9,7 @@ import { reviewDraft } from "../waits/review.js";
 import { Paused } from "../waits/wait.js";
 import { runWaitingStep } from "../waits/waiting-step.js";
 import { type AttemptsResult, elapsedMs, runAttempts } from "./attempts.js";
-import { executionVersion, hashSource, type StepDefinition } from "./contract.js";
+import { executionVersion, hashSource, type StepDefinition } from "./definition.js";
 import { type Handoff, toNotes } from "./handoff.js";
 import { callUserFunction, copyInputs, describeInputs } from "./inputs.js";
 import type { StepEntry } from "./recorder.js";

@@ -8,7 +8,7 @@ import type { Values } from "../values/copy.js";
 import { type JsonSchema, schemaFingerprint, toJsonSchema } from "../values/json.js";
 import { parseValue } from "../values/parse.js";
 import { hasTransform } from "../values/schema.js";
-import type { StepDefinition } from "./contract.js";
+import type { StepDefinition } from "./definition.js";
 import { readFields } from "./inputs.js";
 import { type Execution, recordError } from "./runtime.js";
 

@@ -1,5 +1,5 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
-import type { StepDefinition } from "./contract.js";
+import type { StepDefinition } from "./definition.js";
 import type { Handoff } from "./handoff.js";
 import type { InvokeOptions } from "./invoke.js";
 

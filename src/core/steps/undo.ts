@@ -2,7 +2,7 @@
 
 import { fingerprint } from "../values/codec.js";
 import { copy, type Values } from "../values/copy.js";
-import type { Body, StepDefinition } from "./contract.js";
+import type { Body, StepDefinition } from "./definition.js";
 import { checkHandoff } from "./handoff.js";
 import type { StepInputs } from "./runtime.js";
 
@@ -43,6 +43,3 @@ export function toUndoStep(
   };
   return { ...rest, kind: "step", writes: [], options: kept, body };
 }
-
-export type { ToolEffects, Undo, UndoContext } from "./contract.js";
-export type { UndoEntry } from "./recorder.js";

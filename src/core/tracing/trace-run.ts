@@ -1,8 +1,8 @@
 // The root of a trace: one call's work on a run, until it ends, waits or fails.
 import { CallbackManager, type Callbacks } from "@langchain/core/callbacks/manager";
 import type { Context } from "@opentelemetry/api";
+import { maskCallbacks } from "../redaction/callbacks.js";
 import { RunSecrets, type SecretRecords } from "../redaction/run-secrets.js";
-import { maskCallbacks } from "./masked-handlers.js";
 import { getTraceScope, inTraceScope, startChain, type TraceScope, withoutConfig } from "./scope.js";
 import { classifyError, endSpan, type OpenSpan, startSpan } from "./spans.js";
 

@@ -3,13 +3,13 @@
 import { CallbackManager, type Callbacks } from "@langchain/core/callbacks/manager";
 import { errorMessage } from "../errors.js";
 import { STEP_KINDS } from "../kinds.js";
+import { maskCallbacks, maskContent } from "../redaction/callbacks.js";
 import { MASK } from "../redaction/secrets.js";
 import { type FieldRef, fieldNames } from "../state/field-refs.js";
-import type { StepDefinition } from "../steps/contract.js";
+import type { StepDefinition } from "../steps/definition.js";
 import { type Execution, RunAborted } from "../steps/runtime.js";
 import { mapValues, type Values } from "../values/copy.js";
 import { Paused } from "../waits/wait.js";
-import { maskCallbacks, maskContent } from "./masked-handlers.js";
 import { getTraceScope, inTraceScope, type RunTrace, startChain, type TraceScope, withoutConfig } from "./scope.js";
 import { SpanHandler } from "./span-handler.js";
 import { classifyError, endSpan, type OpenSpan, startSpan } from "./spans.js";

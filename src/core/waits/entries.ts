@@ -1,6 +1,8 @@
 // What waits put in a run's audit.
+
+import type { WaitKind } from "../kinds.js";
 import type { Values } from "../values/copy.js";
-import type { Outcome, SentEvent, Wait, WaitKind } from "./wait.js";
+import type { Outcome, SentEvent, Wait } from "./wait.js";
 
 interface AboutWait {
   step: string;

@@ -3,7 +3,7 @@
 import { reviseOutput, withholdTraffic } from "../conversation/turns.js";
 import { StepError } from "../errors.js";
 import { maskFields } from "../redaction/sensitive.js";
-import type { StepDefinition } from "../steps/contract.js";
+import type { StepDefinition } from "../steps/definition.js";
 import type { Handoff } from "../steps/handoff.js";
 import { type NodeExecution, recordError } from "../steps/runtime.js";
 import type { Values } from "../values/copy.js";
@@ -30,5 +30,3 @@ export async function reviewDraft(step: StepDefinition, execution: NodeExecution
   const answer = await askForReview(execution, { question, shown, writes: step.writes, role: step.options.role });
   return reviseOutput(step, execution.path, draft.output, answer.output);
 }
-
-export { maskFields } from "../redaction/sensitive.js";

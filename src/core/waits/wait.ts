@@ -6,8 +6,6 @@ import { formatTime } from "../text/wording.js";
 import type { Values } from "../values/copy.js";
 import type { JsonSchema } from "../values/json.js";
 
-export { isQuestion, type WaitKind } from "../kinds.js";
-
 export const ROLE = z.string().min(1).max(200).describe('the name of a role, such as "credit", or "*" for anyone');
 
 export interface EventAddress {

@@ -2,16 +2,16 @@
 
 import { addTurns, describeSupplied } from "../conversation/turns.js";
 import { errorMessage, StepError } from "../errors.js";
-import { describeSilence, isQuestion } from "../kinds.js";
+import { describeSilence, isQuestion, type WaitKind } from "../kinds.js";
 import { maskFields } from "../redaction/sensitive.js";
 import { type FieldRef, invalidValueError, parseFields } from "../state/field-refs.js";
 import type { AttemptsResult } from "../steps/attempts.js";
-import type { StepDefinition, StepWait } from "../steps/contract.js";
+import type { StepDefinition, StepWait } from "../steps/definition.js";
 import { bareHandoff, checkHandoff, type Handoff } from "../steps/handoff.js";
 import { callUserFunction, copyInputs, describeInputs } from "../steps/inputs.js";
 import { type Execution, type NodeExecution, recordError, type StepInputs } from "../steps/runtime.js";
 import { BY_DEADLINE } from "./deadline.js";
-import { DUE, type Outcome, type WaitKind, type WaitRequest, waitFor } from "./wait.js";
+import { DUE, type Outcome, type WaitRequest, waitFor } from "./wait.js";
 
 /** The writes that an answer or an event supplies. */
 export function listAnsweredWrites(step: StepDefinition): FieldRef[] {

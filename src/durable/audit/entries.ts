@@ -8,8 +8,8 @@ import type {
   RouteEntry,
   StepEntry,
   ToolEntry,
+  UndoEntry,
 } from "../../core/steps/recorder.js";
-import type { UndoEntry } from "../../core/steps/undo.js";
 import type { Values } from "../../core/values/copy.js";
 import { hashText } from "../../core/values/parts.js";
 import type { AnswerEntry, DeadlineEntry, EventEntry } from "../../core/waits/entries.js";

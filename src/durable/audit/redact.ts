@@ -10,8 +10,7 @@ import { isPlainObject, mapValues, type Values } from "../../core/values/copy.js
 import type { Question, Run } from "../runs/run.js";
 import { type AuditEntry, listSpecs } from "./entries.js";
 import { type Holds, listEntryParts, type Parts, structure } from "./entry-kinds.js";
-import { findFieldPrefix } from "./field-records.js";
-import { type IsHarmless, Redactor } from "./redactor.js";
+import { findFieldPrefix, type IsHarmless, Redactor } from "./redactor.js";
 
 const RUN: Parts<Run> = {
   ...structure("id", "workflow", "tenant", "createdAt", "updatedAt", "status", "offline", "usage", "progress"),

@@ -1,8 +1,9 @@
 // Learns what a run's sensitive fields held, then masks the copies of their values in any other value.
-
 import { tryJson } from "../../agents/models/final-answer.js";
-import { qualifyName } from "../../core/flow/paths.js";
+import { findDefinition, type WorkflowDefinition } from "../../core/flow/definition.js";
+import { findCallPrefix, qualifyName } from "../../core/flow/paths.js";
 import { listNodes, listWorkflows, type WorkflowSpec } from "../../core/flow/spec.js";
+import type { SecretRecords } from "../../core/redaction/run-secrets.js";
 import { LONG, MASK, Secrets } from "../../core/redaction/secrets.js";
 import type { KeyNames } from "../../core/redaction/spellings.js";
 import { fieldNames } from "../../core/state/field-refs.js";
@@ -12,7 +13,6 @@ import { toJson } from "../../core/values/json.js";
 import { admitValue } from "../../core/values/parse.js";
 import { hashText } from "../../core/values/parts.js";
 import type { AuditEntry } from "./entries.js";
-import { findFieldPrefix, listFieldRecords } from "./field-records.js";
 
 /** A number or a key this long that equals a secret is no coincidence. */
 const TELLING = 5;
@@ -219,4 +219,29 @@ export class Redactor {
     if (this.#isUnwritten(step) && !names.some((name) => this.#sensitiveNames.has(name))) return MASK;
     return JSON.stringify(toJson(this.value(reply, "", "unknown")));
   }
+}
+
+/** Each record in an entry that may be keyed by fields. Any object counts, so a new kind of entry needs no line here. */
+export function listFieldRecords(entry: AuditEntry): Values[] {
+  if (entry.kind === "model" || entry.kind === "tool") return [];
+  const { shape: _, tokens: __, defaulted: ___, ...parts } = entry as unknown as Values;
+  // A conflict shows `{ field, claims }`.
+  const { field, claims } = (parts.questionKind === "conflict" ? parts.input : parts) as Values;
+  if (parts.questionKind === "conflict") delete parts.input;
+  const claimed = Array.isArray(claims) ? claims.map(({ value }) => ({ [String(field)]: value })) : [];
+  return [...Object.values(parts).filter(isPlainObject), ...claimed];
+}
+
+/** Says whose fields an entry, a question or a note holds: `""` for the run's own, `"kyc/"` for a called workflow's. */
+export function findFieldPrefix(record: object, otherwise = ""): string {
+  const { kind, step, name } = record as Values;
+  const path = kind === "call" ? `${step}/` : (step ?? (kind === "event" ? name : undefined));
+  return typeof path === "string" ? findCallPrefix(path) : otherwise;
+}
+
+export function listSecretRecords(definition: WorkflowDefinition, entries: AuditEntry[]): SecretRecords[] {
+  return entries.flatMap((entry): SecretRecords[] => {
+    const sensitive = findDefinition(definition, findFieldPrefix(entry))?.sensitive;
+    return sensitive?.size ? [[sensitive, listFieldRecords(entry), entry.step]] : [];
+  });
 }

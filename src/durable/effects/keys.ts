@@ -1,7 +1,7 @@
 // A step's idempotency key. Its first characters, the stem, stand for the step and its inputs, and the rest for its place.
 
 import { qualifyName } from "../../core/flow/paths.js";
-import type { StepInputs } from "../../core/steps/attempts.js";
+import type { StepInputs } from "../../core/steps/runtime.js";
 import { fingerprint } from "../../core/values/codec.js";
 import type { RunState } from "../runs/run.js";
 

@@ -7,9 +7,9 @@ import { findStep, type WorkflowDefinition } from "../../core/flow/definition.js
 import { findStepSpec, formatPrefix, listLoops, qualifyName } from "../../core/flow/paths.js";
 import type { StepSpec, WorkflowSpec } from "../../core/flow/spec.js";
 import { fieldNames } from "../../core/state/field-refs.js";
-import type { StepInputs } from "../../core/steps/attempts.js";
-import type { ErrorEntry, StepEntry, ToolEntry } from "../../core/steps/recorder.js";
-import type { StepStart, UndoEntry } from "../../core/steps/undo.js";
+import type { ErrorEntry, StepEntry, ToolEntry, UndoEntry } from "../../core/steps/recorder.js";
+import type { StepInputs } from "../../core/steps/runtime.js";
+import type { StepStart } from "../../core/steps/undo.js";
 import { fingerprint } from "../../core/values/codec.js";
 import type { Values } from "../../core/values/copy.js";
 import type { Entry, EntryOf } from "../audit/entries.js";

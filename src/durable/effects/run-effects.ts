@@ -7,9 +7,9 @@ import { dropRounds, findStepSpec, qualifyName } from "../../core/flow/paths.js"
 import type { StepSpec } from "../../core/flow/spec.js";
 import { STEP_KINDS } from "../../core/kinds.js";
 import { EFFECT_ISSUES, type OpenIssue, raiseIssues } from "../../core/state/notes.js";
-import type { StepInputs } from "../../core/steps/attempts.js";
-import type { StepDefinition } from "../../core/steps/contract.js";
-import type { Effects, StepEntry, ThrownCall } from "../../core/steps/recorder.js";
+import type { StepDefinition } from "../../core/steps/definition.js";
+import type { StepEntry, ThrownCall } from "../../core/steps/recorder.js";
+import type { Effects, StepInputs } from "../../core/steps/runtime.js";
 import { type NodeExecution, RunHalted, type Runtime, recordError } from "../../core/steps/runtime.js";
 import type { Progress } from "../../core/steps/task.js";
 import type { StepStart } from "../../core/steps/undo.js";

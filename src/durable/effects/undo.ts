@@ -2,10 +2,11 @@
 import { errorMessage, StepError } from "../../core/errors.js";
 import { findDefinition, findStep, parseContexts, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { findSpec, findStepSpec } from "../../core/flow/paths.js";
-import { describeInputs, elapsedMs, runAttempts, type StepInputs } from "../../core/steps/attempts.js";
-import type { StepDefinition } from "../../core/steps/contract.js";
+import { elapsedMs, runAttempts } from "../../core/steps/attempts.js";
+import type { StepDefinition } from "../../core/steps/definition.js";
+import { describeInputs } from "../../core/steps/inputs.js";
 import type { Recorder } from "../../core/steps/recorder.js";
-import { RunHalted, type Runtime, recordError, timestamp } from "../../core/steps/runtime.js";
+import { RunHalted, type Runtime, recordError, type StepInputs, timestamp } from "../../core/steps/runtime.js";
 import { deriveUndoKey, toUndoStep } from "../../core/steps/undo.js";
 import { traceUndo } from "../../core/tracing/trace-step.js";
 import { findValueFault } from "../deploy/stored-values.js";

@@ -1,11 +1,11 @@
 // Takes a run's lease, and runs it until it stops.
 
 import type { Callbacks } from "@langchain/core/callbacks/manager";
-import type { Model } from "../../agents/models/choose.js";
 import { refuseUnpriced } from "../../agents/models/prices.js";
 import type { TokenListener } from "../../core/conversation/token-stream.js";
 import { BatonError } from "../../core/errors.js";
 import { hasSensitiveFields, parseContexts, type WorkflowDefinition } from "../../core/flow/definition.js";
+import type { Model } from "../../core/model.js";
 import type { SecretRecords } from "../../core/redaction/run-secrets.js";
 import type { Prices } from "../../core/steps/recorder.js";
 import type { Budget } from "../../core/steps/runtime.js";

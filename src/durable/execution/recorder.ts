@@ -2,8 +2,7 @@
 
 import { errorMessage } from "../../core/errors.js";
 import { formatPrefix } from "../../core/flow/paths.js";
-import type { Recorder, StagedEntry } from "../../core/steps/recorder.js";
-import type { UndoEntry } from "../../core/steps/undo.js";
+import type { Recorder, StagedEntry, UndoEntry } from "../../core/steps/recorder.js";
 import type { Values } from "../../core/values/copy.js";
 import { outsideGraph } from "../../langgraph/internals.js";
 import type { Entry } from "../audit/entries.js";

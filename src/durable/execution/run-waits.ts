@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { createRanker, qualifyName } from "../../core/flow/paths.js";
-import { buildAnswerSchema } from "../../core/waits/questions.js";
+import { buildAnswerSchema } from "../../core/waits/answers.js";
 import { DUE, type Locate, type Outcome, readIndex, type WaitRequest, type Waits } from "../../core/waits/wait.js";
 import type { RunEffects } from "../effects/run-effects.js";
 import { KeptAnswers } from "../runs/rerun/kept-answers.js";

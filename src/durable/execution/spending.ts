@@ -1,8 +1,8 @@
 // A durable run's budget and limits, as its steps see them while one owner runs it.
 
 import { randomUUID } from "node:crypto";
-import { type Limit, Line, type Place } from "../../core/steps/limit.js";
-import type { Spending } from "../../core/steps/runtime.js";
+import { Line, type Place } from "../../core/steps/limit.js";
+import type { Limit, Spending } from "../../core/steps/runtime.js";
 import type { Driver } from "../storage/driver.js";
 import { freeDeadPlaces, leavePlace, takePlace } from "../storage/limit-rows.js";
 import { loadBudget } from "../storage/runs/run-rows.js";

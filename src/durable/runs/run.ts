@@ -1,10 +1,11 @@
 // A run as callers see it, and what is stored to make that view.
 
 import type { StepErrorCode } from "../../core/errors.js";
+import type { WaitKind } from "../../core/kinds.js";
 import type { Decision, OpenIssue } from "../../core/state/notes.js";
 import type { Values } from "../../core/values/copy.js";
 import type { JsonSchema } from "../../core/values/json.js";
-import type { Wait, WaitKind } from "../../core/waits/wait.js";
+import type { Wait } from "../../core/waits/wait.js";
 import type { Summary } from "../audit/history.js";
 import type { StoredHistory } from "../audit/stored-history.js";
 import type { Status } from "../storage/runs/run-rows.js";

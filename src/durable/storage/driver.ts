@@ -118,5 +118,3 @@ export function encodeNames(names: string[]): string {
 export function parseJob({ thread, tenant, id }: Omit<Job, "workflow">, workflow: string): Job {
   return { thread, tenant: unescapeName(tenant), id: unescapeName(id), workflow };
 }
-
-export type { Action, Probe } from "../../core/steps/runtime.js";

@@ -1,5 +1,6 @@
 // The limits that all processes share. A place belongs to one ownership of a run, and so lasts no longer than its lease.
-import { computeSpacing, type Limit } from "../../core/steps/limit.js";
+import { computeSpacing } from "../../core/steps/limit.js";
+import type { Limit } from "../../core/steps/runtime.js";
 import { type Driver, escapeName, insert, query, type Work } from "./driver.js";
 import { parseRunRow, type RunRow, selectRuns } from "./runs/run-rows.js";
 

@@ -1,10 +1,9 @@
 import type { Callbacks } from "@langchain/core/callbacks/manager";
 import { z } from "zod";
-import { MODEL, type Model } from "../../agents/models/choose.js";
 import { BatonError } from "../../core/errors.js";
 import type { AnyWorkflow, WorkflowDefinition } from "../../core/flow/definition.js";
 import { getDefinition, listDefinitions } from "../../core/flow/definition.js";
-import { PRICES } from "../../core/model.js";
+import { MODEL, type Model, PRICES } from "../../core/model.js";
 import { ANY, COUNT, FUNCTION, type Rules } from "../../core/options.js";
 import { limitProblems } from "../../core/steps/limit.js";
 import type { Prices } from "../../core/steps/recorder.js";

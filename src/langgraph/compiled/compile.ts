@@ -14,10 +14,9 @@ import {
   type StateSnapshot,
 } from "@langchain/langgraph";
 import pLimit from "p-limit";
-import { MODEL, type Model } from "../../agents/models/choose.js";
 import { BatonError } from "../../core/errors.js";
 import { hasSensitiveFields, parseContexts, type WorkflowDefinition } from "../../core/flow/definition.js";
-import { PRICES } from "../../core/model.js";
+import { MODEL, type Model, PRICES } from "../../core/model.js";
 import { ANY, checkOptions, type Rules } from "../../core/options.js";
 import { RunSecrets } from "../../core/redaction/run-secrets.js";
 import type { Prices } from "../../core/steps/recorder.js";

@@ -5,7 +5,7 @@ import { isQuestion } from "../../core/kinds.js";
 import { MASK } from "../../core/redaction/secrets.js";
 import type { Claim } from "../../core/state/field.js";
 import { buildObjectSchema } from "../../core/state/field-refs.js";
-import type { StepDefinition } from "../../core/steps/contract.js";
+import type { StepDefinition } from "../../core/steps/definition.js";
 import { formatTime, quoted } from "../../core/text/wording.js";
 import { type JsonSchema, toJsonSchema } from "../../core/values/json.js";
 import { type AuditEntry, filterEntries } from "../../durable/audit/entries.js";

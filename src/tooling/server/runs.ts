@@ -2,7 +2,7 @@
 
 import { findStep, getDefinition, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { listQualifiedSteps } from "../../core/flow/spec.js";
-import type { StepDefinition } from "../../core/steps/contract.js";
+import type { StepDefinition } from "../../core/steps/definition.js";
 import { didYouMean, quoted } from "../../core/text/wording.js";
 import { mapValues, type Values } from "../../core/values/copy.js";
 import type { Runs } from "../../database.js";

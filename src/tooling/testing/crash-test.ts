@@ -1,9 +1,9 @@
 // Tries a workflow with a crash on each side of each of its writes.
 
 import { z } from "zod";
-import { MODEL, type Model, OVERRIDES } from "../../agents/models/choose.js";
 import { errorMessage, invalidInput } from "../../core/errors.js";
 import { type AnyWorkflow, getDefinition } from "../../core/flow/definition.js";
+import { MODEL, type Model, OVERRIDES } from "../../core/model.js";
 import { ANY, checkOptions, FUNCTION, type Rules, TEXT } from "../../core/options.js";
 import { describeType } from "../../core/text/wording.js";
 import type { RunRecords } from "../../database.js";

@@ -1,9 +1,10 @@
 // A connection to a real database that dies at a chosen write, as its process would.
 
 import { BatonError } from "../../core/errors.js";
+import type { Action } from "../../core/steps/runtime.js";
 import { Paused } from "../../core/waits/wait.js";
 import { createDatabase, type Database } from "../../database.js";
-import type { Action, Driver, Work } from "../../durable/storage/driver.js";
+import type { Driver, Work } from "../../durable/storage/driver.js";
 
 export type Side = "before" | "after";
 

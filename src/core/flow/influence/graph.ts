@@ -3,7 +3,7 @@
 import { isConversation } from "../../conversation/field.js";
 import { type Field, findField } from "../../state/field.js";
 import { fieldNames } from "../../state/field-refs.js";
-import type { StepDefinition } from "../../steps/contract.js";
+import type { StepDefinition } from "../../steps/definition.js";
 import type { BuiltSpec } from "../elements.js";
 import {
   type CallSpec,

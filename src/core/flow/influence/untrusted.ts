@@ -6,7 +6,7 @@ import { listSchemaWords, type Origins } from "../../redaction/origins.js";
 import type { Secrets } from "../../redaction/secrets.js";
 import { findField } from "../../state/field.js";
 import { fieldNames } from "../../state/field-refs.js";
-import type { StepDefinition } from "../../steps/contract.js";
+import type { StepDefinition } from "../../steps/definition.js";
 import { mayHoldText } from "../../values/free-text.js";
 import { qualifyName } from "../paths.js";
 import { nameInPath } from "../spec.js";

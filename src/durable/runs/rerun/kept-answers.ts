@@ -3,12 +3,13 @@
 import { findDefinition, getAnswerRules, type WorkflowDefinition } from "../../../core/flow/definition.js";
 import { findSpec, qualifyName } from "../../../core/flow/paths.js";
 import type { WorkflowSpec } from "../../../core/flow/spec.js";
+import type { WaitKind } from "../../../core/kinds.js";
 import { MASK } from "../../../core/redaction/secrets.js";
 import type { Claim } from "../../../core/state/field.js";
 import { fieldNames, optionalFields } from "../../../core/state/field-refs.js";
 import { fingerprint } from "../../../core/values/codec.js";
 import type { Values } from "../../../core/values/copy.js";
-import type { Outcome, WaitKind, WaitRequest } from "../../../core/waits/wait.js";
+import type { Outcome, WaitRequest } from "../../../core/waits/wait.js";
 import { type AuditEntry, filterEntries } from "../../audit/entries.js";
 import { findMisfit } from "../../deploy/stored-values.js";
 import { addReusable, type Reusables, takeReusable } from "./reusables.js";

@@ -11,7 +11,7 @@ import {
   type WorkflowSpec,
 } from "../../../core/flow/spec.js";
 import { fieldNames } from "../../../core/state/field-refs.js";
-import { executionVersion, hashSource, type StepDefinition } from "../../../core/steps/contract.js";
+import { executionVersion, hashSource, type StepDefinition } from "../../../core/steps/definition.js";
 import { copyInputs } from "../../../core/steps/inputs.js";
 import { quoted, shorten } from "../../../core/text/wording.js";
 import { listSpecs } from "../../audit/entries.js";

@@ -1,6 +1,7 @@
-import { defaultModel, type Model } from "../../../agents/models/choose.js";
+import { defaultModel } from "../../../agents/models/choose.js";
 import { BatonError, invalidInput } from "../../../core/errors.js";
 import { WORKFLOW } from "../../../core/flow/definition.js";
+import type { Model } from "../../../core/model.js";
 import { fieldNames } from "../../../core/state/field-refs.js";
 import { counted, didYouMean, quoted } from "../../../core/text/wording.js";
 import { toShownJson } from "../../../core/values/json.js";

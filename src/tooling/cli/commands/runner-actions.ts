@@ -6,7 +6,7 @@ import { isQuestion } from "../../../core/kinds.js";
 import { buildObjectSchema } from "../../../core/state/field-refs.js";
 import { isPlainObject, type Values } from "../../../core/values/copy.js";
 import { toJsonSchema } from "../../../core/values/json.js";
-import { buildAnswerSchema } from "../../../core/waits/questions.js";
+import { buildAnswerSchema } from "../../../core/waits/answers.js";
 import { describeStatus } from "../../../core/waits/wait.js";
 import { listAnsweredWrites } from "../../../core/waits/waiting-step.js";
 import type { StartEntry } from "../../../durable/audit/entries.js";

@@ -1,14 +1,13 @@
 // Runs today's code for one step on what past runs held, and compares its output with theirs.
 
 import { z } from "zod";
-import { MODEL, type Model } from "../../../agents/models/choose.js";
 import { isConversation } from "../../../core/conversation/field.js";
 import type { Message } from "../../../core/conversation/messages.js";
 import { BatonError } from "../../../core/errors.js";
-import { PRICES } from "../../../core/model.js";
+import { MODEL, type Model, PRICES } from "../../../core/model.js";
 import { COUNT, checkOptions, FLAG, FUNCTION, type Rules } from "../../../core/options.js";
 import { fieldNames } from "../../../core/state/field-refs.js";
-import { describeInputs } from "../../../core/steps/attempts.js";
+import { describeInputs } from "../../../core/steps/inputs.js";
 import type { Prices } from "../../../core/steps/recorder.js";
 import { addTokens, type TokenUse } from "../../../core/steps/recorder.js";
 import { parseContext } from "../../../core/steps/runtime.js";

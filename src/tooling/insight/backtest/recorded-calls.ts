@@ -1,9 +1,9 @@
 // Answers an agent's calls from the audit. Each recorded answer and result serves one call.
 
-import type { Model } from "../../../agents/models/choose.js";
 import { DEADLINE_REJECTION } from "../../../agents/tools/approval.js";
 import type { CallOutput } from "../../../agents/transcript.js";
 import { toEntryInput } from "../../../agents/transcript.js";
+import type { Model } from "../../../core/model.js";
 import { AttemptError } from "../../../core/steps/attempt-error.js";
 import type { Replay, ReplayedCall } from "../../../core/steps/task.js";
 import { fingerprint } from "../../../core/values/codec.js";

@@ -1,13 +1,13 @@
 // Runs today's step on one past case. It has no recorder and no task, so it can neither store nor ask.
 
 import { randomUUID } from "node:crypto";
-import type { Model } from "../../../agents/models/choose.js";
 import { StepError } from "../../../core/errors.js";
+import type { Model } from "../../../core/model.js";
 import { parseField } from "../../../core/redaction/sensitive.js";
 import { findField } from "../../../core/state/field.js";
 import type { FieldRef } from "../../../core/state/field-refs.js";
 import { runAttempts } from "../../../core/steps/attempts.js";
-import type { Body, StepDefinition } from "../../../core/steps/contract.js";
+import type { Body, StepDefinition } from "../../../core/steps/definition.js";
 import type { TokenUse } from "../../../core/steps/recorder.js";
 import { readInputs } from "../../../core/steps/run-step.js";
 import type { Execution, Runtime } from "../../../core/steps/runtime.js";

@@ -7,7 +7,7 @@ import { findNode, listCalls, qualifyName, resolveName } from "../../../core/flo
 import { type CallSpec, listQualifiedNodes, listQualifiedSteps, type NodeSpec } from "../../../core/flow/spec.js";
 import { STEP_KINDS } from "../../../core/kinds.js";
 import { fieldNames, parseFieldRef } from "../../../core/state/field-refs.js";
-import type { StepDefinition } from "../../../core/steps/contract.js";
+import type { StepDefinition } from "../../../core/steps/definition.js";
 import { didYouMean, quoted } from "../../../core/text/wording.js";
 import { adaptChild } from "../../../engine/nodes/call.js";
 

@@ -1,7 +1,8 @@
 // The top of the page: how the run ended, whether its audit verifies, and what needs attention.
 
+import { isQuestion } from "../../../core/kinds.js";
 import { counted, formatDollars, formatDuration, formatTime } from "../../../core/text/wording.js";
-import { describeWaiting, isQuestion } from "../../../core/waits/wait.js";
+import { describeWaiting } from "../../../core/waits/wait.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
 import type { Verdict } from "../../../durable/storage/runs/audit-rows.js";
 import { type Content, type Html, html, number, renderSection } from "./html.js";

@@ -5,18 +5,8 @@ import type { Problem } from "../errors.js";
 import type { StepKind } from "../kinds.js";
 import { ANY, DURATION, type Duration, FUNCTION, TEXT } from "../options.js";
 import { type Fields, findField } from "../state/field.js";
-import {
-  type AnyContract,
-  type ContractOptions,
-  type Inputs,
-  type OwnRules,
-  parseContract,
-  type ReadValues,
-  type StateDefinition,
-  type StepDefinition,
-  type StepWait,
-  type Written,
-} from "../steps/contract.js";
+import type { AnyContract, ContractOptions, Inputs, OwnRules, ReadValues, Written } from "../steps/contract.js";
+import { parseContract, type StateDefinition, type StepDefinition, type StepWait } from "../steps/definition.js";
 import { invalidOption } from "../steps/problems.js";
 import { counted, describeType } from "../text/wording.js";
 import type { Values } from "../values/copy.js";

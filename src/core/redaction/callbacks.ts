@@ -4,9 +4,9 @@ import { BaseCallbackHandler } from "@langchain/core/callbacks/base";
 import type { CallbackManager } from "@langchain/core/callbacks/manager";
 import { BaseMessage } from "@langchain/core/messages";
 import { LangChainTracer } from "@langchain/core/tracers/tracer_langchain";
-import { MASK, type Secrets } from "../redaction/secrets.js";
-import { isName } from "../redaction/spellings.js";
 import { bytesOf, MAX_DEPTH, pick, setKey, type Values } from "../values/copy.js";
+import { MASK, type Secrets } from "./secrets.js";
+import { isName } from "./spellings.js";
 
 /** Token counts are no copies, even where they equal a sensitive number. */
 const USAGE = ["usage_metadata", "tokenUsage"];
