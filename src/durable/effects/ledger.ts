@@ -237,10 +237,10 @@ export class Ledger {
     const hasEnded = entry.kind === "step";
     const result = hasEnded && entry.status !== "failed" ? (entry as EntryOf<"step">) : undefined;
     if (result) record.result = { ...result, seq: this.#seq, idempotencyKey: record.key };
-    if (node?.kind === "step" && (result || !hasEnded))
+    const isRepeated = hasEnded && entry.reused && record.actions[0]?.output;
+    if (node?.kind === "step" && (result || !hasEnded) && !isRepeated)
       this.#addAction(record, { key: record.key, output: result?.output, hadUndo: node.undo }, entry.order);
     if (!hasEnded) return;
-    if (entry.reused) this.#moveEnds(record);
     record.isTaken = true;
     this.#closeLoop(record);
   }

@@ -168,7 +168,11 @@ export class RunEffects implements Effects {
       node,
       hasLoop,
     });
-    if (refused) throw recordError(runtime, new RunHalted("step_failed", path, describeRepeat(refused)));
+    if (refused)
+      throw recordError(
+        runtime,
+        new RunHalted("step_failed", path, describeRepeat(refused, ledger.isSpent(refused[0]))),
+      );
     await undoEffects(undo, this.#setting, runtime);
     this.#admitted.add(path);
     this.#works.set(path, { key: same?.key ?? this.#chooseKey(path, given) });

@@ -7,9 +7,10 @@ function describeDeed([{ step, runId, origin }, { tool, output, isApproved }]: L
   return `Step "${step}" ${deed}${origin === "own" ? "" : ` in the run "${runId}"`}`;
 }
 
-export function describeRepeat(effect: LedgerEffect): string {
+export function describeRepeat(effect: LedgerEffect, isPartlyUndone = false): string {
   const [{ step, origin }, { tool }] = effect;
-  const fault = origin === "own" ? "its item has started again with other inputs" : "this rerun would start it afresh";
+  const afresh = origin === "own" ? "its item has started again with other inputs" : "this rerun would start it afresh";
+  const fault = isPartlyUndone ? "the step cannot go on, since its other calls were" : afresh;
   const fixes = [
     `To have both effects, rerun with from: "${step}". To name several steps, give from a list.`,
     ...(origin === "own" && tool ? [`To have the first taken back, give ${tool} an undo, and resume.`] : []),

@@ -12,7 +12,7 @@ import type { RunRecord, RunState, RunStatus } from "./run.js";
 /** A run with this state never runs forwards again. */
 export function beginRollback({ status, state }: Pick<RunRecord, "status" | "state">): RunState {
   const { error, result: _, ...kept } = state;
-  return { rollback: status === "failed" || state.replacedBy ? { cause: error } : {}, ...kept };
+  return { rollback: status === "failed" || state.replacedBy || state.held ? { cause: error } : {}, ...kept };
 }
 
 export interface RollbackPlan {
