@@ -234,6 +234,9 @@ export const INVARIANTS = {
   *"a step that starts again on the same inputs is not refused"(run, world) {
     const { step, message = "" } = run.view.error ?? {};
     if (run.parent || world.programs.length > 1 || run.view.status !== "failed" || !message.includes("from: ")) return;
+    // Another run's rollback may have undone a part of what they share.
+    if (world.runs.some(({ audit }) => audit.some(({ kind }) => kind === "rollback")) && /other calls/.test(message))
+      return;
     const reason = digest(pick(run.path.states.get(step), listReads(world.nodeAt(step))));
     const earlier = [...run.asked].filter(({ place }) => place === world.placeAt(run, step));
     if (earlier.every((payment) => stands(payment) && payment.terms.endsWith(reason))) yield message;

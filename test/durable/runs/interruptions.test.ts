@@ -198,7 +198,7 @@ test.each(["missing", "unloadable"])("says what to run when SQLite's native modu
   if (fault === "unloadable") writeFileSync(join(copied, "build", "better_sqlite3.node"), "not for this Node");
   cpSync(dirname(startProcess.program), dir, { recursive: true });
   writeFileSync(join(dir, "package.json"), '{ "type": "module" }');
-  const other = await startProcess({ file: join(dir, "process.js") });
+  const other = await startProcess({ file: join(dir, "main.js") });
   expect((await other.attempt("open", join(dir, "runs.db"))).error).toMatchObject({
     code: "storage_failed",
     message: expect.stringContaining('Run "npm rebuild better-sqlite3"'),
