@@ -9,6 +9,7 @@ import {
   type BranchOptions,
   createFlowItem,
   type Element,
+  type FirstOfOptions,
   type FlowItem,
   type ForEachOptions,
   type NamedElement,
@@ -94,6 +95,8 @@ export interface State<F extends Fields = Fields, Given = unknown, Context = Giv
     name: string,
     options: BranchOptions<F, R, Case>,
   ): FlowItem;
+  /** Waits for several things at once, and runs the case of the first to come. */
+  firstOf<Case extends string>(name: string, options: FirstOfOptions<F, Case>): FlowItem;
   /** Runs a flow again until a condition holds. */
   repeat<const R extends Read<F> = never>(name: string, options: RepeatOptions<F, R>): FlowItem;
   /** Runs a flow once for each item of a list. */
@@ -150,6 +153,7 @@ export function defineState<F extends Fields, C extends z.ZodType = z.ZodUnknown
     sleep: step(sleepStep),
     summary: step(summaryStep),
     branch: item("branch"),
+    firstOf: item("firstOf"),
     repeat: item("repeat"),
     forEach: item("forEach"),
     call: item("call"),

@@ -2,7 +2,14 @@
 import type { WorkflowDefinition } from "../core/flow/definition.js";
 import { enterMarks } from "../core/flow/influence/untrusted.js";
 import { isRanked } from "../core/flow/lifetimes.js";
-import { type FlowSpec, findWriters, listNodes, type NodeSpec, type StepSpec } from "../core/flow/spec.js";
+import {
+  type FlowSpec,
+  findWriters,
+  listDeciding,
+  listNodes,
+  type NodeSpec,
+  type StepSpec,
+} from "../core/flow/spec.js";
 import { fieldNames } from "../core/state/field-refs.js";
 import type { StepDefinition } from "../core/steps/definition.js";
 import { describeWrite, runStep } from "../core/steps/run-step.js";
@@ -10,6 +17,7 @@ import { traceStep } from "../core/tracing/trace-step.js";
 import { createChannels } from "./channels.js";
 import type { Graph, GraphNode, NodeBody } from "./graph.js";
 import { adaptChild, CALL_INPUT, callInputNode, callNode } from "./nodes/call.js";
+import { firstOfNode } from "./nodes/first-of.js";
 import { forEachNode } from "./nodes/for-each.js";
 import { joinNode, parallelBranchNode } from "./nodes/parallel.js";
 import { branchNode, clearNode, repeatNode } from "./nodes/routing.js";
@@ -55,10 +63,13 @@ function buildNodes(definition: WorkflowDefinition, whole: FlowSpec): Graph["nod
         add(node.node, { run: callNode(definition, node, child), reads: node.reads, subgraph });
         return;
       }
-      case "branch": {
+      case "branch":
+      case "firstOf": {
         const cases = Object.entries(node.cases);
         const routes = Object.fromEntries(cases.map(([name, flow]) => [name, findEntry(flow, next)]));
-        add(node.node, { run: branchNode(definition, node, routes), reads: node.reads, routes });
+        const run =
+          node.type === "branch" ? branchNode(definition, node, routes) : firstOfNode(definition, node, routes);
+        add(node.node, { run, reads: listDeciding(node), routes });
         for (const [, flow] of cases) addFlow(flow, next, loops);
         return;
       }

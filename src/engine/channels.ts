@@ -14,6 +14,8 @@ export const HIDDEN = {
   writers: "__stamps",
   /** What finished branches hold for their join. */
   reports: "__reports",
+  /** On a checkpointer: the outcome that won a `firstOf`, until the step of that wait has taken it. */
+  won: "__won",
 } as const;
 
 /** Writing `undefined` empties any channel. */
@@ -47,5 +49,6 @@ export function createChannels(fields: string[], isRoot: boolean): Record<string
     [HIDDEN.rounds]: TABLE,
     [HIDDEN.writers]: TABLE,
     [HIDDEN.reports]: LIST,
+    [HIDDEN.won]: LAST_VALUE,
   };
 }

@@ -15,6 +15,7 @@ import { type NodeFunction, skipStart, streamline } from "./internals.js";
 import { ThreadSecrets } from "./kept-secrets.js";
 import { invokeSubgraph, readScope } from "./subgraph.js";
 import { runTask } from "./task.js";
+import type { Won } from "./waits.js";
 
 export type AnyGraph = CompiledStateGraph<Values, Values, string>;
 type Builder = StateGraph<ChannelSchema, Values, Values, string>;
@@ -33,14 +34,21 @@ function toNodeFunction(definition: WorkflowDefinition, node: GraphNode, subgrap
   const rules = getAnswerRules(definition, node.owner);
   return async (values, config) => {
     const scope = readScope(values, config, node.loops);
-    const { update, next } = await runTask({ path: scope.prefix + node.owner, rules, config }, (task, waits) =>
-      node.run({
-        scope,
-        task,
-        values,
-        callbacks: config.callbacks,
-        runSubgraph: (inner, number = 0) => invokeSubgraph(subgraph as AnyGraph, inner, config, waits, number),
-      }),
+    const won = values[HIDDEN.won] as Won | undefined;
+    const { update, next } = await runTask(
+      { path: scope.prefix + node.owner, rules, config, won },
+      async (task, waits) => {
+        const result = await node.run({
+          scope,
+          task,
+          values,
+          callbacks: config.callbacks,
+          runSubgraph: (inner, number = 0) => invokeSubgraph(subgraph as AnyGraph, inner, config, waits, number),
+        });
+        if (won || waits.won) result.update[HIDDEN.won] = waits.won;
+        if (waits.won?.outcome) scope.runtime.secrets?.learn(definition.sensitive, [waits.won.outcome.output]);
+        return result;
+      },
     );
     const { secrets } = scope.runtime;
     if (secrets instanceof ThreadSecrets) await secrets.save();
@@ -70,7 +78,7 @@ function compile(graph: Graph, channels: Channels, schemas: Record<string, Chann
     // A node that lists its reads costs the engine the same however many fields the state has.
     const input =
       node.reads &&
-      pick(channels, [...fieldNames(node.reads), "openIssues", HIDDEN.seed, HIDDEN.rounds, HIDDEN.writers]);
+      pick(channels, [...fieldNames(node.reads), "openIssues", HIDDEN.seed, HIDDEN.rounds, HIDDEN.writers, HIDDEN.won]);
     builder.addNode(name, run as never, { input: input as never, subgraphs: subgraph && [subgraph as never] });
     functions.set(name, run);
     addEdges(builder, name, node);

@@ -9,21 +9,22 @@ import { getTaskId, type NodeConfig, sparingSiblings } from "./internals.js";
 import { keepProgressAside } from "./kept-progress.js";
 import { MessageStream } from "./message-stream.js";
 import { DRAFT, SideWrites } from "./side-writes.js";
-import { GraphWaits } from "./waits.js";
+import { GraphWaits, type Won } from "./waits.js";
 
 export interface TaskSetting {
   path: string;
   rules: AnswerRules;
   config: NodeConfig;
+  won?: Won | undefined;
 }
 
 /** Runs a node's work. A pause becomes the engine's interrupt, and a failure lets the nodes beside it finish. */
 export async function runTask<T>(
-  { path, rules, config }: TaskSetting,
+  { path, rules, config, won }: TaskSetting,
   work: (task: Task, waits: GraphWaits) => Promise<T>,
 ): Promise<T> {
   const saved = new SideWrites(config);
-  const waits = new GraphWaits(rules, config, saved);
+  const waits = new GraphWaits(rules, config, saved, won);
   const messages = new MessageStream(config);
   const task: Task = {
     id: getTaskId(config),

@@ -7,7 +7,7 @@ import { WAIT_KINDS } from "../core/kinds.js";
 import { quoted } from "../core/text/wording.js";
 import { toJson } from "../core/values/json.js";
 import { type AnswerRules, buildAnswerSchema, parseAnswer, takeName } from "../core/waits/answers.js";
-import { DUE, type Outcome, type WaitRequest, type Waits } from "../core/waits/wait.js";
+import { DUE, type Outcome, type Rival, type WaitRequest, type Waits } from "../core/waits/wait.js";
 import {
   checkpointConfig,
   getCheckpointer,
@@ -28,12 +28,21 @@ interface Times {
   dueAt: number;
 }
 
+/** The wait that won a `firstOf`. With no outcome, it fell due. */
+export interface Won {
+  step: string;
+  outcome?: Outcome;
+}
+
 /** Marks a node that has met a bare answer. */
 const BARE = "bare answer";
 
 const toIso = (time: number): string => new Date(time).toISOString();
 
 export class GraphWaits implements Waits {
+  /** What has won this node's race. The state carries it to the next node, which is given it as `handed`. */
+  won: Won | undefined;
+  readonly #handed: Won | undefined;
   /** The waits that this run of the node has left open, by id. A retry opens its own again. */
   readonly #open = new Map<string | undefined, Interrupt>();
   /** Those of its subgraphs, in the order in which they began. */
@@ -44,7 +53,8 @@ export class GraphWaits implements Waits {
   /** How many times the step has failed at its deadline. */
   #restarts = 0;
 
-  constructor(rules: AnswerRules, config: NodeConfig, saved: SideWrites) {
+  constructor(rules: AnswerRules, config: NodeConfig, saved: SideWrites, handed?: Won) {
+    this.#handed = handed;
     this.#rules = rules;
     this.#config = config;
     this.#saved = saved;
@@ -69,22 +79,74 @@ export class GraphWaits implements Waits {
     return this.#saved.set(`restart ${this.#restarts}`, true);
   }
 
-  async check(request: WaitRequest): Promise<Outcome | typeof DUE | undefined> {
-    const { kind, step, part } = request;
+  async race(rivals: Rival[]): Promise<string | undefined> {
+    const waits = [];
+    for (const { choice, request, rules } of rivals) {
+      this.#checkCanPause(request);
+      const id = this.#nameInterrupt(request.step);
+      const times = await this.#fixTimes({ ...request, part: request.step });
+      waits.push({ choice, request, rules, id, times, raw: peekAnswerById(this.#config, id) });
+    }
+    const [due] = waits
+      .filter(({ times }) => times && times.dueAt <= Date.now())
+      .sort((a, b) => (a.times as Times).dueAt - (b.times as Times).dueAt);
+    // As a node of another graph, it may be given a bare answer.
+    const [only, ...others] = waits.filter(({ request }) => request.kind !== "sleep");
+    if (only && others.length === 0 && !hasAnswersById(this.#config)) only.raw = peekAnswer(this.#config);
+    const [answered, second] = waits.filter(({ raw }) => raw !== undefined);
+    if (answered && due && (answered !== due || due.request.kind !== "sleep")) {
+      const fault = `"${due.request.step}" fell due at ${toIso((due.times as Times).dueAt)}, which picks the case "${due.choice}"`;
+      throw new BatonError(
+        "not_waiting",
+        `The answer to "${answered.request.step}" is too late: ${fault}. Invoke the thread with null to go on.`,
+      );
+    }
+    if (answered && second) {
+      const both = quoted([answered.request.step, second.request.step]);
+      throw new BatonError("invalid_answer", `Only one of ${both} can come first. Answer one of them.`);
+    }
+    if (due) this.won = { step: due.request.step };
+    else if (answered) {
+      const { request, rules, raw, times } = answered;
+      this.won = { step: request.step, outcome: await this.#parse(request, rules, times, raw) };
+    } else for (const { request, times, id, rules } of waits) this.#interrupt(request, times, id, rules);
+    return (due ?? answered)?.choice;
+  }
+
+  #checkCanPause({ kind, step }: WaitRequest): void {
     const config = this.#config;
     if (!getCheckpointer(config)) {
       const what = kind === "sleep" ? "" : ` for ${WAIT_KINDS[kind].awaits}`;
       const fix = "Compile it with { checkpointer } and pass a thread_id, or start it with openDatabase().";
       throw new StepError("step_failed", step, `Step "${step}" must wait${what}, but the graph cannot pause. ${fix}`);
     }
-    // `interrupt()` asks one question at a time, and an agent may have several calls to approve.
-    const id =
-      kind === "tool"
-        ? createHash("sha256")
-            .update(getTaskId(config) + part)
-            .digest("hex")
-            .slice(0, 32)
-        : "";
+  }
+
+  /** `interrupt()` asks one question at a time, and a node may have several calls to approve, or several cases. */
+  #nameInterrupt(part: string): string {
+    return createHash("sha256")
+      .update(getTaskId(this.#config) + part)
+      .digest("hex")
+      .slice(0, 32);
+  }
+
+  async #parse(request: WaitRequest, rules: AnswerRules, times: Times | undefined, raw: unknown): Promise<Outcome> {
+    if (times && request.kind === "sleep")
+      throw new BatonError(
+        "not_waiting",
+        `"${request.step}" sleeps until ${toIso(times.dueAt)}. Invoke the thread with null then.`,
+      );
+    const [value, name] = takeName(rules, raw);
+    return parseAnswer(rules, request, value, servedUser(this.#config).name ?? name);
+  }
+
+  async check(request: WaitRequest): Promise<Outcome | typeof DUE | undefined> {
+    const { kind, step, part } = request;
+    const config = this.#config;
+    // A step that has failed at its deadline waits afresh.
+    if (this.#handed?.step === step && !(await this.#saved.get("restart 0"))) return this.#handed.outcome ?? DUE;
+    this.#checkCanPause(request);
+    const id = kind === "tool" ? this.#nameInterrupt(part) : "";
     const earlier = id ? await this.#saved.get<Outcome>(`outcome ${part}`) : undefined;
     if (earlier) return earlier;
 
@@ -95,15 +157,7 @@ export class GraphWaits implements Waits {
       const fix = "Invoke the thread with null to go on without an answer.";
       throw new BatonError("not_waiting", `The deadline of "${step}" passed at ${toIso(times.dueAt)}. ${fix}`);
     }
-    if (times && kind === "sleep" && raw !== undefined)
-      throw new BatonError(
-        "not_waiting",
-        `"${step}" sleeps until ${toIso(times.dueAt)}. Invoke the thread with null then.`,
-      );
-
-    const [value, name] = takeName(this.#rules, raw);
-    const outcome =
-      raw === undefined ? undefined : await parseAnswer(this.#rules, request, value, servedUser(config).name ?? name);
+    const outcome = raw === undefined ? undefined : await this.#parse(request, this.#rules, times, raw);
     if (id && peekAnswer(config) !== undefined) await this.#saved.set(BARE, true);
     if (id && outcome) await this.#saved.set(`outcome ${part}`, outcome);
     else this.#interrupt(request, times, id);
@@ -141,9 +195,9 @@ export class GraphWaits implements Waits {
   }
 
   /** Opens the wait or, if the engine holds its answer, has the engine keep that. */
-  #interrupt(request: WaitRequest, times: Times | undefined, id: string): void {
+  #interrupt(request: WaitRequest, times: Times | undefined, id: string, rules = this.#rules): void {
     const { kind, step, question, shown, role, event } = request;
-    const schema = buildAnswerSchema(this.#rules.fields, request);
+    const schema = buildAnswerSchema(rules.fields, request);
     const value = {
       ...{ kind, step, question, shown: toJson(shown), schema },
       ...(role !== undefined && { role }),

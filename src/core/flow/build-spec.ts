@@ -22,12 +22,14 @@ import {
   BRANCH_OPTIONS,
   type BuiltSpec,
   type Element,
+  FIRST_OF_OPTIONS,
   type Flow,
   type FlowItem,
   FOR_EACH_OPTIONS,
   type NamedElement,
   REPEAT_OPTIONS,
 } from "./elements.js";
+import { firstOfProblems } from "./first-of.js";
 import { type FieldSpec, type FlowSpec, listNodes, type NodeSpec } from "./spec.js";
 
 export interface WorkflowSource {
@@ -53,6 +55,8 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
         ...(Object.keys(cases ?? {}).length > 0 ? [] : [invalidOption(name, "has no cases", "Give it at least one.")]),
       ];
     }
+    case "firstOf":
+      return optionProblems(name, element.options, FIRST_OF_OPTIONS);
     case "repeat":
       return [
         ...optionProblems(name, element.options, REPEAT_OPTIONS),
@@ -174,6 +178,17 @@ export function buildSpec(
       case "branch": {
         const { reads, cases } = element.options;
         return [{ type: "branch", ...named, reads: parseFieldRefs(reads), cases: mapValues(cases ?? {}, flowOf) }];
+      }
+      case "firstOf": {
+        const { as, cases } = element.options;
+        const node = {
+          type: element.kind,
+          ...named,
+          ...(as !== undefined && { as }),
+          cases: mapValues(cases ?? {}, flowOf),
+        };
+        problems.push(...firstOfProblems(node, fields));
+        return [node];
       }
       case "repeat": {
         const { reads, max, flow, clear } = element.options;

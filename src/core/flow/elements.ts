@@ -4,7 +4,7 @@ import { z } from "zod";
 import { ANY, COUNT, FUNCTION, type Rules } from "../options.js";
 import type { SensitiveFields } from "../redaction/sensitive.js";
 import type { Fields } from "../state/field.js";
-import type { FieldName, OutputsOf } from "../state/field-refs.js";
+import type { FieldName, InputsOf, OutputsOf } from "../state/field-refs.js";
 import type { ReadValues } from "../steps/contract.js";
 import type { StepDefinition } from "../steps/definition.js";
 import { DEFINITION } from "../steps/step.js";
@@ -30,6 +30,18 @@ export const BRANCH_OPTIONS: Rules<BranchOptions<Fields, string, string>> = {
   choose: FUNCTION.nonoptional(),
   cases: ANY,
 };
+
+/** The fields that can hold each of these names. */
+type NameFields<F extends Fields, Name> = { [K in keyof F]: [Name] extends [InputsOf<F>[K]] ? K : never }[keyof F];
+
+export interface FirstOfOptions<F extends Fields, Case extends string> {
+  /** The field that receives the name of the case that runs. */
+  as?: NameFields<F, string extends Case ? never : NoInfer<Case>> & string;
+  /** Each begins with an event, a person's step or a sleep. */
+  cases: Record<Case, Flow | FlowItem>;
+}
+
+export const FIRST_OF_OPTIONS: Rules<FirstOfOptions<Fields, string>> = { as: ANY, cases: ANY };
 
 export interface RepeatOptions<F extends Fields, R> {
   flow: Flow | FlowItem;
@@ -105,6 +117,7 @@ export type BranchElement = Item<
   "branch",
   Omit<BranchOptions<Fields, string, string>, "choose"> & { choose: (inputs: Values) => unknown }
 >;
+export type FirstOfElement = Item<"firstOf", FirstOfOptions<Fields, string>>;
 export type RepeatElement = Item<
   "repeat",
   Omit<RepeatOptions<Fields, string>, "until"> & { until: (inputs: Values) => unknown }
@@ -117,7 +130,8 @@ export type CallElement = Item<
   "call",
   { workflow: unknown; input: Record<string, string>; result: Record<string, string> }
 >;
-export type NamedElement = StepDefinition | BranchElement | RepeatElement | ForEachElement | CallElement;
+export type NamedElement =
+  StepDefinition | BranchElement | FirstOfElement | RepeatElement | ForEachElement | CallElement;
 export type Element = NamedElement | { kind: "parallel"; branches: Flow };
 
 /** A flow's spec, beside what it was built from. */

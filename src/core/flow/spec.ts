@@ -49,6 +49,14 @@ export interface BranchSpec extends Named {
   cases: Record<string, FlowSpec>;
 }
 
+/** A branch whose choice is the first of several waits. Each case begins with one. */
+export interface FirstOfSpec extends Named {
+  type: "firstOf";
+  /** The field that receives the case's name. */
+  as?: string;
+  cases: Record<string, FlowSpec>;
+}
+
 /** Its node is the gate after each round. */
 export interface RepeatSpec extends Named {
   type: "repeat";
@@ -78,7 +86,7 @@ export interface CallSpec extends Named {
   workflow: WorkflowSpec;
 }
 
-export type NodeSpec = StepSpec | ParallelSpec | BranchSpec | RepeatSpec | ForEachSpec | CallSpec;
+export type NodeSpec = StepSpec | ParallelSpec | BranchSpec | FirstOfSpec | RepeatSpec | ForEachSpec | CallSpec;
 export type FlowSpec = NodeSpec[];
 
 /** The checks take any node with `cases` for a choice of one, and any with `writes` for a single piece of work. */
@@ -116,6 +124,7 @@ export interface NodeTraits<Node = NodeSpec> {
 const none = (): never[] => [];
 const ownReads = ({ reads }: { reads: FieldRef[] }): FieldRef[] => reads;
 const ownWrites = ({ writes }: { writes: FieldRef[] }): string[] => fieldNames(writes);
+const ownCases = ({ cases }: ChoiceSpec): Part[] => Object.entries(cases).map(([name, flow]) => ({ name, flow }));
 const body = ({ flow }: Part): Part[] => [{ flow }];
 
 const NODE_TYPES: { [Node in NodeSpec as Node["type"]]: NodeTraits<Node> } = {
@@ -130,10 +139,18 @@ const NODE_TYPES: { [Node in NodeSpec as Node["type"]]: NodeTraits<Node> } = {
   parallel: { runs: "allOf", parts: ({ branches }) => branches, reads: none, writes: none, label: () => "merge" },
   branch: {
     runs: "oneOf",
-    parts: ({ cases }) => Object.entries(cases).map(([name, flow]) => ({ name, flow })),
+    parts: ownCases,
     reads: ownReads,
     writes: none,
     label: () => "branch",
+  },
+  firstOf: {
+    runs: "oneOf",
+    parts: ownCases,
+    reads: none,
+    writes: ({ as }) => (as === undefined ? [] : [as]),
+    label: () => "first of",
+    detail: () => "first of",
   },
   repeat: { runs: "inRounds", parts: body, reads: ownReads, writes: none, label: () => "repeat" },
   forEach: {
@@ -158,6 +175,17 @@ export const traitsOf = ({ type }: NodeSpec): NodeTraits => NODE_TYPES[type];
 export const listParts = (node: NodeSpec): Part[] => traitsOf(node).parts(node);
 export const listReads = (node: NodeSpec): FieldRef[] => traitsOf(node).reads(node);
 export const listWrites = (node: NodeSpec): string[] => traitsOf(node).writes(node);
+
+/** The waits that race in a `firstOf`, each after the name of its case. Any other node has none. */
+export function listRivals(node: NodeSpec | undefined): [choice: string, step: StepSpec][] {
+  const cases = node?.type === "firstOf" ? Object.entries(node.cases) : [];
+  return cases.flatMap(([choice, [first]]) => (first?.type === "step" ? [[choice, first]] : []));
+}
+
+/** What a choice is made from. A `firstOf` reads nothing itself, but any of its waits may decide it. */
+export function listDeciding(node: NodeSpec): FieldRef[] {
+  return [...listReads(node), ...listRivals(node).flatMap(([, { reads }]) => reads)];
+}
 
 /** Whether its parts run side by side, each on its own view of the state, and meet at a join. */
 export function isFanOut(node: NodeSpec): node is ParallelSpec | ForEachSpec {

@@ -87,7 +87,7 @@ export interface StepConversation {
 
 export interface StepWait {
   /** It calls the user's functions, and may throw. */
-  describe(inputs: Values): Pick<WaitRequest, "question" | "due" | "event">;
+  describe(inputs: Values): Pick<WaitRequest, "question" | "due" | "event" | "keep">;
   /** The writes once it falls due. Without it, the step then fails. */
   otherwise?: ((inputs: Values) => unknown) | undefined;
 }

@@ -139,9 +139,11 @@ export interface RouteEntry {
   /** A branch's case; `"again"` or `"done"` after a round; `"done"` after all items or a call. */
   choice: string;
   input?: Values;
-  /** What a `forEach` collected, or a call wrote. */
+  /** What a `forEach` collected, or a call or a `firstOf` wrote. */
   output?: Values;
   items?: number;
+  /** For a `firstOf`: see `StepEntry`. */
+  item?: string;
 }
 
 /** One failed attempt. */

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { withConversation } from "../conversation/turns.js";
 import type { Problem } from "../errors.js";
 import type { StepKind } from "../kinds.js";
-import { ANY, DURATION, type Duration, FUNCTION, TEXT } from "../options.js";
+import { ANY, DURATION, type Duration, FUNCTION, parseDuration, TEXT } from "../options.js";
 import { type Fields, findField } from "../state/field.js";
 import type { AnyContract, ContractOptions, Inputs, OwnRules, ReadValues, Written } from "../steps/contract.js";
 import { parseContract, type StateDefinition, type StepDefinition, type StepWait } from "../steps/definition.js";
@@ -51,6 +51,8 @@ export interface EventOptions<F extends Fields, R, W, By> {
   writes: readonly W[];
   /** The step then takes only the events that are sent with this subject. */
   subject?: (inputs: Inputs<F, R>) => string;
+  /** An event that comes early is dropped if no wait takes it in this time. By default it is kept until one does. */
+  keep?: Duration;
   deadline?: Deadline<Inputs<F, R>, Written<F, Exclude<NoInfer<W>, By>>>;
   /** A field that receives who sent it, `"anonymous"` or `"deadline"`. */
   by?: By;
@@ -60,16 +62,23 @@ export interface EventOptions<F extends Fields, R, W, By> {
 
 type AnyEvent = AnyContract & {
   subject?: (inputs: Values) => unknown;
+  keep?: Duration;
   deadline?: Deadline<Values, unknown>;
   by?: string;
 };
 
 const LONGEST_SUBJECT = 1000;
 
-const EVENT_OPTIONS: OwnRules<AnyEvent> = { subject: FUNCTION, deadline: DEADLINE, by: ANY };
+const EVENT_OPTIONS: OwnRules<AnyEvent> = { subject: FUNCTION, keep: DURATION, deadline: DEADLINE, by: ANY };
+
+/** In milliseconds. */
+export function readKeep(options: object): { keep?: number } {
+  const { keep } = options as AnyEvent;
+  return keep === undefined ? {} : { keep: parseDuration(keep) };
+}
 
 function describeEvent(name: string, options: AnyEvent, inputs: Values): ReturnType<StepWait["describe"]> {
-  const waiting = { question: `Waiting for the event "${name}".` };
+  const waiting = { question: `Waiting for the event "${name}".`, ...readKeep(options) };
   if (!options.subject) return { ...waiting, event: { name } };
   const subject = options.subject(inputs);
   if (typeof subject !== "string") throw new Error(`"subject" gave ${describeType(subject)}. Return text.`);

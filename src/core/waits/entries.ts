@@ -30,6 +30,32 @@ export interface EventEntry extends SentEvent {
   kind: "event";
 }
 
+/** A `firstOf`'s question was taken back, since another of its waits was settled first. */
+export interface WithdrawalEntry {
+  kind: "withdrawal";
+  /** The `firstOf`. */
+  step: string;
+  questionId: string;
+  questionStep: string;
+  /** The case that won, and the step of its wait. */
+  choice: string;
+  winner: string;
+}
+
+export function toWithdrawalEntry({ id, step }: Wait, winner: Wait): WithdrawalEntry {
+  return {
+    kind: "withdrawal",
+    ...(winner.race as Required<Wait>["race"]),
+    questionId: id,
+    questionStep: step,
+    winner: winner.step,
+  };
+}
+
+export function describeWithdrawal({ step, choice, winner }: WithdrawalEntry): string {
+  return `"${winner}" came first, so "${step}" took the case "${choice}"`;
+}
+
 export function toEventEntry(event: SentEvent): EventEntry {
   return { kind: "event", ...event };
 }

@@ -1,6 +1,7 @@
 // How a step waits for something outside its run. Questions, approvals, events and timers are all one kind of wait.
 import { z } from "zod";
 import { WAIT_KINDS, type WaitKind } from "../kinds.js";
+import type { Fields } from "../state/field.js";
 import type { FieldRef } from "../state/field-refs.js";
 import { formatTime } from "../text/wording.js";
 import type { Values } from "../values/copy.js";
@@ -26,6 +27,8 @@ export interface WaitDescription {
   /** Who may answer. */
   role?: string | undefined;
   event?: EventAddress;
+  /** For how many milliseconds before it began an event may have come. */
+  keep?: number;
   /** The schema of a tool's arguments. */
   argsSchema?: JsonSchema;
 }
@@ -46,6 +49,8 @@ export interface Wait extends WaitDescription {
   schema: JsonSchema;
   /** Sorts a run's waits into the order of its flow. */
   rank: string;
+  /** The `firstOf` that it is one of the waits of, and the case that it begins. */
+  race?: { step: string; choice: string };
 }
 
 /** A checked answer, or an event's checked value. */
@@ -72,9 +77,19 @@ export type Locate = (path: string, part: string) => number;
 /** The number of the item that holds `path`, in the loop at `loop`. */
 export const readIndex = (path: string, loop: string): number => Number.parseInt(path.slice(loop.length + 1), 10);
 
+/** One of a `firstOf`'s waits. */
+export interface Rival {
+  choice: string;
+  request: WaitRequest;
+  /** What its step knows of its answers. */
+  rules: { fields: Fields; by?: string | undefined };
+}
+
 export interface Waits {
   /** Gives the wait's outcome. If it has none yet, the wait is open from now on, and the step must throw `Paused`. */
   check(request: WaitRequest): Promise<Outcome | typeof DUE | undefined>;
+  /** As `check`, for several at once. Gives the case of the first to be settled, whose step then finds its outcome. */
+  race(rivals: Rival[], item: string | undefined): Promise<string | undefined>;
   /** Whether the step's wait has an outcome. */
   isAnswered(): boolean;
   /** In a durable run: wakes a branch of this node when a wait in it gets an outcome. Gives the function that stops it. */

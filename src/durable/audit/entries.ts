@@ -12,7 +12,7 @@ import type {
 } from "../../core/steps/recorder.js";
 import type { Values } from "../../core/values/copy.js";
 import { hashText } from "../../core/values/parts.js";
-import type { AnswerEntry, DeadlineEntry, EventEntry } from "../../core/waits/entries.js";
+import type { AnswerEntry, DeadlineEntry, EventEntry, WithdrawalEntry } from "../../core/waits/entries.js";
 import type { Driver } from "../storage/driver.js";
 import { type AuditRange, readAudit } from "../storage/runs/audit-rows.js";
 
@@ -57,6 +57,7 @@ export type Entry =
   | AnswerEntry
   | DeadlineEntry
   | EventEntry
+  | WithdrawalEntry
   | ErrorEntry
   | RollbackEntry
   | UndoEntry

@@ -170,7 +170,10 @@ const ENTRY_KINDS: { [Kind in Entry["kind"]]: EntryTraits<Kind> } = {
     describe: ({ claims, field, strategy }) => `merged ${counted(claims.length, "claim")} to ${field} by ${strategy}`,
     explain: explainDecisions,
   },
-  route: { parts: { ...structure("step", "choice", "items"), ...VALUES }, describe: ({ choice }) => `took ${choice}` },
+  route: {
+    parts: { ...structure("step", "choice", "items"), ...VALUES, item: "digest" },
+    describe: ({ choice }) => `took ${choice}`,
+  },
   call: {
     parts: { ...structure("step", "workflow"), input: "values", defaulted: "text" },
     describe: ({ workflow }) => `calls ${workflow}`,
@@ -199,6 +202,10 @@ const ENTRY_KINDS: { [Kind in Entry["kind"]]: EntryTraits<Kind> } = {
     parts: { ...OUTCOME, name: "text", subject: "text", key: "text" },
     describe: ({ name, subject, by, reused }) =>
       `${name}${subject === undefined ? "" : ` about ${subject}`}, sent by ${by}${reused ? " (reused)" : ""}`,
+  },
+  withdrawal: {
+    parts: structure("step", "questionId", "questionStep", "choice", "winner"),
+    describe: ({ questionStep, winner }) => `of the question ${questionStep}, since ${winner} came first`,
   },
   error: {
     parts: {

@@ -5,6 +5,7 @@ import {
   type CallSpec,
   type FlowSpec,
   listQualifiedSteps,
+  listRivals,
   type NodeSpec,
   type RepeatSpec,
 } from "../../core/flow/spec.js";
@@ -146,12 +147,14 @@ export class Walk {
         const ended = status === "completed";
         return { ...pass, ended, remaining: ended ? [] : [path] };
       }
-      case "branch": {
+      case "branch":
+      case "firstOf": {
         const open = Object.entries(node.cases)
           .filter(([key]) => (choice ?? key) === key)
           .map(([key, flow]) => this.#part("case", key, flow, prefix));
         const parts = choice === undefined ? [] : open;
-        return { ...pass, work: "choice", parts, ended: !!parts[0]?.ended, remaining: listRemaining(open) };
+        const arrived = pass.arrived || listRivals(node).some(([, { name }]) => this.#active.has(prefix + name));
+        return { ...pass, work: "choice", parts, arrived, ended: !!parts[0]?.ended, remaining: listRemaining(open) };
       }
       case "parallel": {
         const parts = node.branches.map(({ node: key, flow }) => this.#part("branch", key, flow, prefix));

@@ -1,8 +1,8 @@
 // Whether what a run waits for, and what it has been sent, still mean the same under changed code.
 
 import { findDefinition, findStep, getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
-import { findSpec } from "../../core/flow/paths.js";
-import { listNodes, nameInPath, type WorkflowSpec } from "../../core/flow/spec.js";
+import { findNode, findSpec } from "../../core/flow/paths.js";
+import { listNodes, listRivals, nameInPath, type WorkflowSpec } from "../../core/flow/spec.js";
 import type { WaitKind } from "../../core/kinds.js";
 import { STEP_KINDS, WAIT_KINDS } from "../../core/kinds.js";
 import type { Field } from "../../core/state/field.js";
@@ -132,6 +132,9 @@ export async function checkWait(deploy: Deploy, wait: StoredWait): Promise<void>
   const { kind, step: path, open, outcome } = wait;
   const place = findPlace(deploy, path);
   if (kind === "conflict") return checkConflict(place, wait);
+  const rivals = wait.race && listRivals(findNode(deploy.definition.spec, wait.race.step));
+  if (rivals?.every(([, { name }]) => name !== nameInPath(path)))
+    throw describeChange(place, kind, `begins no case of "${wait.race?.step}" in the new code`);
   if (kind !== "review") checkKind(place, wait);
   const [read] = listChanges(place, "reads");
   if (read) throw describeChange(place, kind, `has changed in how it reads "${read}"`);

@@ -36,7 +36,7 @@ function checkBegun(definition: WorkflowDefinition, path: string, records: unkno
 /** Why the run cannot go on under this definition, if it cannot. */
 export async function findIncompatibility(
   driver: Driver,
-  { thread, state }: RunRecord,
+  { thread, state, updatedAt }: RunRecord,
   definition: WorkflowDefinition,
 ): Promise<string | undefined> {
   if (state.shape === storedSpec(definition.spec).hash && !hasSwappedWait(definition)) return undefined;
@@ -65,7 +65,8 @@ export async function findIncompatibility(
       if (positions.get(path)?.status !== "completed") checkBegun(definition, path, records);
     for (const wait of pending) await checkWait(deploy, wait);
     for (const [path, draft] of drafts) await checkOutput(deploy, path, "review", draft);
-    for (const event of await loadKeptEvents(driver, thread)) await checkKeptEvent(deploy, event);
+    for (const { event } of await loadKeptEvents(driver, thread, Date.parse(updatedAt)))
+      await checkKeptEvent(deploy, event);
     for (const [{ value }, { owner, field, old }] of needed) {
       const fault = await findValueFault(owner, field, value, old);
       if (fault) return fault;

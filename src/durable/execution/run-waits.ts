@@ -4,7 +4,16 @@ import { createHash } from "node:crypto";
 import { getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { createRanker, qualifyName } from "../../core/flow/paths.js";
 import { buildAnswerSchema } from "../../core/waits/answers.js";
-import { DUE, type Locate, type Outcome, readIndex, type WaitRequest, type Waits } from "../../core/waits/wait.js";
+import {
+  DUE,
+  type Locate,
+  type Outcome,
+  type Rival,
+  readIndex,
+  type Wait,
+  type WaitRequest,
+  type Waits,
+} from "../../core/waits/wait.js";
 import type { RunEffects } from "../effects/run-effects.js";
 import { KeptAnswers } from "../runs/rerun/kept-answers.js";
 import { findOutcomes, type Outcomes } from "../storage/waits/settle.js";
@@ -24,7 +33,7 @@ export class RunWaits {
   readonly #watchers = new Map<string, Watcher[]>();
   /** By the path of a `forEach` that is not running: the items that have got outcomes. */
   readonly #wokenItems = new Map<string, Set<number>>();
-  /** The ids of the waits that were opened with a kept answer, which must not use up another. */
+  /** The places of the waits that were opened with a kept answer, which must not use up another. */
   readonly #kept = new Set<string>();
   readonly #definition: WorkflowDefinition;
   readonly #writer: RunWriter;
@@ -53,6 +62,7 @@ export class RunWaits {
   at(path: string, isRestarted: boolean): Waits {
     return {
       check: async (request) => this.#outcomes.get(path)?.get(request.part) ?? this.#open(request, isRestarted),
+      race: (rivals, item) => this.#race(path, rivals, item, isRestarted),
       isAnswered: () => this.#outcomes.has(path),
       watch: (locate, wake) => this.watch(path, locate, wake),
     };
@@ -122,23 +132,53 @@ export class RunWaits {
     this.#isSettling = false;
   }
 
-  /** What was answered to the same question before its item started again, or in the run that this is a rerun of. */
-  async #findAnswer(request: WaitRequest, isRestarted: boolean): Promise<Outcome | undefined> {
+  /** Looks among what was answered before an item started again, and then in the run that this is a rerun of. */
+  async #findKept<T>(
+    path: string,
+    isRestarted: boolean,
+    take: (answers: KeptAnswers) => Promise<T>,
+  ): Promise<T | undefined> {
     if (isRestarted) this.#ownAnswers ??= new KeptAnswers((await this.#effects.load()).audit);
-    const own = isRestarted ? await this.#ownAnswers?.take(this.#definition, request) : undefined;
-    return own ?? this.#effects.reuse?.answers?.take(this.#definition, request);
+    for (const answers of [isRestarted && this.#ownAnswers, this.#effects.reuse?.answers]) {
+      const kept = answers && (await take(answers));
+      if (!kept) continue;
+      this.#kept.add(path);
+      return kept;
+    }
+    return undefined;
   }
 
   async #open(request: WaitRequest, isRestarted: boolean): Promise<undefined> {
+    const place = `${request.step} ${request.part}`;
+    if (this.#kept.has(place)) return;
+    this.#add(request, await this.#findKept(place, isRestarted, (answers) => answers.take(this.#definition, request)));
+  }
+
+  async #race(
+    step: string,
+    rivals: Rival[],
+    item: string | undefined,
+    isRestarted: boolean,
+  ): Promise<string | undefined> {
+    const findWinner = (): string | undefined => rivals.find(({ request }) => this.#outcomes.has(request.step))?.choice;
+    if (findWinner() !== undefined || this.#kept.has(step)) return findWinner();
+    const kept = await this.#findKept(step, isRestarted, (answers) =>
+      answers.takeWinner(this.#definition, step, rivals, item),
+    );
+    const winner = findWinner();
+    // With no await from here on, all open in one transaction, and none after its race is over.
+    for (const { request, choice } of winner !== undefined ? [] : kept ? [kept] : rivals)
+      this.#add(request, kept?.outcome, { step, choice });
+    return winner;
+  }
+
+  #add(request: WaitRequest, kept: Outcome | undefined, race?: Wait["race"]): void {
     const { due, given: _, ...wait } = request;
     const { thread, epoch, state } = this.#writer.record;
     // A stored wait keeps its id. One that was dropped gets a new one, which a late answer cannot hit.
     const id = createHash("sha256")
       .update(JSON.stringify([state.seed, thread, epoch, wait.step, wait.part]))
       .digest("hex");
-    if (this.#kept.has(id)) return;
-    const kept = await this.#findAnswer(request, isRestarted);
-    if (kept) this.#kept.add(id);
     const askedAt = this.#writer.store.now();
     const dueAt = due?.(askedAt);
     this.#rank ??= createRanker(this.#definition.spec);
@@ -152,6 +192,7 @@ export class RunWaits {
         ...(dueAt !== undefined && { dueAt }),
         schema: buildAnswerSchema(getAnswerRules(this.#definition, wait.step).fields, wait),
         rank: this.#rank(wait.step),
+        ...(race && { race }),
       },
       kept,
     );

@@ -7,7 +7,8 @@ import { listQualifiedSteps } from "../../core/flow/spec.js";
 import type { StepDefinition } from "../../core/steps/definition.js";
 import { counted, didYouMean, quoted } from "../../core/text/wording.js";
 import { parseAnswer } from "../../core/waits/answers.js";
-import { hasSubject } from "../../core/waits/define-steps.js";
+import { hasSubject, readKeep } from "../../core/waits/define-steps.js";
+import { describeWithdrawal } from "../../core/waits/entries.js";
 import type { SentEvent } from "../../core/waits/wait.js";
 import { listAnsweredWrites, signOutcome } from "../../core/waits/waiting-step.js";
 import { loadAudit } from "../audit/entries.js";
@@ -18,6 +19,7 @@ import { countRoom, hasEvent, MAX_KEPT_EVENTS, saveEvent } from "../storage/wait
 import { answerWait, findOpenWait, loadWaits, type StoredWait } from "../storage/waits/wait-rows.js";
 import type { RunRecord, RunState } from "./run.js";
 import { hasEnded } from "./run.js";
+import { findWithdrawal } from "./withdrawal.js";
 
 /** Runs under the run's lock. It gives `false`, having written nothing, if what was checked no longer holds. */
 export type Delivery = () => Work<boolean>;
@@ -48,6 +50,11 @@ async function notWaiting(
 /** The open question with this id or path. */
 export async function findQuestion(store: Store, record: RunRecord, questionId: string): Promise<StoredWait> {
   const wait = await findOpenWait(store.driver, record.thread, String(questionId));
+  const lost = (!wait || wait.race) && (await findWithdrawal(store, record.thread, String(questionId), wait));
+  if (lost) {
+    const fault = `of the run "${record.id}" was withdrawn: ${describeWithdrawal(lost)}`;
+    throw new BatonError("not_waiting", `The question "${lost.questionStep}" ${fault}.`);
+  }
   if (!wait) throw await notWaiting(store, record, String(questionId).slice(0, 200));
   const refuse = (fault: string): BatonError =>
     new BatonError("not_waiting", `"${wait.step}" of the run "${record.id}" ${fault}`);
@@ -155,9 +162,9 @@ export async function prepareEvent(
     const fault = `is ${hasEnded(status) ? status : "being rolled back"}, and takes no more events`;
     throw new BatonError("not_waiting", `The run "${id}" ${fault}.`);
   }
-  if ((await driver.read(() => countRoom(thread, event))) <= 0) {
+  if ((await driver.read(() => countRoom(thread, event, store.now()))) <= 0) {
     const fault = `already keeps ${counted(MAX_KEPT_EVENTS, "event")} that no step has taken, which is the limit`;
     throw new BatonError("invalid_input", `The run "${id}" ${fault}. Send this one again once it has taken some.`);
   }
-  return () => saveEvent(thread, key, event, store.now());
+  return () => saveEvent(thread, key, event, store.now(), readKeep(findEventStep(definition, name).options).keep);
 }

@@ -3,6 +3,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { BatonError } from "../../core/errors.js";
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
+import { listQualifiedNodes } from "../../core/flow/spec.js";
 import { fingerprint } from "../../core/values/codec.js";
 import { storedSpec } from "../audit/entries.js";
 import { chooseDefinition, findIncompatibility, listVersions } from "../deploy/compatibility.js";
@@ -265,7 +266,11 @@ export class Runner {
     }
     const { text, hash } = storedSpec(this.#definition.spec);
     const entries = state.shape === hash ? [] : [{ kind: "deploy", shape: text }];
-    return store.transition(record, { ...claim, state: { ...state, shape: hash }, entries, delivery });
+    // A `firstOf` may have gained a case, whose wait opens only when its node runs, in every item.
+    const wakes =
+      entries.length > 0 && listQualifiedNodes(this.#definition.spec.flow).some(([, { type }]) => type === "firstOf");
+    const next = { ...state, shape: hash, ...(wakes && { restedAt: undefined }) };
+    return store.transition(record, { ...claim, state: next, entries, delivery, wakes });
   }
 
   /** Takes an existing run. If another call changes it first, `decide` is asked again. */

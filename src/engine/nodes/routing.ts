@@ -5,7 +5,7 @@ import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import type { BranchElement, RepeatElement } from "../../core/flow/elements.js";
 import type { Live } from "../../core/flow/lifetimes.js";
 import { qualifyName } from "../../core/flow/paths.js";
-import type { BranchSpec, RepeatSpec } from "../../core/flow/spec.js";
+import type { BranchSpec, ChoiceSpec, RepeatSpec } from "../../core/flow/spec.js";
 import { type FlowSpec, listQualifiedSteps } from "../../core/flow/spec.js";
 import { redactError } from "../../core/redaction/run-secrets.js";
 import { maskFields } from "../../core/redaction/sensitive.js";
@@ -21,7 +21,7 @@ import { readRound } from "../scope.js";
 import { type Change, createExecution, createUpdater } from "./update.js";
 
 /** An item that has started again may choose otherwise. What its first choice did is undone before the second acts. */
-async function leaveOtherCases({ runtime, prefix }: Scope, node: BranchSpec, choice: string): Promise<void> {
+export async function leaveOtherCases({ runtime, prefix }: Scope, node: ChoiceSpec, choice: string): Promise<void> {
   const listNames = (flow: FlowSpec): string[] => listQualifiedSteps(flow).map(([name]) => name);
   const [all, chosen] = [listNames([node]), listNames(node.cases[choice] ?? [])];
   await runtime.effects?.leaveBehind(runtime, prefix, (path) => {

@@ -8,12 +8,14 @@ import { buildObjectSchema } from "../../core/state/field-refs.js";
 import type { StepDefinition } from "../../core/steps/definition.js";
 import { formatTime, quoted } from "../../core/text/wording.js";
 import { type JsonSchema, toJsonSchema } from "../../core/values/json.js";
+import { describeWithdrawal } from "../../core/waits/entries.js";
 import { type AuditEntry, filterEntries } from "../../durable/audit/entries.js";
 import { createQuestionRedactor, redactRun } from "../../durable/audit/redact.js";
 import type { IsHarmless } from "../../durable/audit/redactor.js";
 import type { CallOptions } from "../../durable/execution/own-run.js";
 import { type Inbox, type InboxQuestion, listInbox, maySee } from "../../durable/runs/inbox.js";
 import { type Question, type Run, type RunRecord, toQuestion } from "../../durable/runs/run.js";
+import { findWithdrawal } from "../../durable/runs/withdrawal.js";
 import { findWait } from "../../durable/storage/waits/inbox.js";
 import type { StoredWait } from "../../durable/storage/waits/wait-rows.js";
 import { DIGITS } from "../schema-node.js";
@@ -130,6 +132,9 @@ async function findOpen(call: Call, runId: string, questionId: string): Promise<
   const record = isOperator(user) ? await records.load(runId) : await store.get(user.tenant, runId);
   if (!record) throw explainUnknown();
   const wait = await findWait(store.driver, record.thread, questionId);
+  const lost = (!wait || wait.race) && (await findWithdrawal(store, record.thread, questionId, wait));
+  if (lost && (!wait || maySee(user.roles, wait)))
+    throw new Refusal("not_waiting", `This question was withdrawn: ${describeWithdrawal(lost)}.`);
   if (!wait || !isQuestion(wait)) throw await explainGone(call, record, questionId);
   if (!maySee(user.roles, wait)) throw new Refusal("forbidden", "This question is for a role that you do not hold.");
   if (wait.outcome) throw explainAnswered(call, wait.outcome.by);

@@ -11,7 +11,7 @@ import {
   childFlows,
   type FlowSpec,
   type ForEachSpec,
-  listReads,
+  listDeciding,
   listWrites,
   mergedFields,
   type NodeSpec,
@@ -157,7 +157,7 @@ function followForEach(node: ForEachSpec, place: Place): void {
 }
 
 function followChoice(node: ChoiceSpec, place: Place): void {
-  const choice = addNode(place, "choice", node.name, read(place, fieldNames(listReads(node))));
+  const choice = addNode(place, "choice", node.name, read(place, fieldNames(listDeciding(node))));
   for (const name of listWrites(node)) write(place, name, [], true).choices.push(choice);
   const cases = childFlows(node).map((flow) => followFlow(flow, enter(place, choice)));
   for (const name of listWritten(cases)) {

@@ -8,18 +8,16 @@ import { fieldNames, invalidValueError } from "../../../core/state/field-refs.js
 import { describeType, didYouMean } from "../../../core/text/wording.js";
 import { fingerprint } from "../../../core/values/codec.js";
 import { isPlainObject, type Values } from "../../../core/values/copy.js";
-import type { SentEvent } from "../../../core/waits/wait.js";
 import { type AuditEntry, listSpecs, type StartEntry } from "../../audit/entries.js";
 import { History } from "../../audit/history.js";
 import { Changed } from "../../deploy/changed-flow.js";
 import { checkKeptEvent } from "../../deploy/changed-waits.js";
 import { listVersions } from "../../deploy/compatibility.js";
 import { INHERITANCE, loadKeys, loadLedger, packInheritance, passOn } from "../../effects/stored-ledger.js";
-import type { Driver } from "../../storage/driver.js";
 import { joinFamily } from "../../storage/runs/family-rows.js";
 import { addProgress } from "../../storage/runs/progress-rows.js";
 import type { RunStore } from "../../storage/runs/run-store.js";
-import { insertEvent, loadKeptEvents } from "../../storage/waits/event-rows.js";
+import { insertEvent, type KeptEvent, loadKeptEvents } from "../../storage/waits/event-rows.js";
 import { loadWaits } from "../../storage/waits/wait-rows.js";
 import { toEventKey } from "../delivery.js";
 import { type NewRun, prepareRun } from "../new-run.js";
@@ -75,23 +73,29 @@ function carryInput(definition: WorkflowDefinition, start: StartEntry, changes: 
 }
 
 /** The events that no step has taken, those included that a wait holds for a step which has yet to go on. */
-async function loadUntakenEvents(driver: Driver, { thread }: RunRecord, audit: AuditEntry[]): Promise<SentEvent[]> {
+async function loadUntakenEvents(
+  { driver, now }: RunStore<RunState>,
+  { thread }: RunRecord,
+  audit: AuditEntry[],
+): Promise<KeptEvent[]> {
   const { positions } = new History(audit);
   const ended = new Set(audit.flatMap((entry) => (entry.kind === "step" ? [entry.step] : [])));
   const held = (await loadWaits(driver, thread)).flatMap(({ event, outcome, step }) =>
-    event && outcome && !outcome.reused && !ended.has(step) && !positions.has(step) ? [{ ...event, ...outcome }] : [],
+    event && outcome && !outcome.reused && !ended.has(step) && !positions.has(step)
+      ? [{ event: { ...event, ...outcome }, sentAt: now(), expiresAt: null }]
+      : [],
   );
-  return [...held, ...(await loadKeptEvents(driver, thread))];
+  return [...held, ...(await loadKeptEvents(driver, thread, now()))];
 }
 
 async function checkEvents(
-  events: SentEvent[],
+  events: KeptEvent[],
   definition: WorkflowDefinition,
   old: WorkflowSpec,
   id: string,
 ): Promise<void> {
   try {
-    for (const event of events) await checkKeptEvent({ definition, old }, event);
+    for (const { event } of events) await checkKeptEvent({ definition, old }, event);
   } catch (error) {
     if (!(error instanceof Changed)) throw error;
     const fix = "Cancel that run first, and send the event to the rerun.";
@@ -136,7 +140,7 @@ export async function prepareRerun(
   const salts = new Map([...record.state.salts, ...[...forced, ...changed].map((step) => [step, salt] as const)]);
 
   const replaces = !keepOriginal && !hasEnded(record.status);
-  const events = replaces ? await loadUntakenEvents(store.driver, record, audit) : [];
+  const events = replaces ? await loadUntakenEvents(store, record, audit) : [];
   const acted = [...new Set(ledger.listStanding().map(([each]) => each))];
   const inheritance = packInheritance(passOn(acted, forced, replaces));
   const { id, thread, state } = record;
@@ -149,8 +153,8 @@ export async function prepareRerun(
     *fill(created) {
       yield* joinFamily(store.driver, created, thread, state.seed);
       yield* addProgress(created, INHERITANCE, inheritance);
-      for (const [at, event] of events.entries())
-        yield* insertEvent(created, toEventKey(event.name, event.key ?? `${salt} ${at}`), event, store.now());
+      for (const [at, kept] of events.entries())
+        yield* insertEvent(created, toEventKey(kept.event.name, kept.event.key ?? `${salt} ${at}`), kept);
     },
     async check() {
       await checkRerun({ definition, earlier, keys, forced, changed, vouched, inputs });

@@ -8,6 +8,8 @@ import {
   listNodes,
   listQualifiedNodes,
   listQualifiedSteps,
+  type NodeTraits,
+  traitsOf,
   type WorkflowSpec,
 } from "../../../core/flow/spec.js";
 import { fieldNames } from "../../../core/state/field-refs.js";
@@ -32,9 +34,9 @@ export interface RerunPlan {
   inputs: string[];
 }
 
-/** The names of the steps inside the nodes of one type. */
-function listWithin({ flow }: WorkflowSpec, type: "branch" | "forEach"): Set<string> {
-  const nodes = listQualifiedNodes(flow).filter(([, node]) => node.type === type);
+/** The names of the steps inside the nodes whose parts run in this way. */
+function listWithin({ flow }: WorkflowSpec, runs: NodeTraits["runs"]): Set<string> {
+  const nodes = listQualifiedNodes(flow).filter(([, node]) => traitsOf(node).runs === runs);
   return new Set(
     nodes.flatMap(([name, node]) => listQualifiedSteps([node], findCallPrefix(name)).map(([step]) => step)),
   );
@@ -61,7 +63,7 @@ async function refuseRepeats({
   inputs,
 }: RerunPlan): Promise<void> {
   const { spec } = definition;
-  const [routed, iterated] = [listWithin(spec, "branch"), listWithin(spec, "forEach")];
+  const [routed, iterated] = [listWithin(spec, "oneOf"), listWithin(spec, "perItem")];
   const written = findWriters(spec, spec.flow);
   const isNew = (name: string): boolean => inputs.includes(name) && !written.has(name);
   const readingNew = listNodes(spec.flow).flatMap((node) =>

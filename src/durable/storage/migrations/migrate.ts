@@ -17,6 +17,7 @@ import { sessions } from "./012-sessions.js";
 import { replacedSchedules } from "./013-replaced-schedules.js";
 import { openWaits } from "./014-open-waits.js";
 import { costBudgets } from "./015-cost-budgets.js";
+import { races } from "./016-races.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
@@ -36,6 +37,7 @@ export const MIGRATIONS: Migration[] = [
   replacedSchedules,
   openWaits,
   costBudgets,
+  races,
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

@@ -53,6 +53,8 @@ export interface Transition<State> {
   delivery?: (() => Work<boolean>) | undefined;
   /** The run will never wait again, though it has not ended. */
   dropWaits?: boolean;
+  /** A run at rest is taken even if no wait has an outcome. */
+  wakes?: boolean;
 }
 
 export interface Creation<State> extends Transition<State> {
@@ -210,7 +212,12 @@ export class RunStore<State> {
     const settled = yield* settleWaits(this.driver, seen.thread, dropWaits ? "rolled_back" : status, this.now());
     // Such as an event that came early: it is kept, and there is nothing to run.
     const isAtRest = seen.status === "waiting" || (seen.status === "failed" && transition.delivery);
-    const idle = isAtRest && !dropWaits && settled.waits.length === 0 && (status === "running" || status === "queued");
+    const idle =
+      isAtRest &&
+      !dropWaits &&
+      !transition.wakes &&
+      settled.waits.length === 0 &&
+      (status === "running" || status === "queued");
     const next = idle ? { status: seen.status, owner: null, state: seen.state, entries: [] } : transition;
     const entries =
       status === "cancelled" || dropWaits

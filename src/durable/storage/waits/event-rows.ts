@@ -1,4 +1,4 @@
-// Events that were sent to a run. Each is kept until a wait takes it, and its key for as long as the run exists.
+// Events that were sent to a run. Each is kept until a wait takes it or its `keep` runs out, and its key for as long as the run exists.
 
 import { decode, encode } from "../../../core/values/codec.js";
 import { hashText } from "../../../core/values/parts.js";
@@ -6,6 +6,7 @@ import type { SentEvent } from "../../../core/waits/wait.js";
 import { type Driver, insert, query, type Work } from "../driver.js";
 import { decryptRows, loadCipher } from "../encryption/cipher.js";
 import { loadParts, type Parts, saveParts } from "../parts.js";
+import { IN_TIME, withdrawRivals } from "./races.js";
 import { toTopic } from "./wait-rows.js";
 
 export const MAX_KEPT_EVENTS = 1000;
@@ -15,71 +16,106 @@ export function* hasEvent(thread: number, key: string): Work<boolean> {
   return (yield* query("SELECT 1 FROM baton_events WHERE thread = ? AND key = ?", thread, stored)).length > 0;
 }
 
+/** An event, with when it was sent and when its `keep` runs out. */
+export interface KeptEvent {
+  event: SentEvent;
+  sentAt: number;
+  expiresAt: number | null;
+}
+
+const UNEXPIRED = "(expires_at IS NULL OR expires_at > ?)";
+
 /** How many more such events the run can accept. */
-export function* countRoom(thread: number, event: SentEvent): Work<number> {
+export function* countRoom(thread: number, event: SentEvent, now: number): Work<number> {
   const [row] = yield* query<{ room: number }>(
-    `SELECT ${MAX_KEPT_EVENTS} - (SELECT count(*) FROM baton_events WHERE thread = ? AND taken = 0)
+    `SELECT ${MAX_KEPT_EVENTS} - (SELECT count(*) FROM baton_events WHERE thread = ? AND taken = 0 AND ${UNEXPIRED})
        + (SELECT count(*) FROM baton_waits WHERE thread = ? AND topic = ? AND state || '' = 'open') AS room`,
     thread,
+    now,
     thread,
     (yield* loadCipher(thread)).hash(toTopic(event)),
   );
   return row?.room ?? 0;
 }
 
-export function* insertEvent(thread: number, key: string, event: SentEvent, now: number): Work<void> {
+export function* insertEvent(thread: number, key: string, { event, sentAt, expiresAt }: KeptEvent): Work<void> {
   const parts: Parts = new Map();
-  const row = [thread, hashText(key), toTopic(event), now, 0, 0, encode(event, { parts })];
-  yield* insert("baton_events", ["thread", "key", "topic", "sent_at", "taken", "audited", "body"], [row]);
+  const row = [thread, hashText(key), toTopic(event), sentAt, expiresAt, 0, 0, encode(event, { parts })];
+  yield* insert("baton_events", ["thread", "key", "topic", "sent_at", "expires_at", "taken", "audited", "body"], [row]);
   yield* saveParts(thread, parts);
 }
 
 /** Stores nothing if the key is known, or if there is no room. */
-export function* saveEvent(thread: number, key: string, event: SentEvent, now: number): Work<boolean> {
-  if ((yield* hasEvent(thread, key)) || (yield* countRoom(thread, event)) <= 0) return false;
-  yield* insertEvent(thread, key, event, now);
-  yield* deliverEvents(thread);
+export function* saveEvent(thread: number, key: string, event: SentEvent, now: number, keep?: number): Work<boolean> {
+  if ((yield* hasEvent(thread, key)) || (yield* countRoom(thread, event, now)) <= 0) return false;
+  yield* insertEvent(thread, key, { event, sentAt: now, expiresAt: keep === undefined ? null : now + Math.ceil(keep) });
+  yield* deliverEvents(thread, now);
   return true;
 }
 
-/** Gives kept events to open waits, oldest to oldest. An event that came after a wait's deadline is not for that wait. */
-export function* deliverEvents(thread: number): Work<void> {
-  const events = yield* query<{ position: number; key: string; topic: string; sentAt: number; body: string }>(
-    `SELECT position, key, topic, sent_at AS "sentAt", body FROM baton_events e WHERE thread = ? AND taken = 0 AND EXISTS (
+type EventRow = Omit<KeptEvent, "event"> & { position: number; key: string; topic: string; body: string };
+const EVENT_COLUMNS = 'position, key, topic, sent_at AS "sentAt", expires_at AS "expiresAt", body';
+
+/**
+ * Gives kept events to open waits, oldest to oldest, and drops those whose `keep` has run out. An event that came after
+ * a wait's deadline, or a rival's, is not for that wait.
+ */
+export function* deliverEvents(thread: number, now: number): Work<void> {
+  const events = yield* query<EventRow>(
+    `SELECT ${EVENT_COLUMNS} FROM baton_events e WHERE thread = ? AND taken = 0 AND EXISTS (
        SELECT 1 FROM baton_waits w WHERE w.thread = e.thread AND w.topic = e.topic AND w.state || '' = 'open'
      ) ORDER BY position`,
     thread,
   );
-  for (const event of yield* decryptRows(thread, "baton_events", events)) {
-    const [wait] = yield* query<{ position: number; step: string; part: string }>(
-      `SELECT position, step, part FROM baton_waits
-       WHERE thread = ? AND topic = ? AND state || '' = 'open' AND (due_at IS NULL OR due_at > ?) ORDER BY position LIMIT 1`,
-      thread,
-      event.topic,
-      event.sentAt,
+  for (const { position, topic, sentAt, expiresAt, body } of yield* decryptRows(thread, "baton_events", events)) {
+    type Found = {
+      position: number;
+      step: string;
+      part: string;
+      race: string | null;
+      askedAt: number;
+      keep: number | null;
+    };
+    const [wait] = yield* query<Found>(
+      `SELECT position, step, part, race, asked_at AS "askedAt", keep FROM baton_waits w
+       WHERE thread = ? AND topic = ? AND state || '' = 'open' AND ${IN_TIME} ORDER BY position LIMIT 1`,
+      ...[thread, topic, sentAt, sentAt],
     );
     if (!wait) continue;
-    const { outcome } = (yield* loadCipher(thread)).encrypt("baton_waits", { ...wait, outcome: event.body });
+    const { step, part, race, askedAt, keep } = wait;
+    yield* query("UPDATE baton_events SET taken = 1 WHERE position = ?", position);
+    // The wait's own `keep` counts too, since a deploy may have added it after the event was sent.
+    if (sentAt < askedAt && askedAt >= Math.min(expiresAt ?? Infinity, sentAt + (keep ?? Infinity))) continue;
+    const { outcome } = (yield* loadCipher(thread)).encrypt("baton_waits", { step, part, outcome: body });
     yield* query("UPDATE baton_waits SET state = 'answered', outcome = ? WHERE position = ?", outcome, wait.position);
-    yield* query("UPDATE baton_events SET taken = 1 WHERE position = ?", event.position);
+    if (race !== null) yield* withdrawRivals(thread, race);
   }
+  yield* query("UPDATE baton_events SET taken = 1 WHERE thread = ? AND taken = 0 AND expires_at <= ?", thread, now);
 }
 
-/** The events whose flag is not set, and the position of the last. */
-function* readEvents(driver: Driver, thread: number, flag: string): Work<{ events: SentEvent[]; last?: number }> {
-  const sql = `SELECT position, key, body FROM baton_events WHERE thread = ? AND ${flag} = 0`;
-  const stored = yield* query<{ position: number; body: string }>(sql, thread);
+/** The events whose flag is not set, oldest first. */
+function* readEvents(driver: Driver, thread: number, flag: string): Work<(KeptEvent & { position: number })[]> {
+  const stored = yield* query<EventRow>(
+    `SELECT ${EVENT_COLUMNS} FROM baton_events WHERE thread = ? AND ${flag} = 0`,
+    thread,
+  );
   const rows = (yield* decryptRows(thread, "baton_events", stored)).sort((a, b) => a.position - b.position);
-  const bodies = rows.map(({ body }) => body);
-  const parts = yield* loadParts(driver, thread, bodies);
-  return { events: bodies.map((body) => decode(body, { parts }) as SentEvent), last: rows.at(-1)?.position };
+  const parts = yield* loadParts(
+    driver,
+    thread,
+    rows.map(({ body }) => body),
+  );
+  return rows.map(({ body, ...row }) => ({ ...row, event: decode(body, { parts }) as SentEvent }));
 }
 
-/** The events that no wait has taken. */
-export async function loadKeptEvents(driver: Driver, thread: number): Promise<SentEvent[]> {
-  return (await driver.read(() => readEvents(driver, thread, "taken"))).events;
+/** The events that a wait may still take. */
+export async function loadKeptEvents(driver: Driver, thread: number, now: number): Promise<KeptEvent[]> {
+  const untaken = await driver.read(() => readEvents(driver, thread, "taken"));
+  return untaken.filter(({ expiresAt }) => expiresAt === null || expiresAt > now);
 }
 
-export function loadUnauditedEvents(driver: Driver, thread: number): ReturnType<typeof readEvents> {
-  return readEvents(driver, thread, "audited");
+/** With the position of the last. */
+export function* loadUnauditedEvents(driver: Driver, thread: number): Work<{ events: SentEvent[]; last?: number }> {
+  const rows = yield* readEvents(driver, thread, "audited");
+  return { events: rows.map(({ event }) => event), last: rows.at(-1)?.position };
 }

@@ -1,5 +1,6 @@
 // A tenant's open questions across its runs, oldest first.
 import { type Argument, type Driver, escapeName, query, unescapeName, type Work } from "../driver.js";
+import { IN_TIME } from "./races.js";
 import { type StoredWait, selectWaits } from "./wait-rows.js";
 
 /** A place in the inbox's order. */
@@ -31,10 +32,10 @@ function* findOldest({ tenant, after, now, limit }: InboxFilter, role: string | 
        (SELECT id FROM baton_runs r WHERE r.thread = w.thread) AS "runId"
      FROM baton_waits w
      WHERE tenant = ? ${role === undefined ? "" : "AND role = ?"} AND ${QUESTIONS}
-       AND (asked_at, position) > (?, ?) AND (due_at IS NULL OR due_at > ?)
+       AND (asked_at, position) > (?, ?) AND ${IN_TIME}
      ORDER BY asked_at, position LIMIT ?`,
     ...whose,
-    ...[after.askedAt, after.position, now, limit],
+    ...[after.askedAt, after.position, now, now, limit],
   );
 }
 

@@ -1,19 +1,23 @@
 // Brings outcomes into a run's audit. An answer or an event can be stored while another process owns the run, and only
 // that owner may extend the audit. So they enter it in the owner's commits, or when the run changes hands.
+import { isQuestion } from "../../../core/kinds.js";
 import {
   type AnswerEntry,
   type DeadlineEntry,
   type EventEntry,
   toEventEntry,
   toOutcomeEntries,
+  toWithdrawalEntry,
+  type WithdrawalEntry,
 } from "../../../core/waits/entries.js";
 import { type Driver, encodeNames, escapeName, execute, query, unescapeName, type Work } from "../driver.js";
 import { lockRun, nextUpdatedAt, parseRunRow, type RunRow, type Status, updateQueue } from "../runs/run-rows.js";
 import { deliverEvents, loadUnauditedEvents } from "./event-rows.js";
-import { expireWaits, type StoredWait, selectWaits } from "./wait-rows.js";
+import { dropWithdrawn } from "./races.js";
+import { expireWaits, type StoredWait, selectRace, selectWaits } from "./wait-rows.js";
 
 export interface Outcomes {
-  entries: (AnswerEntry | DeadlineEntry | EventEntry)[];
+  entries: (AnswerEntry | DeadlineEntry | EventEntry | WithdrawalEntry)[];
   /** The waits that have just got their outcomes, so that their steps can go on. */
   waits: StoredWait[];
   /** To be run in the transaction that stores the entries. */
@@ -30,20 +34,26 @@ export function* findOutcomes(driver: Driver, thread: number, now: number, goesO
   );
   const { events = [], last = 0 } = found?.events ? yield* loadUnauditedEvents(driver, thread) : {};
   if (found?.waits && goesOn) {
-    if (found.events) yield* deliverEvents(thread);
+    if (found.events) yield* deliverEvents(thread, now);
     yield* expireWaits(thread, now);
   }
   const waits = found?.waits
     ? yield* selectWaits(driver, "thread = ? AND state = 'answered' ORDER BY position", thread)
     : [];
+  const entries: Outcomes["entries"] = events.map(toEventEntry);
+  for (const wait of waits) {
+    const race = wait.race ? yield* selectRace(driver, thread, wait.race.step) : [];
+    const questions = race.filter((rival) => rival.withdrawn && isQuestion(rival));
+    entries.push(...toOutcomeEntries(wait, wait.outcome), ...questions.map((each) => toWithdrawalEntry(each, wait)));
+  }
   function* take(): Work<void> {
     const audited = "UPDATE baton_events SET audited = 1 WHERE thread = ? AND audited = 0 AND position <= ?";
     if (events.length > 0) yield* execute(audited, thread, last);
     const taken = `UPDATE baton_waits SET state = 'taken' WHERE thread = ? AND state = 'answered' AND id ${driver.dialect.inList}`;
     if (waits.length > 0) yield* execute(taken, thread, JSON.stringify(waits.map(({ id }) => id)));
+    for (const { race } of waits) if (race) yield* dropWithdrawn(thread, race.step);
     if (found?.waits && !goesOn) yield* execute("DELETE FROM baton_waits WHERE thread = ?", thread);
   }
-  const entries = [...events.map(toEventEntry), ...waits.flatMap((wait) => toOutcomeEntries(wait, wait.outcome))];
   return { entries, waits, take };
 }
 

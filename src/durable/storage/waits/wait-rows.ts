@@ -4,6 +4,7 @@
 //   suspended  its run has failed as a whole, with no branch to go on, and it opens again on `resume`
 //   answered   it has an outcome, which is not yet in the audit
 //   taken      its outcome is in the audit, and its step can go on
+//   withdrawn  a rival in its race was settled first, and it goes once that is in the audit
 
 import { decode, encode } from "../../../core/values/codec.js";
 import { hashText } from "../../../core/values/parts.js";
@@ -21,9 +22,10 @@ import {
 } from "../driver.js";
 import { loadCipher } from "../encryption/cipher.js";
 import { loadParts, type Parts, saveParts } from "../parts.js";
+import { hasRival, IN_TIME, withdrawRivals } from "./races.js";
 
-/** A wait with no outcome that is not open has fallen due. */
-export type StoredWait = Wait & { thread: number; open: boolean; outcome?: Outcome };
+/** A wait with no outcome that is neither open nor withdrawn has fallen due. */
+export type StoredWait = Wait & { thread: number; open: boolean; withdrawn: boolean; outcome?: Outcome };
 
 /** `seq` is that of the audit's last entry when it was opened. It has an outcome from the start if a rerun kept one. */
 export type NewWait = Wait & { body: string; seq: number; outcome: string | null };
@@ -49,29 +51,36 @@ export function toTopic({ name, subject }: EventAddress): string {
 }
 
 const COLUMNS =
-  "thread, tenant, workflow, step, part, id, kind, role, topic, state, asked_at, due_at, seq, body, outcome".split(
+  "thread, tenant, workflow, step, part, id, kind, role, topic, state, asked_at, due_at, seq, body, outcome, race, keep".split(
     ", ",
   );
 
 /** A step that runs again opens its waits again. They keep their ids and their times. */
 export function* saveWaits({ thread, tenant, workflow }: Job, waits: NewWait[]): Work<void> {
-  const rows = waits.map(({ id, step, part, kind, role, event, askedAt, dueAt, seq, body, outcome }): Argument[] => [
-    thread,
-    ...[tenant, workflow, step, part].map(escapeName),
-    id,
-    kind,
-    escapeName(role ?? ""),
-    event ? toTopic(event) : null,
-    outcome ? "answered" : "open",
-    askedAt,
-    dueAt ?? null,
-    seq,
-    body,
-    outcome,
-  ]);
+  const rows = waits.map(
+    ({ id, step, part, kind, role, event, askedAt, dueAt, seq, body, outcome, race, keep }): Argument[] => [
+      thread,
+      ...[tenant, workflow, step, part].map(escapeName),
+      id,
+      kind,
+      escapeName(role ?? ""),
+      event ? toTopic(event) : null,
+      outcome ? "answered" : "open",
+      askedAt,
+      dueAt ?? null,
+      seq,
+      body,
+      outcome,
+      race ? escapeName(race.step) : null,
+      keep === undefined ? null : Math.ceil(keep),
+    ],
+  );
   const refresh = `ON CONFLICT (thread, step, part) DO UPDATE SET body = excluded.body, role = excluded.role,
-    topic = excluded.topic WHERE baton_waits.state = 'open' AND baton_waits.body <> excluded.body`;
+    topic = excluded.topic, keep = excluded.keep WHERE baton_waits.state = 'open' AND baton_waits.body <> excluded.body`;
   yield* insert("baton_waits", COLUMNS, rows, refresh);
+  // A deploy can add a case to a race that another process is just settling.
+  for (const race of new Set(waits.flatMap(({ race }) => race?.step ?? [])))
+    yield* withdrawRivals(thread, escapeName(race));
 }
 
 export function* selectWaits(driver: Driver, rest: string, ...args: Argument[]): Work<StoredWait[]> {
@@ -93,6 +102,7 @@ export function* selectWaits(driver: Driver, rest: string, ...args: Argument[]):
       id,
       askedAt,
       open: state === "open" || state === "suspended",
+      withdrawn: state === "withdrawn",
       ...(dueAt !== null && { dueAt }),
       ...(outcome !== null && { outcome: decode(outcome, { parts }) as Outcome }),
     };
@@ -115,6 +125,11 @@ export function findOpenWait(driver: Driver, thread: number, idOrPath: string): 
   });
 }
 
+/** The waits of a `firstOf`, in the order in which they opened. */
+export function selectRace(driver: Driver, thread: number, race: string): Work<StoredWait[]> {
+  return selectWaits(driver, "thread = ? AND race = ? ORDER BY position", thread, escapeName(race));
+}
+
 /** Whether some item of this `forEach` has a wait that has been open since `seq` or before. */
 export async function hasOpenItem(driver: Driver, thread: number, path: string, seq: number): Promise<boolean> {
   // "\" is the character after "[". The "||" keeps the planner on the index of steps.
@@ -124,18 +139,24 @@ export async function hasOpenItem(driver: Driver, thread: number, path: string, 
   return (await driver.read(() => query(sql, thread, `${name}[`, `${name}\\`, seq))).length > 0;
 }
 
-/** Gives a wait its outcome, unless it has one or was due by `now`. */
-export function* answerWait({ thread, id, step, part }: StoredWait, outcome: Outcome, now: number): Work<boolean> {
+/** Gives a wait its outcome, unless it has one, or it or a rival was due by `now`. */
+export function* answerWait(
+  { thread, id, step, part, race }: StoredWait,
+  outcome: Outcome,
+  now: number,
+): Work<boolean> {
   const parts: Parts = new Map();
   const row = { step: escapeName(step), part: escapeName(part), outcome: encode(outcome, { parts }) };
   const changed = yield* query(
-    `UPDATE baton_waits SET state = 'answered', outcome = ?
-     WHERE thread = ? AND id = ? AND state || '' = 'open' AND (due_at IS NULL OR due_at > ?) RETURNING id`,
+    `UPDATE baton_waits AS w SET state = 'answered', outcome = ?
+     WHERE thread = ? AND id = ? AND state || '' = 'open' AND ${IN_TIME} RETURNING id`,
     (yield* loadCipher(thread)).encrypt("baton_waits", row).outcome,
     thread,
     id,
     now,
+    now,
   );
+  if (race) yield* withdrawRivals(thread, escapeName(race.step));
   if (changed.length > 0) yield* saveParts(thread, parts);
   return changed.length > 0;
 }
@@ -160,11 +181,13 @@ export function* dropTakenWaits(thread: number): Work<void> {
   );
 }
 
-/** Marks the open waits that are due by `now`, and says whether there were any. */
+/** Marks the open waits that are due by `now`, of each race only the first, and says whether there were any. */
 export function* expireWaits(thread: number, now: number): Work<boolean> {
-  const sql =
-    "UPDATE baton_waits SET state = 'answered' WHERE thread = ? AND state = 'open' AND due_at <= ? RETURNING id";
-  return (yield* query(sql, thread, now)).length > 0;
+  const sql = `UPDATE baton_waits AS w SET state = 'answered' WHERE thread = ? AND state = 'open' AND due_at <= ?
+    AND (race IS NULL OR NOT ${hasRival("(r.due_at, r.position) < (w.due_at, w.position)")}) RETURNING race`;
+  const due = yield* query<{ race: string | null }>(sql, thread, now);
+  for (const { race } of due) if (race !== null) yield* withdrawRivals(thread, race);
+  return due.length > 0;
 }
 
 /** Lets the steps that failed at their deadlines wait afresh when their run is resumed. */

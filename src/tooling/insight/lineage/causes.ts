@@ -1,7 +1,7 @@
 // Links each value in a run's replay to what it came from and to what could have changed it.
 
 import { FieldCauses, listCauses, listChangeable, listMergeNotes, NOTES } from "../../../core/flow/influence/causes.js";
-import { listReads, type NodeSpec, type WorkflowSpec } from "../../../core/flow/spec.js";
+import { listDeciding, type NodeSpec, type WorkflowSpec } from "../../../core/flow/spec.js";
 import { fieldNames } from "../../../core/state/field-refs.js";
 import { mapValues } from "../../../core/values/copy.js";
 import { type AuditEntry, filterEntries } from "../../../durable/audit/entries.js";
@@ -46,7 +46,7 @@ const read = ({ causes }: Scope, names: string[]): Cause[] => names.flatMap((nam
 
 function createWork(pass: ReplayedPass, place: Place, entries = pass.entries, reads?: Cause[]): Cause {
   const { path, node, declared } = pass;
-  const names = pass.items ? [pass.items.over] : fieldNames(listReads(declared));
+  const names = pass.items ? [pass.items.over] : fieldNames(listDeciding(declared));
   return { kind: "work", path, node, entries, reads: [...(reads ?? read(place, names)), ...place.choices] };
 }
 

@@ -31,7 +31,7 @@ function describeWork({ node, path, entries = [] }: Cause): string {
   if (last?.kind === "merge") return `the merge of ${counted(last.claims.length, "claim")} by ${last.strategy}`;
   if (last?.kind !== "route") return `loop ${path}`;
   if (node?.type === "forEach") return `loop ${path} went over ${counted(last.items ?? 0, "item")}`;
-  if (node?.type === "branch") return `branch ${path} took ${JSON.stringify(last.choice)}`;
+  if (node && "cases" in node) return `${node.type} ${path} took ${JSON.stringify(last.choice)}`;
   return `loop ${path} ${last.choice === "done" ? "ended" : "went round again"}`;
 }
 
