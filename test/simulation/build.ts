@@ -84,6 +84,7 @@ const BUILDERS = {
   event: (node) =>
     state.event(node.name, {
       ...waitOptions(node),
+      ...(node.keeps && { keep: "1d" }),
       ...(node.items.length > 0 && { subject: (inputs) => subjectOf(node, inputs) }),
     }),
   sleep: (node) => state.sleep(node.name, { reads: readsOf(node), for: "1d" }),
@@ -94,6 +95,8 @@ const BUILDERS = {
       choose: (inputs) => String(behaviour.choose(node, inputs)),
       cases: { ...node.cases.map((flow) => buildFlow(flow, world)) },
     }),
+  firstOf: (node, world) =>
+    state.firstOf(node.name, { as: node.to, cases: { ...node.cases.map((flow) => buildFlow(flow, world)) } }),
   repeat: (node, world) =>
     state.repeat(node.name, {
       reads: readsOf(node),

@@ -60,13 +60,14 @@ const STEPS = {
     }),
   },
   human: { weight: 3, options: () => ({ reads, writes, deadline }) },
-  event: { weight: 2, options: () => ({ reads, writes, deadline }) },
+  event: { weight: 2, options: () => ({ reads, writes, deadline, keeps: chance(30) }) },
   sleep: { weight: 1, options: () => ({}) },
 };
 
 const CONTAINERS = {
   parallel: { weight: 2, options: (flow) => ({ branches: listOf(flow, 2, 2) }) },
   branch: { weight: 3, options: (flow) => ({ reads, cases: listOf(flow, 2, 2) }) },
+  firstOf: { weight: 3, options: (flow) => ({ names: chance(50), cases: listOf(caseOf(flow), 2, 3) }) },
   repeat: { weight: 2, options: (flow) => ({ reads, flow, max: weighted([1, 1], [1, 2]), clears: chance(40) }) },
   forEach: {
     weight: 2,
@@ -84,6 +85,13 @@ const CONTAINERS = {
 const nodeWith = (kind, fixed, flow?) =>
   oneKindOf({ [kind]: { ...STEPS, ...CONTAINERS }[kind] }, flow).map((node) => ({ ...node, ...fixed }));
 
+const anyWait = () => fc.oneof(...["human", "human", "event", "sleep"].map((kind) => nodeWith(kind, {})));
+
+const caseOf = (flow) =>
+  fc
+    .tuple(anyWait(), chance(60), flow)
+    .map(([wait, goesOn, rest]) => [{ ...wait, races: true }, ...(goesOn ? rest : [])]);
+
 /** A loop that is sure to start its items again, with another "b". Chance alone seldom builds one. */
 function batchOf(flow) {
   const flaky = { writes: ["b"], fails: 1, failsAfterActing: true, continues: true, retries: false };
@@ -100,8 +108,7 @@ function batchOf(flow) {
 
 /** A branch that waits at once, beside one that may be busy or fail. Chance alone seldom builds that either. */
 function waitBeside(flow) {
-  const wait = fc.oneof(...["human", "human", "event", "sleep"].map((kind) => nodeWith(kind, {})));
-  return fc.tuple(nodeWith("parallel", {}, flow), wait).map(
+  return fc.tuple(nodeWith("parallel", {}, flow), anyWait()).map(
     ([
       {
         branches: [one, other],
@@ -133,6 +140,7 @@ function label(flow, names, items) {
   for (const node of flow) {
     Object.assign(node, { name: `${node.kind}${names.next++}`, items, raced: [] });
     if (node.collect) node.to = "list";
+    if (node.names) node.to = "c";
     const within = node.kind === "forEach" ? [...items, `item${items.length}`] : items;
     for (const part of partsOf(node)) label(part, names, within);
   }
@@ -146,7 +154,10 @@ function markRaces(flow) {
       for (const node of listNodes(branch)) node.raced.push(...written);
     }
   }
-  for (const node of listNodes(flow)) if (node.raced.includes("b")) node.collect = node.to = undefined;
+  for (const node of listNodes(flow)) {
+    if (node.collect && node.raced.includes("b")) node.collect = node.to = undefined;
+    if (node.names) for (const [wait] of node.cases) wait.raced.push(node.to);
+  }
 }
 
 /** Every program is one that `workflow()` accepts. */

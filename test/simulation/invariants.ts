@@ -5,9 +5,10 @@ import { describeTerms, needsApproval } from "./agent.js";
 import { describePayment } from "./bank.js";
 import { RESULT } from "./build.js";
 import { listNodes, listReads } from "./flows.js";
-import { isPassing, isTakenFrom } from "./operations.js";
+import { isOver, isPassing, isTakenFrom, listRivals } from "./operations.js";
 import { pick } from "./replay.js";
 
+const DAY = 86_400_000;
 const show = JSON.stringify;
 const stands = ({ undoneAt }) => !undoneAt;
 const lineageOf = (run) => (run ? [run, ...lineageOf(run.parent)] : []);
@@ -205,18 +206,33 @@ export const INVARIANTS = {
       const reused = run.audit.filter(
         (entry) => entry.kind === "answer" && entry.reused && isAlike(entry.step, entry.input),
       );
+      // In a race, only the answer that won that very race holds.
+      if (world.nodeAt(step)?.races && (!given.has(step) || !isEqual(run.input.items, run.parent.input.items)))
+        continue;
       if (kind === "human" && reused.length < given.size) yield `it asks ${step} about ${show(shown)}`;
     }
   },
 
   *"no accepted event is lost"(run, world) {
-    for (const { step, subject, by } of run.events) {
+    for (const { step, subject, by, at } of run.events) {
       const isFor = (wait) =>
         world.nodeAt(wait.step).name === step &&
         wait.subject === subject &&
-        !(Date.parse(wait.dueAt) <= world.clock.now());
+        !(world.nodeAt(step).keeps && Date.parse(wait.askedAt) - at >= DAY) &&
+        !isOver(world, run.view.waiting, wait);
       if (run.view.status === "waiting" && run.view.waiting.some(isFor) && !run.audit.some(isTakenFrom(by)))
         yield `it waits for ${step}, which ${by} has sent`;
+    }
+  },
+
+  *"a firstOf has all its waits open, or else has run one of them"({ view, audit }, world) {
+    const restart = audit.findLastIndex(({ restarted }) => restarted);
+    const settled = audit.slice(restart + 1).filter(({ kind }) => ["step", "answer", "deadline"].includes(kind));
+    const [over, open] = [settled, view.waiting].map((some) => new Set(some.map(({ step }) => step)));
+    for (const path of [...over, ...open].filter((each) => world.nodeAt(each)?.races)) {
+      const rivals = listRivals(world, path).filter((rival) => rival !== path);
+      if (rivals.some((rival) => over.has(rival))) yield `${path} goes on, though a rival has won`;
+      if (!over.has(path) && restart < 0 && !rivals.every((rival) => open.has(rival))) yield `${path} waits alone`;
     }
   },
 

@@ -12,6 +12,23 @@ const maybe = (percent, value) => fc.tuple(chance(percent), value).map(([given, 
 const hasEnded = ({ view }) => ["completed", "cancelled", "rolled_back"].includes(view.status);
 const nameInCalls = (path) => path.replace(/\w+\[\d+\]\//g, "");
 
+/** The paths of the waits that race with this one, and its own. */
+export function listRivals(world, path) {
+  const { name } = world.nodeAt(path);
+  const race = listNodes(world.program.flow).find(
+    ({ kind, cases }) => kind === "firstOf" && cases.some(([wait]) => wait.name === name),
+  );
+  return race?.cases.map(([wait]) => path.slice(0, -name.length) + wait.name) ?? [path];
+}
+
+/** Whether a wait, or one that races with it, has fallen due. */
+export const isOver = (world, waiting, wait) =>
+  waiting.some(
+    (each) =>
+      (each === wait || (each.step !== wait.step && listRivals(world, wait.step).includes(each.step))) &&
+      Date.parse(each.dueAt) <= world.clock.now(),
+  );
+
 /** Each answer and event comes from a person of its own, by whom it is found in the audit. */
 const nextPerson = (world) => `person${world.count("person", "")}`;
 
@@ -45,14 +62,15 @@ async function send(world, run, name, subject) {
   const outcome = await world.call(run, words, (runs, call) =>
     runs.send(run.id, name, value, { by, subject, ...call }),
   );
-  if (wasAccepted(run, outcome, by)) run.events.push({ step: world.nodeAt(name).name, subject, by });
+  if (wasAccepted(run, outcome, by))
+    run.events.push({ step: world.nodeAt(name).name, subject, by, at: world.clock.now() });
   return outcome;
 }
 
 /** Answers a question or sends an event to a run that is busy, perhaps after a day. Gives the step that must go on. */
 async function reachBusyRun(world, run, waiting, { pick, isLater }) {
   if (isLater) passTime(world, 1);
-  const isOpen = ({ kind, dueAt }) => kind !== "sleep" && !(Date.parse(dueAt) <= world.clock.now());
+  const isOpen = (wait) => wait.kind !== "sleep" && !isOver(world, waiting, wait);
   const question = choose(waiting.filter(isOpen), pick);
   if (!question) return undefined;
   const { kind, id, step, subject } = question;
@@ -61,13 +79,15 @@ async function reachBusyRun(world, run, waiting, { pick, isLater }) {
   world.story.push(`      ${by} ${kind === "event" ? "sends" : "answers"} ${step}`);
   if (kind === "event") {
     await world.api.send(run.id, nameInCalls(step), value, { by, subject });
-    run.pending.push([run.events, { step: world.nodeAt(step).name, subject, by }]);
+    run.pending.push([run.events, { step: world.nodeAt(step).name, subject, by, at: world.clock.now() }]);
   } else {
     await world.api.answer(run.id, id, value, { by });
     run.pending.push([run.answers, { question, value, by }]);
   }
   // Nothing polls here, so a timer is noticed together with this outcome.
-  const due = waiting.find((wait) => wait.kind === "sleep" && Date.parse(wait.dueAt) <= world.clock.now());
+  const due = waiting.find(
+    (wait) => wait.kind === "sleep" && !world.nodeAt(wait.step).races && isOver(world, waiting, wait),
+  );
   return due?.step ?? (kind === "human" ? step : undefined);
 }
 
@@ -94,7 +114,7 @@ function proceed(world, run, { pick = 0, action = "accept" } = {}) {
   const question = choose(waiting, pick);
   // A failed run may have open questions. Whoever looks after it resumes it as often as they answer.
   if (!question || (status !== "waiting" && pick % 4 < 2)) return resume(world, run);
-  if (Date.parse(question.dueAt) <= world.clock.now() && pick % 4 < 3) return resume(world, run);
+  if (isOver(world, waiting, question) && pick % 4 < 3) return resume(world, run);
   if (question.kind === "event") return send(world, run, nameInCalls(question.step), question.subject);
   if (question.kind !== "sleep") return answer(world, run, question, action);
   passTime(world, 1);
@@ -112,8 +132,12 @@ const edits = fc.record({ pick, reads, what: weighted([3, "version"], [3, "promp
 
 function deploy(world, { pick, what, reads }, keepsPrevious = false) {
   const program = structuredClone(world.program);
-  const canEdit = ({ kind, writes }) =>
-    what === "presence" ? !writes?.length : what === "reads" ? kind !== "sleep" : ["step", "agent"].includes(kind);
+  const canEdit = ({ kind, writes, races }) =>
+    what === "presence"
+      ? !writes?.length && !races
+      : what === "reads"
+        ? kind !== "sleep"
+        : ["step", "agent"].includes(kind);
   const nodes = listNodes(program.flow).filter(isStep).filter(canEdit);
   // An edit matters most to a step that has paid.
   const paid = nodes.filter(({ name }) => world.bank.standing.some(({ step }) => step === name));

@@ -1,5 +1,5 @@
 // Lays a run's audit over its program, with no part of Baton: the path that the run is on, and what each node could read.
-import { afterLoop, afterStep, joined, nameOf, nextRound, write, writesIn } from "../core/flow/reference.js";
+import { afterLoop, afterStep, inCase, joined, nameOf, nextRound, write, writesIn } from "../core/flow/reference.js";
 import { merge, toChild } from "./build.js";
 import { listReads } from "./flows.js";
 
@@ -47,6 +47,10 @@ export function replay(program, audit) {
       if (!entry) return scope;
       visits.push({ node, entry, state: scope.seen });
       return follow(node.cases[entry.choice], scope, prefix);
+    },
+    firstOf(node, scope, path, prefix) {
+      const { choice } = find(path, "route").at(-1) ?? {};
+      return choice ? follow(node.cases[choice], inCase(node, scope, choice), prefix) : scope;
     },
     repeat(node, scope, path) {
       const cleared = Object.fromEntries((node.clears ? writesIn(node.flow) : []).map((field) => [field, undefined]));

@@ -42,6 +42,7 @@ function build(program, independent?) {
         cases: { ...node.cases.map(flowOf) },
       });
     }
+    if (kind === "firstOf") return state.firstOf(name, { as: node.to, cases: { ...node.cases.map(flowOf) } });
     if (kind === "repeat")
       return state.repeat(name, {
         reads,
@@ -219,9 +220,11 @@ test("a rollback at any point undoes each step that began: the failed ones, then
   expect(Math.min(seen.failed, seen.finished)).toBeGreaterThan(0);
 });
 
-/** Flows of plain steps that take every field as input, and give every field back. */
+/** Flows that wait only in a `firstOf`, take every field as input, and give every field back. */
 const traceable = runnable.map((program) => ({
-  ...JSON.parse(JSON.stringify(program, (key, value) => (key === "quirk" ? "none" : value))),
+  ...JSON.parse(
+    JSON.stringify(program, (_, value) => (value?.quirk && !value.races ? { ...value, quirk: "none" } : value)),
+  ),
   input: FIELDS,
   result: FIELDS.map((name) => `${name}?`),
 }));
@@ -236,14 +239,22 @@ function listValues(program, field, changed) {
 }
 
 test("changing the inputs that why calls unused never changes the value", async () => {
-  const db = await openDatabase(":memory:");
+  let now = 0;
+  const db = await openDatabase(":memory:", { now: () => new Date(now) });
   onTestFinished(() => db.close());
   const seen = { unused: 0, mattered: 0 };
   await fc.assert(
     fc.asyncProperty(traceable, async (program) => {
-      const runs = db.tenant("acme").runs(build(program).flow);
+      const { flow, answerTo, isLeft } = build(program);
+      const runs = db.tenant("acme").runs(flow);
       let run = await runs.start(inputOf(program));
-      while (run.waiting.length > 0) run = await runs.answer(run.id, run.waiting[0].id, { action: "accept" });
+      while (run.waiting.length > 0) {
+        const wait = run.waiting.find((each) => !isLeft(each));
+        if (!wait) now = Math.min(...run.waiting.map(({ dueAt }) => Date.parse(dueAt)));
+        if (!wait) run = await runs.resume(run.id);
+        else if (wait.kind !== "event") run = await runs.answer(run.id, wait.id, answerTo(wait));
+        else run = await runs.send(run.id, qualifyName(wait.step), answerTo(wait), { subject: wait.subject });
+      }
       for (const field of FIELDS) {
         const value = run.result[field];
         if (value === undefined) {

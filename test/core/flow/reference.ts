@@ -23,7 +23,8 @@ export const behaviour = {
         .map((slot) => [nameOf(slot), digest(name, slot, inputs)]),
     ),
   /** Whether a wait is left until its time has come. */
-  isLeft: ({ name, quirk }, inputs) => quirk === "sleep" || (DEADLINES.includes(quirk) && dice(2, name, inputs) === 0),
+  isLeft: ({ name, quirk, isIdle }, inputs) =>
+    isIdle || quirk === "sleep" || (DEADLINES.includes(quirk) && dice(2, name, inputs) === 0),
   otherwise: (node, inputs) => behaviour.write({ ...node, name: `${node.name} late` }, inputs),
   choose: ({ name, cases }, inputs) => dice(cases.length, name, inputs),
   until: ({ name }, inputs) => dice(3, name, inputs) === 0,
@@ -43,6 +44,19 @@ const { flow } = fc.letrec((tie) => {
   const flows = fc.array(tie("flow"), { minLength: 2, maxLength: 3 });
   const kind = (name) => fc.constant(name);
   const quirk = fc.constantFrom("none", "none", "none", "slow", "slow", "slow", "fails", "fails", "review", ...WAITS);
+  const rival = (quirks, more?) =>
+    fc
+      .tuple(
+        fc.record({ kind: kind("step"), reads: slots(7), writes: slots(3), quirk: fc.constantFrom(...quirks) }),
+        tie("flow"),
+      )
+      .map(([wait, rest]) => [{ ...wait, races: true, ...more }, ...rest]);
+  // The first case wins unless its wait is left. Then the sleep does, which is due before any deadline.
+  const rivals = fc.tuple(
+    rival(WAITS.filter((each) => each !== "sleep")),
+    rival(["sleep"]),
+    rival(DEADLINES, { isIdle: true }),
+  );
   return {
     flow: fc.array(tie("node"), { maxLength: 3, size: "max" }),
     node: fc.oneof(
@@ -51,6 +65,7 @@ const { flow } = fc.letrec((tie) => {
       fc.record({ kind: kind("call"), reads: slots(4), writes: slots(7), flow: tie("flow") }),
       fc.record({ kind: kind("parallel"), branches: flows }),
       fc.record({ kind: kind("branch"), reads: slots(7), cases: flows }),
+      fc.record({ kind: kind("firstOf"), to: fc.constantFrom(undefined, ...FIELDS), cases: rivals }),
       fc.record({ kind: kind("repeat"), reads: slots(7), flow: tie("flow"), max: fc.integer({ min: 1, max: 2 }) }),
       fc.record({
         kind: kind("forEach"),
@@ -73,6 +88,8 @@ export const programs = fc
       for (const node of nodes) {
         node.name = `n${count++}`;
         if (node.quirk === "sleep") node.writes = [];
+        if (node.kind === "firstOf")
+          for (const [wait] of node.cases) wait.reads = wait.reads.filter((slot) => nameOf(slot) !== node.to);
         if (node.kind === "step" && inItem) node.reads.push("item");
         for (const part of partsOf(node)) label(part, node.kind === "forEach" || (inItem && node.kind !== "call"));
       }
@@ -117,6 +134,7 @@ export const afterLoop = (outer, end) => ({
   round: outer.round && [...new Set([...outer.round, ...end.all])].sort(),
 });
 export const nextRound = (scope) => ({ ...scope, round: [] });
+export const inCase = ({ to }, scope, choice) => write(scope, to ? { [to]: choice } : {});
 const forItem = (scope, item) => ({ ...scope, seen: { ...scope.seen, item }, own: {} });
 
 /** The result, and every step's path and input. */
@@ -141,6 +159,11 @@ export function interpret(program, input) {
     }
     if (node.kind === "branch")
       return runFlow(node.cases[behaviour.choose(node, read(node.reads, scope))], scope, prefix);
+    if (node.kind === "firstOf") {
+      const [[wait]] = node.cases;
+      const choice = behaviour.isLeft(wait, read(wait.reads, scope)) ? "1" : "0";
+      return runFlow(node.cases[choice], inCase(node, scope, choice), prefix);
+    }
     if (node.kind === "parallel") {
       const ends = node.branches.map((branch) => runFlow(branch, { ...scope, own: {} }, prefix));
       const contested = (name) => node.branches.filter((branch) => writesIn(branch).includes(name)).length > 1;
@@ -205,6 +228,7 @@ export function canMiss(program) {
       }
       return exits;
     }
+    if (node.kind === "firstOf") return node.cases.flatMap((taken) => tryFlow(taken, inCase(node, scope, 1)));
     read(node.reads, scope);
     if (node.kind === "branch") return node.cases.flatMap((taken) => tryFlow(taken, scope));
     // A called workflow is checked alone, for every input that it declares.

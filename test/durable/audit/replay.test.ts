@@ -82,6 +82,8 @@ function build(program) {
       const choose = (inputs) => String(behaviour.choose(node, inputs));
       return state.branch(name, { reads, choose, cases: { ...node.cases.map(flowOf) } });
     }
+    if (kind === "firstOf") return state.firstOf(name, { as: node.to, cases: { ...node.cases.map(flowOf) } });
+    if (node.races) return state.human(name, { reads, writes, question: name });
     if (kind === "repeat") {
       const clear = FIELDS.filter((field) => writesIn(node.flow).includes(field) && dice(3, name, field) === 0);
       const keep = FIELDS.filter((field) => !clear.includes(field));
@@ -128,7 +130,11 @@ test("says of every step, branch, gate and call in a generated flow that it was 
       const runs = db.tenant("acme").runs(build(program));
       let run = await runs.start({ items: ["x", "y", "x"].slice(0, program.items), a: "a", b: "b", c: "c" });
       while (run.waiting.length > 0) {
-        const [{ id, step, shown }] = run.waiting;
+        const { id, kind, step, shown, schema } = run.waiting[dice(run.waiting.length, run.progress.completed)];
+        if (kind === "human") {
+          run = await runs.answer(run.id, id, behaviour.write({ name: step, writes: schema.required ?? [] }, shown));
+          continue;
+        }
         const field = dice(2, step) && Object.keys(shown)[0];
         const edit = { action: "edit", output: { [field]: `edited ${step}` } };
         const isDraft = (await runs.audit(run.id)).some((entry) => entry.kind === "step" && entry.step === step);
