@@ -1,3 +1,4 @@
+import { handoff } from "langgraph-baton";
 import { customerCheck } from "./customer.js";
 import { state } from "./state.js";
 
@@ -29,6 +30,15 @@ export const charge = state.step("charge", {
 });
 
 export const shipped = state.event("shipped", { writes: ["tracking"], deadline: { after: "2w" } });
+
+export const cancelled = state.event("cancelled", { writes: [] });
+
+// The workflow rolls back when a step fails, which refunds the charge and releases the stock.
+export const callOff = state.step("callOff", {
+  reads: [],
+  writes: [],
+  run: () => handoff({ status: "failed", reason: "The customer cancelled the order." }),
+});
 
 export const inTransit = state.sleep("inTransit", { for: "3d" });
 
