@@ -1,13 +1,16 @@
 // On a plain checkpointer a wait is an interrupt, and its due time and outcome are kept beside its node's writes.
 
 import { createHash } from "node:crypto";
-import { type Interrupt, interrupt, isGraphInterrupt } from "@langchain/langgraph";
+import { type BaseCheckpointSaver, type Interrupt, interrupt, isGraphInterrupt } from "@langchain/langgraph";
 import { BatonError, StepError } from "../core/errors.js";
 import { WAIT_KINDS } from "../core/kinds.js";
 import { quoted } from "../core/text/wording.js";
+import { isPlainObject } from "../core/values/copy.js";
 import { toJson } from "../core/values/json.js";
+import { unseal } from "../core/values/sealed.js";
 import { type AnswerRules, buildAnswerSchema, parseAnswer, takeName } from "../core/waits/answers.js";
 import { DUE, type Outcome, type Rival, type WaitRequest, type Waits } from "../core/waits/wait.js";
+import { HIDDEN } from "../engine/channels.js";
 import {
   checkpointConfig,
   getCheckpointer,
@@ -31,7 +34,25 @@ interface Times {
 /** The wait that won a `firstOf`. With no outcome, it fell due. */
 export interface Won {
   step: string;
+  choice: string;
+  /** The ids of its rivals' interrupts. */
+  withdrawn: string[];
   outcome?: Outcome;
+}
+
+/** For an answer that a thread has refused: says what won instead, if it was to a wait that lost its race. */
+export async function refuseWithdrawn(
+  checkpointer: BaseCheckpointSaver,
+  threadId: unknown,
+  resume: unknown,
+): Promise<void> {
+  if (!isPlainObject(resume)) return;
+  for await (const { checkpoint } of checkpointer.list({ configurable: { thread_id: threadId } })) {
+    const won = unseal(checkpoint.channel_values[HIDDEN.won]).value as Won | undefined;
+    const id = won?.withdrawn.find((each) => Object.hasOwn(resume, each));
+    const cause = `"${won?.step}" came first, so the thread took the case "${won?.choice}"`;
+    if (id) throw new BatonError("not_waiting", `The question "${id}" was withdrawn: ${cause}.`);
+  }
 }
 
 /** Marks a node that has met a bare answer. */
@@ -105,12 +126,16 @@ export class GraphWaits implements Waits {
       const both = quoted([answered.request.step, second.request.step]);
       throw new BatonError("invalid_answer", `Only one of ${both} can come first. Answer one of them.`);
     }
-    if (due) this.won = { step: due.request.step };
-    else if (answered) {
-      const { request, rules, raw, times } = answered;
-      this.won = { step: request.step, outcome: await this.#parse(request, rules, times, raw) };
-    } else for (const { request, times, id, rules } of waits) this.#interrupt(request, times, id, rules);
-    return (due ?? answered)?.choice;
+    const winner = due ?? answered;
+    if (!winner) {
+      for (const { request, times, id, rules } of waits) this.#interrupt(request, times, id, rules);
+      return undefined;
+    }
+    const { choice, request, rules, raw, times } = winner;
+    const withdrawn = waits.flatMap((wait) => (wait === winner ? [] : wait.id));
+    const outcome = due ? undefined : await this.#parse(request, rules, times, raw);
+    this.won = { step: request.step, choice, withdrawn, ...(outcome && { outcome }) };
+    return choice;
   }
 
   #checkCanPause({ kind, step }: WaitRequest): void {

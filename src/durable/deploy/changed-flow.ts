@@ -9,7 +9,7 @@ import {
   PREVIOUS_OUTPUTS,
   unmarked,
 } from "../../core/flow/lifetimes.js";
-import { alwaysWritten, type WorkflowSpec } from "../../core/flow/spec.js";
+import { alwaysWritten, listWrites, type WorkflowSpec } from "../../core/flow/spec.js";
 import { STEP_KINDS } from "../../core/kinds.js";
 import type { Field } from "../../core/state/field.js";
 import { fieldNames } from "../../core/state/field-refs.js";
@@ -185,6 +185,11 @@ function checkStretch({ passes, ended }: Replay["root"], now: Stretch, place: Pl
       const [before, after] = [describePass(pass), describePass(next)];
       const change = before === after ? "it has changed" : `the new code has ${after} there`;
       throw new Changed(`the run has reached ${before}, and ${change}`);
+    }
+    // A choice writes before its case runs.
+    if (pass.work === "choice" && pass.choice !== undefined) {
+      markUnwritten(place, listWrites(next.node));
+      markChanges(place, pass.changes);
     }
     const ends = pass.parts.map((part) => checkPart(part, pass, next, place));
     if (pass.ended) markPassed(pass, next, ends, place);

@@ -133,7 +133,7 @@ async function findOpen(call: Call, runId: string, questionId: string): Promise<
   if (!record) throw explainUnknown();
   const wait = await findWait(store.driver, record.thread, questionId);
   const lost = (!wait || wait.race) && (await findWithdrawal(store, record.thread, questionId, wait));
-  if (lost && (!wait || maySee(user.roles, wait)))
+  if (lost && lost.questionId === questionId && (!wait || maySee(user.roles, wait)))
     throw new Refusal("not_waiting", `This question was withdrawn: ${describeWithdrawal(lost)}.`);
   if (!wait || !isQuestion(wait)) throw await explainGone(call, record, questionId);
   if (!maySee(user.roles, wait)) throw new Refusal("forbidden", "This question is for a role that you do not hold.");
