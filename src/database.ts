@@ -36,6 +36,7 @@ import {
 } from "./durable/runs/repository.js";
 import type { Run, RunRecord } from "./durable/runs/run.js";
 import { Runner } from "./durable/runs/runner.js";
+import { RunThreads } from "./durable/runs/threads.js";
 import { type WatchOptions, watchRun } from "./durable/runs/watch.js";
 import { TenantCheckpointer } from "./durable/storage/checkpointer/checkpointer.js";
 import type { Driver } from "./durable/storage/driver.js";
@@ -45,7 +46,8 @@ import type { Verdict } from "./durable/storage/runs/audit-rows.js";
 import { RunStore } from "./durable/storage/runs/run-store.js";
 import type { WorkOptions } from "./durable/worker/options.js";
 import { startWorker, type Worker } from "./durable/worker/worker.js";
-import type { GraphCheckpointer } from "./langgraph/compiled/graph-type.js";
+import { compileDurable, type Threads } from "./langgraph/compiled/durable-graph.js";
+import type { GraphCheckpointer, WorkflowGraph } from "./langgraph/compiled/graph-type.js";
 import { type Backtest, type BacktestOptions, backtest } from "./tooling/insight/backtest/backtest.js";
 import { explainField, type Lineage } from "./tooling/insight/lineage/why.js";
 
@@ -68,6 +70,8 @@ export interface RunRecords<Result = Values> extends RecordActions<Result> {
 export interface Runs<Input = Values, Result = Values> extends RunRecords<Result>, RunnerActions<Input, Result> {
   /** Runs today's code for one step on what past runs held, and compares. It stores nothing, and runs no tool. */
   backtest(step: string, options?: BacktestOptions): Promise<Backtest>;
+  /** A compiled graph whose threads are these runs. */
+  compile(): WorkflowGraph<Input, Result>;
 }
 
 export interface Tenant extends RunRecords {
@@ -171,6 +175,12 @@ function createTenant(connection: Connection, id: string): Tenant {
         ...recordCalls(records, listVersions(definition)),
         ...bindActions<RunnerActions, Runner, RunRecord>(RUNNER_ACTIONS, runner, view),
         backtest: (step, options) => backtest({ ...settings, records, definition }, step, options),
+        compile: () => {
+          const threads = new RunThreads(records, definition, settings);
+          const run: Threads["run"] = (call) => keepOpenFor(connection, () => threads.run(call));
+          const load: Threads["load"] = (thread) => threads.load(thread);
+          return compileDurable({ workflow, options: settings }, definition, { run, load }) as never;
+        },
       };
       return runs as never;
     },

@@ -1,5 +1,4 @@
 // A conversation as LangGraph's chat clients know one: messages with a type and an id, and a thread that each input adds to.
-import type { CheckpointTuple } from "@langchain/langgraph";
 import { dropKnown, isConversation } from "../core/conversation/field.js";
 import type { Message } from "../core/conversation/messages.js";
 import type { WorkflowDefinition } from "../core/flow/definition.js";
@@ -39,15 +38,15 @@ export function showConversations(fields: Fields, json: unknown, key = ""): unkn
  */
 export async function continueConversation(
   definition: WorkflowDefinition,
-  loadThread: () => Promise<CheckpointTuple | undefined> | undefined,
+  loadValues: () => Promise<Values | undefined>,
   raw: unknown,
 ): Promise<Values | undefined> {
   const { spec, fields } = definition;
   if (!isPlainObject(raw)) return undefined;
   const talks = Object.keys(raw).filter((name) => isConversation(fields, name));
-  const saved = talks.length > 0 ? await loadThread() : undefined;
+  const saved = talks.length > 0 ? await loadValues() : undefined;
   if (!saved) return undefined;
-  const held = mapValues(saved.checkpoint.channel_values, (stored) => unseal(stored).value);
+  const held = mapValues(saved, (stored) => unseal(stored).value);
   const facts = fieldNames(spec.input).filter((name) => fields[name]?.layer === "fact");
   const carried = facts.filter((name) => !Object.hasOwn(raw, name) && held[name] !== undefined);
   const fieldRefs = spec.input.filter(({ name }) => !carried.includes(name));

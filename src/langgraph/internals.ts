@@ -77,6 +77,19 @@ export function peekAnswer(config: NodeConfig): unknown {
   return interruptCounter + 1 < resume.length ? resume[interruptCounter + 1] : nullResume;
 }
 
+/** The engine would offer a bare answer again each time that the thread is invoked, until it leaves its checkpoint. */
+export async function forgetBareAnswer(config: NodeConfig): Promise<void> {
+  const { thread_id, checkpoint_map } = config.configurable ?? {};
+  const root = { configurable: { thread_id, checkpoint_ns: "", checkpoint_id: checkpoint_map?.[""] } };
+  await getCheckpointer(config)?.putWrites(root, [["__resume__", undefined]], "00000000-0000-0000-0000-000000000000");
+}
+
+/** Which of its node's subgraph calls this is, from 0. */
+export function countSubgraphCall(config: NodeConfig): number {
+  const scratchpad = config.configurable?.__pregel_scratchpad ?? { subgraphCounter: 0 };
+  return scratchpad.subgraphCounter++;
+}
+
 /** The answer that was given to an interrupt with an id of our own making. */
 export function peekAnswerById(config: NodeConfig, id: string): unknown {
   return config.configurable?.__pregel_resume_map?.[id];

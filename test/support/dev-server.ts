@@ -90,7 +90,9 @@ export function devServer(config, { dotEnv = undefined } = {}) {
     for (const output of [child.stdout, child.stderr]) output.on("data", (text) => (server.log += text));
     server.url = `http://127.0.0.1:${port}`;
     const started = () => server.log.includes("Server running at");
-    await vi.waitUntil(() => started() || /^Node\.js v/m.test(server.log), { timeout: 110_000 }).catch(() => {});
+    await vi
+      .waitUntil(() => started() || /^Node\.js v|error\S*:/m.test(server.log), { timeout: 110_000 })
+      .catch(() => {});
     if (!started()) throw new Error(`The dev server did not start:\n${server.log}`);
   });
 

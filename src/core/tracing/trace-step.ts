@@ -86,7 +86,7 @@ async function reportStep<T extends Result>(
 }
 
 /** The engine has reported the node. `given` are its config's callbacks. */
-function joinNode(given: Callbacks | undefined): CallbackManager | undefined {
+export function joinNode(given: Callbacks | undefined): CallbackManager | undefined {
   const callbacks = given && withoutConfig(() => CallbackManager.configure(given));
   if (!callbacks) return undefined;
   for (const handler of callbacks.handlers)

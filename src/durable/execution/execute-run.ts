@@ -21,7 +21,7 @@ import type { RunState, RunStatus } from "../runs/run.js";
 import type { Driver } from "../storage/driver.js";
 import { loadWaits } from "../storage/waits/wait-rows.js";
 import { type Listener, RunRecorder } from "./recorder.js";
-import { GraphRunner } from "./run-graph.js";
+import { GraphRunner, type SuperstepListener } from "./run-graph.js";
 import { RunHistory } from "./run-history.js";
 import { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
@@ -30,6 +30,7 @@ import { createSpending } from "./spending.js";
 export interface ExecuteOptions
   extends Pick<Runtime, "model" | "prices" | "context" | "contexts" | "drain" | "onToken" | "clock" | "probe"> {
   onEvent?: Listener | undefined;
+  onSuperstep?: SuperstepListener | undefined;
   /** The parsed input of a run that was created just now, and so has nothing to load. */
   fresh?: Values | undefined;
   /** The code that an undo may come from, and the context before any of that has parsed it. */
@@ -63,7 +64,7 @@ export async function executeRun(
   options: ExecuteOptions,
 ): Promise<void> {
   const { thread, tenant, id, state } = writer.record;
-  const { fresh, onEvent, versions, givenContext, ...shared } = options;
+  const { fresh, onEvent, onSuperstep, versions, givenContext, ...shared } = options;
   const history = await RunHistory.open(writer);
   const effects = await RunEffects.open({ writer, versions, givenContext }, !!fresh);
   const recorder = new RunRecorder(writer, history, effects, onEvent);
@@ -123,7 +124,7 @@ export async function executeRun(
   try {
     await effects.checkShared(runtime);
     // A run that is started from inside a node is a run of its own, and finds nothing of that node's config.
-    await outsideGraph(() => runner.runRoot(graph, rootScope(runtime), root));
+    await outsideGraph(() => runner.runRoot(graph, rootScope(runtime), root, onSuperstep));
     const skipped = (await history.load()).listRemaining(definition.spec);
     if (skipped.length > 0)
       throw new Error(`it ended without running ${quoted(skipped)}. Use rerun() to finish the work.`);

@@ -30,8 +30,8 @@ export interface CallOptions {
   budget?: Budget;
 }
 
-/** A worker also has `drain`, to hand a run back once its current steps end. */
-export type WorkerCall = CallOptions & { drain?: AbortSignal };
+/** A worker also has `drain`, to hand a run back once its current steps end, and a graph's stream `onSuperstep`. */
+export type WorkerCall = CallOptions & { drain?: AbortSignal } & Pick<ExecuteOptions, "onSuperstep">;
 
 export interface RunSettings<Context = unknown> {
   model?: Model;
@@ -103,7 +103,7 @@ async function executeOwned(
 
 /** `fresh` is the parsed input, if `take` creates the run. */
 export async function ownRun(setup: OwnerSetup, call: WorkerCall, take: Take, fresh?: Values): Promise<RunRecord> {
-  const { signal, onEvent, onToken, wait = true, drain, budget } = call;
+  const { signal, onEvent, onToken, onSuperstep, wait = true, drain, budget } = call;
   if (!wait) return take({ status: "queued", owner: null, budget });
   const { definition, versions, model, prices, context: givenContext } = setup;
   if (budget?.cost) await refuseUnpriced(model, prices);
@@ -120,6 +120,7 @@ export async function ownRun(setup: OwnerSetup, call: WorkerCall, take: Take, fr
     drain,
     onEvent,
     onToken,
+    onSuperstep,
   };
   return setup.records.connection.leases.hold(async (owner) => {
     let record = await take({ status: "running", owner, budget });

@@ -20,6 +20,9 @@ import type { RunWriter } from "./run-writer.js";
 /** `end` is called as the node's writes go into the writer, and gives the entries to store with them. */
 type Ended = Required<NodeResult> & { end?(): StagedEntry[] };
 
+/** Hears the root graph's values as it begins, and again with its nodes' updates once each superstep is stored. */
+export type SuperstepListener = (updates: [node: string, update: Values][], values: Values) => void;
+
 function applyUpdate({ channels }: Graph, checkpoint: RunCheckpoint, update: Values): void {
   for (const name in update) {
     const channel = Object.hasOwn(channels, name) ? channels[name] : undefined;
@@ -69,11 +72,12 @@ export class GraphRunner {
   }
 
   /** Runs the root graph, and again if an outcome comes while it unwinds. Any later one is the release's to find. */
-  async runRoot(graph: Graph, scope: Scope, root: RunCheckpoint): Promise<void> {
+  async runRoot(graph: Graph, scope: Scope, root: RunCheckpoint, listener?: SuperstepListener): Promise<void> {
+    listener?.([], root.values);
     let entries = 0;
     const run = async (): Promise<unknown> => {
       if (entries++ > 0) await this.#writer.flush();
-      return this.#run(graph, scope, root);
+      return this.#run(graph, scope, root, listener);
     };
     await runBranches({ count: 1, run, watch: (wake) => this.#waits.listen(wake) });
   }
@@ -82,7 +86,12 @@ export class GraphRunner {
    * A step is on disk before the next one starts. Waiting until the last one is `stored` is left to the caller, so that
    * a run's end can share its commit.
    */
-  async #run(graph: Graph, outer: Scope, checkpoint: RunCheckpoint): Promise<{ stored?: Promise<void> | undefined }> {
+  async #run(
+    graph: Graph,
+    outer: Scope,
+    checkpoint: RunCheckpoint,
+    listener?: SuperstepListener,
+  ): Promise<{ stored?: Promise<void> | undefined }> {
     let stored: Promise<void> | undefined;
     while (checkpoint.next.length > 0) {
       if (stored) await stored;
@@ -94,6 +103,12 @@ export class GraphRunner {
       checkpoint.advance([...new Set(ended.flatMap(({ next }) => next))]);
       this.#writer.addCheckpoint(checkpoint);
       stored = this.#recorder.store(ended.flatMap(({ end }) => end?.() ?? []));
+      if (!listener) continue;
+      await stored;
+      listener(
+        next.map((node, at) => [node, (ended[at] as Ended).update]),
+        checkpoint.values,
+      );
     }
     return { stored };
   }

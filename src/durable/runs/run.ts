@@ -99,6 +99,8 @@ export interface RunState extends StoredHistory {
   salts: [step: string, salt: string][];
   rerun?: { id: string; thread: number; forced: string[]; keepAnswers?: boolean };
   replacedBy?: string;
+  /** The thread of `runs.compile()` that began it, and the execution of another graph's node that it belongs to. */
+  turn?: { thread: string; caller?: string };
   /** What a rerun of format 10 or before knew of earlier runs' effects. */
   effects?: { runId: string; step: string; key?: string; tool?: string }[];
   /** The audit's `seq` when the run last came to rest, with every branch and item ended or waiting. */

@@ -30,7 +30,7 @@ interface Change {
   keepStatus?: boolean;
 }
 
-/** The run that a rerun was to replace has changed meanwhile. */
+/** Another call has come first: it has changed the run that was to be replaced, or taken the id. */
 class Outdated extends Error {}
 
 function refuseReplaced({ id, state: { replacedBy } }: RunRecord): void {
@@ -74,6 +74,15 @@ export class Runner {
     return this.#create(await prepareRun(this.#definition, input), options);
   }
 
+  /** Gives nothing if the id is taken, even by the same input, or the run to replace has changed. */
+  async startNew(run: NewRun, options: WorkerCall & { id: string }): Promise<RunRecord | undefined> {
+    try {
+      return await this.#create(run, options, false);
+    } catch (error) {
+      if (!(error instanceof Outdated)) throw error;
+    }
+  }
+
   async rerun(id: string, options: CallOptions & RerunOptions = {}): Promise<RunRecord> {
     const { connection, tenant } = this.#records;
     const { store } = connection;
@@ -103,6 +112,7 @@ export class Runner {
   #create(
     { input, state, entry, fill, replaces: earlier }: NewRun,
     options: CallOptions & { id?: string },
+    mayExist = true,
   ): Promise<RunRecord> {
     const { tenant, connection } = this.#records;
     const workflow = this.#definition.spec.name;
@@ -111,6 +121,7 @@ export class Runner {
     const take: Take = async (claim) => {
       for (;;) {
         const created = await connection.store.create({ tenant, id, workflow }, { ...claim, ...creation });
+        if (!created && !mayExist) throw new Outdated();
         const record = created ?? (await connection.store.get(tenant, id));
         if (!record && earlier) throw new Outdated();
         if (!record) continue;

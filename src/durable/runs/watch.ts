@@ -6,6 +6,7 @@ import { BatonError } from "../../core/errors.js";
 import { checkOptions, type Rules, SIGNAL } from "../../core/options.js";
 import type { Values } from "../../core/values/copy.js";
 import type { AuditEntry } from "../audit/entries.js";
+import { hasLiveOwner } from "../execution/lease.js";
 import { readEntries } from "../storage/runs/audit-rows.js";
 import { type PolledRun, pollRuns } from "../storage/runs/run-recovery.js";
 import type { Connection, RunRepository } from "./repository.js";
@@ -48,6 +49,16 @@ function pollRun(connection: Connection, thread: number, signal?: AbortSignal): 
     signal?.addEventListener("abort", stop);
     runs.then((found) => resolve(found.get(thread)), reject).finally(() => signal?.removeEventListener("abort", stop));
   });
+}
+
+/** The run once no call owns it. */
+export async function waitForRest(records: RunRepository, given: RunRecord, signal?: AbortSignal): Promise<RunRecord> {
+  let record = given;
+  while (hasLiveOwner(record) && !signal?.aborted && !records.connection.closing) {
+    await pollRun(records.connection, record.thread, signal);
+    record = await records.load(record.id);
+  }
+  return record;
 }
 
 const explainErased = (id: string): BatonError =>

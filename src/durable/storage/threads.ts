@@ -24,6 +24,16 @@ export function* findThread(name: ThreadName, lock = ""): Work<number | undefine
   return row?.thread;
 }
 
+/** The numbers of a tenant's runs that are named `<stem>:<number>`, highest first. */
+export function* listNumberedRuns(tenant: string, stem: string): Work<number[]> {
+  const prefix = `${escapeName(stem)}:`;
+  // A colon sorts just after the digits.
+  const sql = "SELECT name FROM baton_threads WHERE tenant = ? AND kind = 'run' AND name >= ? AND name < ?";
+  const rows = yield* query<{ name: string }>(sql, escapeName(tenant), `${prefix}1`, `${prefix}:`);
+  const ends = rows.map(({ name }) => name.slice(prefix.length)).filter((end) => /^\d{1,15}$/.test(end));
+  return ends.map(Number).sort((a, b) => b - a);
+}
+
 /** Gives nothing if the name is taken. */
 export function* createThread(name: ThreadName): Work<number | undefined> {
   const stored = { ...name, tenant: escapeName(name.tenant), name: escapeName(name.name) };

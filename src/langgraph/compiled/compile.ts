@@ -1,7 +1,5 @@
 // A workflow as plain LangGraph: the engine's own compiled graph, with Baton's checks at the door.
 
-import type { Transformer } from "node:stream/web";
-import { IterableReadableStream } from "@langchain/core/utils/stream";
 import {
   type BaseCheckpointSaver,
   type CheckpointTuple,
@@ -28,15 +26,23 @@ import { unseal } from "../../core/values/sealed.js";
 import { parseInput, readResult } from "../../engine/input-result.js";
 import { rootScope } from "../../engine/scope.js";
 import { continueConversation, showConversations } from "../chat.js";
-import { ENGINE, finishedTasks, getCheckpointer, isNested, type NodeConfig, servedUser } from "../internals.js";
+import {
+  ENGINE,
+  finishedTasks,
+  getCheckpointer,
+  isNested,
+  type NodeConfig,
+  openQuestions,
+  servedUser,
+} from "../internals.js";
 import { refuseEditOverProgress } from "../kept-progress.js";
 import { ThreadSecrets } from "../kept-secrets.js";
 import type { AnyGraph } from "../state-graph.js";
 import { getStateGraph } from "../state-graph.js";
 import { scopeConfig, unwrapFailure } from "../subgraph.js";
 import { checkEdits, freshStart, nextNodes, parseEdit } from "./edit-state.js";
-import { isServed, shownChunk, shownEvent, shownState, withResponse } from "./output.js";
-import { answersById, checkNodes } from "./resume.js";
+import { isServed, shownChunk, shownEvents, shownState, withResponse } from "./output.js";
+import { checkNodes, keyAnswers } from "./resume.js";
 import { RollbackNotice } from "./rollback-notice.js";
 
 export interface CompileOptions<Context = unknown> {
@@ -86,7 +92,9 @@ async function checkInput(
     const own = isNested(config)
       ? Object.fromEntries(definition.spec.input.map(({ name }) => [name, (input as Values)[name]]))
       : input;
-    const continued = await continueConversation(definition, () => loadThread(graph, config), own);
+    const loadValues = async (): Promise<Values | undefined> =>
+      (await loadThread(graph, config))?.checkpoint.channel_values;
+    const continued = await continueConversation(definition, loadValues, own);
     return freshStart(definition, graph, continued ?? (await parseInput(definition, own)));
   }
   const command = isCommand(input) ? input : undefined;
@@ -100,7 +108,7 @@ async function checkInput(
     );
   }
   if (saved) checkNodes(graph, saved);
-  if (saved && resume !== undefined) resume = answersById(saved, resume);
+  if (saved && resume !== undefined) resume = keyAnswers(openQuestions(saved), resume);
   const update = (await parseEdit({ definition, graph, saved }, command?.update)) as Values;
   return command && new Command({ resume, goto: command.goto, update });
 }
@@ -164,11 +172,7 @@ export function compileWorkflow(workflow: object, definition: WorkflowDefinition
     }
 
     override streamEvents(input: never, call: Options & { version: string }, more?: never): never {
-      const events = super.streamEvents(input, call as never, more) as unknown as ReadableStream;
-      if (call.version === "v3" || !isServed(call.configurable) || "encoding" in call) return events as never;
-      // Each node's own events hold its values too.
-      const transform: Transformer["transform"] = (event, out) => out.enqueue(shownEvent(event, serve));
-      return IterableReadableStream.fromReadableStream(events.pipeThrough(new TransformStream({ transform }))) as never;
+      return shownEvents(super.streamEvents(input, call as never, more), call, serve) as never;
     }
 
     override async getState(...call: Parameters<AnyGraph["getState"]>): Promise<StateSnapshot> {

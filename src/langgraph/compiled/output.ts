@@ -1,5 +1,6 @@
 // What a graph shows of its values. The LangGraph server gets their JSON forms: it calls JSON.stringify on
 // all that it is given, which empties a Map and throws on a BigInt.
+import { IterableReadableStream } from "@langchain/core/utils/stream";
 import type { StateSnapshot } from "@langchain/langgraph";
 import { BatonError } from "../../core/errors.js";
 import { isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
@@ -37,10 +38,17 @@ export function shownChunk(chunk: unknown, streamMode: unknown, serve: Serve | u
 }
 
 /** An event of `streamEvents`, which holds a node's input or its update. */
-export function shownEvent(event: { data?: Values }, serve: Serve): unknown {
+function shownEvent(event: { data?: Values }, serve: Serve): unknown {
   const open = (part: unknown): unknown =>
     part instanceof Sealed ? part.value : isPlainObject(part) ? mapValues(part, open) : part;
   return { ...event, data: serve(open(event.data)) };
+}
+
+/** What `streamEvents` gives. On the server, each node's own events hold values that it must be able to send. */
+export function shownEvents(events: unknown, call: { version: string; configurable?: Values }, serve: Serve): unknown {
+  if (call.version === "v3" || !isServed(call.configurable) || "encoding" in call) return events;
+  const shown = new TransformStream({ transform: (event, out) => out.enqueue(shownEvent(event, serve)) });
+  return IterableReadableStream.fromReadableStream((events as ReadableStream).pipeThrough(shown));
 }
 
 /** A snapshot with each task's stored result opened, and on the server with every value in its JSON form. */

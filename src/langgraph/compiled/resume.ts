@@ -3,7 +3,7 @@ import type { CheckpointTuple } from "@langchain/langgraph";
 import { BatonError } from "../../core/errors.js";
 import { quoted } from "../../core/text/wording.js";
 import { isPlainObject, type Values } from "../../core/values/copy.js";
-import { openQuestions, pendingNodes } from "../internals.js";
+import { pendingNodes } from "../internals.js";
 import type { AnyGraph } from "../state-graph.js";
 
 /** The nodes that can lead straight to `node`. */
@@ -30,8 +30,7 @@ export function checkNodes(graph: AnyGraph, { checkpoint }: CheckpointTuple): vo
 }
 
 /** Keys an answer by its question: left bare, the engine would give it to every open question, and to later ones. */
-export function answersById(saved: CheckpointTuple, resume: unknown): Values {
-  const open = openQuestions(saved);
+export function keyAnswers(open: string[], resume: unknown): Values {
   const keys = isPlainObject(resume) ? Object.keys(resume) : [];
   const keyed = keys.length > 0 && keys.every((key) => /^[0-9a-f]{32}$/.test(key));
   if (open.length === 0) {

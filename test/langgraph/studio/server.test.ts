@@ -1,3 +1,4 @@
+import { Client } from "@langchain/langgraph-sdk";
 import { describe, expect, test, vi } from "vitest";
 import { devServer } from "../../support/dev-server.js";
 
@@ -5,6 +6,7 @@ const TOKEN = "token-from-the-env-file";
 const ids = ["typed", "approval", "pair", "items", "charged", "long", "secret", "failing", "waits"];
 const graphs = Object.fromEntries(ids.map((id) => [id, `test/langgraph/studio/fixtures/workflows.ts:${id}`]));
 for (const id of ["claims", "nestedClaims"]) graphs[id] = `test/agents/fixtures/claims.ts:${id}`;
+graphs.durable = "test/langgraph/studio/fixtures/workflows.ts:durable";
 const server = devServer(
   { graphs },
   // With no time to run the TypeScript compiler in, the server fails any schema that the graph does not supply itself.
@@ -282,4 +284,28 @@ test("an event is given as an answer is, and a sleep goes on once it is due", as
   await vi.waitUntil(() => Date.now() > Date.parse(dueAt), { timeout: 5000 });
   const { error, questions } = await thread.start(null);
   expect([error, questions ?? [], (await thread.state()).next]).toEqual([undefined, [], []]);
+});
+
+describe.concurrent("a graph over durable runs", () => {
+  test("pauses, shows its state and goes on, through the SDK", async () => {
+    const client = new Client({ apiUrl: server.url });
+    const { thread_id: id } = await client.threads.create();
+    await client.runs.wait(id, "durable", { input });
+    expect(await client.threads.get(id)).toMatchObject({ status: "interrupted", values: { cents: input.cents } });
+    const { values, tasks } = await client.threads.getState(id);
+    expect(values).toMatchObject(written);
+    expect(tasks[0].interrupts).toHaveLength(1);
+    expect(await client.threads.getHistory(id)).toHaveLength(1);
+    await expect(client.threads.updateState(id, { values: paid })).rejects.toThrow("Use rerun");
+
+    expect(await client.runs.wait(id, "durable", { command: { resume: paid } })).toMatchObject(paid);
+    expect(await client.threads.get(id)).toMatchObject({ status: "idle", values: paid });
+  });
+
+  test("streams in every mode", async () => {
+    const thread = await paused("durable", input, everything);
+    expect(thread.first.events.map(({ event }) => event)).toEqual(expect.arrayContaining(["values", "updates"]));
+    expect((await thread.answer({ paidOn: "soon" }, everything)).error.message).toContain("paidOn");
+    expect(await thread.answer(paid, everything)).toMatchObject({ values: paid, questions: [], error: undefined });
+  });
 });
