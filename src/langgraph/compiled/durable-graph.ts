@@ -120,8 +120,7 @@ export function compileDurable(
   const fields = plain.streamChannels as string[];
   const show = (values: Values, keys = fields): Values =>
     copy(pick({ decisions: [], openIssues: [], ...values }, keys));
-  const serve = <T>(value: T, { configurable }: NodeConfig): T =>
-    isServed(configurable) ? (showConversations(definition.fields, toJson(value)) as T) : value;
+  const serve = (value: unknown): unknown => showConversations(definition.fields, toJson(value));
 
   function toSnapshot(state: ThreadState | undefined, thread_id: string): StateSnapshot {
     if (!state) return { values: {}, next: [], tasks: [], config: { configurable: { thread_id } } };
@@ -200,10 +199,11 @@ export function compileDurable(
         messages.end();
       };
 
+      const served = isServed(config.configurable) && !isNested(config);
       let lastValues: unknown;
       function* emit(...chunk: Chunk): Generator<never> {
         if (chunk[1] === "values") lastValues = chunk[2];
-        const shown = isNested(config) || chunk[1] === "messages" ? chunk[2] : serve(chunk[2], config);
+        const shown = served && chunk[1] !== "messages" ? serve(chunk[2]) : chunk[2];
         if (modes.includes(chunk[1])) yield formatChunk([chunk[0], chunk[1], shown], call) as never;
       }
       const hosted = host._streamIterator({} as never, {
@@ -239,13 +239,14 @@ export function compileDurable(
     }
 
     override streamEvents(input: never, call: Options & { version: string }, more?: never): never {
-      return shownEvents(super.streamEvents(input, call as never, more), call, (value) => serve(value, call)) as never;
+      return shownEvents(super.streamEvents(input, call as never, more), call, serve) as never;
     }
 
     override async getState(call: NodeConfig): Promise<StateSnapshot> {
       const config = this.#merge(call);
       const snapshot = toSnapshot(await loadNewest(config), readThreadId(config));
-      return { ...snapshot, values: serve(snapshot.values, config) };
+      // Only the server gives this graph a checkpointer, which stays unused.
+      return this.checkpointer ? { ...snapshot, values: serve(snapshot.values) } : snapshot;
     }
 
     /** Only the newest state. The run's audit is its history. */
