@@ -151,7 +151,8 @@ export const INVARIANTS = {
       if (!payment.tool || !needsApproval(world.nodeAt(payment.step), payment.amount)) continue;
       const approves = ({ question: { kind, shown }, value: { action, args } }) =>
         kind === "tool" && action !== "reject" && describeTerms({ ...shown.args, ...args }) === payment.terms;
-      if (!run.answers.some(approves)) yield `nobody approved ${describePayment(payment)}`;
+      const accepted = [...run.answers, ...run.pending.flatMap(([list, given]) => (list === run.answers ? given : []))];
+      if (!accepted.some(approves)) yield `nobody approved ${describePayment(payment)}`;
     }
   },
 

@@ -54,6 +54,16 @@ test("a race between processes has one outcome, and loses no event that was acce
     );
     winners.add(`answer ${await taken(asked)}`);
 
+    const raced = `raced${round}`;
+    await tenant.runs(workflows.raced).start({}, { id: raced });
+    const [replied] = await race(
+      round,
+      ["raced", "answer", raced, "ask", value],
+      ["raced", "send", raced, "paid", value],
+    );
+    const passed = (await entries(raced)).map(({ step }) => step);
+    expect([passed, replied.error?.code]).toEqual(replied.error ? [["rest"], "not_waiting"] : [["ask"], undefined]);
+
     await tenant.runs(workflows.timed).start({}, { id: keyed });
     await late.call("setClock", clock.ms);
     const twice = (value) => ["timed", "send", keyed, "paid", { value }, { key: "webhook" }];

@@ -78,8 +78,11 @@ class Painter {
       }
       case "oneOf": {
         const chosen = new Set(visits.flatMap(({ choice }) => choice ?? []));
+        // A `firstOf` waits in the first step of every case.
+        const waits = visits.some((visit) => this.#view.findStatus(visit) === "waiting");
         const cases = listParts(node).map(({ name = "", flow }) => {
-          const steps = flow.map((inner) => this.#node(inner, chosen.size > 0 && !chosen.has(name) ? "skipped" : idle));
+          const otherwise = chosen.size > 0 && !chosen.has(name) ? "skipped" : idle;
+          const steps = flow.map((inner, at) => this.#node(inner, waits && at === 0 ? "waiting" : otherwise));
           return stackBoxes([buildCaption(name, chosen.has(name)), ...steps]);
         });
         return stackBoxes([this.#card(node, label(node), idle), forkBoxes(cases)]);

@@ -1,5 +1,6 @@
 // Every status has a mark and a word as well as a colour.
 
+import { listRivals } from "../../../core/flow/spec.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
 import type { Visit } from "../../../durable/audit/scope.js";
 import type { Effect } from "../../../durable/effects/ledger.js";
@@ -34,7 +35,8 @@ export function createStatusFinder(run: Run, effects: Effect[]): (visit: Visit) 
   const [undone, standing] = [listSteps(true), listSteps(false)];
   return ({ path, node, result, choice, entries }) => {
     if (choice !== undefined) return "completed";
-    if (waiting.has(path)) return "waiting";
+    const prefix = path.slice(0, -node.name.length);
+    if (waiting.has(path) || listRivals(node).some(([, { name }]) => waiting.has(prefix + name))) return "waiting";
     // An agent is undone only if all its calls are.
     const isUndone =
       entries.at(-1)?.kind === "undo" ||
