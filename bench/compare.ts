@@ -8,6 +8,8 @@ import { LONGEST_PATH_MS, upTo, type Workload } from "./workloads.js";
 const ENGINES = {
   baton: "Baton",
   encrypted: "Baton, with `keys`",
+  compiled: "Baton, `workflow.compile()`",
+  durableGraph: "Baton, `runs.compile()`",
   stock: "LangGraph",
   fsync: "LangGraph, `synchronous = FULL`",
   delta: "LangGraph, `DeltaChannel`",
@@ -96,6 +98,23 @@ export const COMPARISONS: Record<string, () => void> = {
     target("5,000 items: plain `Send`'s time over Baton's", over(many.stock, many.baton, "ms"), "at least", 1.2);
     target("500 items: Baton's time over Mastra's", over(few.baton, few.mastra, "ms"), "at most", 1.25);
     target("5,000 items: Baton's time over Mastra's", over(many.baton, many.mastra, "ms"), "at most", 1);
+  },
+  compiled() {
+    const workloads: [string, Workload][] = [
+      ["100 trivial steps", { kind: "trivial", steps: 100 }],
+      ["100 facts of 10 KB", { kind: "facts", steps: 100 }],
+      ["500 items", { kind: "items", items: 500 }],
+    ];
+    for (const [title, workload] of workloads) {
+      const all = compare(`${title}, as a graph`, workload, ["baton", "durableGraph", "compiled", "stock"], 5);
+      target(`${title}: \`compile()\`'s time over LangGraph's`, over(all.compiled, all.stock, "ms"), "at most", 1.25);
+      target(
+        `${title}: \`runs.compile()\`'s over \`start\`'s`,
+        over(all.durableGraph, all.baton, "ms"),
+        "at most",
+        1.15,
+      );
+    }
   },
   uneven() {
     const { baton } = compare("Parallel branches of uneven steps", { kind: "uneven" }, ["baton", "stock", "mastra"], 3);

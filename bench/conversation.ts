@@ -55,11 +55,30 @@ const assist = state.agent("assist", {
 const customer = state.human("customer", { ...turn, writes: ["done"], question: "Your reply" });
 const talk = state.repeat("talk", { flow: [assist, customer], reads: ["done"], until: ({ done }) => done, max: 5000 });
 const support = workflow({ name: "support", state, input: ["messages"], result: ["messages"], flow: [talk] });
+const oneTurn = workflow({ name: "turn", state, input: ["messages"], result: ["messages"], flow: [assist] });
 
 interface Chat {
   say(text: string): Promise<void>;
   /** Gives the number of messages held. */
   close(): Promise<number>;
+}
+
+/** A chat client's way: each message is a new input on one thread. */
+function chatWith(
+  graph: { invoke(input: never, config: object): Promise<{ messages: unknown[] }> },
+  close: () => void,
+): Chat {
+  let held = 0;
+  return {
+    async say(content) {
+      const input = { messages: [{ role: "user", content }] };
+      held = (await graph.invoke(input as never, { configurable: { thread_id: "chat" } })).messages.length;
+    },
+    async close() {
+      close();
+      return held;
+    },
+  };
 }
 
 const CHATS = {
@@ -81,6 +100,10 @@ const CHATS = {
       },
     };
   },
+  async compiled(file: string): Promise<Chat> {
+    const checkpointer = SqliteSaver.fromConnString(file);
+    return chatWith(oneTurn.compile({ checkpointer, model: new ScriptedModel({}) }), () => checkpointer.db.close());
+  },
   async createAgent(file: string): Promise<Chat> {
     const checkpointer = SqliteSaver.fromConnString(file);
     const agent = createAgent({
@@ -89,17 +112,7 @@ const CHATS = {
       systemPrompt: INSTRUCTIONS,
       checkpointer,
     });
-    let held = 0;
-    return {
-      async say(content) {
-        const config = { configurable: { thread_id: "chat" } };
-        held = (await agent.invoke({ messages: [{ role: "user", content }] }, config)).messages.length;
-      },
-      async close() {
-        checkpointer.db.close();
-        return held;
-      },
-    };
+    return chatWith(agent, () => checkpointer.db.close());
   },
 };
 
@@ -127,18 +140,20 @@ function measure(engine: keyof typeof CHATS, turns: number): Promise<Cost> {
 }
 
 export async function measureConversation(): Promise<void> {
-  const engines = ["baton", "createAgent"] as const;
+  const engines = ["baton", "compiled", "createAgent"] as const;
   const of = (costs: Cost[], key: keyof Cost): number[] => costs.map((cost) => cost[key]);
   // Both engines are timed warm, as in a server.
   for (const engine of engines) for (const _ of upTo(ROUNDS)) await measure(engine, TURNS * 2);
   const [rows, bytes]: [unknown[][], number[][]] = [[], []];
   for (const turns of [TURNS, TURNS * 10]) {
-    const costs = { baton: [] as Cost[], createAgent: [] as Cost[] };
+    const costs = { baton: [] as Cost[], compiled: [] as Cost[], createAgent: [] as Cost[] };
     for (const _ of upTo(ROUNDS)) for (const engine of engines) costs[engine].push(await measure(engine, turns));
     for (const [engine, own] of Object.entries(costs))
       rows.push([turns, engine, rounded(median(of(own, "cpuMs"))), rounded(median(of(own, "bytes")) / 1000)]);
     const cpu = ratios(of(costs.baton, "cpuMs"), of(costs.createAgent, "cpuMs"));
     target(`CPU for a turn over \`createAgent\`'s, in ${turns} turns`, cpu, "at most", 1.25);
+    const onSaver = ratios(of(costs.compiled, "cpuMs"), of(costs.createAgent, "cpuMs"));
+    target(`The same for \`compile()\`, in ${turns} turns`, onSaver, "at most", 1.25);
     bytes.push(of(costs.baton, "bytes"));
   }
   target("A conversation's bytes at ten times the turns", ratios(bytes[1] ?? [], bytes[0] ?? []), "at most", 12);

@@ -14,7 +14,8 @@ export interface Sample {
 const WARM_UPS = 5;
 
 async function load(name: string): Promise<Engine> {
-  if (name === "encrypted") return (await import("./engines/baton.js")).encrypted;
+  if (name === "encrypted" || name === "compiled" || name === "durableGraph")
+    return (await import("./engines/baton.js"))[name];
   if (["baton", "mastra", "dbos"].includes(name)) return (await import(`./engines/${name}.js`)).engine;
   return (await import("./engines/langgraph.js"))[name as "stock"];
 }

@@ -1,5 +1,6 @@
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import { z } from "zod";
 import { defineState, fact, openDatabase, output, parallel, type Workflow, workflow } from "../../src/index.js";
 import { BRANCHES, CONCURRENCY, check, checkDoubled, type Engine, newFact, upTo, type Workload } from "../workloads.js";
@@ -78,3 +79,23 @@ async function prepare(workload: Workload, address: string, keys?: string[]): Re
 export const engine: Engine = prepare;
 export const encrypted: Engine = (workload, address) =>
   prepare(workload, address, [randomBytes(32).toString("base64")]);
+
+const newThread = (): { configurable: object } => ({ configurable: { thread_id: randomUUID() } });
+
+export const compiled: Engine = async (workload, file) => {
+  const [flow, input, verify] = build(workload);
+  const checkpointer = SqliteSaver.fromConnString(file);
+  await checkpointer.getTuple(newThread());
+  const graph = flow.compile({ checkpointer });
+  return {
+    run: async () => verify(await graph.invoke(input as never, newThread())),
+    close: () => void checkpointer.db.close(),
+  };
+};
+
+export const durableGraph: Engine = async (workload, address) => {
+  const [flow, input, verify] = build(workload);
+  const db = await openDatabase(address);
+  const graph = db.tenant("bench").runs(flow).compile();
+  return { run: async () => verify(await graph.invoke(input as never, newThread())), close: () => db.close() };
+};

@@ -293,12 +293,12 @@ describe.concurrent("a graph over durable runs", () => {
     await client.runs.wait(id, "durable", { input });
     expect(await client.threads.get(id)).toMatchObject({ status: "interrupted", values: { cents: input.cents } });
     const { values, tasks } = await client.threads.getState(id);
-    expect(values).toMatchObject(written);
-    expect(tasks[0].interrupts).toHaveLength(1);
+    expect(values).toMatchObject(input);
+    expect(tasks.flatMap(({ interrupts }) => interrupts)).toHaveLength(1);
     expect(await client.threads.getHistory(id)).toHaveLength(1);
     await expect(client.threads.updateState(id, { values: paid })).rejects.toThrow("Use rerun");
 
-    expect(await client.runs.wait(id, "durable", { command: { resume: paid } })).toMatchObject(paid);
+    expect(await client.runs.wait(id, "durable", { command: { resume: paid } })).toMatchObject(written);
     expect(await client.threads.get(id)).toMatchObject({ status: "idle", values: paid });
   });
 
