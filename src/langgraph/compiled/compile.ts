@@ -40,6 +40,7 @@ import { ThreadSecrets } from "../kept-secrets.js";
 import type { AnyGraph } from "../state-graph.js";
 import { getStateGraph } from "../state-graph.js";
 import { scopeConfig, unwrapFailure } from "../subgraph.js";
+import { refuseWithdrawn } from "../waits.js";
 import { checkEdits, freshStart, nextNodes, parseEdit } from "./edit-state.js";
 import { isServed, shownChunk, shownEvents, shownState, withResponse } from "./output.js";
 import { checkNodes, keyAnswers } from "./resume.js";
@@ -108,7 +109,13 @@ async function checkInput(
     );
   }
   if (saved) checkNodes(graph, saved);
-  if (saved && resume !== undefined) resume = keyAnswers(openQuestions(saved), resume);
+  try {
+    if (saved && resume !== undefined) resume = keyAnswers(openQuestions(saved), resume);
+  } catch (error) {
+    const checkpointer = (getCheckpointer(config) ?? graph.checkpointer) as BaseCheckpointSaver;
+    await refuseWithdrawn(checkpointer, config.configurable?.thread_id, resume);
+    throw error;
+  }
   const update = (await parseEdit({ definition, graph, saved }, command?.update)) as Values;
   return command && new Command({ resume, goto: command.goto, update });
 }

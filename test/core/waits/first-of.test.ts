@@ -305,7 +305,10 @@ describe("on a compiled graph", () => {
     await expect(resume({ [reply]: { x: "hi" }, [cancel]: {} })).rejects.toThrow("Only one");
     await expect(resume({ [rest]: {} })).rejects.toThrow("sleeps until");
     const [after] = (await resume({ [reply]: { x: "hi" } })).__interrupt__;
-    await expect(resume({ [cancel]: {} })).rejects.toMatchObject({ code: "not_waiting" });
+    await expect(resume({ [cancel]: {} })).rejects.toMatchObject({
+      code: "not_waiting",
+      message: expect.stringContaining('"replied" came first'),
+    });
     expect(await resume({ [after.id]: {} })).toMatchObject({ v: "reply", x: "hi" });
   });
 
