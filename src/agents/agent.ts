@@ -29,7 +29,13 @@ import { maskInputs, RequestMask } from "./request-mask.js";
 import { runToolLoop } from "./tool-loop.js";
 import { adaptTool, checkArguments, type Tool, toolProblems } from "./tools/adapt-tool.js";
 import type { ApprovalOptions } from "./tools/approval.js";
-import { APPROVAL_OPTIONS, approvalProblems, describeToolGuard, unguardedProblems } from "./tools/approval.js";
+import {
+  APPROVAL_OPTIONS,
+  approvalProblems,
+  checkUnnamedEdit,
+  describeToolGuard,
+  unguardedProblems,
+} from "./tools/approval.js";
 import { LOOKUP, lookupTool } from "./tools/lookup-tool.js";
 import { describeToolEffects, TOOL_OPTIONS, type ToolOptions, toolOptionProblems } from "./tools/tool-options.js";
 import { WINDOW, type WindowOptions } from "./window/window.js";
@@ -184,9 +190,15 @@ async function runAgent(step: StepDefinition, options: AnyAgent, attempt: Attemp
   return asHandoff(read(text));
 }
 
-function checkEdit({ tools }: AnyAgent, name: string, args: Values): Promise<string[]> | undefined {
+function checkEdit(options: AnyAgent, name: string, args: Values, isNamed: boolean): Promise<string[]> | undefined {
+  const { tools } = options;
   const tool = typeof tools === "function" ? undefined : tools?.find((candidate) => candidate.name === name);
-  return tool && checkArguments(adaptTool(tool), args).then(({ faults = [] }) => faults);
+  return (
+    tool &&
+    checkArguments(adaptTool(tool), args).then(
+      ({ value, faults }) => faults ?? (isNamed ? [] : checkUnnamedEdit(options, name, value.received)),
+    )
+  );
 }
 
 export function agentStep(state: StateDefinition, name: string, options: AnyAgent): StepDefinition {
@@ -199,7 +211,7 @@ export function agentStep(state: StateDefinition, name: string, options: AnyAgen
     ...(typeof instructions === "function" ? { variant: instructions } : { settings: instructions }),
     body: (attempt) => runAgent(step, options, attempt),
     toolEffects: describeToolEffects(options),
-    checkArgs: (tool, args) => checkEdit(options, tool, args),
+    checkArgs: (...edit) => checkEdit(options, ...edit),
     problems: () => agentProblems(step, options),
     guard: describeToolGuard(options),
   };

@@ -19,6 +19,8 @@ export interface PlannedCall {
   tool: string;
   args: unknown;
   needsApproval?: boolean;
+  /** How many people must accept it, if more than one. */
+  needed?: number;
   /** Why it cannot run. */
   fault?: string;
 }
@@ -43,6 +45,7 @@ export interface Opening {
 export interface CallStart {
   args: unknown;
   approvedBy?: string;
+  approvers?: string[] | undefined;
   /** A person changed the arguments. */
   edited?: boolean;
   idempotencyKey?: string;
@@ -68,7 +71,9 @@ export type LoopRecord =
   /** An edit did not fit the tool, so the question is asked again. */
   | { type: "misfit"; key: string; fault: string }
   /** Changed code would give it other arguments, so it is judged again with those. */
-  | { type: "revised"; key: string; args: unknown; needsApproval: boolean }
+  | { type: "revised"; key: string; args: unknown; needsApproval: boolean; needed?: number }
+  /** An edit, or a changed rule, needs more people than have accepted, so the question is asked anew. */
+  | { type: "recount"; key: string; args: unknown; needed: number; acceptedBy: string[]; edited: boolean }
   /** A rerun has taken the loop over, and inherits no approval. */
   | { type: "rerun" }
   | { type: "start"; key: string; attempt: number; start: CallStart }
@@ -85,6 +90,9 @@ export interface Call extends PlannedCall, CallStart {
   batch: number;
   /** Why it was asked about again, each time. A revision has no words. */
   misfits?: string[];
+  /** How often it has been asked anew for more people, and who had accepted its arguments by the last time. */
+  recounts?: number;
+  acceptedBy?: string[];
   isStarted?: boolean;
   result?: CallResult;
 }
@@ -97,9 +105,10 @@ export function describeOutput(output: CallOutput, files: FileValue[] = []): str
 
 function toResultTurn(toolCallId: string, { result, edited, args: given }: Call): ToolTurn {
   const { output, args = given } = { ...(result as CallResult), ...result?.sent };
-  const edit = edited
-    ? `A person changed this call before it ran. It ran with ${toText(args)} instead, as they intend: do not repeat the original.\n`
-    : "";
+  const edit =
+    edited && !result?.rejected
+      ? `A person changed this call before it ran. It ran with ${toText(args)} instead, as they intend: do not repeat the original.\n`
+      : "";
   const files: FileValue[] = [];
   const content = edit + describeOutput(output, files);
   return { role: "tool", toolCallId, content, failed: "error" in output, ...(files.length > 0 && { files }) };
@@ -119,6 +128,8 @@ export const toEntryInput = (args: unknown): Values => (isPlainObject(args) ? ar
 
 export const identify = ({ tool, args }: Pick<Call, "tool" | "args">): string =>
   fingerprint([tool, toEntryInput(args)]);
+
+const UNAPPROVED = { approvedBy: undefined, approvers: undefined, acceptedBy: undefined };
 
 export class Transcript {
   /** Each reply's calls, oldest first. */
@@ -172,7 +183,7 @@ export class Transcript {
     } else if (record.type === "limit") {
       this.limits.set(record.model, record.maxTokens);
     } else if (record.type === "rerun") {
-      for (const call of this.batches.at(-1) ?? []) if (!call.result) delete call.approvedBy;
+      for (const call of this.batches.at(-1) ?? []) if (!call.result) Object.assign(call, UNAPPROVED);
     } else if ("key" in record) {
       // Steps of other kinds save progress too.
       const call = this.#calls.get(record.key);
@@ -185,8 +196,12 @@ export class Transcript {
     if (record.type === "start") Object.assign(call, record.start, { isStarted: true });
     if (record.type === "misfit") call.misfits = [...(call.misfits ?? []), record.fault];
     if (record.type === "revised") {
-      const { args, needsApproval } = record;
-      Object.assign(call, { args, needsApproval, approvedBy: undefined, misfits: [...(call.misfits ?? []), ""] });
+      const { args, needsApproval, needed } = record;
+      Object.assign(call, { args, needsApproval, needed, ...UNAPPROVED, misfits: [...(call.misfits ?? []), ""] });
+    }
+    if (record.type === "recount") {
+      const { args, needed, acceptedBy, edited } = record;
+      Object.assign(call, { args, needed, acceptedBy, edited, recounts: (call.recounts ?? 0) + 1 });
     }
     if (record.type === "result") call.result = record;
     if (call.result?.rejected && !this.#rejections.has(identify(call))) this.#rejections.set(identify(call), call);

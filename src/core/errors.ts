@@ -6,6 +6,7 @@ const LONGEST_REFUSAL = 8000;
 export type BatonErrorCode =
   | "invalid_input"
   | "invalid_answer"
+  | "forbidden"
   | "not_found"
   | "not_waiting"
   | "id_taken"

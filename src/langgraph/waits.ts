@@ -161,11 +161,19 @@ export class GraphWaits implements Waits {
         "not_waiting",
         `"${request.step}" sleeps until ${toIso(times.dueAt)}. Invoke the thread with null then.`,
       );
-    const [value, name] = takeName(rules, raw);
+    const [value, name] = takeName(rules, request, raw);
     return parseAnswer(rules, request, value, servedUser(this.#config).name ?? name);
   }
 
-  async check(request: WaitRequest): Promise<Outcome | typeof DUE | undefined> {
+  /** The request with the accepts that earlier runs of the node have kept. */
+  async #addAccepts(request: WaitRequest): Promise<WaitRequest> {
+    const { needed, part, acceptedBy = [] } = request;
+    const next = needed && (await this.#saved.get<string>(`accept ${acceptedBy.length + 1} ${part}`));
+    return next ? this.#addAccepts({ ...request, acceptedBy: [...acceptedBy, next] }) : request;
+  }
+
+  async check(asked: WaitRequest): Promise<Outcome | typeof DUE | undefined> {
+    const request = await this.#addAccepts(asked);
     const { kind, step, part } = request;
     const config = this.#config;
     // A step that has failed at its deadline waits afresh.
@@ -184,6 +192,11 @@ export class GraphWaits implements Waits {
     }
     const outcome = raw === undefined ? undefined : await this.#parse(request, this.#rules, times, raw);
     if (id && peekAnswer(config) !== undefined) await this.#saved.set(BARE, true);
+    if (outcome?.pending) {
+      const { acceptedBy = [], by } = outcome;
+      await this.#saved.set(`accept ${acceptedBy.length} ${part}`, by);
+      return void this.#interrupt({ ...request, acceptedBy }, times, id);
+    }
     if (id && outcome) await this.#saved.set(`outcome ${part}`, outcome);
     else this.#interrupt(request, times, id);
     return outcome;
@@ -221,12 +234,13 @@ export class GraphWaits implements Waits {
 
   /** Opens the wait or, if the engine holds its answer, has the engine keep that. */
   #interrupt(request: WaitRequest, times: Times | undefined, id: string, rules = this.#rules): void {
-    const { kind, step, question, shown, role, event } = request;
+    const { kind, step, question, shown, role, event, needed, acceptedBy } = request;
     const schema = buildAnswerSchema(rules.fields, request);
     const value = {
       ...{ kind, step, question, shown: toJson(shown), schema },
       ...(role !== undefined && { role }),
       ...(event && { event }),
+      ...(needed && { needed, acceptedBy }),
       ...(times && { askedAt: toIso(times.askedAt), dueAt: toIso(times.dueAt) }),
     };
     if (id) return void this.#open.set(id, { id, value, response_schema: schema });

@@ -3,7 +3,7 @@
 import type { ToolCall } from "@langchain/core/messages";
 import { z } from "zod";
 import type { Problem } from "../../core/errors.js";
-import { DURATION, type Duration, FLAG, FUNCTION, type Rules } from "../../core/options.js";
+import { COUNT, DURATION, type Duration, FLAG, FUNCTION, type Rules } from "../../core/options.js";
 import { AttemptError } from "../../core/steps/attempt-error.js";
 import type { Attempt, ToolGuard } from "../../core/steps/definition.js";
 import { invalidOption } from "../../core/steps/problems.js";
@@ -19,17 +19,20 @@ import type { ArgsOf, NamesOf, ToolOptions } from "./tool-options.js";
 
 const OTHERS = "*";
 
+/** How many different people must accept a call. `true` is one. */
+type Approvers = boolean | number;
+
 /** As a method, so that a rule may annotate its arguments more narrowly. */
-type Rule<Args, In> = { rule(args: Args, inputs: In): boolean | Promise<boolean> }["rule"];
+type Rule<Args, In> = { rule(args: Args, inputs: In): Approvers | Promise<Approvers> }["rule"];
 
 export interface ApprovalOptions<In = Values, Tools = { name: string; schema: unknown }> {
   /**
-   * The tools whose calls wait for a person: always, never, or when a function says so.
+   * The tools whose calls wait for a person: always, never, for a number of people, or as a function says.
    * `"*"` stands for those that are neither named here nor listed in `readOnly`.
    */
   approve?: NoInfer<{
     [Name in NamesOf<Tools> | typeof OTHERS]?:
-      | boolean
+      | Approvers
       | Rule<Name extends typeof OTHERS ? ToolCall["args"] : ArgsOf<Tools, Name>, In>;
   }>;
   /** Rejects a call that nobody has answered by then. */
@@ -38,8 +41,8 @@ export interface ApprovalOptions<In = Values, Tools = { name: string; schema: un
 
 export const APPROVAL_OPTIONS: Rules<ApprovalOptions> = {
   approve: z
-    .record(z.string(), z.union([FLAG, FUNCTION]))
-    .describe("an object that maps a tool's name to true, false or a function"),
+    .record(z.string(), z.union([FLAG, COUNT, FUNCTION]))
+    .describe("an object that maps a tool's name to true, false, a number of people from 1, or a function"),
   deadline: z.strictObject({ after: DURATION.nonoptional() }),
 };
 
@@ -58,25 +61,40 @@ export function approvalProblems(step: string, { approve }: ApprovalOptions, too
 export function findApprovalRule(
   { approve = {}, readOnly = [] }: ApprovalOptions & ToolOptions,
   tool: string,
-): boolean | Rule<Values, Values> | undefined {
+): Approvers | Rule<Values, Values> | undefined {
   const named = Object.hasOwn(approve, tool) ? approve[tool] : undefined;
   return named ?? (tool === LOOKUP || readOnly.includes(tool) ? undefined : approve[OTHERS]);
 }
 
-export async function needsApproval(
+/** How many people must accept the call. Only `false` makes it none. */
+export async function countApprovers(
   options: ApprovalOptions,
   tool: string,
   args: unknown,
   inputs: Values,
-): Promise<boolean> {
+  inDoubt = 1,
+): Promise<number> {
   const rule = findApprovalRule(options, tool);
-  if (typeof rule !== "function") return rule === true;
+  if (typeof rule !== "function") return Number(rule ?? 0);
   try {
+    const given = await rule((admitValue("arguments", args).value ?? args) as Values, inputs);
+    if (given === false) return 0;
     // A rule that is in doubt must not let a call through.
-    return (await rule((admitValue("arguments", args).value ?? args) as Values, inputs)) !== false;
+    return Number(given) >= 1 ? Math.min(Math.ceil(Number(given)), Number.MAX_SAFE_INTEGER) : inDoubt;
   } catch {
-    return true;
+    return inDoubt;
   }
+}
+
+/** The faults of an edit that gives no name, as far as its rule can judge while its step is not running. */
+export async function checkUnnamedEdit(options: ApprovalOptions, tool: string, args: unknown): Promise<string[]> {
+  // Any use of it throws, which leaves the rule in doubt. The step then judges, and does not count the editor.
+  const { proxy: unknown, revoke } = Proxy.revocable({}, {});
+  revoke();
+  const needed = await countApprovers(options, tool, args, unknown);
+  return needed > 1
+    ? [`The edited call needs ${needed} people, so it matters who edits it. Give their name as "by".`]
+    : [];
 }
 
 export const DEADLINE_REJECTION: Outcome = {
@@ -101,7 +119,7 @@ export async function askApproval(
     );
   }
   ctx.signal.throwIfAborted();
-  const { misfits = [] } = call;
+  const { misfits = [], needed = 1, acceptedBy = [], recounts } = call;
   const why = misfits.at(-1)
     ? `The last edit did not fit, and nothing ran. ${misfits.at(-1)}`
     : "Its tool has changed since it was last asked about.";
@@ -109,11 +127,12 @@ export async function askApproval(
   const request: WaitRequest = {
     kind: "tool",
     step: path,
-    part: again ? `${call.key} ${misfits.length}` : call.key,
+    part: call.key + (again && ` ${misfits.length}`) + (recounts ? ` recount ${recounts}` : ""),
     question: `May "${path}" call ${call.tool} with these arguments?${again}`,
     shown: { tool: call.tool, args: call.args },
     writes: [],
     role,
+    ...(needed > 1 && { needed, acceptedBy }),
     ...(tool && { argsSchema: tool.argsSchema }),
     ...dueAfter(deadline?.after),
   };

@@ -12,12 +12,13 @@ import { traceTool } from "../../core/tracing/span-handler.js";
 import { fingerprint } from "../../core/values/codec.js";
 import { copy, type Values } from "../../core/values/copy.js";
 import { admitValue } from "../../core/values/parse.js";
+import { isNamed } from "../../core/waits/signers.js";
 import type { Outcome } from "../../core/waits/wait.js";
 import type { ToolCall } from "../models/turns.js";
 import { RequestMask } from "../request-mask.js";
 import type { Call, CallOutput, CallResult, CallStart, PlannedCall, Transcript } from "../transcript.js";
 import { checkArguments, type Tool } from "./adapt-tool.js";
-import { type ApprovalOptions, askApproval, needsApproval } from "./approval.js";
+import { type ApprovalOptions, askApproval, countApprovers } from "./approval.js";
 import { buildToolEntry, CUT_SHORT } from "./tool-entry.js";
 import { readResult } from "./tool-result.js";
 
@@ -50,9 +51,13 @@ export class ToolCalls {
     return `There is no tool "${name}". You may call ${quoted(this.#listTools().map((tool) => tool.name))}.`;
   }
 
+  #countApprovers(tool: string, received: unknown, inDoubt?: number): Promise<number> {
+    return countApprovers(this.#approval, tool, received, this.#attempt.inputs, inDoubt);
+  }
+
   /** Decides on the calls of the next batch. Nothing is saved, and nothing runs. */
   plan(calls: Omit<ToolCall, "id">[]): Promise<PlannedCall[]> {
-    const { ctx, inputs } = this.#attempt;
+    const { ctx } = this.#attempt;
     const batch = this.#transcript.batches.length;
     return Promise.all(
       calls.map(async ({ name, args, malformed, fault }, index): Promise<PlannedCall> => {
@@ -64,8 +69,8 @@ export class ToolCalls {
         if (malformed !== undefined) return { ...call, fault: fault ?? "The arguments are not valid JSON." };
         const { value, faults } = await checkArguments(tool, args);
         if (faults) return { ...call, fault: `The arguments do not fit the tool's schema. ${faults.join(" ")}` };
-        const asks = await needsApproval(this.#approval, name, value.received, inputs);
-        return { ...call, args: value.args, ...(asks && { needsApproval: true }) };
+        const needed = await this.#countApprovers(name, value.received);
+        return { ...call, args: value.args, ...(needed > 0 && { needsApproval: true }), ...(needed > 1 && { needed }) };
       }),
     );
   }
@@ -87,7 +92,8 @@ export class ToolCalls {
   async #getAnswer(call: Call, tool: Tool | undefined): Promise<Outcome | undefined> {
     const { replay } = this.#attempt;
     if (replay) return tool && replay.takeAnswer(toReplayed(call, tool));
-    if (call.approvedBy !== undefined) return { by: call.approvedBy, action: "accept", output: {} };
+    if (call.approvedBy !== undefined)
+      return { by: call.approvedBy, acceptedBy: call.approvers, action: "accept", output: {} };
     return call.needsApproval ? askApproval(this.#approval, call, tool, this.#attempt) : undefined;
   }
 
@@ -98,9 +104,18 @@ export class ToolCalls {
     const { value: today } = await checkArguments(tool, call.args as Values);
     if (!today || fingerprint(today.args) === fingerprint(call.args)) return false;
     const { args, received } = (edit && (await checkArguments(tool, edit)).value) || today;
-    const asks = call.needsApproval || (await needsApproval(this.#approval, call.tool, received, this.#attempt.inputs));
+    const needed = Math.max(
+      call.needed ?? Number(!!call.needsApproval),
+      await this.#countApprovers(call.tool, received),
+    );
     this.#attempt.ctx.signal.throwIfAborted();
-    this.#transcript.add({ type: "revised", key: call.key, args, needsApproval: asks });
+    this.#transcript.add({
+      type: "revised",
+      key: call.key,
+      args,
+      needsApproval: needed > 0,
+      ...(needed > 1 && { needed }),
+    });
     return true;
   }
 
@@ -128,13 +143,30 @@ export class ToolCalls {
     }
     const edit = answer?.action === "edit" ? answer.output : undefined;
     if (tool && (await this.#revise(call, tool, edit))) return this.#finishOne(call);
-    if (!answer || !edit || !tool)
-      return this.#run(call, tool, { args: call.args, ...(answer && { approvedBy: answer.by }) });
+    const start = {
+      args: call.args,
+      ...(answer && { approvedBy: answer.by }),
+      ...(answer?.acceptedBy && { approvers: answer.acceptedBy }),
+    };
+    if (!answer || !tool || call.approvedBy !== undefined) return this.#run(call, tool, start);
     // A tool from a function is not at hand when the answer is given, so only now can all its checks run.
-    const { value, faults } = await checkArguments(tool, edit);
-    if (!faults) return this.#run(call, tool, { args: value.args, approvedBy: answer.by, edited: true });
+    const { value, faults } = await checkArguments(tool, edit ?? (call.args as Values));
+    const [args, edited] = [edit ? value?.args : call.args, !!(edit || call.edited)];
+    // An edit starts the count again. An accept is judged again too, since a deploy may ask for more people.
+    const accepted = answer.acceptedBy ?? [answer.by];
+    const needed = value ? await this.#countApprovers(call.tool, value.received, call.needed) : 0;
     this.#attempt.ctx.signal.throwIfAborted();
-    this.#transcript.add({ type: "misfit", key: call.key, fault: faults.join(" ") });
+    if (edit && faults) this.#transcript.add({ type: "misfit", key: call.key, fault: faults.join(" ") });
+    else if (needed <= accepted.length) return this.#run(call, tool, { ...start, args, ...(edited && { edited }) });
+    else
+      this.#transcript.add({
+        type: "recount",
+        key: call.key,
+        args,
+        needed,
+        acceptedBy: accepted.filter(isNamed),
+        edited,
+      });
     return this.#finishOne(call);
   }
 
@@ -152,9 +184,7 @@ export class ToolCalls {
       ctx.signal.addEventListener("abort", cutShort);
       try {
         await this.#transcript.flush();
-        output = await (replay && !tool.isPure
-          ? replay.takeOutput(toReplayed(call, tool))
-          : this.#invoke(tool, call.args, call.idempotencyKey ?? call.key));
+        output = await (replay && !tool.isPure ? replay.takeOutput(toReplayed(call, tool)) : this.#invoke(tool, call));
         ctx.signal.throwIfAborted();
       } finally {
         ctx.signal.removeEventListener("abort", cutShort);
@@ -166,11 +196,12 @@ export class ToolCalls {
   }
 
   /** A tool's failure is the model's to deal with, so it is a result too. */
-  async #invoke(tool: Tool, args: unknown, idempotencyKey: string): Promise<CallOutput> {
+  async #invoke(tool: Tool, call: Call): Promise<CallOutput> {
+    const { args, key, idempotencyKey = key, approvedBy = [], approvers = [approvedBy].flat() } = call;
     const { ctx, engine, path, probe } = this.#attempt;
     ctx.signal.throwIfAborted();
     try {
-      const config = { signal: ctx.signal, configurable: { idempotencyKey } };
+      const config = { signal: ctx.signal, configurable: { idempotencyKey, approvedBy: [...approvers] } };
       return await traceTool(tool.name, idempotencyKey, async (traced) => {
         const running = tool.run(copy(args), { ...config, ...traced });
         probe?.({ step: path, tool: tool.name }, running);

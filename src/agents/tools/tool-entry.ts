@@ -15,7 +15,7 @@ export const CUT_SHORT = { error: "The call was cut short, and may have had its 
 
 /** The audit's entry for one start of a call. */
 export function buildToolEntry(
-  { tool, key, idempotencyKey = key, args, approvedBy, order, readOnly, undoable }: Call,
+  { tool, key, idempotencyKey = key, args, approvedBy, approvers, order, readOnly, undoable }: Call,
   output: CallOutput,
   durationMs: number,
 ): Omit<ToolEntry, "step" | "attempt"> {
@@ -32,6 +32,7 @@ export function buildToolEntry(
     durationMs,
     ...(output === CUT_SHORT && { interrupted: true }),
     ...(approvedBy !== undefined && { approvedBy }),
+    ...(approvers && { approvers }),
   };
 }
 

@@ -88,8 +88,12 @@ export function findStep(root: WorkflowDefinition, path: string): StepDefinition
 
 export function getAnswerRules(definition: WorkflowDefinition, path: string): AnswerRules {
   const step = findStep(definition, path);
-  const fields = findDefinition(definition, path)?.fields ?? {};
-  return { fields: step ? describeSupplied(step, fields).fields : fields, by: step?.by, checkArgs: step?.checkArgs };
+  const { fields = {}, elements } = findDefinition(definition, path) ?? {};
+  const { by, checkArgs } = step ?? {};
+  // Someone who gave no name here could not be kept from the later question.
+  const needsName =
+    !!by && [...(elements?.values() ?? [])].some((each) => "notBy" in each && each.notBy?.fields.includes(by));
+  return { fields: step ? describeSupplied(step, fields).fields : fields, by, needsName, checkArgs };
 }
 
 /** Parses what the caller gave for each workflow by its own schema, so that a fault shows before anything runs. */

@@ -120,6 +120,8 @@ export interface StepDefinition {
   conversation?: StepConversation;
   /** The write that receives who answered. */
   by?: string;
+  /** The fields that name who may not answer. They are among its reads, and `unshown` if that is their only use. */
+  notBy?: { fields: string[]; unshown: string[] };
   /** What else counts toward the version: fixed settings, and any that depend on the inputs. */
   settings?: unknown;
   variant?: (inputs: Values) => string;

@@ -67,7 +67,7 @@ export function stepProblems(step: StepDefinition, fields: Fields, sensitive: Se
   ]);
   const { shownTo } = STEP_KINDS[kind];
   const exposed = fieldNames([...reads, ...refs]).filter(
-    (field) => shownTo && sensitive.has(field) && !allowed.includes(field),
+    (field) => shownTo && sensitive.has(field) && !allowed.includes(field) && !step.notBy?.unshown.includes(field),
   );
   return [
     ...optionProblems(name, options, step.rules),

@@ -100,6 +100,8 @@ export interface ToolEntry {
   undoable?: boolean;
   /** Who let it run, when it needed approval. */
   approvedBy?: string;
+  /** All who approved it, if there were several. `approvedBy` is the last. */
+  approvers?: string[];
   /** It was started, and stopped short of a result. It may have had its effect. */
   interrupted?: boolean;
   input: Values;

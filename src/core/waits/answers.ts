@@ -1,6 +1,7 @@
 // The answers that each kind of wait accepts.
 import { z } from "zod";
 import { BatonError } from "../errors.js";
+import { isWaitingStep } from "../kinds.js";
 import { MASK } from "../redaction/secrets.js";
 import type { Claim, Field, Fields } from "../state/field.js";
 import {
@@ -15,6 +16,7 @@ import { counted, describeType, didYouMean, quoted } from "../text/wording.js";
 import { isPlainObject, mapValues, pick, type Values } from "../values/copy.js";
 import { type JsonSchema, toJson, toJsonSchema } from "../values/json.js";
 import { admitValue, describeIssues } from "../values/parse.js";
+import { ANONYMOUS, countAccept, findRefusal, isNamed } from "./signers.js";
 import type { Outcome, WaitDescription } from "./wait.js";
 
 /** What the code that asked knows of its answers. */
@@ -22,15 +24,20 @@ export interface AnswerRules {
   fields: Fields;
   /** The write that receives who answered. */
   by?: string | undefined;
+  /** Some step's `notBy` names that write. */
+  needsName?: boolean;
   checkArgs?: ArgsCheck | undefined;
 }
 
 const LONGEST_BY = 1000;
 
-/** A plain graph's caller names themselves under the key of the field that receives who answered. */
-export function takeName({ by }: AnswerRules, raw: unknown): [answer: unknown, name?: string] {
-  if (!by || !isPlainObject(raw) || typeof raw[by] !== "string") return [raw];
-  const { [by]: name, ...answer } = raw;
+/** A graph's caller names themselves in the answer: under the field that receives who answered, or else under "by". */
+export function takeName({ by }: AnswerRules, wait: WaitDescription, raw: unknown): [answer: unknown, name?: string] {
+  if (!isPlainObject(raw)) return [raw];
+  const isWrite = isWaitingStep(wait) && fieldNames(wait.writes).includes("by");
+  const key = [by, !isWrite && "by"].find((each) => each && typeof raw[each] === "string");
+  if (!key) return [raw];
+  const { [key]: name, ...answer } = raw;
   return [answer, name as string];
 }
 
@@ -92,9 +99,9 @@ async function parseChoice(
   return { [name]: value };
 }
 
-/** Checks an answer or an event's value, or throws `invalid_answer`. */
+/** Checks an answer or an event's value, or throws `invalid_answer` or `forbidden`. */
 export async function parseAnswer(
-  { fields, checkArgs }: AnswerRules,
+  { fields, checkArgs, needsName }: AnswerRules,
   wait: WaitDescription,
   raw: unknown,
   by: unknown,
@@ -106,8 +113,11 @@ export async function parseAnswer(
     const fault = `"by" has ${counted(by.length, "character")}, and the limit is ${counted(LONGEST_BY, "character")}.`;
     throw invalidValueError("invalid_answer", subject, [`${fault} Give the name of who answered.`]);
   }
-  const signed = { by: by || "anonymous" };
-  if (wait.kind === "tool") return { ...signed, ...(await parseApproval(wait, raw, subject, checkArgs)) };
+  const signed = { by: by || ANONYMOUS };
+  const refusal = findRefusal(wait, signed.by, needsName);
+  if (refusal) throw refusal;
+  if (wait.kind === "tool")
+    return countAccept(wait, { ...signed, ...(await parseApproval(wait, raw, subject, checkArgs, signed.by)) });
   if (wait.kind === "review") return { ...signed, ...(await parseReview(fields, wait, raw, subject)) };
   if (wait.kind === "conflict") return { ...signed, output: await parseChoice(fields, wait, raw, subject) };
   return { ...signed, output: await parseSupplied(fields, wait.writes, raw, "invalid_answer", subject) };
@@ -116,7 +126,7 @@ export async function parseAnswer(
 // The answers to a tool call that waits for approval.
 
 /** The faults in a tool's arguments. Undefined when the tool is not known until its step runs. */
-export type ArgsCheck = (tool: string, args: Values) => Promise<string[]> | undefined;
+export type ArgsCheck = (tool: string, args: Values, isNamed: boolean) => Promise<string[]> | undefined;
 
 const APPROVAL = z.discriminatedUnion("action", [
   z.strictObject({ action: z.literal("accept") }),
@@ -178,6 +188,7 @@ export async function parseApproval(
   raw: unknown,
   subject: string,
   checkArgs: ArgsCheck | undefined,
+  by: string,
 ): Promise<Omit<Outcome, "by">> {
   const { data, error } = APPROVAL.safeParse(raw);
   if (error) throw invalidValueError("invalid_answer", subject, [...describeIssues("", error.issues), FORMS]);
@@ -186,7 +197,7 @@ export async function parseApproval(
   const args = dropUndefined(admitted.value) as Values;
   const faults = admitted.faults ?? [
     ...findUnknownKeys(argsSchema, data.args),
-    ...((await checkArgs?.(shown.tool as string, args)) ?? checkJsonSchema(argsSchema, args)),
+    ...((await checkArgs?.(shown.tool as string, args, isNamed(by))) ?? checkJsonSchema(argsSchema, args)),
   ];
   if (faults.length > 0) throw invalidValueError("invalid_answer", subject, faults);
   return { action: "edit", output: args };

@@ -5,11 +5,20 @@ import type { Problem } from "../errors.js";
 import type { StepKind } from "../kinds.js";
 import { ANY, DURATION, type Duration, FUNCTION, parseDuration, TEXT } from "../options.js";
 import { type Fields, findField } from "../state/field.js";
-import type { AnyContract, ContractOptions, Inputs, OwnRules, ReadValues, Written } from "../steps/contract.js";
-import { parseContract, type StateDefinition, type StepDefinition, type StepWait } from "../steps/definition.js";
+import { fieldNames } from "../state/field-refs.js";
+import type { AnyContract, ContractOptions, Inputs, OwnRules, ReadValues, Write, Written } from "../steps/contract.js";
+import {
+  parseContract,
+  parseFieldRefs,
+  type StateDefinition,
+  type StepDefinition,
+  type StepWait,
+} from "../steps/definition.js";
 import { invalidOption } from "../steps/problems.js";
+import { areDisjoint } from "../steps/shared-step.js";
 import { counted, describeType } from "../text/wording.js";
 import type { Values } from "../values/copy.js";
+import { toJsonSchema } from "../values/json.js";
 import { BY_DEADLINE, DEADLINE, type Deadline, dueAfter } from "./deadline.js";
 
 export interface HumanOptions<F extends Fields, R, W, Refs, By, C = never>
@@ -19,6 +28,8 @@ export interface HumanOptions<F extends Fields, R, W, Refs, By, C = never>
   conversation?: C;
   /** A field that receives who answered, `"anonymous"` or `"deadline"`. */
   by?: By;
+  /** Fields that each hold a person's name, or a list of names. Those people may not see or answer the question. */
+  notBy?: readonly Write<F>[];
   deadline?: Deadline<Inputs<F, R | C, Refs>, Written<F, Exclude<NoInfer<W>, By>>>;
 }
 
@@ -26,6 +37,7 @@ type AnyHuman = AnyContract & {
   question: string | ((inputs: Values) => string);
   conversation?: string;
   by?: string;
+  notBy?: readonly string[];
   deadline?: Deadline<Values, unknown>;
 };
 
@@ -33,8 +45,18 @@ const HUMAN_OPTIONS: OwnRules<AnyHuman> = {
   question: z.union([TEXT, FUNCTION]).describe("text, or a function of its inputs").nonoptional(),
   conversation: TEXT.describe("a field's name"),
   by: ANY,
+  notBy: z.array(TEXT).describe("a list of fields' names"),
   deadline: DEADLINE,
 };
+
+const NAMES = { anyOf: [{ type: "string" }, { type: "array", items: { type: "string" } }] };
+
+function notByProblems({ fields }: StateDefinition, step: string, names: string[]): Problem[] {
+  const fix = 'Name a field of text, or of a list of text, such as an earlier step\'s "by".';
+  return names
+    .filter((name) => fields[name] && areDisjoint(toJsonSchema(fields[name].schema, "output"), NAMES))
+    .map((name) => invalidOption(step, `has "${name}" in notBy, which cannot hold a name`, fix));
+}
 
 export function humanStep(state: StateDefinition, name: string, options: AnyHuman): StepDefinition {
   const { question, conversation } = options;
@@ -42,7 +64,17 @@ export function humanStep(state: StateDefinition, name: string, options: AnyHuma
   const describe: StepWait["describe"] = (inputs) => ({
     question: typeof question === "string" ? question : question(inputs),
   });
-  return waitingStep("human", contract, describe, options);
+  const barring = parseFieldRefs(options.notBy);
+  if (barring.length === 0) return waitingStep("human", contract, describe, options);
+  // As reads, they are kept until the step runs, and the flow must have written them by then.
+  const read = fieldNames([...contract.reads, ...contract.refs]);
+  const added = barring.filter(({ name }) => !read.includes(name));
+  const notBy = { fields: fieldNames(barring), unshown: fieldNames(added) };
+  const faults = notByProblems(state, name, notBy.fields);
+  return {
+    ...waitingStep("human", { ...contract, reads: [...contract.reads, ...added] }, describe, options, faults),
+    notBy,
+  };
 }
 
 export interface EventOptions<F extends Fields, R, W, By> {

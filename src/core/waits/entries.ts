@@ -60,6 +60,15 @@ export function toEventEntry(event: SentEvent): EventEntry {
   return { kind: "event", ...event };
 }
 
+/** The accepts of an approval that left it open, from the one numbered `from`. */
+export function toAcceptEntries(wait: Wait, from: number): AnswerEntry[] {
+  const { acceptedBy = [] } = wait;
+  return acceptedBy.slice(from).flatMap((by, at) => {
+    const accept = { by, action: "accept", output: {}, acceptedBy: acceptedBy.slice(0, from + at + 1) } as const;
+    return toOutcomeEntries(wait, { ...accept, pending: true }) as AnswerEntry[];
+  });
+}
+
 /** With no outcome, the wait has fallen due. */
 export function toOutcomeEntries(
   wait: Wait,

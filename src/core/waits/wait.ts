@@ -14,8 +14,16 @@ export interface EventAddress {
   subject?: string;
 }
 
+export interface Signers {
+  /** The people who may not answer. */
+  notBy?: string[];
+  /** How many different people must accept, where one is not enough, and those who have so far. */
+  needed?: number;
+  acceptedBy?: string[];
+}
+
 /** What a step waits for, as plain data. */
-export interface WaitDescription {
+export interface WaitDescription extends Signers {
   kind: WaitKind;
   step: string;
   /** Tells apart the waits of one step: the field of a conflict, or the key of a tool call. Otherwise empty. */
@@ -59,6 +67,9 @@ export interface Outcome {
   action?: "accept" | "edit" | "reject";
   reason?: string;
   output: Values;
+  /** For an accept of a call that needs several: all who have accepted, and whether its question stays open for more. */
+  acceptedBy?: string[];
+  pending?: boolean;
   /** A rerun took it from the entry with this `seq` in the earlier run. */
   reused?: boolean;
   reusedFrom?: number;

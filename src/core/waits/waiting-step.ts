@@ -10,7 +10,9 @@ import type { StepDefinition, StepWait } from "../steps/definition.js";
 import { bareHandoff, checkHandoff, type Handoff } from "../steps/handoff.js";
 import { callUserFunction, copyInputs, describeInputs } from "../steps/inputs.js";
 import { type Execution, type NodeExecution, recordError, type StepInputs } from "../steps/runtime.js";
+import type { Values } from "../values/copy.js";
 import { BY_DEADLINE } from "./deadline.js";
+import { listNames } from "./signers.js";
 import { DUE, type Outcome, type WaitRequest, waitFor } from "./wait.js";
 
 /** The writes that an answer or an event supplies. */
@@ -32,14 +34,18 @@ export async function describeWait(
       return { ...described, question: await described.question };
     },
   );
+  const all = { ...given.values, ...given.refs };
+  const omitUnshown = (values: Values): Values =>
+    Object.fromEntries(Object.entries(values).filter(([name]) => !step.notBy?.unshown.includes(name)));
   return {
     kind: step.kind as WaitKind,
     step: execution.path,
     part: "",
     question: String(question),
-    shown: maskFields(describeInputs(given), execution.sensitive, step.options.allowSensitive),
+    shown: maskFields(omitUnshown(describeInputs(given)), execution.sensitive, step.options.allowSensitive),
     writes: listAnsweredWrites(step),
-    given: { ...given.values, ...given.refs },
+    given: omitUnshown(all),
+    ...(step.notBy && { notBy: listNames(step.notBy.fields.map((name) => all[name])) }),
     role: step.options.role,
     ...rest,
   };

@@ -95,7 +95,8 @@ const TIMING = structure("startedAt", "durationMs");
 const EFFECT = { ...structure("idempotencyKey", "order"), item: "digest" } as const;
 const WAIT = { ...structure("step", "questionId", "questionKind"), question: "text", input: "shown" } as const;
 const OUTCOME = {
-  ...structure("action", "reused", "reusedFrom"),
+  ...structure("action", "pending", "reused", "reusedFrom"),
+  acceptedBy: "text",
   by: "text",
   reason: "text",
   output: "values",
@@ -147,17 +148,18 @@ const ENTRY_KINDS: { [Kind in Entry["kind"]]: EntryTraits<Kind> } = {
         ...structure("tokens", "durationMs"),
         item: "digest",
         approvedBy: "text",
+        approvers: "text",
         input: "values",
         output: "result",
       },
     },
     describe: ({ tool }) => `called ${tool}`,
     explain: ({ interrupted, tool, output }) => [!interrupted && `called ${tool}, which gave ${formatValue(output)}`],
-    card: ({ tool, approvedBy, interrupted, tokens, durationMs, input, output }) => ({
+    card: ({ tool, approvedBy, approvers, interrupted, tokens, durationMs, input, output }) => ({
       title: "Tool",
       tool,
       facts: [
-        approvedBy !== undefined && `approved by ${approvedBy}`,
+        approvedBy !== undefined && `approved by ${approvers?.join(", ") ?? approvedBy}`,
         interrupted && "cut short",
         describeTokens(tokens),
         formatDuration(durationMs),

@@ -19,8 +19,8 @@ const RUN: Parts<Run> = {
 };
 
 const QUESTION: Parts<Question> = {
-  ...structure("id", "kind", "step", "schema", "askedAt", "dueAt", "role"),
-  ...{ question: "text", subject: "text", shown: "shown" },
+  ...structure("id", "kind", "step", "schema", "askedAt", "dueAt", "role", "needed"),
+  ...{ question: "text", subject: "text", acceptedBy: "text", shown: "shown" },
 };
 
 /** The records within a run or an entry: questions, errors, decisions, open issues and earlier outputs. */
@@ -143,8 +143,8 @@ export function createQuestionRedactor(
     const key = JSON.stringify(allowed);
     const redactor = redactors.get(key) ?? new Redactor(listSpecs(audit), audit, allowed);
     redactors.set(key, redactor);
-    const { kind, step, question, shown } = given;
-    const masked = redactRecord(redactor, { kind, step, question, shown }, QUESTION);
+    const { kind, step, question, shown, acceptedBy } = given;
+    const masked = redactRecord(redactor, { kind, step, question, shown, ...(acceptedBy && { acceptedBy }) }, QUESTION);
     if (kind === "tool") masked.shown = { ...shown, args: redactor.call(step, shown.args, isHarmless) };
     return { ...given, ...masked };
   };

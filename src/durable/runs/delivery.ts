@@ -9,6 +9,7 @@ import { counted, didYouMean, quoted } from "../../core/text/wording.js";
 import { parseAnswer } from "../../core/waits/answers.js";
 import { hasSubject, readKeep } from "../../core/waits/define-steps.js";
 import { describeWithdrawal } from "../../core/waits/entries.js";
+import { listNames } from "../../core/waits/signers.js";
 import type { SentEvent } from "../../core/waits/wait.js";
 import { listAnsweredWrites, signOutcome } from "../../core/waits/waiting-step.js";
 import { loadAudit } from "../audit/entries.js";
@@ -74,14 +75,16 @@ export async function prepareAnswer(
   by: unknown,
 ): Promise<Delivery> {
   const step = findStep(definition, wait.step);
+  // A deploy may have put a field that the question shows in `notBy`.
+  const notBy = step?.notBy && listNames([wait.notBy, ...step.notBy.fields.map((name) => wait.shown[name])]);
   const outcome = await parseAnswer(
     getAnswerRules(definition, wait.step),
-    { ...wait, writes: listWritesNow(step, wait.kind, wait.writes) },
+    { ...wait, writes: listWritesNow(step, wait.kind, wait.writes), ...(notBy && { notBy }) },
     value,
     by,
   );
   if (step && wait.kind === "human") await signOutcome(step, outcome);
-  return () => answerWait(wait, outcome, store.now());
+  return () => answerWait(store.driver, wait, outcome, store.now());
 }
 
 /** The state with which an answer, an event or a time takes a run on. Only a person decides to try a failed step again. */

@@ -1,7 +1,7 @@
 // The questions that wait for people, and who may see each.
 import { z } from "zod";
 import { invalidInput } from "../../core/errors.js";
-import { ANY, COUNT, type Rules } from "../../core/options.js";
+import { ANY, COUNT, type Rules, TEXT } from "../../core/options.js";
 import { type InboxPlace, loadInbox } from "../storage/waits/inbox.js";
 import type { RunRepository } from "./repository.js";
 import { type Question, toQuestion } from "./run.js";
@@ -13,6 +13,8 @@ const EVERYONE = "*";
 export interface InboxOptions {
   /** Only what a user with these roles sees. Without it, every question. */
   roles?: readonly string[] | undefined;
+  /** Leaves out what this person may not answer, or has accepted already. */
+  name?: string | undefined;
   /** 50 by default. */
   limit?: number | undefined;
   cursor?: string | undefined;
@@ -20,6 +22,7 @@ export interface InboxOptions {
 
 export const INBOX_OPTIONS: Rules<InboxOptions> = {
   roles: z.array(z.string()).describe("a list of roles' names"),
+  name: TEXT,
   limit: COUNT,
   cursor: ANY,
 };
@@ -45,11 +48,11 @@ function parseCursor(cursor: string | undefined): InboxPlace {
 
 export async function listInbox(
   { connection: { store }, tenant }: RunRepository,
-  { roles = [OPERATOR], limit = 50, cursor }: InboxOptions = {},
+  { roles = [OPERATOR], name, limit = 50, cursor }: InboxOptions = {},
 ): Promise<Inbox> {
   // A question with no role is stored with an empty one, which nobody can hold.
   const held = roles.includes(OPERATOR) ? undefined : [...new Set([EVERYONE, ...roles])].filter(Boolean);
-  const filter = { tenant, roles: held, after: parseCursor(cursor), now: store.now(), limit: limit + 1 };
+  const filter = { tenant, name, roles: held, after: parseCursor(cursor), now: store.now(), limit: limit + 1 };
   const rows = await loadInbox(store.driver, filter);
   const questions = rows.slice(0, limit).map(({ wait, runId, workflow }) => ({ ...toQuestion(wait), runId, workflow }));
   const last = rows.length > limit ? rows[limit - 1] : undefined;

@@ -44,6 +44,9 @@ export interface Question {
   role?: string;
   /** The subject of the events that it takes. */
   subject?: string;
+  /** For an approval that needs several people: how many, and those who have accepted so far. */
+  needed?: number;
+  acceptedBy?: string[];
 }
 
 export interface Run<Result = Values> {
@@ -124,12 +127,14 @@ export interface RunState extends StoredHistory {
 
 export type RunRecord = StoredRun<RunState>;
 
-export function toQuestion({ id, kind, step, question, shown, schema, askedAt, dueAt, role, event }: Wait): Question {
+export function toQuestion(wait: Wait): Question {
+  const { id, kind, step, question, shown, schema, askedAt, dueAt, role, event, needed, acceptedBy } = wait;
   return {
     ...{ id, kind, step, question, shown, schema, askedAt: new Date(askedAt).toISOString() },
     ...(dueAt !== undefined && { dueAt: new Date(dueAt).toISOString() }),
     ...(role !== undefined && { role }),
     ...(event?.subject !== undefined && { subject: event.subject }),
+    ...(needed && { needed, acceptedBy }),
   };
 }
 

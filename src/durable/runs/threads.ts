@@ -173,8 +173,9 @@ export class RunThreads implements Threads {
     const waits = new Map((await this.#listWaits(asked)).map((wait) => [wait.id, wait]));
     let record = asked;
     for (const [id, raw] of Object.entries(keyAnswers([...waits.keys()], resume))) {
-      const { step, event } = waits.get(id) as StoredWait;
-      const [value, name] = takeName(getAnswerRules(this.#definition, step), raw);
+      const wait = waits.get(id) as StoredWait;
+      const { step, event } = wait;
+      const [value, name] = takeName(getAnswerRules(this.#definition, step), wait, raw);
       const signed = { ...options, ...((by ?? name) !== undefined && { by: by ?? name }) } as WorkerCall;
       record = await (event
         ? runner.send(asked.id, event.name, value, { ...signed, subject: event.subject, key: id } as WorkerCall)

@@ -2,6 +2,7 @@
 
 import { qualifyName } from "../../core/flow/paths.js";
 import { counted, formatDollars, formatTime } from "../../core/text/wording.js";
+import { describeAccepts } from "../../core/waits/signers.js";
 import { describeStatus } from "../../core/waits/wait.js";
 import type { RunRecords } from "../../database.js";
 import { redactRun } from "../../durable/audit/redact.js";
@@ -62,6 +63,7 @@ function questionText(call: Call, run: Run, question: Question, flags: string[] 
   const parts = [
     `${oneLine(question.step)} asks: ${markLines(question.question)}`,
     indentText(formatFields(question.shown)),
+    question.needed && `${oneLine(describeAccepts(question) as string)} Each gives their name with --by.`,
     dueAt && `Its deadline is ${formatTime(dueAt)}.`,
     `Answer with ${describeSchema(question.schema)}, for example:`,
     indentText(buildAnswerCommand(call, run, question, flags)),

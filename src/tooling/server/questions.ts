@@ -9,6 +9,7 @@ import type { StepDefinition } from "../../core/steps/definition.js";
 import { formatTime, quoted } from "../../core/text/wording.js";
 import { type JsonSchema, toJsonSchema } from "../../core/values/json.js";
 import { describeWithdrawal } from "../../core/waits/entries.js";
+import { isBarred } from "../../core/waits/signers.js";
 import { type AuditEntry, filterEntries } from "../../durable/audit/entries.js";
 import { createQuestionRedactor, redactRun } from "../../durable/audit/redact.js";
 import type { IsHarmless } from "../../durable/audit/redactor.js";
@@ -17,7 +18,7 @@ import { type Inbox, type InboxQuestion, listInbox, maySee } from "../../durable
 import { type Question, type Run, type RunRecord, toQuestion } from "../../durable/runs/run.js";
 import { findWithdrawal } from "../../durable/runs/withdrawal.js";
 import { findWait } from "../../durable/storage/waits/inbox.js";
-import type { StoredWait } from "../../durable/storage/waits/wait-rows.js";
+import { loadWaits, type StoredWait } from "../../durable/storage/waits/wait-rows.js";
 import { DIGITS } from "../schema-node.js";
 import { Refusal, toRefusal } from "./refusal.js";
 import type { Call } from "./route.js";
@@ -66,8 +67,17 @@ function createQuestionMask(call: Call, audit: AuditEntry[]): <Q extends Questio
     redact(question, listAllowed(call, workflow, question), findHarmless(call, workflow, question));
 }
 
+/** The run without the questions whose `notBy` names the user. */
+export async function hideBarred({ records, user }: Call, run: Run): Promise<Run> {
+  if (!run.waiting.some(({ kind }) => kind === "human")) return run;
+  const waits = await loadWaits(records.connection.store.driver, (await records.load(run.id)).thread, "open");
+  const barred = new Set(waits.filter((wait) => isBarred(wait, user.name)).map(({ id }) => id));
+  return { ...run, waiting: run.waiting.filter(({ id }) => !barred.has(id)) };
+}
+
 /** Its questions show what they do in the inbox. All else that is sensitive is masked. */
-export async function maskRun(call: Call, run: Run): Promise<Run> {
+export async function maskRun(call: Call, whole: Run): Promise<Run> {
+  const run = await hideBarred(call, whole);
   const audit = await loadSecretAudit(call, run.id);
   if (!audit) return run;
   const [masked, mask] = [redactRun(run, audit), createQuestionMask(call, audit)];
@@ -91,7 +101,7 @@ export async function maskQuestions(call: Call, questions: InboxQuestion[]): Pro
 }
 
 export async function loadUserInbox(call: Call): Promise<Inbox> {
-  const inbox = await listInbox(call.records, { roles: call.user.roles, ...readPaging(call) });
+  const inbox = await listInbox(call.records, { roles: call.user.roles, name: call.user.name, ...readPaging(call) });
   return { ...inbox, questions: await maskQuestions(call, inbox.questions) };
 }
 
@@ -137,6 +147,11 @@ async function findOpen(call: Call, runId: string, questionId: string): Promise<
     throw new Refusal("not_waiting", `This question was withdrawn: ${describeWithdrawal(lost)}.`);
   if (!wait || !isQuestion(wait)) throw await explainGone(call, record, questionId);
   if (!maySee(user.roles, wait)) throw new Refusal("forbidden", "This question is for a role that you do not hold.");
+  if (isBarred(wait, user.name))
+    throw new Refusal(
+      "forbidden",
+      "You had a part in this run that bars you from this question. Someone else must answer.",
+    );
   if (wait.outcome) throw explainAnswered(call, wait.outcome.by);
   if (wait.dueAt !== undefined && (wait.dueAt <= store.now() || !wait.open)) throw explainLate(wait.dueAt);
   if (record.status === "failed")
@@ -168,7 +183,7 @@ export async function answerQuestion(
     const refusal = toRefusal(error);
     // Another answer or the deadline came between the check and the write.
     if (refusal.code === "not_waiting") await findOpen(call, runId, id);
-    if (isOperator(user) || ["invalid_answer", "server_error"].includes(refusal.code)) throw refusal;
+    if (isOperator(user) || ["invalid_answer", "forbidden", "server_error"].includes(refusal.code)) throw refusal;
     // The library's words name the run's other steps and questions.
     throw new Refusal(refusal.code, "The run cannot go on from this answer now. Ask an operator to look at it.");
   }

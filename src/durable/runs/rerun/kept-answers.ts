@@ -9,6 +9,7 @@ import type { Claim } from "../../../core/state/field.js";
 import { fieldNames, optionalFields } from "../../../core/state/field-refs.js";
 import { fingerprint } from "../../../core/values/codec.js";
 import type { Values } from "../../../core/values/copy.js";
+import { findRefusal } from "../../../core/waits/signers.js";
 import type { Outcome, Rival, WaitRequest } from "../../../core/waits/wait.js";
 import { type AuditEntry, type EntryOf, filterEntries } from "../../audit/entries.js";
 import { findMisfit } from "../../deploy/stored-values.js";
@@ -95,7 +96,8 @@ export class KeptAnswers {
     if (from !== undefined && !like?.has(from)) return undefined;
     const kept = this.#isOwn ? like?.get(step) : takeReusable(like, from ?? step);
     if (!kept) return undefined;
-    const { fields, by } = getAnswerRules(root, step);
+    const { fields, by, needsName } = getAnswerRules(root, step);
+    if (findRefusal(request, kept.outcome.by, needsName)) return undefined;
     const definition = { ...(findDefinition(root, step) ?? root), fields };
     // An event is found in its step's entry, where the name of who sent it is among the writes.
     const signer = kind === "event" ? by : undefined;

@@ -19,7 +19,7 @@ export const ENCRYPTED_COLUMNS = {
   baton_audit: { cells: ["hash", "body", "data"], place: ["seq"] },
   baton_checkpoints: { cells: ["body", "metadata"], place: ["ns", "id"] },
   baton_writes: { cells: ["body"], place: ["ns", "checkpoint", "task"] },
-  baton_waits: { cells: ["body", "outcome"], place: ["step", "part"], hashes: ["topic"] },
+  baton_waits: { cells: ["body", "outcome", "accepts"], place: ["step", "part"], hashes: ["topic"] },
   baton_events: { cells: ["body"], place: ["key"], hashes: ["key", "topic"] },
   baton_progress: { cells: ["body"], place: ["step"] },
   baton_schedules: { cells: ["input"], place: [] },

@@ -18,6 +18,7 @@ import { replacedSchedules } from "./013-replaced-schedules.js";
 import { openWaits } from "./014-open-waits.js";
 import { costBudgets } from "./015-cost-budgets.js";
 import { races } from "./016-races.js";
+import { accepts } from "./017-accepts.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
@@ -38,6 +39,7 @@ export const MIGRATIONS: Migration[] = [
   openWaits,
   costBudgets,
   races,
+  accepts,
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

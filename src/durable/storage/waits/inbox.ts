@@ -1,4 +1,5 @@
 // A tenant's open questions across its runs, oldest first.
+import { awaits } from "../../../core/waits/signers.js";
 import { type Argument, type Driver, escapeName, query, unescapeName, type Work } from "../driver.js";
 import { IN_TIME } from "./races.js";
 import { type StoredWait, selectWaits } from "./wait-rows.js";
@@ -13,6 +14,8 @@ export interface InboxFilter {
   tenant: string;
   /** Without it, every question. */
   roles: string[] | undefined;
+  /** Only the questions that wait for this person. */
+  name?: string | undefined;
   after: InboxPlace;
   /** Questions that were due by then take no answer, and are left out. */
   now: number;
@@ -23,7 +26,7 @@ export type InboxRow = InboxPlace & { runId: string; workflow: string; wait: Sto
 type Found = InboxPlace & { thread: number; id: string; runId: string; workflow: string };
 
 /** The database uses the inbox's indexes only for a query that repeats their condition. */
-const QUESTIONS = "state = 'open' AND kind NOT IN ('sleep', 'event')";
+export const QUESTIONS = "state = 'open' AND kind NOT IN ('sleep', 'event')";
 
 function* findOldest({ tenant, after, now, limit }: InboxFilter, role: string | undefined): Work<Found[]> {
   const whose: Argument[] = [tenant, ...(role === undefined ? [] : [role])].map(escapeName);
@@ -41,14 +44,21 @@ function* findOldest({ tenant, after, now, limit }: InboxFilter, role: string | 
 
 export function loadInbox(driver: Driver, filter: InboxFilter): Promise<InboxRow[]> {
   return driver.read(function* () {
-    // One walk of the index for each role costs the same however many questions wait.
-    const found: Found[] = [];
-    for (const role of filter.roles ?? [undefined]) found.push(...(yield* findOldest(filter, role)));
-    found.sort((a, b) => a.askedAt - b.askedAt || a.position - b.position);
+    const { name, limit } = filter;
     const rows: InboxRow[] = [];
-    for (const { thread, id, runId, workflow, ...place } of found.slice(0, filter.limit)) {
-      const [wait] = yield* selectWaits(driver, "thread = ? AND id = ?", thread, id);
-      if (wait) rows.push({ ...place, runId: unescapeName(runId), workflow: unescapeName(workflow), wait });
+    // Names are values, and may be encrypted, so a page that they thin out is filled from the next.
+    for (let after: InboxPlace | undefined = filter.after; after; ) {
+      // One walk of the index for each role costs the same however many questions wait.
+      const found: Found[] = [];
+      for (const role of filter.roles ?? [undefined]) found.push(...(yield* findOldest({ ...filter, after }, role)));
+      found.sort((a, b) => a.askedAt - b.askedAt || a.position - b.position);
+      for (const { thread, id, runId, workflow, ...place } of found.slice(0, limit)) {
+        const [wait] = yield* selectWaits(driver, "thread = ? AND id = ?", thread, id);
+        if (!wait || (name !== undefined && !awaits(wait, name))) continue;
+        if (rows.push({ ...place, runId: unescapeName(runId), workflow: unescapeName(workflow), wait }) === limit)
+          return rows;
+      }
+      after = found[limit - 1];
     }
     return rows;
   });

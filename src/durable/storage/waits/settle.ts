@@ -5,6 +5,7 @@ import {
   type AnswerEntry,
   type DeadlineEntry,
   type EventEntry,
+  toAcceptEntries,
   toEventEntry,
   toOutcomeEntries,
   toWithdrawalEntry,
@@ -26,11 +27,11 @@ export interface Outcomes {
 
 /** What is not yet in the audit. If the run `goesOn`, kept events and the time first reach its open waits. */
 export function* findOutcomes(driver: Driver, thread: number, now: number, goesOn = true): Work<Outcomes> {
-  const [found] = yield* query<{ waits: number | null; events: number | null }>(
+  const [found] = yield* query<{ waits: number | null; accepts: number | null; events: number | null }>(
     `SELECT (SELECT 1 FROM baton_waits WHERE thread = ? LIMIT 1) AS waits,
+       (SELECT 1 FROM baton_waits WHERE thread = ? AND unaudited > 0 LIMIT 1) AS accepts,
        (SELECT 1 FROM baton_events WHERE thread = ? LIMIT 1) AS events`,
-    thread,
-    thread,
+    ...[thread, thread, thread],
   );
   const { events = [], last = 0 } = found?.events ? yield* loadUnauditedEvents(driver, thread) : {};
   if (found?.waits && goesOn) {
@@ -41,6 +42,8 @@ export function* findOutcomes(driver: Driver, thread: number, now: number, goesO
     ? yield* selectWaits(driver, "thread = ? AND state = 'answered' ORDER BY position", thread)
     : [];
   const entries: Outcomes["entries"] = events.map(toEventEntry);
+  const accepted = found?.accepts ? yield* selectWaits(driver, "thread = ? AND unaudited > 0", thread) : [];
+  for (const wait of accepted) entries.push(...toAcceptEntries(wait, (wait.acceptedBy?.length ?? 0) - wait.unaudited));
   for (const wait of waits) {
     const race = wait.race ? yield* selectRace(driver, thread, wait.race.step) : [];
     const questions = race.filter((rival) => rival.withdrawn && isQuestion(rival));
@@ -49,6 +52,13 @@ export function* findOutcomes(driver: Driver, thread: number, now: number, goesO
   function* take(): Work<void> {
     const audited = "UPDATE baton_events SET audited = 1 WHERE thread = ? AND audited = 0 AND position <= ?";
     if (events.length > 0) yield* execute(audited, thread, last);
+    for (const { id, unaudited } of accepted)
+      yield* execute(
+        "UPDATE baton_waits SET unaudited = unaudited - ? WHERE thread = ? AND id = ?",
+        unaudited,
+        thread,
+        id,
+      );
     const taken = `UPDATE baton_waits SET state = 'taken' WHERE thread = ? AND state = 'answered' AND id ${driver.dialect.inList}`;
     if (waits.length > 0) yield* execute(taken, thread, JSON.stringify(waits.map(({ id }) => id)));
     for (const { race } of waits) if (race) yield* dropWithdrawn(thread, race.step);
@@ -69,6 +79,7 @@ export function* settleWaits(driver: Driver, thread: number, status: Status, now
 export async function listRunsWithOutcomes(driver: Driver, threads: number[], now: number): Promise<number[]> {
   const sql = `SELECT thread FROM baton_runs r WHERE thread ${driver.dialect.inNumbers} AND (
     EXISTS (SELECT 1 FROM baton_waits w WHERE w.thread = r.thread AND state = 'answered') OR
+    EXISTS (SELECT 1 FROM baton_waits w WHERE w.thread = r.thread AND unaudited > 0) OR
     EXISTS (SELECT 1 FROM baton_waits w WHERE w.thread = r.thread AND state = 'open' AND due_at <= ?))`;
   const rows = await driver.read(() => query<{ thread: number }>(sql, JSON.stringify(threads), now));
   return rows.map(({ thread }) => thread);

@@ -1,6 +1,6 @@
 // A wait is a row from when a step opens it until the run has come to rest past it. All changes are made under its run's lock.
 //
-//   open       nothing has come yet
+//   open       nothing has come yet, or not all the accepts that it needs
 //   suspended  its run has failed as a whole, with no branch to go on, and it opens again on `resume`
 //   answered   it has an outcome, which is not yet in the audit
 //   taken      its outcome is in the audit, and its step can go on
@@ -25,7 +25,14 @@ import { loadParts, type Parts, saveParts } from "../parts.js";
 import { hasRival, IN_TIME, withdrawRivals } from "./races.js";
 
 /** A wait with no outcome that is neither open nor withdrawn has fallen due. */
-export type StoredWait = Wait & { thread: number; open: boolean; withdrawn: boolean; outcome?: Outcome };
+export type StoredWait = Wait & {
+  thread: number;
+  open: boolean;
+  withdrawn: boolean;
+  outcome?: Outcome;
+  /** How many of the last names in `acceptedBy` are not yet in the audit. */
+  unaudited: number;
+};
 
 /** `seq` is that of the audit's last entry when it was opened. It has an outcome from the start if a rerun kept one. */
 export type NewWait = Wait & { body: string; seq: number; outcome: string | null };
@@ -38,6 +45,8 @@ interface WaitRow {
   dueAt: number | null;
   body: string;
   outcome: string | null;
+  accepts: string | null;
+  unaudited: number;
 }
 
 export function encodeWait(wait: Wait, seq: number, parts: Parts, outcome?: Outcome): NewWait {
@@ -85,7 +94,8 @@ export function* saveWaits({ thread, tenant, workflow }: Job, waits: NewWait[]):
 
 export function* selectWaits(driver: Driver, rest: string, ...args: Argument[]): Work<StoredWait[]> {
   const stored = yield* query<WaitRow>(
-    `SELECT thread, step, part, id, state, asked_at AS "askedAt", due_at AS "dueAt", body, outcome FROM baton_waits WHERE ${rest}`,
+    `SELECT thread, step, part, id, state, asked_at AS "askedAt", due_at AS "dueAt", body, outcome, accepts, unaudited
+     FROM baton_waits WHERE ${rest}`,
     ...args,
   );
   const rows: WaitRow[] = [];
@@ -94,7 +104,7 @@ export function* selectWaits(driver: Driver, rest: string, ...args: Argument[]):
   for (const { thread, body, outcome } of rows) texts.get(thread)?.push(body, outcome ?? "");
   const partsByThread = new Map<number, Parts>();
   for (const [thread, own] of texts) partsByThread.set(thread, yield* loadParts(driver, thread, own));
-  return rows.map(({ thread, id, state, askedAt, dueAt, body, outcome }) => {
+  return rows.map(({ thread, id, state, askedAt, dueAt, body, outcome, accepts, unaudited }) => {
     const parts = partsByThread.get(thread);
     return {
       ...(decode(body, { parts }) as Omit<Wait, "id" | "askedAt" | "dueAt">),
@@ -103,6 +113,8 @@ export function* selectWaits(driver: Driver, rest: string, ...args: Argument[]):
       askedAt,
       open: state === "open" || state === "suspended",
       withdrawn: state === "withdrawn",
+      unaudited,
+      ...(accepts !== null && { acceptedBy: JSON.parse(accepts) as string[] }),
       ...(dueAt !== null && { dueAt }),
       ...(outcome !== null && { outcome: decode(outcome, { parts }) as Outcome }),
     };
@@ -139,18 +151,29 @@ export async function hasOpenItem(driver: Driver, thread: number, path: string, 
   return (await driver.read(() => query(sql, thread, `${name}[`, `${name}\\`, seq))).length > 0;
 }
 
-/** Gives a wait its outcome, unless it has one, or it or a rival was due by `now`. */
+/**
+ * Gives a wait its outcome, or one more accept. It does neither if the wait has an outcome, has had another accept
+ * since it was read, or it or a rival was due by `now`.
+ */
 export function* answerWait(
-  { thread, id, step, part, race }: StoredWait,
+  driver: Driver,
+  { thread, id, step, part, race, needed, acceptedBy }: StoredWait,
   outcome: Outcome,
   now: number,
 ): Work<boolean> {
   const parts: Parts = new Map();
-  const row = { step: escapeName(step), part: escapeName(part), outcome: encode(outcome, { parts }) };
+  if (needed) {
+    const [stored] = yield* selectWaits(driver, "thread = ? AND id = ?", thread, id);
+    if (stored?.acceptedBy?.length !== acceptedBy?.length) return false;
+  }
+  const [change, cell, text] = outcome.pending
+    ? ["unaudited = unaudited + 1", "accepts", JSON.stringify(outcome.acceptedBy)]
+    : ["state = 'answered'", "outcome", encode(outcome, { parts })];
+  const row: Record<string, string> = { step: escapeName(step), part: escapeName(part), [cell]: text };
   const changed = yield* query(
-    `UPDATE baton_waits AS w SET state = 'answered', outcome = ?
+    `UPDATE baton_waits AS w SET ${change}, ${cell} = ?
      WHERE thread = ? AND id = ? AND state || '' = 'open' AND ${IN_TIME} RETURNING id`,
-    (yield* loadCipher(thread)).encrypt("baton_waits", row).outcome,
+    (yield* loadCipher(thread)).encrypt("baton_waits", row)[cell] as string,
     thread,
     id,
     now,

@@ -21,7 +21,7 @@ interface Recording {
 
 function listRecordings(entries: AuditEntry[]): Recording[] {
   const answers = filterEntries(entries, "answer", "deadline").flatMap((entry): Recording[] => {
-    if (entry.questionKind !== "tool" || !entry.input) return [];
+    if (entry.questionKind !== "tool" || !entry.input || "pending" in entry) return [];
     const answer = entry.kind === "answer" ? entry : DEADLINE_REJECTION;
     return [{ tool: entry.input.tool as string, args: toEntryInput(entry.input.args), answer }];
   });

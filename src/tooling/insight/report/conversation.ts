@@ -16,15 +16,15 @@ type Call = NonNullable<Message["toolCalls"]>[number];
 /** Takes the answer about this call out of `answers`, since a step may make the same call twice. */
 function takeAnswer(answers: EntryOf<"answer">[], { name, args }: Call): EntryOf<"answer"> | undefined {
   const at = answers.findIndex(
-    ({ action, input, output }) =>
-      input.tool === name && fingerprint(action === "edit" ? output : input.args) === fingerprint(args),
+    ({ action, input, output, pending }) =>
+      !pending && input.tool === name && fingerprint(action === "edit" ? output : input.args) === fingerprint(args),
   );
   return at < 0 ? undefined : answers.splice(at, 1)[0];
 }
 
-function renderVerdict({ action, by, input }: EntryOf<"answer">, { print }: View): Html {
+function renderVerdict({ action, by, acceptedBy, input }: EntryOf<"answer">, { print }: View): Html {
   if (action === "reject") return renderBadge("failed", `rejected by ${by}`);
-  if (action !== "edit") return renderBadge("completed", `approved by ${by}`);
+  if (action !== "edit") return renderBadge("completed", `approved by ${acceptedBy?.join(", ") ?? by}`);
   return html`${renderBadge("tolerated", `edited by ${by}`)} <small>from ${print.words(toText(input.args))}</small>`;
 }
 

@@ -31,7 +31,7 @@ const [TEXT, TIME, VALUES] = [{ type: "string" }, { type: "string", format: "dat
 const SCHEMAS = {
   Question: object(
     { id: TEXT, kind: TEXT, step: TEXT, question: TEXT, shown: VALUES, schema: VALUES, askedAt: TIME },
-    { dueAt: TIME, role: TEXT, subject: TEXT },
+    { dueAt: TIME, role: TEXT, subject: TEXT, needed: { type: "integer" }, acceptedBy: listOf(TEXT) },
   ),
   Inbox: object(
     { questions: listOf({ allOf: [refer("Question"), object({ runId: TEXT, workflow: TEXT })] }) },

@@ -8,6 +8,7 @@ import { type Html, html, renderScroller } from "../../insight/report/html.js";
 import { renderReportBody } from "../../insight/report/report.js";
 import { renderBadge, STATUSES as WORDS } from "../../insight/report/status.js";
 import type { Paging } from "../../insight/report/view.js";
+import { hideBarred } from "../questions.js";
 import { type Call, getParam, linkTo } from "../route.js";
 import { listEffects, listRuns } from "../runs.js";
 import { renderActions } from "./actions.js";
@@ -75,7 +76,7 @@ export async function showRun(call: Call): Promise<Response> {
   const record = await records.load(getParam(call, "id"));
   const { id, workflow, thread, epoch, seq, updatedAt } = record;
   const isOwned = hasLiveOwner(record);
-  const run = await records.view(record);
+  const run = await hideBarred(call, await records.view(record));
   // A large report is slow to draw, and most of a browser's requests find nothing new.
   const live = hashText(
     JSON.stringify([thread, epoch, seq, updatedAt, isOwned, run.progress.running, run.waiting.length]),
