@@ -12,6 +12,7 @@ export default defineConfig({
       "test/tooling/server/{api,audit,leaks}.test.ts",
       "test/tooling/testing/crashable.test.ts",
       "test/simulation/*.test.ts",
+      "test/langgraph/promises.test.ts",
       "test/agents/approval.test.ts",
       "test/tooling/insight/backtest/*.test.ts",
       "test/durable/runs/{calls,effects,ledger}.test.ts",

@@ -14,6 +14,7 @@ import { listVersions } from "./durable/deploy/compatibility.js";
 import type { Effect } from "./durable/effects/ledger.js";
 import { LeaseKeeper } from "./durable/execution/lease-keeper.js";
 import type { RunSettings } from "./durable/execution/own-run.js";
+import { holdThreads } from "./durable/execution/thread-hold.js";
 import {
   type Action,
   type ActionName,
@@ -47,6 +48,7 @@ import { RunStore } from "./durable/storage/runs/run-store.js";
 import type { WorkOptions } from "./durable/worker/options.js";
 import { startWorker, type Worker } from "./durable/worker/worker.js";
 import { compileDurable, type Threads } from "./langgraph/compiled/durable-graph.js";
+import { TENANT } from "./langgraph/compiled/exclusive.js";
 import type { GraphCheckpointer, WorkflowGraph } from "./langgraph/compiled/graph-type.js";
 import { type Backtest, type BacktestOptions, backtest } from "./tooling/insight/backtest/backtest.js";
 import { explainField, type Lineage } from "./tooling/insight/lineage/why.js";
@@ -160,7 +162,9 @@ function createTenant(connection: Connection, id: string): Tenant {
     ...recordCalls(all),
     ...{ [REPOSITORY]: all },
     inbox: (options) => checked("inbox", options, () => listInbox(all, options)),
-    checkpointer: new TenantCheckpointer(connection.store.driver, id),
+    checkpointer: Object.assign(new TenantCheckpointer(connection.store.driver, id), {
+      [TENANT]: holdThreads(connection.store.driver, connection.leases, id),
+    }),
     runs: (workflow, settings = {}) => {
       const definition = getDefinition(workflow);
       checkOptions("runs", settings, OPTIONS.runs);

@@ -25,7 +25,9 @@ import type { StateDefinition } from "./core/steps/definition.js";
 import { limitProblems } from "./core/steps/limit.js";
 import { DEFINITION, type Step } from "./core/steps/step.js";
 import { didYouMean } from "./core/text/wording.js";
-import { type CompileOptions, compileWorkflow } from "./langgraph/compiled/compile.js";
+import { ThreadEffects } from "./durable/effects/thread-effects.js";
+import type { CompileOptions } from "./langgraph/compiled/call.js";
+import { compileWorkflow } from "./langgraph/compiled/compile.js";
 import type { WorkflowGraph } from "./langgraph/compiled/graph-type.js";
 
 declare const TYPES: unique symbol;
@@ -145,7 +147,7 @@ function define(
   const defined: Workflow = {
     name: source.name,
     sample,
-    compile: (options = {}) => compileWorkflow(defined, definition, options) as never,
+    compile: (options = {}) => compileWorkflow(defined, definition, options, ThreadEffects) as never,
     replace: (step, run) => {
       const swapped = swapBody(definition, step, run as AnyRun);
       if (swapped.length === 0) {

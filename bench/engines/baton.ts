@@ -34,7 +34,7 @@ function build(workload: Workload): Built {
     return [
       workflow({ name: "w", state: facts, input: [], result: names, flow }),
       {},
-      (result) => check(Object.keys(result).length, workload.steps),
+      (result) => check(names.filter((name) => name in result).length, workload.steps),
     ];
   }
   if (workload.kind === "items") {

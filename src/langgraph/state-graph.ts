@@ -35,8 +35,10 @@ function toNodeFunction(definition: WorkflowDefinition, node: GraphNode, subgrap
   return async (values, config) => {
     const scope = readScope(values, config, node.loops);
     const won = values[HIDDEN.won] as Won | undefined;
+    const journal = scope.runtime.thread?.journal;
+    if (journal) await journal.open(scope.seed);
     const { update, next } = await runTask(
-      { path: scope.prefix + node.owner, rules, config, won },
+      { path: scope.prefix + node.owner, rules, config, won, journal },
       async (task, waits) => {
         const result = await node.run({
           scope,

@@ -1,6 +1,8 @@
 // A running node of a StateGraph, as its step sees it.
+
 import { GraphInterrupt, isGraphBubbleUp } from "@langchain/langgraph";
 import type { Handoff } from "../core/steps/handoff.js";
+import type { Journal } from "../core/steps/runtime.js";
 import type { Task } from "../core/steps/task.js";
 import { Progress } from "../core/steps/task.js";
 import type { AnswerRules } from "../core/waits/answers.js";
@@ -15,12 +17,13 @@ export interface TaskSetting {
   path: string;
   rules: AnswerRules;
   config: NodeConfig;
+  journal?: Journal | undefined;
   won?: Won | undefined;
 }
 
 /** Runs a node's work. A pause becomes the engine's interrupt, and a failure lets the nodes beside it finish. */
 export async function runTask<T>(
-  { path, rules, config, won }: TaskSetting,
+  { path, rules, config, won, journal }: TaskSetting,
   work: (task: Task, waits: GraphWaits) => Promise<T>,
 ): Promise<T> {
   const saved = new SideWrites(config);
@@ -30,11 +33,14 @@ export async function runTask<T>(
     id: getTaskId(config),
     checkpointId: config.executionInfo?.checkpointId ?? "",
     waits,
-    progress: new Progress(keepProgressAside(path, config, saved)),
+    progress: new Progress(keepProgressAside(path, config, saved, journal)),
     onToken: messages.isHeard ? (token, id) => messages.add(token, id) : undefined,
-    // A thread has no audit.
-    stage: () => {},
-    saveDraft: (draft) => saved.set(DRAFT, draft),
+    stage: (entry) => journal?.stage(entry),
+    async saveDraft(draft, entry) {
+      journal?.stage(entry);
+      await journal?.flush();
+      await saved.set(DRAFT, draft);
+    },
     loadDraft: () => saved.get<Handoff>(DRAFT),
   };
   try {
@@ -46,5 +52,6 @@ export async function runTask<T>(
     throw isGraphBubbleUp(error) ? error : sparingSiblings(error);
   } finally {
     messages.end();
+    if (journal) await journal.flush();
   }
 }

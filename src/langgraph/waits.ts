@@ -7,7 +7,7 @@ import { WAIT_KINDS } from "../core/kinds.js";
 import { quoted } from "../core/text/wording.js";
 import { isPlainObject } from "../core/values/copy.js";
 import { toJson } from "../core/values/json.js";
-import { unseal } from "../core/values/sealed.js";
+import { seal, unseal } from "../core/values/sealed.js";
 import { type AnswerRules, buildAnswerSchema, parseAnswer, takeName } from "../core/waits/answers.js";
 import { DUE, type Outcome, type Rival, type WaitRequest, type Waits } from "../core/waits/wait.js";
 import { HIDDEN } from "../engine/channels.js";
@@ -237,7 +237,7 @@ export class GraphWaits implements Waits {
     const { kind, step, question, shown, role, event, needed, acceptedBy } = request;
     const schema = buildAnswerSchema(rules.fields, request);
     const value = {
-      ...{ kind, step, question, shown: toJson(shown), schema },
+      ...{ kind, step, question, shown: seal(toJson(shown)), schema },
       ...(role !== undefined && { role }),
       ...(event && { event }),
       ...(needed && { needed, acceptedBy }),

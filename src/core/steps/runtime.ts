@@ -12,7 +12,7 @@ import { createCensor } from "../redaction/sensitive.js";
 import { invalidValueError } from "../state/field-refs.js";
 import type { Values } from "../values/copy.js";
 import { describeIssues } from "../values/parse.js";
-import type { Prices, Recorder, StepEntry, ThrownCall, TokenUse } from "./recorder.js";
+import type { Prices, Recorder, StagedEntry, StepEntry, ThrownCall, TokenUse } from "./recorder.js";
 import type { Engine, Progress, Replay, Task } from "./task.js";
 
 export interface Limit {
@@ -75,6 +75,15 @@ export interface Effects {
   leaveBehind(runtime: Runtime, prefix: string, isLeft?: (path: string) => boolean): Promise<void>;
 }
 
+/** What a compiled graph keeps of its effects, if it may roll back or start an item again. */
+export interface Journal {
+  /** Before each node. Throws the input's failure again once its rollback has begun. */
+  open(seed: string): Promise<void>;
+  stage(entry: StagedEntry): void;
+  saveProgress(path: string, record: unknown, index: number): void;
+  flush(): Promise<void>;
+}
+
 /** A step's body, its undo, or a call of one of its tools. */
 export interface Action {
   step: string;
@@ -100,6 +109,8 @@ export interface Runtime {
   drain?: AbortSignal | undefined;
   recorder?: Recorder;
   effects?: Effects;
+  /** On a compiled graph. With `isMasked`, its engine tells no listener, and its steps do. */
+  thread?: { isMasked: boolean; journal: Journal | undefined };
   /** The database's. With `skipsWaits`, a retry does not wait. */
   clock?: { now(): number; skipsWaits?: boolean | undefined };
   probe?: Probe | undefined;
@@ -167,7 +178,7 @@ export function timestamp({ clock }: Runtime): string {
 
 let lastTick = 0;
 
-export function tick({ recorder }: Runtime): number {
+export function tick({ recorder }: Pick<Runtime, "recorder">): number {
   lastTick = Math.max(lastTick + 1, Math.round((performance.timeOrigin + performance.now()) * 1000));
   return recorder?.tick() ?? lastTick;
 }

@@ -1,10 +1,10 @@
 // The root of a trace: one call's work on a run, until it ends, waits or fails.
-import { CallbackManager, type Callbacks } from "@langchain/core/callbacks/manager";
+import { CallbackManager, type CallbackManagerForChainRun, type Callbacks } from "@langchain/core/callbacks/manager";
 import type { Context } from "@opentelemetry/api";
 import { maskCallbacks } from "../redaction/callbacks.js";
 import { RunSecrets, type SecretRecords } from "../redaction/run-secrets.js";
 import { getTraceScope, inTraceScope, startChain, type TraceScope, withoutConfig } from "./scope.js";
-import { classifyError, endSpan, type OpenSpan, startSpan } from "./spans.js";
+import { classifyError, endSpan, startSpan } from "./spans.js";
 
 export interface TracedRun {
   workflow: string;
@@ -27,28 +27,36 @@ function toFailure({ code, step }: { code: string; step: string }): Error {
   return Object.assign(new Error(`The run failed at "${step}" with ${code}.`), { code });
 }
 
-async function reportRun<T extends Outcome>(
-  run: TracedRun,
-  context: Context | undefined,
-  work: () => Promise<T>,
-): Promise<T> {
-  const { workflow, id, tenant, hasSensitiveFields } = run;
-  // This adds the listeners that the environment asks for, such as LangSmith's.
-  const listeners = withoutConfig(() => CallbackManager.configure(run.callbacks));
-  if (!listeners?.handlers.length) return inTraceScope(context && { context }, work);
-
-  const secrets = new RunSecrets(run.loadRecords);
-  if (hasSensitiveFields) await secrets.recall();
+/** Tells the listeners that the run begins, and gives the scope in which its steps join it. */
+export async function openRunTrace(
+  { workflow, id, tenant, hasSensitiveFields }: Omit<TracedRun, "loadRecords">,
+  listeners: CallbackManager,
+  secrets: RunSecrets,
+): Promise<{ chain: CallbackManagerForChainRun; scope: TraceScope }> {
   listeners.addMetadata({ thread_id: id, tenant });
   const chain = await startChain(listeners, workflow, { id });
   const callbacks = chain.getChild();
   const scope: TraceScope = {
     // Code outside a step, such as a `choose`, may have read any field.
     callbacks: hasSensitiveFields ? withoutConfig(() => maskCallbacks(callbacks, secrets.all, true)) : callbacks,
-    context,
     run: { callbacks, secrets, hasSensitiveFields },
   };
-  const outcome = await inTraceScope(scope, work).catch(async (error: unknown) => {
+  return { chain, scope };
+}
+
+async function reportRun<T extends Outcome>(
+  run: TracedRun,
+  context: Context | undefined,
+  work: () => Promise<T>,
+): Promise<T> {
+  // This adds the listeners that the environment asks for, such as LangSmith's.
+  const listeners = withoutConfig(() => CallbackManager.configure(run.callbacks));
+  if (!listeners?.handlers.length) return inTraceScope(context && { context }, work);
+
+  const secrets = new RunSecrets(run.loadRecords);
+  if (run.hasSensitiveFields) await secrets.recall();
+  const { chain, scope } = await openRunTrace(run, listeners, secrets);
+  const outcome = await inTraceScope({ ...scope, context }, work).catch(async (error: unknown) => {
     await chain.handleChainError(new Error("The call broke off, and left the run unfinished."));
     throw error;
   });
@@ -70,35 +78,4 @@ export async function traceRun<T extends Outcome>(run: TracedRun, work: () => Pr
     endSpan(open, {}, classifyError(error));
     throw error;
   }
-}
-
-// The root span of one call of a compiled graph. The engine itself tells that call's callbacks.
-
-async function* followChunks<T>(
-  open: OpenSpan,
-  chunks: AsyncGenerator<T>,
-  isPause: (thrown: unknown) => boolean,
-): AsyncGenerator<T> {
-  const scope = { ...getTraceScope(), context: open.context };
-  const next = (): Promise<IteratorResult<T>> => inTraceScope(scope, () => chunks.next());
-  let errorType: string | undefined;
-  try {
-    for (let chunk = await next(); !chunk.done; chunk = await next()) yield chunk.value;
-  } catch (error) {
-    if (!isPause(error)) errorType = classifyError(error);
-    throw error;
-  } finally {
-    endSpan(open, {}, errorType);
-    await chunks.return(undefined);
-  }
-}
-
-export function traceGraph<T>(
-  { workflow, id, tenant }: { workflow: string; id: string | undefined; tenant: string },
-  chunks: AsyncGenerator<T>,
-  isPause: (thrown: unknown) => boolean,
-): AsyncGenerator<T> {
-  const attributes = { "baton.run.id": id, "baton.tenant": tenant };
-  const open = startSpan("invoke_workflow", workflow, attributes, getTraceScope()?.context);
-  return open ? followChunks(open, chunks, isPause) : chunks;
 }

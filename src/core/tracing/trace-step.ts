@@ -28,6 +28,11 @@ interface Traced {
 /** The handlers behind `streamMode: "messages"`, which shows what an agent says to the user and no raw reply. */
 export const MESSAGE_STREAMS = ["StreamMessagesHandler", "StreamProtocolMessagesHandler"];
 
+/** Whether it is behind a stream that the caller reads, such as `streamEvents`, rather than a listener. */
+export function isCallersStream({ name }: { name: string }): boolean {
+  return [...MESSAGE_STREAMS, "StreamToolsHandler", "event_stream_tracer", "log_stream_tracer"].includes(name);
+}
+
 /** A step that waits, or whose run was stopped, has not failed. */
 function describeStop(thrown: unknown): string | undefined {
   if (thrown instanceof Paused) return "waiting";
@@ -96,6 +101,13 @@ export function joinNode(given: Callbacks | undefined): CallbackManager | undefi
   return callbacks.handlers.length > 0 ? callbacks : undefined;
 }
 
+function addStreams(callbacks: CallbackManager, node: CallbackManager | undefined): CallbackManager {
+  const joined = callbacks.copy(node?.handlers.filter(isCallersStream));
+  joined.addTags(node?.inheritableTags ?? []);
+  joined.addMetadata(node?.inheritableMetadata ?? {});
+  return joined;
+}
+
 function traceWork<T extends Result>(traced: Traced, work: () => Promise<T>, given?: Callbacks): Promise<T> {
   const outer = getTraceScope();
   const { path, runtime } = traced.execution;
@@ -105,7 +117,9 @@ function traceWork<T extends Result>(traced: Traced, work: () => Promise<T>, giv
 
   const enter = (callbacks: CallbackManager | undefined): Promise<T> =>
     open ? workInSpan(open, { ...outer, callbacks }, work) : inTraceScope({ ...outer, callbacks }, work);
-  if (!runtime.recorder) return enter(joinNode(given));
+  if (runtime.thread?.isMasked && outer?.run)
+    return reportStep(traced, outer.run, (callbacks) => enter(addStreams(callbacks, joinNode(given))));
+  if (runtime.thread || !runtime.recorder) return enter(joinNode(given));
   return outer?.run ? reportStep(traced, outer.run, enter) : enter(undefined);
 }
 

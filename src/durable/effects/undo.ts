@@ -83,11 +83,13 @@ async function findContext(path: string, code: WorkflowDefinition, runtime: Runt
   }
 }
 
-async function runUndo(
+/** `onUndone` is called just before the undo's entry is stored. */
+export async function runUndo(
   [{ step: path, given = NO_INPUTS }, action]: LedgerEffect,
   definition: WorkflowDefinition,
-  { writer, givenContext }: UndoSetting,
+  givenContext: unknown,
   runtime: Runtime,
+  onUndone?: () => void,
 ): Promise<void> {
   const { key: undoes, tool, output } = action;
   const recorder = runtime.recorder as Recorder;
@@ -106,7 +108,7 @@ async function runUndo(
       if (error) throw error;
       return { attempts: metadata.attempts, output: {} };
     });
-    writer.addWork(() => saveUndoneKeys(writer.store.driver, writer.record, { undone: [undoes] }));
+    onUndone?.();
     await recorder.undone({
       ...{ kind: "undo", step: path, undoes, idempotencyKey: deriveUndoKey(undoes) },
       // The call's own entry has what its undo was given.
@@ -161,5 +163,7 @@ export async function undoEffects(effects: LedgerEffect[], setting: UndoSetting,
   await writer.flush();
   await stopSharers(setting, spent);
   for (const [at, effect] of effects.entries())
-    await runUndo(effect, chosen[at] as WorkflowDefinition, setting, runtime);
+    await runUndo(effect, chosen[at] as WorkflowDefinition, setting.givenContext, runtime, () =>
+      writer.addWork(() => saveUndoneKeys(writer.store.driver, writer.record, { undone: [effect[1].key] })),
+    );
 }

@@ -42,7 +42,7 @@ export class FailedItems {
     const countFailure = async (): Promise<void> => {
       if (!this.#failed.has(index)) this.#add({ task: this.#task, failed: index });
       // A durable run stores the record together with the step.
-      if (!runtime.recorder) await this.#progress.flush();
+      if (runtime.thread) await this.#progress.flush();
       await outer?.countFailure();
     };
     return { ...runtime, item: { isRestarted: this.restarts.has(index) || !!outer?.isRestarted, countFailure } };

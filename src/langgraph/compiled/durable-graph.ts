@@ -24,7 +24,8 @@ import { showConversations } from "../chat.js";
 import { isNested, type NodeConfig, servedUser } from "../internals.js";
 import { MessageStream } from "../message-stream.js";
 import { type AnyGraph, getStateGraph } from "../state-graph.js";
-import { type CompileOptions, SOURCE } from "./compile.js";
+import type { CompileOptions, Options } from "./call.js";
+import { SOURCE } from "./compile.js";
 import { isServed, shownEvents, withResponse } from "./output.js";
 import { identifyCaller, takeParentAnswers } from "./parent.js";
 
@@ -60,7 +61,6 @@ export interface Threads {
   run(call: ThreadCall): Promise<ThreadState>;
 }
 
-type Options = NonNullable<Parameters<AnyGraph["stream"]>[1]>;
 type Chunk = [namespace: string[], mode: string, payload: unknown];
 type Work = (config: NodeConfig) => Promise<void>;
 

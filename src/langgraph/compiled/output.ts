@@ -1,7 +1,7 @@
 // What a graph shows of its values. The LangGraph server gets their JSON forms: it calls JSON.stringify on
 // all that it is given, which empties a Map and throws on a BigInt.
 import { IterableReadableStream } from "@langchain/core/utils/stream";
-import type { StateSnapshot } from "@langchain/langgraph";
+import { type Interrupt, isInterrupted, type StateSnapshot } from "@langchain/langgraph";
 import { BatonError } from "../../core/errors.js";
 import { isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
 import { Sealed, unseal } from "../../core/values/sealed.js";
@@ -19,8 +19,17 @@ function opened(update: unknown): unknown {
   return isPlainObject(update) ? mapValues(update, (stored) => unseal(stored).value) : update;
 }
 
-function openedPayload(mode: unknown, payload: unknown): unknown {
-  if (!isPlainObject(payload)) return payload;
+/** What a question shows is sealed too. */
+function openedInterrupt(interrupt: Interrupt): Interrupt {
+  return isPlainObject(interrupt.value) ? { ...interrupt, value: opened(interrupt.value) } : interrupt;
+}
+
+function openedPayload(mode: unknown, given: unknown): unknown {
+  if (!isPlainObject(given)) return given;
+  if (isInterrupted(given)) return { ...given, __interrupt__: given.__interrupt__.map(openedInterrupt) };
+  const { interrupts } = given;
+  const isTask = mode === "tasks" && Array.isArray(interrupts);
+  const payload: Values = isTask ? { ...given, interrupts: interrupts.map(openedInterrupt) } : given;
   if (mode === "updates") return mapValues(payload, opened);
   if (mode === "debug") return { ...payload, payload: openedPayload("tasks", payload.payload) };
   if (mode !== "tasks" && mode !== "checkpoints") return payload;
@@ -58,6 +67,7 @@ export function shownState(snapshot: StateSnapshot, serve: Serve): StateSnapshot
   const show = served ? serve : (value: unknown): unknown => value;
   const tasks = snapshot.tasks.map((task) => ({
     ...task,
+    interrupts: task.interrupts.map(openedInterrupt),
     ...(task.result !== undefined && { result: show(opened(task.result)) }),
     ...(task.state && "values" in task.state && { state: shownState(task.state, serve) }),
   }));

@@ -11,7 +11,8 @@ import type { Values } from "../../core/values/copy.js";
 import type { openDatabase } from "../../database.js";
 import type { Workflow } from "../../define-workflow.js";
 import type { RunSettings } from "../../durable/execution/own-run.js";
-import { type CompileOptions, SOURCE } from "../../langgraph/compiled/compile.js";
+import type { CompileOptions } from "../../langgraph/compiled/call.js";
+import { SOURCE } from "../../langgraph/compiled/compile.js";
 import { type GraphEntry, listGraphs, type Project, type Warn } from "./config.js";
 import { resolve } from "./module-hooks.js";
 

@@ -2,6 +2,7 @@ import { createServer } from "node:http";
 import { awaitAllCallbacks } from "@langchain/core/callbacks/promises";
 import { RunnableLambda } from "@langchain/core/runnables";
 import { tool } from "@langchain/core/tools";
+import { Command, MemorySaver } from "@langchain/langgraph";
 import { ChatOpenAI } from "@langchain/openai";
 import { traceable } from "langsmith/traceable";
 import { afterAll, beforeAll, beforeEach, expect, test, vi } from "vitest";
@@ -92,7 +93,23 @@ test("no prompt, tool call, error or call of a step's own uploads one, before or
   expect(text).not.toMatch(new RegExp(`${SSN}|${IBAN}`));
 });
 
-test("a compiled graph uploads its whole input, as the docs warn", async () => {
-  await flowOf(greet).compile().invoke(input);
-  expect(await uploaded()).toContain(SSN);
-});
+test.for(["alone", "inside a traceable"])(
+  "a compiled graph uploads its steps %s, and no sensitive field",
+  async (how) => {
+    const confirm = state.human("confirm", { reads: [], writes: [], question: "Go on?" });
+    const route = state.branch("route", {
+      reads: ["ssn"],
+      choose: ({ ssn }) => RunnableLambda.from(() => "a").invoke(ssn),
+      cases: { a: [parallel(greet, confirm)] },
+    });
+    const graph = flowOf(route).compile({ checkpointer: new MemorySaver() });
+    async function run() {
+      for (const given of [input, new Command({ resume: {} })])
+        await graph.invoke(given, { configurable: { thread_id: "t" } });
+    }
+    await (how === "alone" ? run : traceable(run))();
+    const text = await uploaded();
+    expect(text).toContain("Hello, Ada Lovelace");
+    expect(text).not.toContain(SSN);
+  },
+);

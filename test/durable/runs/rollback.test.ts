@@ -1,4 +1,3 @@
-import { MemorySaver } from "@langchain/langgraph";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
 import { defineState, fact, handoff, parallel, redactAudit, workflow } from "../../../src/index.js";
@@ -313,19 +312,4 @@ test("refuses an undo that is no function, and an unknown onFailure", async () =
   const { step, flow } = ledger();
   const { message } = await thrownBy(() => workflow({ ...flow(step("a", { undo: "refund" })), onFailure: "undo" }));
   expect(message).toMatch(/"onFailure".*Give "rollback".*as its undo.*Give a function/s);
-});
-
-test("a compiled graph says that it cannot roll back", async () => {
-  const { step, flow, faults, undone } = ledger();
-  const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
-  const graph = workflow({ ...flow(step("a"), step("b")), onFailure: "rollback" }).compile({
-    checkpointer: new MemorySaver(),
-  });
-  faults.b = 1;
-  const error = await thrownBy(() => graph.invoke({}, { configurable: { thread_id: "t" } }));
-  expect(error).toMatchObject({ code: "step_failed", step: "b" });
-  expect(error.message).toMatch(/b is down.*Nothing was undone/s);
-  expect(warn.mock.calls).toEqual([[expect.stringContaining("only a durable run")]]);
-  expect(undone()).toEqual([]);
-  warn.mockRestore();
 });

@@ -19,6 +19,7 @@ import { openWaits } from "./014-open-waits.js";
 import { costBudgets } from "./015-cost-budgets.js";
 import { races } from "./016-races.js";
 import { accepts } from "./017-accepts.js";
+import { holds } from "./018-holds.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
@@ -40,6 +41,7 @@ export const MIGRATIONS: Migration[] = [
   costBudgets,
   races,
   accepts,
+  holds,
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;
