@@ -14,8 +14,9 @@ import { getCheckpointer, isNested, type NodeConfig, openQuestions } from "../in
 import { hasProgress } from "../kept-progress.js";
 import type { ThreadAddress } from "../side-log.js";
 import type { AnyGraph } from "../state-graph.js";
+import { refuseWithdrawn } from "../waits.js";
 import { freshStart, parseEdit } from "./edit-state.js";
-import { checkNodes, keyAnswers } from "./resume.js";
+import { checkNodes, keyAnswers, listClosedIds } from "./resume.js";
 
 /** What one call knows of its input's effects, under `onFailure: "rollback"` or `maxFailures`. */
 export interface Rollback extends Omit<Journal, "open"> {
@@ -91,7 +92,12 @@ export async function checkInput(call: Call, input: unknown): Promise<unknown> {
     );
   }
   if (saved) checkNodes(graph, saved);
-  if (saved && resume !== undefined) resume = keyAnswers(openQuestions(saved), resume);
+  if (saved && resume !== undefined) {
+    const { checkpointer, thread } = findAddress(graph, config) as ThreadAddress;
+    const open = openQuestions(saved);
+    if (listClosedIds(open, resume).length > 0) await refuseWithdrawn(checkpointer, thread, resume);
+    resume = keyAnswers(open, resume);
+  }
   const update = (await parseEdit({ definition, graph, saved }, command?.update)) as Values;
   return command && new Command({ resume, goto: command.goto, update });
 }

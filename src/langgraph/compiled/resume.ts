@@ -29,10 +29,19 @@ export function checkNodes(graph: AnyGraph, { checkpoint }: CheckpointTuple): vo
   }
 }
 
+/** The ids in `{ [id]: answer }`. Any other value is a bare answer. */
+function listIds(resume: unknown): string[] {
+  const keys = isPlainObject(resume) ? Object.keys(resume) : [];
+  return keys.every((key) => /^[0-9a-f]{32}$/.test(key)) ? keys : [];
+}
+
+export function listClosedIds(open: string[], resume: unknown): string[] {
+  return listIds(resume).filter((id) => !open.includes(id));
+}
+
 /** Keys an answer by its question: left bare, the engine would give it to every open question, and to later ones. */
 export function keyAnswers(open: string[], resume: unknown): Values {
-  const keys = isPlainObject(resume) ? Object.keys(resume) : [];
-  const keyed = keys.length > 0 && keys.every((key) => /^[0-9a-f]{32}$/.test(key));
+  const keyed = listIds(resume).length > 0;
   if (open.length === 0) {
     throw new BatonError(
       "not_waiting",
@@ -45,7 +54,7 @@ export function keyAnswers(open: string[], resume: unknown): Values {
       `${open.length} questions are open. Resume with { [id]: answer }, where the id is ${quoted(open, "or")}.`,
     );
   }
-  const closed = keyed ? keys.filter((key) => !open.includes(key)) : [];
+  const closed = listClosedIds(open, resume);
   if (closed.length > 0)
     throw new BatonError("not_waiting", `The question ${quoted(closed)} is not open. Open now: ${quoted(open)}.`);
   return keyed ? (resume as Values) : { [open[0] as string]: resume };
