@@ -106,8 +106,3 @@ export async function parseContexts(
     if (!contexts.has(contextSchema)) contexts.set(contextSchema, await parseContext(contextSchema, given));
   return { context: contexts.get(root.contextSchema), contexts };
 }
-
-export function mayRestartItems(root: WorkflowDefinition): boolean {
-  const elements = listDefinitions(root).flatMap(({ elements }) => [...elements.values()]);
-  return elements.some(({ options }) => (options as { maxFailures?: number }).maxFailures !== undefined);
-}

@@ -3,7 +3,7 @@
 
 import type { LoopRecord } from "../../agents/transcript.js";
 import { BatonError, StepError } from "../../core/errors.js";
-import { findStep, mayRestartItems, type WorkflowDefinition } from "../../core/flow/definition.js";
+import { findStep, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { findStepSpec, qualifyName } from "../../core/flow/paths.js";
 import type { StepSpec } from "../../core/flow/spec.js";
 import { listQualifiedSteps } from "../../core/flow/spec.js";
@@ -15,6 +15,7 @@ import type { StepStart } from "../../core/steps/undo.js";
 import { quoted } from "../../core/text/wording.js";
 import { fingerprint } from "../../core/values/codec.js";
 import type { Rollback } from "../../langgraph/compiled/input.js";
+import { mayRestartItems } from "../../langgraph/compiled/input.js";
 import { SideLog, type ThreadAddress } from "../../langgraph/side-log.js";
 import type { Entry } from "../audit/entries.js";
 import type { LedgerEffect } from "./ledger.js";

@@ -4,12 +4,7 @@ import type { Callbacks } from "@langchain/core/callbacks/manager";
 import { mergeConfigs } from "@langchain/core/runnables";
 import { type BaseCheckpointSaver, CompiledStateGraph, isGraphInterrupt } from "@langchain/langgraph";
 import pLimit from "p-limit";
-import {
-  hasSensitiveFields,
-  mayRestartItems,
-  parseContexts,
-  type WorkflowDefinition,
-} from "../../core/flow/definition.js";
+import { hasSensitiveFields, parseContexts, type WorkflowDefinition } from "../../core/flow/definition.js";
 import type { Model } from "../../core/model.js";
 import { RunSecrets } from "../../core/redaction/run-secrets.js";
 import type { Prices } from "../../core/steps/recorder.js";
@@ -25,7 +20,7 @@ import { ThreadSecrets } from "../kept-secrets.js";
 import type { AnyGraph } from "../state-graph.js";
 import { scopeConfig, unwrapFailure } from "../subgraph.js";
 import { getTenantThreads } from "./exclusive.js";
-import { checkInput, findAddress, loadThread, type RollbackClass } from "./input.js";
+import { checkInput, findAddress, loadThread, mayRestartItems, type RollbackClass } from "./input.js";
 import { isServed, shownChunk } from "./output.js";
 
 export interface CompileOptions<Context = unknown> {

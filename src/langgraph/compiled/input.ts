@@ -4,6 +4,7 @@ import { type CheckpointTuple, Command, isCommand } from "@langchain/langgraph";
 import { isConversation } from "../../core/conversation/field.js";
 import { BatonError } from "../../core/errors.js";
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
+import { listDefinitions } from "../../core/flow/definition.js";
 import type { Recorder } from "../../core/steps/recorder.js";
 import type { Effects, Journal, Runtime } from "../../core/steps/runtime.js";
 import { pick, type Values } from "../../core/values/copy.js";
@@ -17,6 +18,11 @@ import type { AnyGraph } from "../state-graph.js";
 import { refuseWithdrawn } from "../waits.js";
 import { freshStart, parseEdit } from "./edit-state.js";
 import { checkNodes, keyAnswers, listClosedIds } from "./resume.js";
+
+export function mayRestartItems(root: WorkflowDefinition): boolean {
+  const elements = listDefinitions(root).flatMap(({ elements }) => [...elements.values()]);
+  return elements.some(({ options }) => (options as { maxFailures?: number }).maxFailures !== undefined);
+}
 
 /** What one call knows of its input's effects, under `onFailure: "rollback"` or `maxFailures`. */
 export interface Rollback extends Omit<Journal, "open"> {
