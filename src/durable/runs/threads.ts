@@ -6,7 +6,7 @@ import { isConversation } from "../../core/conversation/field.js";
 import type { Message } from "../../core/conversation/messages.js";
 import { BatonError, StepError } from "../../core/errors.js";
 import { getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
-import { mapValues, type Values } from "../../core/values/copy.js";
+import { isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
 import { toJson } from "../../core/values/json.js";
 import { takeName } from "../../core/waits/answers.js";
 import { getGraph } from "../../engine/build-graph.js";
@@ -20,6 +20,7 @@ import type { Driver } from "../storage/driver.js";
 import { addProgress, loadProgress, selectProgress } from "../storage/runs/progress-rows.js";
 import { listNumberedRuns } from "../storage/threads.js";
 import { loadWaits, type StoredWait } from "../storage/waits/wait-rows.js";
+import { findQuestion } from "./delivery.js";
 import { prepareRun } from "./new-run.js";
 import { busy, type RunRepository } from "./repository.js";
 import { hasEnded, type RunRecord, toQuestion } from "./run.js";
@@ -171,6 +172,9 @@ export class RunThreads implements Threads {
     { by, ...options }: WorkerCall & { by: string | undefined },
   ): Promise<RunRecord> {
     const waits = new Map((await this.#listWaits(asked)).map((wait) => [wait.id, wait]));
+    // An answer to a question that was withdrawn is told what won.
+    for (const id of isPlainObject(resume) ? Object.keys(resume) : [])
+      if (/^[0-9a-f]{32}$/.test(id) && !waits.has(id)) await findQuestion(this.#records.connection.store, asked, id);
     let record = asked;
     for (const [id, raw] of Object.entries(keyAnswers([...waits.keys()], resume))) {
       const wait = waits.get(id) as StoredWait;

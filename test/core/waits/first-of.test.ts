@@ -312,6 +312,14 @@ describe("on a compiled graph", () => {
     expect(await resume({ [after.id]: {} })).toMatchObject({ v: "reply", x: "hi" });
   });
 
+  test("a late answer is told what won where threads are durable runs", async () => {
+    const graph = (await started()).runs.compile();
+    const [reply, cancel] = (await graph.invoke(INPUT, config)).__interrupt__;
+    const resume = ({ id }, value) => graph.invoke(new Command({ resume: { [id]: value } }), config);
+    expect(await resume(cancel, {})).toMatchObject({ v: "cancel" });
+    await expect(resume(reply, { x: "late" })).rejects.toThrow('"cancelled" came first');
+  });
+
   test("a timer that is due wins over an answer", async () => {
     const { waits, resume, skip } = await paused();
     skip(3 * DAY);
