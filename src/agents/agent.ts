@@ -28,7 +28,7 @@ import { runRules } from "./offline.js";
 import { maskInputs, RequestMask } from "./request-mask.js";
 import { runToolLoop } from "./tool-loop.js";
 import { adaptTool, checkArguments, type Tool, toolProblems } from "./tools/adapt-tool.js";
-import type { ApprovalOptions } from "./tools/approval.js";
+import type { Approval, ApprovalOptions } from "./tools/approval.js";
 import {
   APPROVAL_OPTIONS,
   approvalProblems,
@@ -152,6 +152,7 @@ async function buildAgentPrompt(
 
 async function runAgent(step: StepDefinition, options: AnyAgent, attempt: Attempt): Promise<unknown> {
   const { needsConfidence } = attempt;
+  const approval: Approval = { ...options, step };
   const model = await resolveModel(attempt, options.model, options.offline !== undefined);
   if (!model) {
     const load = async (): Promise<Tool[]> => {
@@ -159,7 +160,7 @@ async function runAgent(step: StepDefinition, options: AnyAgent, attempt: Attemp
       const refs = listRefs(step, attempt.inputs);
       return [...(await loadTools(step, options, attempt)), ...(refs.length > 0 ? [lookupTool(refs)] : [])];
     };
-    return options.offline && runRules(options.offline, load, options, attempt);
+    return options.offline && runRules(options.offline, load, approval, attempt);
   }
   const inputs = await maskInputs(step, attempt, options.tools !== undefined || step.refs.length > 0);
   const issues = ((inputs.openIssues ?? []) as OpenIssue[]).map(({ id }) => id);
@@ -182,7 +183,7 @@ async function runAgent(step: StepDefinition, options: AnyAgent, attempt: Attemp
       tools,
       refs: listRefs(step, inputs),
       window: options.window,
-      approval: options,
+      approval,
       maxTurns: options.maxTurns ?? MAX_TURNS,
     },
     attempt,

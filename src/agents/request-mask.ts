@@ -3,7 +3,7 @@ import { isConversation } from "../core/conversation/field.js";
 import type { Message } from "../core/conversation/messages.js";
 import { qualifyName } from "../core/flow/paths.js";
 import { maskCallbacks } from "../core/redaction/callbacks.js";
-import { listSchemaWords, type Origins } from "../core/redaction/origins.js";
+import { getOrigins, type Origins } from "../core/redaction/origins.js";
 import { gatherSecrets, type RunSecrets } from "../core/redaction/run-secrets.js";
 import { LONG, MASK, type Secrets } from "../core/redaction/secrets.js";
 import { isName } from "../core/redaction/spellings.js";
@@ -24,18 +24,6 @@ const HOLDS_MASK = `They hold "${MASK}", which stands for a value that is withhe
 
 const masks = new WeakMap<Attempt, RequestMask>();
 
-/** With no flow around a step, the other steps of its state tell who may have written what. */
-function guessOrigins({ state: { fields, steps } }: StepDefinition): Origins {
-  return {
-    hasSensitive: Object.values(fields).some(({ sensitive }) => sensitive),
-    isGiven: (field) =>
-      isConversation(fields, field) ||
-      (fields[field]?.layer !== "output" && !steps.some(({ writes }) => fieldNames(writes).includes(field))),
-    isUser: (path) => !steps.some(({ name, body }) => body && name === path),
-    schemaWords: () => listSchemaWords(Object.values(fields)),
-  };
-}
-
 export class RequestMask {
   readonly #step: StepDefinition;
   readonly #attempt: Attempt;
@@ -54,7 +42,7 @@ export class RequestMask {
   static async open(step: StepDefinition, attempt: Attempt): Promise<RequestMask | undefined> {
     const { execution } = attempt;
     const { context, contexts } = execution.runtime;
-    const origins = execution.origins ?? guessOrigins(step);
+    const origins = getOrigins(step.state, execution);
     const hasContext = [context, ...(contexts?.values() ?? [])].some((each) => each !== undefined);
     if (!origins.hasSensitive && !hasContext) return undefined;
     const mask = new RequestMask(step, attempt, await gatherSecrets(execution), origins);

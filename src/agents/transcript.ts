@@ -21,6 +21,8 @@ export interface PlannedCall {
   needsApproval?: boolean;
   /** How many people must accept it, if more than one. */
   needed?: number;
+  /** Which of its values its rule did not trust, in a sentence for the approver. */
+  doubt?: string;
   /** Why it cannot run. */
   fault?: string;
 }

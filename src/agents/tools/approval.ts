@@ -5,7 +5,7 @@ import { z } from "zod";
 import type { Problem } from "../../core/errors.js";
 import { COUNT, DURATION, type Duration, FLAG, FUNCTION, type Rules } from "../../core/options.js";
 import { AttemptError } from "../../core/steps/attempt-error.js";
-import type { Attempt, ToolGuard } from "../../core/steps/definition.js";
+import type { Attempt, StepDefinition, ToolGuard } from "../../core/steps/definition.js";
 import { invalidOption } from "../../core/steps/problems.js";
 import { didYouMean, quoted } from "../../core/text/wording.js";
 import type { Values } from "../../core/values/copy.js";
@@ -16,6 +16,7 @@ import type { Call } from "../transcript.js";
 import type { Tool } from "./adapt-tool.js";
 import { LOOKUP } from "./lookup-tool.js";
 import type { ArgsOf, NamesOf, ToolOptions } from "./tool-options.js";
+import type { ApprovalContext } from "./trust.js";
 
 const OTHERS = "*";
 
@@ -23,7 +24,9 @@ const OTHERS = "*";
 type Approvers = boolean | number;
 
 /** As a method, so that a rule may annotate its arguments more narrowly. */
-type Rule<Args, In> = { rule(args: Args, inputs: In): Approvers | Promise<Approvers> }["rule"];
+type Rule<Args, In> = {
+  rule(args: Args, inputs: In, context: ApprovalContext): Approvers | Promise<Approvers>;
+}["rule"];
 
 export interface ApprovalOptions<In = Values, Tools = { name: string; schema: unknown }> {
   /**
@@ -38,6 +41,9 @@ export interface ApprovalOptions<In = Values, Tools = { name: string; schema: un
   /** Rejects a call that nobody has answered by then. */
   deadline?: { after: Duration };
 }
+
+/** With the agent whose options they are. */
+export type Approval = ApprovalOptions & { step?: StepDefinition };
 
 export const APPROVAL_OPTIONS: Rules<ApprovalOptions> = {
   approve: z
@@ -72,12 +78,13 @@ export async function countApprovers(
   tool: string,
   args: unknown,
   inputs: Values,
+  context: ApprovalContext,
   inDoubt = 1,
 ): Promise<number> {
   const rule = findApprovalRule(options, tool);
   if (typeof rule !== "function") return Number(rule ?? 0);
   try {
-    const given = await rule((admitValue("arguments", args).value ?? args) as Values, inputs);
+    const given = await rule((admitValue("arguments", args).value ?? args) as Values, inputs, context);
     if (given === false) return 0;
     // A rule that is in doubt must not let a call through.
     return Number(given) >= 1 ? Math.min(Math.ceil(Number(given)), Number.MAX_SAFE_INTEGER) : inDoubt;
@@ -91,7 +98,7 @@ export async function checkUnnamedEdit(options: ApprovalOptions, tool: string, a
   // Any use of it throws, which leaves the rule in doubt. The step then judges, and does not count the editor.
   const { proxy: unknown, revoke } = Proxy.revocable({}, {});
   revoke();
-  const needed = await countApprovers(options, tool, args, unknown);
+  const needed = await countApprovers(options, tool, args, unknown, unknown as ApprovalContext);
   return needed > 1
     ? [`The edited call needs ${needed} people, so it matters who edits it. Give their name as "by".`]
     : [];
@@ -128,7 +135,7 @@ export async function askApproval(
     kind: "tool",
     step: path,
     part: call.key + (again && ` ${misfits.length}`) + (recounts ? ` recount ${recounts}` : ""),
-    question: `May "${path}" call ${call.tool} with these arguments?${again}`,
+    question: `May "${path}" call ${call.tool} with these arguments?${call.doubt && !again && !recounts ? ` ${call.doubt}` : again}`,
     shown: { tool: call.tool, args: call.args },
     writes: [],
     role,

@@ -18,9 +18,10 @@ import type { ToolCall } from "../models/turns.js";
 import { RequestMask } from "../request-mask.js";
 import type { Call, CallOutput, CallResult, CallStart, PlannedCall, Transcript } from "../transcript.js";
 import { checkArguments, type Tool } from "./adapt-tool.js";
-import { type ApprovalOptions, askApproval, countApprovers } from "./approval.js";
+import { type Approval, type ApprovalOptions, askApproval, countApprovers } from "./approval.js";
 import { buildToolEntry, CUT_SHORT } from "./tool-entry.js";
 import { readResult } from "./tool-result.js";
+import { Trust } from "./trust.js";
 
 function toReplayed({ args }: Call, tool: Tool): ReplayedCall {
   return { tool: tool.name, args, parse: async (recorded) => (await checkArguments(tool, recorded)).value?.args };
@@ -33,14 +34,16 @@ export class ToolCalls {
   readonly #approval: ApprovalOptions;
   readonly #transcript: Transcript;
   readonly #attempt: Attempt;
+  readonly #trust: Trust;
   /** The keys of the calls that today's code has checked. */
   readonly #planned = new Set<string>();
 
-  constructor(listTools: () => Tool[], approval: ApprovalOptions, transcript: Transcript, attempt: Attempt) {
+  constructor(listTools: () => Tool[], approval: Approval, transcript: Transcript, attempt: Attempt) {
     this.#listTools = listTools;
     this.#approval = approval;
     this.#transcript = transcript;
     this.#attempt = attempt;
+    this.#trust = new Trust(approval, transcript, attempt);
   }
 
   #find(name: string): Tool | undefined {
@@ -51,8 +54,9 @@ export class ToolCalls {
     return `There is no tool "${name}". You may call ${quoted(this.#listTools().map((tool) => tool.name))}.`;
   }
 
-  #countApprovers(tool: string, received: unknown, inDoubt?: number): Promise<number> {
-    return countApprovers(this.#approval, tool, received, this.#attempt.inputs, inDoubt);
+  #countApprovers(tool: string, received: unknown, inDoubt?: number, doubted = new Set<string>()): Promise<number> {
+    const context = this.#trust.createContext(doubted);
+    return countApprovers(this.#approval, tool, received, this.#attempt.inputs, context, inDoubt);
   }
 
   /** Decides on the calls of the next batch. Nothing is saved, and nothing runs. */
@@ -69,8 +73,16 @@ export class ToolCalls {
         if (malformed !== undefined) return { ...call, fault: fault ?? "The arguments are not valid JSON." };
         const { value, faults } = await checkArguments(tool, args);
         if (faults) return { ...call, fault: `The arguments do not fit the tool's schema. ${faults.join(" ")}` };
-        const needed = await this.#countApprovers(name, value.received);
-        return { ...call, args: value.args, ...(needed > 0 && { needsApproval: true }), ...(needed > 1 && { needed }) };
+        const doubted = new Set<string>();
+        const needed = await this.#countApprovers(name, value.received, undefined, doubted);
+        const doubt = needed > 0 && this.#trust.describe(doubted);
+        return {
+          ...call,
+          args: value.args,
+          ...(doubt && { doubt }),
+          ...(needed > 0 && { needsApproval: true }),
+          ...(needed > 1 && { needed }),
+        };
       }),
     );
   }

@@ -73,7 +73,7 @@ export function spreadMarks(
   const shown = [...fields.values()].filter(
     ({ field, readBy }) => readBy.length > 0 || !NOTES.includes(nameInPath(field)),
   );
-  return { fields: shown, agents, origins: findOrigins(all), problems };
+  return { fields: shown, agents, origins: findOrigins(all, starts), problems };
 }
 
 /** The marks as a called workflow sees them: what its caller gives it counts too. */
@@ -89,6 +89,17 @@ export function enterMarks({ agents, origins }: Marks, call: string): Marks {
 
 const isTalk = ({ field }: Influence): boolean => field?.layer === "conversation";
 
+function followTalks(all: Influence[], first: Influence[]): Reach {
+  return findReach(all, first, (to) => (isTalk(to) ? to.reads : to.step ? to.reads.filter(isTalk) : []));
+}
+
+/** The conversations that are declared untrusted, or whose first messages were marked text. */
+function findOutsidersTalks(all: Influence[], marked: Reach): Reach {
+  const isSeeded = ({ field, reads }: Influence): boolean =>
+    !!field?.untrusted || reads.some((from) => from.kind === "field" && !isTalk(from) && marked.has(from));
+  return followTalks(all, all.filter(isTalk).filter(isSeeded));
+}
+
 /** The values that a step may have written. A conversation is one only if such a value became its first messages. */
 function findWritten(all: Influence[]): Set<Influence> {
   const steps = all.filter(({ step }) => step);
@@ -97,28 +108,37 @@ function findWritten(all: Influence[]): Set<Influence> {
   const seeded = talks.filter(({ reads }) =>
     reads.some((from) => from.kind === "field" && !isTalk(from) && plain.has(from)),
   );
-  const begun = findReach(all, seeded, (to) => (isTalk(to) ? to.reads : to.step ? to.reads.filter(isTalk) : []));
+  const begun = followTalks(all, seeded);
   return new Set(all.filter((value) => (isTalk(value) ? begun : plain).has(value)));
 }
 
 /** By each agent's or summary's qualified name. Nothing is worked out until a run has something to mask. */
-export function findOrigins(all: Influence[]): Map<string, Origins> {
+function findOrigins(all: Influence[], starts: Influence[]): Map<string, Origins> {
   const fields = [...new Set(all.flatMap(({ field }) => field ?? []))];
   const users = new Set(all.flatMap(({ name, step }) => (step?.wait ? name : [])));
   const hasSensitive = fields.some(({ sensitive }) => sensitive);
   let written: Set<Influence> | undefined;
   let words: Secrets | undefined;
   const readers = all.filter(({ step }) => step && STEP_KINDS[step.kind].work === "model");
+  let marked: Reach | undefined;
+  let outsiders: Reach | undefined;
+  const getMarked = (): Reach =>
+    (marked ??= findMarked(all, starts, ({ reads, carried = [] }) => [...reads, ...carried]));
+  const getOutsiders = (): Reach => (outsiders ??= findOutsidersTalks(all, getMarked()));
+  const getWritten = (): Set<Influence> => (written ??= findWritten(all));
+  // One step may stand in several cases of a branch.
+  const isAmong = (some: { has(value: Influence): boolean }, reader: string, field: string): boolean =>
+    readers.some(
+      ({ name, reads }) =>
+        name === reader && reads.some((value) => nameInPath(value.name) === field && some.has(value)),
+    );
   const describe = (reader: string): Origins => ({
+    isMarked: (field) => isAmong(getMarked(), reader, field),
+    hasOutsiders: (field) => isAmong(getOutsiders(), reader, field),
     hasSensitive,
     isUser: (path) => users.has(qualifyName(path)),
     schemaWords: () => (words ??= listSchemaWords(fields)),
-    isGiven(field) {
-      written ??= findWritten(all);
-      // One step may stand in several cases of a branch.
-      const values = readers.flatMap(({ name, reads }) => (name === reader ? reads : []));
-      return !values.some((value) => nameInPath(value.name) === field && written?.has(value));
-    },
+    isGiven: (field) => !isAmong(getWritten(), reader, field),
   });
   return new Map(readers.map(({ name }) => [name, describe(name)]));
 }
