@@ -21,7 +21,7 @@ export default defineConfig({
       "test/durable/storage/{address,checkpointer-validation,encryption,group-commit,guarantees}.test.ts",
       "test/durable/runs/rollback*.test.ts",
       "test/durable/runs/{watch,budget,limits,max-failures}.test.ts",
-      "test/durable/worker/{worker,processes,liveness}.test.ts",
+      "test/durable/worker/{worker,processes,liveness,notices}.test.ts",
     ],
     exclude: [],
     env: { BATON_TEST_ENGINE: "postgres" },

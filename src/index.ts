@@ -22,6 +22,7 @@ export type { AuditEntry } from "./durable/audit/entries.js";
 export { redactAudit, redactRun } from "./durable/audit/redact.js";
 export type { Effect } from "./durable/effects/ledger.js";
 export type { Question, Run, RunEvent } from "./durable/runs/run.js";
+export type { Notice } from "./durable/worker/notices.js";
 export type { WorkOptions } from "./durable/worker/options.js";
 export type { Schedule } from "./durable/worker/schedules.js";
 export type { Worker } from "./durable/worker/worker.js";

@@ -1,4 +1,5 @@
 // Takes effects back. Each undo is on disk before the next begins, so any owner can go on.
+
 import { errorMessage, StepError } from "../../core/errors.js";
 import { findDefinition, findStep, parseContexts, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { findSpec, findStepSpec } from "../../core/flow/paths.js";
@@ -12,6 +13,7 @@ import { traceUndo } from "../../core/tracing/trace-step.js";
 import { findValueFault } from "../deploy/stored-values.js";
 import type { RunWriter } from "../execution/run-writer.js";
 import { hasEnded, type RunRecord } from "../runs/run.js";
+import { saveFailure } from "../storage/notice-rows.js";
 import { saveUndoneKeys } from "../storage/runs/family-rows.js";
 import type { Ledger, LedgerEffect, UndoneKeys } from "./ledger.js";
 import { loadFamily } from "./stored-ledger.js";
@@ -144,7 +146,12 @@ async function stopSharers({ writer: { store, record }, versions, keys }: UndoSe
       const cause = findCause(other, ledger);
       if (!cause) continue;
       const error = { code: cause.code, step: cause.step, message: cause.message };
-      const failed = { status: "failed", owner: null, state: { ...other.state, error } } as const;
+      const failed = {
+        status: "failed",
+        owner: null,
+        state: { ...other.state, error },
+        delivery: () => saveFailure(other, error),
+      } as const;
       if (!(await store.transition(other, { ...failed, entries: [{ kind: "error", ...error }] }))) isDone = false;
     }
   }

@@ -19,6 +19,7 @@ import { RunEffects } from "../effects/run-effects.js";
 import { rollBack } from "../runs/rollback.js";
 import type { RunState, RunStatus } from "../runs/run.js";
 import type { Driver } from "../storage/driver.js";
+import { saveFailure } from "../storage/notice-rows.js";
 import { loadWaits } from "../storage/waits/wait-rows.js";
 import { type Listener, RunRecorder } from "./recorder.js";
 import { GraphRunner, type SuperstepListener } from "./run-graph.js";
@@ -91,6 +92,13 @@ export async function executeRun(
     });
   }
 
+  /** To be followed at once by a release, whose commit it shares. */
+  function announce(error: NonNullable<RunState["error"]>): void {
+    writer.addWork(function* () {
+      yield* saveFailure(writer.record, error);
+    });
+  }
+
   /** Some nodes have failed, and the other branches can still go on. The run keeps its first error. */
   function hold(error: RunState["error"]): Promise<void> {
     // What was stopped on the way has neither ended nor paused.
@@ -116,7 +124,11 @@ export async function executeRun(
     spending,
     signal: writer.signal,
   };
-  if (state.rollback) return release(...(await rollBack(runtime)));
+  if (state.rollback) {
+    const [status, change, ...notes] = await rollBack(runtime);
+    if (status === "failed" && change.error) announce(change.error);
+    return release(status, change, ...notes);
+  }
   const loadInput = async (): Promise<Values> => (await loadAudit(driver, thread, true, { upTo: 1 }))[0]?.input ?? {};
   const root = resumed ?? runner.begin(graph, "", firstUpdate(definition, fresh ?? (await loadInput())));
   secrets.learn(definition.sensitive, [fresh ?? root.values]);
@@ -146,6 +158,7 @@ export async function executeRun(
     const message = secrets.all.redact(words, LONG);
     for (const record of runner.withFailure.values()) record();
     if (!(error instanceof StepError)) recorder.note({ kind: "error", step, code, message });
+    announce({ code, step, message });
     if (definition.onFailure !== "rollback" || error instanceof RunHalted)
       return runner.failures.has(error)
         ? hold({ code, step, message })

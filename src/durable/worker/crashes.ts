@@ -6,6 +6,8 @@ import type { RunRepository } from "../runs/repository.js";
 import { closeStartedCalls } from "../runs/repository.js";
 import { planRollback } from "../runs/rollback.js";
 import type { RunRecord, RunState } from "../runs/run.js";
+import type { Work } from "../storage/driver.js";
+import { saveFailure } from "../storage/notice-rows.js";
 
 /** From here on a worker runs only one such run at a time, so that the others are not blamed for its crashes. */
 export const SUSPECT_CRASHES = 3;
@@ -41,6 +43,7 @@ export async function failForCrashes(
     "Look for a step that runs out of memory, ends the process or blocks it for 10 minutes, and then resume the run.";
   const error = { code: state.rollback ? "undo_failed" : "step_failed", step, message } as const;
   const entries = [{ kind: "error", ...error }];
+  const delivery = (): Work<boolean> => saveFailure(record, error);
   await store.transition(
     record,
     onFailure === "rollback" && !state.rollback
@@ -49,9 +52,10 @@ export async function failForCrashes(
           owner: null,
           state: { ...state, rollback: { cause: error } },
           entries: [...entries, { kind: "rollback" }],
+          delivery,
           dropWaits: true,
           tidy: () => closeStartedCalls(store.driver, record.thread),
         }
-      : { status: "failed", owner: null, state: { ...state, error }, entries },
+      : { status: "failed", owner: null, state: { ...state, error }, entries, delivery },
   );
 }

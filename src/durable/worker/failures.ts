@@ -1,16 +1,17 @@
 import { BatonError, errorMessage } from "../../core/errors.js";
 import { NewerFormatError } from "../storage/migrations/migrate.js";
-import type { WorkOptions } from "./options.js";
 
 const REPORT_EVERY_MS = 60_000;
+
+type OnError = (error: Error) => unknown;
 
 /** Passes a worker's errors to `onError`, at most once a minute for each cause. One that cannot pass stops the worker. */
 export class ErrorReporter {
   readonly #recentCauses = new Set<string>();
-  readonly #onError: NonNullable<WorkOptions["onError"]>;
+  readonly #onError: OnError;
   readonly #stopWorker: (fatal: BatonError) => void;
 
-  constructor(onError: WorkOptions["onError"], stopWorker: (fatal: BatonError) => void) {
+  constructor(onError: OnError | undefined, stopWorker: (fatal: BatonError) => void) {
     this.#stopWorker = stopWorker;
     this.#onError = onError ?? (({ message }) => process.emitWarning(message, "BatonWarning"));
   }

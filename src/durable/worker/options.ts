@@ -9,6 +9,7 @@ import { limitProblems } from "../../core/steps/limit.js";
 import type { Prices } from "../../core/steps/recorder.js";
 import { CALLBACKS } from "../../core/tracing/scope.js";
 import type { Listener } from "../execution/recorder.js";
+import type { Notice } from "./notices.js";
 import type { Schedule } from "./schedules.js";
 
 export interface WorkOptions {
@@ -23,6 +24,8 @@ export interface WorkOptions {
   callbacks?: Callbacks;
   /** Each starts one run a tick, however many workers have it. */
   schedules?: readonly Schedule[];
+  /** Told of each open question and each failure. One worker calls it, and again with the same `id` until it returns. */
+  notify?: (notice: Notice) => unknown;
   /** Told why a run cannot be taken up, at most once a minute for each cause. By default, a process warning. */
   onError?: (error: Error) => unknown;
 }
@@ -34,6 +37,7 @@ export const WORK_OPTIONS: Rules<WorkOptions> = {
   context: ANY,
   onEvent: FUNCTION,
   callbacks: CALLBACKS,
+  notify: FUNCTION,
   onError: FUNCTION,
   schedules: z.array(z.unknown()).describe("a list of { workflow, cron }"),
 };

@@ -13,6 +13,7 @@ import { listSilentRuns, requeue } from "../storage/runs/run-recovery.js";
 import { tableQueue } from "../storage/sqlite/queue.js";
 import { Backoff, ErrorReporter } from "./failures.js";
 import { processJob, type ServedWorkflow, type WorkerState } from "./job.js";
+import { watchNotices } from "./notices.js";
 import { indexByName, WORK_OPTIONS, type WorkOptions } from "./options.js";
 import { type OpenSchedule, openSchedules, queueAllDue, startDueTick } from "./schedules.js";
 
@@ -57,6 +58,7 @@ class WorkerLoop implements QueueListener {
     await Promise.all([
       this.#pollQueue(queue),
       this.#recoverRuns(),
+      this.#watchNotices(),
       this.#watchSchedules(schedules),
       ...Array.from(this.#workflows.keys(), (name) => this.#watchTimers(name)),
     ]);
@@ -100,6 +102,12 @@ class WorkerLoop implements QueueListener {
       await new Promise(setImmediate);
     }
     await Promise.all(jobs);
+  }
+
+  async #watchNotices(): Promise<void> {
+    const { drain, connection, options, errors } = this.#state;
+    const { notify } = options;
+    if (notify) await watchNotices({ store: connection.store, notify, drain, errors }, [...this.#workflows.keys()]);
   }
 
   async #watchTimers(workflow: string): Promise<void> {

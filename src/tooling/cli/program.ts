@@ -92,12 +92,15 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
     .option("--host <address>", "any but loopback needs --auth (default: 127.0.0.1)", named)
     .option("--auth <file>", "a JSON file of tokens, or a module that exports authenticate", named)
     .option("--base-path <path>", "serve under this path, such as /baton", named)
+    .option("--notify <file>", "a module that exports notify, to be told of questions and failures", named)
     .option("--concurrency <n>", "how many runs the worker takes at once", count);
   command(
     "worker",
     "take up queued and abandoned runs until stopped",
     async () => (await import("./workers.js")).worker,
-  ).option("--concurrency <n>", "how many runs at once", count);
+  )
+    .option("--notify <file>", "a module that exports notify, to be told of questions and failures", named)
+    .option("--concurrency <n>", "how many runs at once", count);
 }
 
 export async function dispatch(args: string[]): Promise<Outcome> {

@@ -1,11 +1,20 @@
 // The project's workflows, with workers that take up their runs until the command is stopped.
 import { once } from "node:events";
-import { invalidInput } from "../../core/errors.js";
-import { quoted } from "../../core/text/wording.js";
+import { resolve } from "node:path";
+import { errorMessage, invalidInput } from "../../core/errors.js";
+import { readText } from "../../core/text/files.js";
+import { describeType, quoted } from "../../core/text/wording.js";
 import type { Database } from "../../database.js";
 import type { RunEvent } from "../../durable/runs/run.js";
+import type { WorkOptions } from "../../durable/worker/options.js";
 import type { Worker } from "../../durable/worker/worker.js";
-import { chooseWorkflow, importOpenDatabase, type LoadedWorkflow, loadWorkflows } from "../project/workflows.js";
+import {
+  chooseWorkflow,
+  importExport,
+  importOpenDatabase,
+  type LoadedWorkflow,
+  loadWorkflows,
+} from "../project/workflows.js";
 import { type Call, type Outcome, removePassword } from "./call.js";
 import { markLines, oneLine } from "./layout.js";
 import { formatEvent } from "./progress.js";
@@ -50,10 +59,27 @@ interface Companion {
   end(): void;
 }
 
+export interface WorkerFlags {
+  concurrency?: number;
+  notify?: string;
+}
+
+async function loadNotify(file: string): Promise<WorkOptions["notify"]> {
+  // For its words on a file that is missing.
+  readText(file);
+  try {
+    const notify = await importExport(resolve(file), "notify");
+    if (typeof notify === "function") return notify as WorkOptions["notify"];
+    throw new Error(`Its "notify" is ${describeType(notify)}. Export a function that takes a notice.`);
+  } catch (error) {
+    throw invalidInput(`"${file}" cannot serve as --notify. ${errorMessage(error)}`);
+  }
+}
+
 /** Gives the workflows' names, once a signal has stopped the workers. */
 export async function runWorkers(
   call: Call,
-  concurrency: number | undefined,
+  { concurrency, notify: file }: WorkerFlags,
   onReady: (served: Served[]) => Promise<Companion | undefined>,
 ): Promise<string[]> {
   if (call.address === ":memory:") throw invalidInput("Nothing can queue a run in :memory:. Give --db a file.");
@@ -62,6 +88,7 @@ export async function runWorkers(
   const signal = interruption(closeAll);
   const interrupted = once(signal, "abort").then(() => undefined);
   const workflows = await loadServed(call);
+  const notify = file === undefined ? undefined : await loadNotify(file);
   const workers: Worker[] = [];
   const served: Served[] = [];
   let companion: Companion | undefined;
@@ -81,7 +108,7 @@ export async function runWorkers(
       workers.push(
         await db.work(
           members.map((each) => each.workflow),
-          { ...options, concurrency, onEvent },
+          { ...options, concurrency, notify, onEvent },
         ),
       );
     }
@@ -98,9 +125,9 @@ export async function runWorkers(
   return workflows.map(({ workflow }) => workflow.name);
 }
 
-export async function worker(call: Call, { concurrency }: { concurrency?: number }): Promise<Outcome> {
+export async function worker(call: Call, flags: WorkerFlags): Promise<Outcome> {
   if (call.flags.tenant) note("Warning: a worker serves every tenant, so --tenant has no effect.");
-  const names = await runWorkers(call, concurrency, async (served) => {
+  const names = await runWorkers(call, flags, async (served) => {
     const listed = quoted(served.map(({ workflow }) => workflow.name));
     note(`Worker ready: serving ${listed} for every tenant of ${removePassword(call.address)}`);
     return undefined;

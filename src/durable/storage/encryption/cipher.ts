@@ -21,6 +21,7 @@ export const ENCRYPTED_COLUMNS = {
   baton_writes: { cells: ["body"], place: ["ns", "checkpoint", "task"] },
   baton_waits: { cells: ["body", "outcome", "accepts"], place: ["step", "part"], hashes: ["topic"] },
   baton_events: { cells: ["body"], place: ["key"], hashes: ["key", "topic"] },
+  baton_failures: { cells: ["body"], place: ["id"] },
   baton_progress: { cells: ["body"], place: ["step"] },
   baton_schedules: { cells: ["input"], place: [] },
 } satisfies Record<string, Columns>;

@@ -20,6 +20,7 @@ import { costBudgets } from "./015-cost-budgets.js";
 import { races } from "./016-races.js";
 import { accepts } from "./017-accepts.js";
 import { holds } from "./018-holds.js";
+import { notices } from "./019-notices.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
@@ -42,6 +43,7 @@ export const MIGRATIONS: Migration[] = [
   races,
   accepts,
   holds,
+  notices,
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

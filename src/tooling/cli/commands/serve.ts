@@ -19,14 +19,13 @@ import {
 } from "../../server/users.js";
 import { type Call, type Outcome, removePassword } from "../call.js";
 import { note, print } from "../terminal.js";
-import { runWorkers, type Served } from "../workers.js";
+import { runWorkers, type Served, type WorkerFlags } from "../workers.js";
 
-interface Flags {
+interface Flags extends WorkerFlags {
   port?: number;
   host?: string;
   auth?: string;
   basePath?: string;
-  concurrency?: number;
 }
 
 async function listen(handler: Handler, host: string, port: number): Promise<Server> {
@@ -43,7 +42,7 @@ async function listen(handler: Handler, host: string, port: number): Promise<Ser
 }
 
 export default async function serve(call: Call, flags: Flags): Promise<Outcome> {
-  const { port = 4100, host = "127.0.0.1", auth, basePath = "", concurrency } = flags;
+  const { port = 4100, host = "127.0.0.1", auth, basePath = "" } = flags;
   const hostname = isIPv6(host) ? `[${host}]` : host;
   if (!auth && !isLoopback(hostname))
     throw invalidInput(
@@ -54,7 +53,7 @@ export default async function serve(call: Call, flags: Flags): Promise<Outcome> 
   if (call.flags.reveal) note("Warning: the console masks sensitive values, so --reveal has no effect.");
   const authenticate = auth ? await loadAuthenticate(auth) : authenticateLocally(call.tenant);
 
-  const names = await runWorkers(call, concurrency, async (served) => {
+  const names = await runWorkers(call, flags, async (served) => {
     const workflows = served.map(({ workflow, settings, db }) => ({
       workflow,
       open: async (tenant: string) => db.tenant(tenant).runs<Values, Values, unknown>(workflow as never, settings),
