@@ -12,6 +12,7 @@ import {
   type FirstOfOptions,
   type FlowItem,
   type ForEachOptions,
+  type MachineOptions,
   type NamedElement,
   type RepeatOptions,
 } from "./core/flow/elements.js";
@@ -99,6 +100,8 @@ export interface State<F extends Fields = Fields, Given = unknown, Context = Giv
   firstOf<Case extends string>(name: string, options: FirstOfOptions<F, Case>): FlowItem;
   /** Runs a flow again until a condition holds. */
   repeat<const R extends Read<F> = never>(name: string, options: RepeatOptions<F, R>): FlowItem;
+  /** Goes from state to state, and runs the flow of each, until one has no `next`. */
+  machine<const Reads>(name: string, options: MachineOptions<F, Reads>): FlowItem;
   /** Runs a flow once for each item of a list. */
   forEach(name: string, options: ForEachOptions<F>): FlowItem;
   /** Runs another workflow as part of this run. It sees its input and nothing else. */
@@ -155,6 +158,7 @@ export function defineState<F extends Fields, C extends z.ZodType = z.ZodUnknown
     branch: item("branch"),
     firstOf: item("firstOf"),
     repeat: item("repeat"),
+    machine: item("machine"),
     forEach: item("forEach"),
     call: item("call"),
     annotation: createAnnotation(definition.fields),

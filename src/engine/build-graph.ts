@@ -1,15 +1,17 @@
 // Builds a workflow's graph: a node for each part of the flow, and the edges between them.
 import type { WorkflowDefinition } from "../core/flow/definition.js";
 import { enterMarks } from "../core/flow/influence/untrusted.js";
-import { isRanked } from "../core/flow/lifetimes.js";
+import { isRanked, listNeeded } from "../core/flow/lifetimes.js";
 import {
   type FlowSpec,
   findWriters,
   listDeciding,
   listNodes,
   type NodeSpec,
+  type StateSpec,
   type StepSpec,
 } from "../core/flow/spec.js";
+import { END } from "../core/flow/states.js";
 import { fieldNames } from "../core/state/field-refs.js";
 import type { StepDefinition } from "../core/steps/definition.js";
 import { describeWrite, runStep } from "../core/steps/run-step.js";
@@ -19,6 +21,7 @@ import type { Graph, GraphNode, NodeBody } from "./graph.js";
 import { adaptChild, CALL_INPUT, callInputNode, callNode } from "./nodes/call.js";
 import { firstOfNode } from "./nodes/first-of.js";
 import { forEachNode } from "./nodes/for-each.js";
+import { machineNode } from "./nodes/machine.js";
 import { joinNode, parallelBranchNode } from "./nodes/parallel.js";
 import { branchNode, clearNode, repeatNode } from "./nodes/routing.js";
 import { clearOmitted, createExecution, createUpdater } from "./nodes/update.js";
@@ -78,6 +81,27 @@ function buildNodes(definition: WorkflowDefinition, whole: FlowSpec): Graph["nod
         if (node.clear) add(node.clear.node, { run: clearNode(definition, node), reads: [], next: routes.again });
         addFlow(node.flow, [node.node], [...loops, node.name]);
         add(node.node, { run: repeatNode(definition, node, routes), reads: node.reads, routes });
+        return;
+      }
+      case "machine": {
+        const enter = (name: string): [string, string[]] => {
+          const state = node.states[name] as StateSpec;
+          return [name, findEntry(state.flow, [state.node])];
+        };
+        const first = Object.fromEntries([enter(node.start)]);
+        add(node.node, { run: machineNode(definition, node, first), reads: [], routes: first });
+        for (const [name, state] of Object.entries(node.states)) {
+          // A picture shows only the ways that were declared, and not the one out at `max`.
+          const ways = Object.fromEntries(state.to.map(enter));
+          const all = { ...ways, [END]: next };
+          const needed = listNeeded(definition.lifetimes.of(node).after).map((field) => ({
+            name: field,
+            optional: true,
+          }));
+          addFlow(state.flow, [state.node], [...loops, node.name]);
+          const run = machineNode(definition, node, all, name);
+          add(state.node, { run, reads: [...state.reads, ...needed], routes: state.to.length > 0 ? ways : all });
+        }
         return;
       }
       default:

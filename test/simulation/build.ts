@@ -1,7 +1,7 @@
 // Makes a real workflow of a generated program.
 import { z } from "zod";
 import { defineState, fact, handoff, output, parallel, workflow } from "../../src/index.js";
-import { behaviour, digest, FIELDS, inChild, nameOf, writesIn } from "../core/flow/reference.js";
+import { behaviour, describeMachine, digest, FIELDS, inChild, nameOf, writesIn } from "../core/flow/reference.js";
 import { createAgentOptions } from "./agent.js";
 import { listReads } from "./flows.js";
 
@@ -104,6 +104,11 @@ const BUILDERS = {
       max: node.max,
       until: (inputs) => behaviour.until(node, inputs),
       ...(node.clears ? { clear: [...new Set(writesIn(node.flow))] } : { keep: RESULT }),
+    }),
+  machine: (node, world) =>
+    state.machine(node.name, {
+      ...describeMachine(node, readsOf(node), (flow) => buildFlow(flow, world)),
+      keep: RESULT,
     }),
   forEach: (node, world) =>
     state.forEach(node.name, {

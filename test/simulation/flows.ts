@@ -1,6 +1,6 @@
 // Generated flows, as plain data. A new kind needs a record here, in build.ts and, unless it is a step, in replay.ts.
 import fc from "fast-check";
-import { partsOf, writesIn } from "../core/flow/reference.js";
+import { edges, partsOf, writesIn } from "../core/flow/reference.js";
 
 /** Takes `[weight, value]` pairs, and shrinks to the first value. */
 export function weighted(...pairs) {
@@ -69,6 +69,10 @@ const CONTAINERS = {
   branch: { weight: 3, options: (flow) => ({ reads, cases: listOf(flow, 2, 2) }) },
   firstOf: { weight: 3, options: (flow) => ({ names: chance(50), cases: listOf(caseOf(flow), 2, 3) }) },
   repeat: { weight: 2, options: (flow) => ({ reads, flow, max: weighted([1, 1], [1, 2]), clears: chance(40) }) },
+  machine: {
+    weight: 2,
+    options: (flow) => ({ reads, names: chance(50), cases: listOf(flow, 3, 3), edges, max: weighted([1, 2], [2, 4]) }),
+  },
   forEach: {
     weight: 2,
     options: (flow) => ({
@@ -156,7 +160,7 @@ function markRaces(flow) {
   }
   for (const node of listNodes(flow)) {
     if (node.collect && node.raced.includes("b")) node.collect = node.to = undefined;
-    if (node.names) for (const [wait] of node.cases) wait.raced.push(node.to);
+    if (node.names && node.kind === "firstOf") for (const [wait] of node.cases) wait.raced.push(node.to);
   }
 }
 

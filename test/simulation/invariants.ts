@@ -49,7 +49,7 @@ function precedes(first, second, world) {
   const fork = one.findIndex((segment, at) => segment !== other[at]);
   if (fork < 0) return false;
   const [early, late] = [world.nodeAt(one[fork]), world.nodeAt(other[fork])];
-  if (early === late) return early.kind === "repeat" && one[fork] < other[fork];
+  if (early === late) return ["repeat", "machine"].includes(early.kind) && one[fork] < other[fork];
   const nodes = listNodes(world.program.flow);
   const branchOf = (branches, node) => branches.findIndex((branch) => listNodes(branch).includes(node));
   const areSiblings = nodes.some(({ branches = [] }) => {

@@ -63,6 +63,18 @@ export function replay(program, audit) {
         if (entry?.choice !== "again") return afterLoop(scope, { ...now, all });
       }
     },
+    machine(node, scope, path) {
+      const [routes, all] = [find(path, "route"), []];
+      let now = { ...scope, round: scope.round ?? [] };
+      for (const [visit, { choice }] of routes.entries()) {
+        if (choice === "(end)") break;
+        now = follow(node.cases[choice], nextRound(inCase(node, now, choice)), `${path}[${visit}]/`);
+        all.push(...now.round, ...(node.to ? [node.to] : []));
+        const entry = routes[visit + 1];
+        if (entry && node.edges[choice].length > 0) visits.push({ node, entry, state: now.seen });
+      }
+      return afterLoop(scope, { ...now, all });
+    },
     forEach(node, scope, path) {
       const ends = audit[0].input.items.map((item, index) => {
         const seen = { ...scope.seen, [`item${node.items.length}`]: item };

@@ -26,7 +26,7 @@ const calls = Object.keys(mistakes).map((maps) => `state.call("c", { workflow: k
 const wiring = ['import { kyc, state } from "./calls.js";', ...calls].join("\n");
 
 const at = (name) => join(root, "test/types", name);
-const contracts = ["mistakes.ts", "calls.ts", "approve.ts", "test-kit.ts"].map(at);
+const contracts = ["mistakes.ts", "calls.ts", "approve.ts", "machine.ts", "test-kit.ts"].map(at);
 const dir = tempDir(afterAll);
 const documented = blocks.map(({ path }) => join(dir, path));
 const generated = [];

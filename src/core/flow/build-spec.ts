@@ -30,6 +30,7 @@ import {
   REPEAT_OPTIONS,
 } from "./elements.js";
 import { firstOfProblems } from "./first-of.js";
+import { buildMachineSpec, machineProblems } from "./machine.js";
 import { type FieldSpec, type FlowSpec, listNodes, type NodeSpec } from "./spec.js";
 
 export interface WorkflowSource {
@@ -57,6 +58,8 @@ function elementProblems(element: NamedElement, fields: Fields, sensitive: Sensi
     }
     case "firstOf":
       return optionProblems(name, element.options, FIRST_OF_OPTIONS);
+    case "machine":
+      return [];
     case "repeat":
       return [
         ...optionProblems(name, element.options, REPEAT_OPTIONS),
@@ -132,7 +135,8 @@ function acceptsEmptyList(schema: Field["schema"]): boolean {
 }
 
 export function duplicateName(name: string): Problem {
-  const fix = "Give each its own name. One step may stand twice only in different cases of a branch.";
+  const fix =
+    "Give each its own name. One step may stand twice only in different cases of a branch, or states of a machine.";
   return { code: "duplicate_name", step: name, message: `The name "${name}" is used for more than one step.`, fix };
 }
 
@@ -188,6 +192,11 @@ export function buildSpec(
           cases: mapValues(cases ?? {}, flowOf),
         };
         problems.push(...firstOfProblems(node, fields));
+        return [node];
+      }
+      case "machine": {
+        const node = buildMachineSpec(element, named.node, nodeFor, flowOf);
+        problems.push(...machineProblems(element, node, fields));
         return [node];
       }
       case "repeat": {

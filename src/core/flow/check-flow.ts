@@ -5,17 +5,22 @@ import type { FieldRef } from "../state/field-refs.js";
 import { quoted } from "../text/wording.js";
 import { duplicateName } from "./build-spec.js";
 import {
+  childFlows,
   type FlowSpec,
   type ForEachSpec,
   findWriters,
+  listCleared,
   listReads,
   listWrites,
+  type MachineSpec,
   mergedFields,
   type NodeSpec,
   type ParallelSpec,
   type RepeatSpec,
+  type StateSpec,
   type WorkflowSpec,
 } from "./spec.js";
+import { findWays, listEnds, listSources, listStates, mayRecur } from "./states.js";
 
 /** What holds at one point of the flow, over all the paths that lead there. */
 interface Known {
@@ -31,7 +36,8 @@ interface Known {
 interface Surroundings {
   /** What the other branches of each enclosing `parallel` write. */
   siblings: ReadonlyMap<string, string>;
-  loop?: { name: string; since: number };
+  /** `isOnce` is a state to which no way leads back. */
+  loop?: { name: string; since: number; isOnce?: boolean };
   /** Later rounds are still to be walked, and may supply an optional read. */
   firstRound?: boolean;
 }
@@ -60,6 +66,8 @@ class Checker {
   readonly problems = new Map<string, Problem>();
   readonly #spec: WorkflowSpec;
   #moment = 0;
+  /** Above 0 while what holds in a machine is still being worked out. */
+  #trials = 0;
 
   constructor(spec: WorkflowSpec) {
     this.#spec = spec;
@@ -67,7 +75,7 @@ class Checker {
 
   #report(about: string, problem: Problem): void {
     const key = JSON.stringify([about, problem.step, problem.field]);
-    if (!this.problems.has(key)) this.problems.set(key, problem);
+    if (this.#trials === 0 && !this.problems.has(key)) this.problems.set(key, problem);
   }
 
   /** With no step, the reader is the workflow's result. */
@@ -102,8 +110,9 @@ class Checker {
 
   write(step: string, { name: field, optional }: FieldRef, known: Known, { loop }: Pick<Surroundings, "loop">): void {
     const earlier = known.maybe.get(field);
-    if (this.#spec.fields[field]?.layer === "fact" && (loop || earlier)) {
-      const clash = loop
+    const recurs = loop && !loop.isOnce;
+    if (this.#spec.fields[field]?.layer === "fact" && (recurs || earlier)) {
+      const clash = recurs
         ? `in every round of "${loop.name}"`
         : `after ${earlier === INPUT ? INPUT : `"${earlier}"`} has written it`;
       const fix = "A fact is written once: declare it as output(…), or write another field.";
@@ -135,6 +144,7 @@ class Checker {
     if (known.names.has(node.name)) this.#report("name", duplicateName(node.name));
     known.names.add(node.name);
     if (node.type === "repeat") return this.#repeat(node, known, around);
+    if (node.type === "machine") return this.#machine(node, known, around);
     if (node.type === "forEach") return this.#forEach(node, known, around);
     for (const fieldRef of listReads(node)) this.read(node.name, fieldRef, known, around);
     if ("writes" in node) {
@@ -176,14 +186,91 @@ class Checker {
     return after;
   }
 
-  #repeat(node: RepeatSpec, known: Known, around: Surroundings): Known {
-    const writers = findWriters(this.#spec, node.flow);
-    for (const field of node.clear?.fields ?? []) {
+  #checkCleared(node: RepeatSpec | MachineSpec): void {
+    const writers = findWriters(this.#spec, childFlows(node).flat());
+    for (const field of listCleared(node)) {
       if (writers.has(field) || !Object.hasOwn(this.#spec.fields, field)) continue;
       const message = `Step "${node.name}" clears "${field}", which none of its rounds writes.`;
       const fix = "List only outputs that a step in its flow writes.";
       this.#report("clear", { code: "invalid_option", step: node.name, field, message, fix });
     }
+  }
+
+  #visit(node: MachineSpec, [name, state]: [string, StateSpec], known: Known, around: Surroundings): Known {
+    for (const field of listWrites(node)) this.write(node.name, { name: field, optional: false }, known, around);
+    for (const field of state.clear) {
+      known.sure.delete(field);
+      known.gaps.set(field, `is cleared at the start of each visit of "${name}"`);
+    }
+    const isOnce = (!around.loop || around.loop.isOnce) && !mayRecur(node, name);
+    const inside = { ...around, loop: { name: node.name, since: this.#moment, isOnce } };
+    const end = this.flow(state.flow, known, inside);
+    for (const fieldRef of state.reads) this.read(node.name, fieldRef, end, inside);
+    return end;
+  }
+
+  /** What holds on entering a state is what holds after all that lead to it: a fixed point, which only loses writes. */
+  #machine(node: MachineSpec, known: Known, around: Surroundings): Known {
+    this.#checkCleared(node);
+    const [states, began] = [listStates(node), this.#moment];
+    const [starts, ends] = [new Map<string, Known>(), new Map<string, Known>()];
+    const meet = (paths: (Known | undefined)[]): Known => ({
+      ...mergePaths(paths.flatMap((each): [Known, string][] => (each ? [[each, ""]] : []))),
+      gaps: new Map(known.gaps),
+      names: new Set(known.names),
+    });
+    const summarise = ({ sure, maybe }: Known): string =>
+      `${maybe.size} ${[...sure].map(([field, moment]) => `${field} ${Math.min(moment, began + 1)}`).sort()}`;
+    this.#trials += 1;
+    for (let isSettled = false; !isSettled; ) {
+      isSettled = true;
+      for (const [name, state] of states) {
+        const sources = listSources(node, name).map((from) => ends.get(from));
+        const [start, earlier] = [meet([name === node.start ? known : undefined, ...sources]), starts.get(name)];
+        if (earlier && summarise(earlier) === summarise(start)) continue;
+        isSettled = false;
+        starts.set(name, start);
+        ends.set(name, this.#visit(node, [name, state], fork(start), around));
+      }
+    }
+    this.#trials -= 1;
+
+    const writers = new Map(states.map(([name, { flow }]) => [name, findWriters(this.#spec, flow)]));
+    const written = [...meet([known, ...ends.values()]).maybe.keys()];
+    const lacks = (where: Map<string, Known>, name: string, field: string): boolean =>
+      !where.get(name)?.sure.has(field);
+    /** Gives each field that is not sure the shortest way by which one of these states is reached without it. */
+    const explain = (point: Known, names: string[], where: Map<string, Known>): Known => {
+      for (const field of written.filter((each) => !point.sure.has(each))) {
+        const findGoal = (origins: string[]): [string | undefined, Map<string, string | undefined>] => {
+          const ways = findWays(node, origins, (name) => lacks(ends, name, field));
+          return [[...ways.keys()].find((name) => names.includes(name) && lacks(where, name, field)), ways];
+        };
+        // It was never written, or else a state cleared it or left it out.
+        const fromStart = findGoal(known.sure.has(field) ? [] : [node.start]);
+        const losing = states.filter(
+          ([name, { clear }]) => lacks(ends, name, field) && (clear.includes(field) || writers.get(name)?.has(field)),
+        );
+        const [goal, ways] = fromStart[0] === undefined ? findGoal(losing.map(([name]) => name)) : fromStart;
+        const way: string[] = [];
+        for (let at = goal; at !== undefined; at = ways.get(at)) way.unshift(`"${at}"`);
+        const gap = way.length > 0 ? `on the way ${way.join(" → ")}` : "on every way";
+        point.gaps.set(field, `is not written ${gap} through "${node.name}"`);
+      }
+      return point;
+    };
+    for (const [name, state] of this.#trials === 0 ? states : [])
+      this.#visit(node, [name, state], explain(fork(starts.get(name) as Known), [name], starts), around);
+    const exits = listEnds(node).filter((name) => ends.has(name));
+    // A machine with no end has been refused, and what follows it need not be too.
+    const after = meet(exits.length > 0 ? exits.map((name) => ends.get(name)) : [known, ...ends.values()]);
+    if (exits.length === 0) for (const field of written) after.sure.set(field, began);
+    for (const { names } of ends.values()) for (const name of names) after.names.add(name);
+    return explain(after, exits, ends);
+  }
+
+  #repeat(node: RepeatSpec, known: Known, around: Surroundings): Known {
+    this.#checkCleared(node);
     const round = (start: Known, firstRound: boolean | undefined): Known => {
       const inside = { ...around, firstRound, loop: { name: node.name, since: this.#moment } };
       const cleared = fork(start);

@@ -13,7 +13,7 @@ import type { Independence } from "./influence/independence.js";
 import type { Marks } from "./influence/untrusted.js";
 import type { Lifetimes } from "./lifetimes.js";
 import { listCalls } from "./paths.js";
-import { listNodes, nameInPath, type WorkflowSpec } from "./spec.js";
+import { isLoop, listCleared, listNodes, nameInPath, type WorkflowSpec } from "./spec.js";
 
 export interface WorkflowDefinition extends BuiltSpec {
   children: Map<string, WorkflowDefinition>;
@@ -56,11 +56,11 @@ export function findCalled({ options }: CallElement): WorkflowDefinition | undef
 }
 
 export function findTrackedFields({ flow, fields }: WorkflowSpec): Set<string> {
-  const inLoops = listNodes(flow).flatMap((node) => (node.type === "repeat" ? listNodes(node.flow) : []));
+  const inLoops = listNodes(flow).flatMap((node) => (isLoop(node) ? listNodes([node]) : []));
   const clearable = inLoops.flatMap((node) =>
     "writes" in node ? node.writes.filter((fieldRef) => fieldRef.optional) : [],
   );
-  const cleared = listNodes(flow).flatMap((node) => (node.type === "repeat" && node.clear?.fields) || []);
+  const cleared = listNodes(flow).flatMap(listCleared);
   return new Set([...fieldNames(clearable), ...cleared, ...Object.keys(fields).filter((name) => fields[name]?.merge)]);
 }
 

@@ -5,7 +5,7 @@ import { ANY, COUNT, FUNCTION, type Rules } from "../options.js";
 import type { SensitiveFields } from "../redaction/sensitive.js";
 import type { Fields } from "../state/field.js";
 import type { FieldName, InputsOf, OutputsOf } from "../state/field-refs.js";
-import type { ReadValues } from "../steps/contract.js";
+import type { Read, ReadValues } from "../steps/contract.js";
 import type { StepDefinition } from "../steps/definition.js";
 import { DEFINITION } from "../steps/step.js";
 import type { Values } from "../values/copy.js";
@@ -70,6 +70,59 @@ export const REPEAT_OPTIONS: Rules<RepeatOptions<Fields, string>> = {
   role: ROLE,
 };
 
+/** `R` is the list of what its `next` reads. */
+export interface StateOptions<F extends Fields, Name, R> {
+  flow: Flow | FlowItem;
+  /** The state that follows, or a choice of one. Without it the machine ends here. */
+  next?:
+    | Name
+    | {
+        reads: R & readonly Read<F>[];
+        to: readonly Name[];
+        choose: (inputs: ReadValues<F, R extends readonly (infer Each)[] ? Each : never>) => Name | Promise<Name>;
+      };
+  /** Outputs that each visit of this state starts without. */
+  clear?: readonly (keyof F & string)[];
+}
+
+/** `Reads` has a key for each state. */
+export interface MachineOptions<F extends Fields, Reads> {
+  start: NoInfer<keyof Reads & string>;
+  /** The field that holds the state's name. */
+  as?: NameFields<F, string extends keyof Reads ? never : NoInfer<keyof Reads & string>> & string;
+  /** After this many visits the run pauses for review. */
+  max: number;
+  states: { [Name in keyof Reads]: StateOptions<F, NoInfer<keyof Reads & string>, Reads[Name]> };
+  /** Outputs that keep an earlier visit's value, on purpose, when a branch skips their writer. */
+  keep?: readonly (keyof F & string)[];
+  /** Who may answer when it pauses at `max`. */
+  role?: string;
+}
+
+type Next = { reads: readonly string[]; to: readonly string[]; choose: (inputs: Values) => unknown };
+type AnyState = Omit<StateOptions<Fields, string, never>, "next"> & { next?: string | Next };
+
+export const MACHINE_OPTIONS: Rules<MachineElement["options"]> = {
+  start: z.string().describe("the name of a state").nonoptional(),
+  as: ANY,
+  max: COUNT.nonoptional(),
+  states: z.record(z.string(), z.looseObject({})).describe("an object such as { open: { flow, next } }").nonoptional(),
+  keep: FIELD_NAMES,
+  role: ROLE,
+};
+
+export const STATE_OPTIONS: Rules<AnyState> = {
+  flow: ANY,
+  next: z.union([z.string(), z.looseObject({})]).describe("the name of a state, or { reads, to, choose }"),
+  clear: FIELD_NAMES,
+};
+
+export const NEXT_OPTIONS: Rules<Next> = {
+  reads: ANY,
+  to: z.array(z.string()).min(1).describe("a list of the states that it may choose").nonoptional(),
+  choose: FUNCTION.nonoptional(),
+};
+
 type ListFields<F extends Fields> = {
   [K in keyof F]: [Extract<OutputsOf<F>[K], Iterable<unknown> & object>] extends [never]
     ? unknown extends OutputsOf<F>[K]
@@ -122,6 +175,10 @@ export type RepeatElement = Item<
   "repeat",
   Omit<RepeatOptions<Fields, string>, "until"> & { until: (inputs: Values) => unknown }
 >;
+export type MachineElement = Item<
+  "machine",
+  Omit<MachineOptions<Fields, Values>, "states"> & { states: Record<string, AnyState> }
+>;
 export type ForEachElement = Item<
   "forEach",
   Omit<ForEachOptions<Fields>, "collect"> & { collect?: Record<string, string> }
@@ -131,7 +188,7 @@ export type CallElement = Item<
   { workflow: unknown; input: Record<string, string>; result: Record<string, string> }
 >;
 export type NamedElement =
-  StepDefinition | BranchElement | FirstOfElement | RepeatElement | ForEachElement | CallElement;
+  StepDefinition | BranchElement | FirstOfElement | RepeatElement | MachineElement | ForEachElement | CallElement;
 export type Element = NamedElement | { kind: "parallel"; branches: Flow };
 
 /** A flow's spec, beside what it was built from. */

@@ -2,7 +2,7 @@
 
 import { fieldNames } from "../state/field-refs.js";
 import type { WorkflowDefinition } from "./definition.js";
-import { droppedFields, isKept, type Live, PREVIOUS_OUTPUTS } from "./lifetimes.js";
+import { droppedFields, findGate, isKept, type Live, PREVIOUS_OUTPUTS } from "./lifetimes.js";
 import {
   childFlows,
   type FieldSpec,
@@ -53,6 +53,17 @@ function dropsIn({ spec, lifetimes }: WorkflowDefinition): [field: string, when:
       if (node.type === "repeat") {
         walk(node.flow, own);
         drop(gate, after, () => `after ${node.name}`);
+      }
+      if (node.type === "machine") {
+        for (const [name, { flow: part, to }] of Object.entries(node.states)) {
+          const [lifetime, held] = [lifetimes.of(node), findGate(lifetimes.of(node), name)];
+          walk(part, own);
+          if (to.length === 0) drop(held, after, () => `after ${node.name}`);
+          for (const next of to) {
+            const live = lifetimes.entering(node.states[next]?.flow ?? [], findGate(lifetime, next));
+            drop(held, live, () => `if ${node.name} goes from ${name} to ${next}`);
+          }
+        }
       }
       if ("cases" in node) {
         const cases = Object.entries(node.cases).map(([name, part]) => ({

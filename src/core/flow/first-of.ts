@@ -25,11 +25,11 @@ function caseProblems({ name, cases }: FirstOfSpec): Problem[] {
   });
 }
 
-function nameFieldProblems(node: FirstOfSpec, as: string, fields: Fields): Problem[] {
-  const { name, cases } = node;
+/** For the field `as`, which receives one of `names`: a `firstOf`'s cases, or a machine's states. */
+export function nameFieldProblems(step: string, as: string, names: string[], fields: Fields): Problem[] {
   const schema = findField(fields, as)?.schema;
-  if (!schema) return unknownFields(fields, name, "names its case in", [as]);
-  const refused = Object.keys(cases).filter((key) => {
+  if (!schema) return unknownFields(fields, step, "names its case in", [as]);
+  const refused = names.filter((key) => {
     try {
       return isConversation(fields, as) || !schema.safeParse(key).success;
     } catch {
@@ -38,10 +38,17 @@ function nameFieldProblems(node: FirstOfSpec, as: string, fields: Fields): Probl
     }
   });
   const fault = `would write ${quoted(refused, "or")} to "${as}", and that field refuses it`;
-  const fix = `Give it a schema such as z.enum(${JSON.stringify(Object.keys(cases))}).`;
+  const fix = `Give it a schema such as z.enum(${JSON.stringify(names)}).`;
+  return refused.length > 0 ? [{ ...invalidOption(step, fault, fix), field: as }] : [];
+}
+
+export function firstOfProblems(node: FirstOfSpec, fields: Fields): Problem[] {
+  if (node.as === undefined) return caseProblems(node);
+  const [{ name, cases }, as] = [node, String(node.as)];
   const readers = listRivals(node).filter(([, { reads }]) => fieldNames(reads).includes(as));
   return [
-    ...(refused.length > 0 ? [{ ...invalidOption(name, fault, fix), field: as }] : []),
+    ...caseProblems(node),
+    ...nameFieldProblems(name, as, Object.keys(cases), fields),
     ...readers.map(
       ([, { name: step }]): Problem => ({
         code: "missing_producer",
@@ -52,8 +59,4 @@ function nameFieldProblems(node: FirstOfSpec, as: string, fields: Fields): Probl
       }),
     ),
   ];
-}
-
-export function firstOfProblems(node: FirstOfSpec, fields: Fields): Problem[] {
-  return [...caseProblems(node), ...(node.as === undefined ? [] : nameFieldProblems(node, String(node.as), fields))];
 }

@@ -2,7 +2,15 @@ import type { Problem } from "../errors.js";
 import { counted } from "../text/wording.js";
 import type { Values } from "../values/copy.js";
 import { listCalls } from "./paths.js";
-import { childFlows, type FlowSpec, findWriters, listReads, listWorkflows, type WorkflowSpec } from "./spec.js";
+import {
+  childFlows,
+  type FlowSpec,
+  findWriters,
+  listCleared,
+  listReads,
+  listWorkflows,
+  type WorkflowSpec,
+} from "./spec.js";
 
 export const MAX_ITEMS = 100_000;
 
@@ -19,7 +27,10 @@ function findLoopOver(spec: WorkflowSpec, flow: FlowSpec, field: string): string
         if (loop) return `${name}/${loop}`;
       }
     }
-    if (node.type === "repeat" && node.clear?.fields.includes(field)) return undefined;
+    if (listCleared(node).includes(field)) return undefined;
+    // Only a machine's first state is sure to run.
+    if (node.type === "machine" && listReads(node).some(({ name }) => name === field))
+      return findLoopOver(spec, node.states[node.start]?.flow ?? [], field);
     const loops = childFlows(node).map((part) => findLoopOver(spec, part, field));
     // A branch that reads the list may be sending a long one another way.
     const mayAvoid = "cases" in node && listReads(node).some(({ name }) => name === field) && !loops.every(Boolean);

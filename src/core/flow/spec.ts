@@ -2,6 +2,7 @@
 import { STEP_KINDS, type StepKind } from "../kinds.js";
 import type { Field } from "../state/field.js";
 import { type FieldRef, fieldNames } from "../state/field-refs.js";
+import { findWays, listEnds } from "./states.js";
 
 export interface FieldSpec {
   layer: Field["layer"];
@@ -67,6 +68,28 @@ export interface RepeatSpec extends Named {
   flow: FlowSpec;
 }
 
+export interface StateSpec {
+  /** The gate after each of its visits. */
+  node: string;
+  flow: FlowSpec;
+  /** What the next state is chosen from. */
+  reads: FieldRef[];
+  /** Empty at an end. */
+  to: string[];
+  /** The fields that each of its visits starts without. */
+  clear: string[];
+}
+
+/** A loop in which each round, or visit, runs one state. Its node enters the first. */
+export interface MachineSpec extends Named {
+  type: "machine";
+  start: string;
+  /** The field that holds the state's name. */
+  as?: string;
+  max: number;
+  states: Record<string, StateSpec>;
+}
+
 export interface ForEachSpec extends Named {
   type: "forEach";
   over: FieldRef;
@@ -86,7 +109,8 @@ export interface CallSpec extends Named {
   workflow: WorkflowSpec;
 }
 
-export type NodeSpec = StepSpec | ParallelSpec | BranchSpec | FirstOfSpec | RepeatSpec | ForEachSpec | CallSpec;
+export type NodeSpec =
+  StepSpec | ParallelSpec | BranchSpec | FirstOfSpec | RepeatSpec | MachineSpec | ForEachSpec | CallSpec;
 export type FlowSpec = NodeSpec[];
 
 /** The checks take any node with `cases` for a choice of one, and any with `writes` for a single piece of work. */
@@ -102,14 +126,17 @@ export interface WorkflowSpec {
 
 /** A case, a branch or a loop's body. */
 export interface Part {
-  /** The name of a case. */
+  /** The name of a case or a state. */
   name?: string;
   flow: FlowSpec;
 }
 
 export interface NodeTraits<Node = NodeSpec> {
-  /** How its parts run: it has none, one of them runs, all run side by side, or one runs in rounds, for each item, or once. */
-  runs: "alone" | "oneOf" | "allOf" | "inRounds" | "perItem" | "once";
+  /**
+   * How its parts run: it has none, one of them runs, all run side by side, each leads to another, or one runs in
+   * rounds, for each item, or once.
+   */
+  runs: "alone" | "oneOf" | "allOf" | "byEdges" | "inRounds" | "perItem" | "once";
   /** A call's part is the flow of another workflow. */
   parts(node: Node): Part[];
   /** What it reads and writes itself, apart from its parts. */
@@ -125,6 +152,7 @@ const none = (): never[] => [];
 const ownReads = ({ reads }: { reads: FieldRef[] }): FieldRef[] => reads;
 const ownWrites = ({ writes }: { writes: FieldRef[] }): string[] => fieldNames(writes);
 const ownCases = ({ cases }: ChoiceSpec): Part[] => Object.entries(cases).map(([name, flow]) => ({ name, flow }));
+const ownName = ({ as }: { as?: string }): string[] => (as === undefined ? [] : [as]);
 const body = ({ flow }: Part): Part[] => [{ flow }];
 
 const NODE_TYPES: { [Node in NodeSpec as Node["type"]]: NodeTraits<Node> } = {
@@ -148,11 +176,19 @@ const NODE_TYPES: { [Node in NodeSpec as Node["type"]]: NodeTraits<Node> } = {
     runs: "oneOf",
     parts: ownCases,
     reads: none,
-    writes: ({ as }) => (as === undefined ? [] : [as]),
+    writes: ownName,
     label: () => "first of",
     detail: () => "first of",
   },
   repeat: { runs: "inRounds", parts: body, reads: ownReads, writes: none, label: () => "repeat" },
+  machine: {
+    runs: "byEdges",
+    parts: ({ states }) => Object.entries(states).map(([name, { flow }]) => ({ name, flow })),
+    reads: ({ states }) => Object.values(states).flatMap(ownReads),
+    writes: ownName,
+    label: () => "machine",
+    detail: ({ max }) => `up to ${max} visits`,
+  },
   forEach: {
     runs: "perItem",
     parts: body,
@@ -185,6 +221,17 @@ export function listRivals(node: NodeSpec | undefined): [choice: string, step: S
 /** What a choice is made from. A `firstOf` reads nothing itself, but any of its waits may decide it. */
 export function listDeciding(node: NodeSpec): FieldRef[] {
   return [...listReads(node), ...listRivals(node).flatMap(([, { reads }]) => reads)];
+}
+
+/** Whether it runs its parts in rounds or visits. */
+export function isLoop(node: NodeSpec | undefined): node is RepeatSpec | MachineSpec {
+  return !!node && ["inRounds", "byEdges"].includes(traitsOf(node).runs);
+}
+
+/** The fields that a loop takes away at the start of a round or a visit. */
+export function listCleared(node: NodeSpec): string[] {
+  if (node.type === "machine") return Object.values(node.states).flatMap(({ clear }) => clear);
+  return (node.type === "repeat" && node.clear?.fields) || [];
 }
 
 /** Whether its parts run side by side, each on its own view of the state, and meet at a join. */
@@ -238,12 +285,23 @@ export function findWriters(spec: WorkflowSpec, flow: FlowSpec): Map<string, str
   );
 }
 
-/** The fields that a flow writes on every path. */
-export function alwaysWritten(flow: FlowSpec): string[] {
+function writtenByStates(node: MachineSpec, toEnd: boolean): string[] {
+  const written = new Map(Object.entries(node.states).map(([name, { flow }]) => [name, alwaysWritten(flow, toEnd)]));
+  if (!toEnd) return written.get(node.start) ?? [];
+  return [...new Set([...written.values()].flat())].filter((field) => {
+    const lacks = (name: string): boolean => !written.get(name)?.includes(field);
+    const ways = findWays(node, [node.start], lacks);
+    return !listEnds(node).some((end) => ways.has(end) && lacks(end));
+  });
+}
+
+/** The fields that a flow writes on every path. `toEnd` leaves out the paths that leave a machine at its `max`. */
+export function alwaysWritten(flow: FlowSpec, toEnd = false): string[] {
   return flow.flatMap((node) => {
     if ("writes" in node) return fieldNames(node.writes.filter(({ optional }) => !optional));
+    if (node.type === "machine") return [...listWrites(node), ...writtenByStates(node, toEnd)];
     const { runs } = traitsOf(node);
-    const parts = runs === "perItem" ? [] : childFlows(node).map(alwaysWritten);
+    const parts = runs === "perItem" ? [] : childFlows(node).map((part) => alwaysWritten(part, toEnd));
     const inner = parts.flat().filter((field) => runs !== "oneOf" || parts.every((part) => part.includes(field)));
     return [...listWrites(node), ...inner];
   });

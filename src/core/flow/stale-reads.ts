@@ -3,32 +3,37 @@
 import type { Problem } from "../errors.js";
 import { type FieldRef, fieldNames } from "../state/field-refs.js";
 import { invalidOption } from "../steps/problems.js";
-import type { BuiltSpec, RepeatElement } from "./elements.js";
+import type { BuiltSpec, MachineElement, RepeatElement } from "./elements.js";
 import {
+  alwaysWritten,
   childFlows,
   type FlowSpec,
+  findWriters,
+  isLoop,
   listNodes,
   listReads,
   listWrites,
+  type MachineSpec,
   mergedFields,
   type NodeSpec,
   type RepeatSpec,
   type WorkflowSpec,
 } from "./spec.js";
+import { listEnds, listSources, listStates, mayRecur } from "./states.js";
 
 interface StaleRead {
   /** Absent for the workflow's result. */
   step?: string;
   field: string;
   optional: boolean;
-  loop: RepeatSpec;
-  /** The branch, or the `forEach` with no items, that skips the writer. */
+  loop: { node: RepeatSpec | MachineSpec; state?: string };
+  /** The branch, the machine, or the `forEach` with no items, that skips the writer. */
   skipper: NodeSpec;
 }
 
 interface Round {
-  /** The innermost `repeat` that can run more than once. */
-  loop?: RepeatSpec;
+  /** The innermost `repeat`, or state of a machine, that can run more than once. */
+  loop?: StaleRead["loop"];
   /** Fields that this round has written or cleared on every path. */
   fresh: Set<string>;
   /** Fields that a branch writes in only some of its cases, or that only the items of a `forEach` write. */
@@ -61,6 +66,31 @@ function findStaleReads(spec: WorkflowSpec): StaleRead[] {
 
   const follow = (flow: FlowSpec, start: Round): Round => flow.reduce(pass, fork(start));
 
+  /** An edge that leads back begins a round. A state that is not visited leaves its values standing, as it is meant to. */
+  function followStates(round: Round, node: MachineSpec): Round {
+    const ends = new Map<string, Round>();
+    const meet = (ways: (Round | undefined)[]): Round => ({
+      fresh: new Set([...(ways[0]?.fresh ?? [])].filter((field) => ways.every((way) => way?.fresh.has(field)))),
+      stale: new Map(ways.flatMap((way) => [...(way?.stale ?? [])])),
+    });
+    for (const [state, { flow, reads, clear }] of listStates(node)) {
+      const ways = [
+        ...(state === node.start ? [round] : []),
+        ...listSources(node, state).map((from) => ends.get(from)),
+      ];
+      const loop = mayRecur(node, state) ? { node, state } : round.loop;
+      const end = follow(flow, refresh({ ...meet(ways), loop }, [...clear, ...listWrites(node)]));
+      read(node.name, reads, end);
+      ends.set(state, end);
+    }
+    const { loop } = round;
+    const after = { ...meet(listEnds(node).map((state) => ends.get(state))), loop };
+    after.fresh = new Set([...round.fresh, ...after.fresh, ...alwaysWritten([node], true)]);
+    for (const field of findWriters(spec, [node]).keys())
+      if (loop && !after.fresh.has(field)) after.stale.set(field, { loop, skipper: node });
+    return after;
+  }
+
   function pass(round: Round, node: NodeSpec): Round {
     const { loop } = round;
     if ("writes" in node) {
@@ -86,11 +116,13 @@ function findStaleReads(spec: WorkflowSpec): StaleRead[] {
         return refresh({ ...round, stale: new Map(ends.flatMap(({ stale }) => [...stale])) }, written);
       }
       case "repeat": {
-        const start = node.max > 1 ? { loop: node, fresh: new Set<string>(), stale: round.stale } : round;
+        const start = node.max > 1 ? { loop: { node }, fresh: new Set<string>(), stale: round.stale } : round;
         const end = follow(node.flow, refresh(start, node.clear?.fields ?? []));
         read(node.name, node.reads, end);
         return { loop, fresh: new Set([...round.fresh, ...end.fresh]), stale: end.stale };
       }
+      case "machine":
+        return followStates(round, node);
       case "forEach":
         read(node.name, [node.over], round);
         // What an item writes is its own, and so never an earlier round's.
@@ -108,27 +140,33 @@ function findStaleReads(spec: WorkflowSpec): StaleRead[] {
 function describeStaleRead({ step, field, optional, loop, skipper }: StaleRead): Problem {
   const skips = skipper.type === "forEach" ? "has no items" : "skips its writer";
   const reader = step === undefined ? "The result has" : `Step "${step}" reads`;
+  const { node, state } = loop;
+  const [round, owner, keeper] =
+    state === undefined ? ["round", `"${node.name}"`, ""] : ["visit", `the state "${state}"`, `give "${node.name}" `];
   return {
     code: "stale_read",
     ...(step !== undefined && { step }),
     field,
-    message: `${reader} "${field}${optional ? "?" : ""}", which keeps an earlier round's value when "${skipper.name}" ${skips}.`,
-    fix: `Give "${loop.name}" clear: ["${field}"] to start each round without it, or keep: ["${field}"] if that value is meant.`,
+    message: `${reader} "${field}${optional ? "?" : ""}", which keeps an earlier ${round}'s value when "${skipper.name}" ${skips}.`,
+    fix: `Give ${owner} clear: ["${field}"] to start each ${round} without it, or ${keeper}keep: ["${field}"] if that value is meant.`,
   };
 }
 
 /** `keep` changes nothing that a run does, so it is no part of the spec, and no stored run can tell it was added. */
 export function staleReadProblems({ spec, elements }: BuiltSpec): Problem[] {
   const kept = listNodes(spec.flow).flatMap((loop) =>
-    loop.type === "repeat"
-      ? ((elements.get(loop.name) as RepeatElement).options.keep ?? []).map((field) => ({ loop, field }))
+    isLoop(loop)
+      ? ((elements.get(loop.name) as RepeatElement | MachineElement).options.keep ?? []).map((field) => ({
+          loop,
+          field,
+        }))
       : [],
   );
   const isKept = (read: StaleRead): boolean =>
-    kept.some(({ loop, field }) => field === read.field && listNodes([loop]).includes(read.loop));
+    kept.some(({ loop, field }) => field === read.field && listNodes([loop]).includes(read.loop.node));
   return [
     ...kept
-      .filter(({ loop, field }) => loop.clear?.fields.includes(field))
+      .filter(({ loop, field }) => loop.type === "repeat" && loop.clear?.fields.includes(field))
       .map(({ loop, field }) =>
         invalidOption(loop.name, `both clears and keeps "${field}"`, "List it in one of them."),
       ),

@@ -138,7 +138,7 @@ export interface CallEntry {
 export interface RouteEntry {
   kind: "route";
   step: string;
-  /** A branch's case; `"again"` or `"done"` after a round; `"done"` after all items or a call. */
+  /** A branch's case; a machine's next state or `"(end)"`; `"again"` or `"done"` after a round; `"done"` after all items or a call. */
   choice: string;
   input?: Values;
   /** What a `forEach` collected, or a call or a `firstOf` wrote. */

@@ -13,7 +13,7 @@ import { ask } from "./wait.js";
 /** Asks a person for a review, and fails the run if it is a rejection. */
 export async function askForReview(
   { path, runtime, task }: NodeExecution,
-  request: Pick<WaitDescription, "question" | "shown" | "writes" | "role">,
+  request: Pick<WaitDescription, "question" | "shown" | "writes" | "role"> & { part?: string },
 ): Promise<Outcome> {
   const answer = await ask(task.waits, { kind: "review", step: path, part: "", ...request });
   if (answer.action !== "reject") return answer;

@@ -33,6 +33,7 @@ export interface ReplayedPass extends Pass {
 }
 
 export interface ReplayedPart extends Part {
+  spec: WorkflowSpec;
   scope: Scope;
   /** What it starts with, or without. */
   changes: Change[];
@@ -42,12 +43,19 @@ export interface ReplayedPart extends Part {
 type Work = Pick<ReplayedPass, "visit" | "changes">;
 
 interface Place {
+  spec: WorkflowSpec;
   scope: Scope;
   earlier: Visit[];
   /** The prefix as far as the innermost round. */
   round: string | undefined;
   /** Within an item that has not begun. */
   isPending: boolean;
+}
+
+interface Era {
+  seq: number;
+  spec: WorkflowSpec;
+  nodes: Map<string, NodeSpec>;
 }
 
 const REMEMBERED = 8;
@@ -70,18 +78,20 @@ function listWriting(entries: AuditEntry[]): AuditEntry[] {
 }
 
 export class Replay {
-  /** The spec under which the run last went on. It covers the whole path, since a deploy may not change that. */
+  /** The spec under which the run last went on. It covers the whole path, but for the rounds that have ended. */
   readonly spec: WorkflowSpec;
   readonly input: Values;
   /** In the order of the flow, where the audit is in the order of time. */
   readonly visits: Visit[] = [];
   /** The same as a tree, which also has what the run has entered and not finished. */
   readonly root: Pick<ReplayedPart, "scope" | "changes" | "passes" | "ended">;
+  /** The prefixes of the rounds and visits that have ended. */
+  readonly pastRounds = new Set<string>();
   readonly history: History;
   /** It can lay the run over another flow. */
   readonly walk: Walk;
   /** The spec that the run had from one entry on. */
-  readonly #eras: { seq: number; spec: WorkflowSpec; nodes: Map<string, NodeSpec> }[];
+  readonly #eras: Era[];
 
   /** `active` names the steps that are running or waiting, which may have no entry yet. */
   constructor(audit: AuditEntry[], active: string[] = []) {
@@ -92,10 +102,13 @@ export class Replay {
     }));
     this.spec = this.#eras.at(-1)?.spec ?? NO_SPEC;
     this.history = new History(audit);
-    this.walk = new Walk(this.history.positions, audit, active);
+    this.walk = new Walk(this.history.positions, audit, active, (path, seq) => {
+      const era = this.#findPastEra(seq);
+      return era && { node: era.nodes.get(qualifyName(path)), spec: findSpec(era.spec, path) };
+    });
     const [start] = filterEntries(audit, "start");
     this.input = start?.input ?? {};
-    const place = { scope: new Scope(this.spec), earlier: [], round: undefined, isPending: false };
+    const place = { spec: this.spec, scope: new Scope(this.spec), earlier: [], round: undefined, isPending: false };
     const changes = this.#giveInput(place.scope, start, "");
     const { passes, ended } = this.walk.follow(this.spec.flow);
     this.root = { scope: place.scope, changes, ended, passes: passes.map((pass) => this.#pass(pass, place)) };
@@ -107,10 +120,15 @@ export class Replay {
     return this.#eras.slice(first).flatMap(({ spec }) => findSpec(spec, path) ?? []);
   }
 
+  /** The era of an entry, unless that is the last. */
+  #findPastEra(seq: number): Era | undefined {
+    const era = this.#eras.findLast((each) => each.seq < seq);
+    return era === this.#eras.at(-1) ? undefined : era;
+  }
+
   #findDeclared({ node, path, entries }: Pass): NodeSpec {
     const ran = entries.findLast(({ kind }) => kind === "step" || kind === "route");
-    const era = ran && this.#eras.findLast(({ seq }) => seq < ran.seq);
-    const declared = era === this.#eras.at(-1) ? undefined : era?.nodes.get(qualifyName(path));
+    const declared = ran && this.#findPastEra(ran.seq)?.nodes.get(qualifyName(path));
     return declared?.type === node.type ? declared : node;
   }
 
@@ -170,15 +188,17 @@ export class Replay {
   /** Gives the part, and the place at its end. */
   #enter(
     part: Part,
-    { node, path, entries }: Pass,
+    { node, path, entries, ended }: Pass,
     place: Place,
     given: [string, Omit<Version, "since">][] = [],
   ): [ReplayedPart, Place] {
     const { kind, prefix, call, clear } = part;
     const isApart = kind === "branch" || kind === "item";
-    const inside = { ...place, isPending: place.isPending || !!part.isPending };
+    const spec = call?.workflow ?? part.spec ?? place.spec;
+    const inside = { ...place, spec, isPending: place.isPending || !!part.isPending };
     if (kind === "round") inside.round = prefix;
-    if (isApart) inside.scope = new Scope(place.scope.spec, node, place.scope);
+    if (kind === "round" && ended) this.pastRounds.add(prefix);
+    if (isApart) inside.scope = new Scope(spec, node, place.scope);
     if (call) [inside.scope, inside.round] = [new Scope(call.workflow, node), undefined];
     const { scope } = inside;
     const changes = [
@@ -188,19 +208,19 @@ export class Replay {
     ];
     const passes = part.passes.map((pass) => this.#pass(pass, inside));
     if (!isApart) place.earlier = inside.earlier;
-    return [Object.assign(part, { scope, changes, passes }), inside];
+    return [Object.assign(part, { spec, scope, changes, passes }), inside];
   }
 
   #visit(pass: Pass, declared: NodeSpec, parts: ReplayedPart[], place: Place): Work {
-    const { node, path, work, entries, choice } = pass;
-    const { scope, earlier } = place;
+    const { node, path, work, entries, choice, state, to } = pass;
+    const { spec, scope, earlier } = place;
     const result = filterEntries(entries, "step").at(-1);
     const given = result ?? filterEntries(entries, "route").at(-1) ?? filterEntries(entries, "error", "undo").at(-1);
     const writing = listWriting(entries);
     const output: Values = Object.fromEntries(writing.flatMap((entry) => Object.entries(entry.output ?? {})));
     for (const [field, turns] of Object.entries(output)) {
       const draft = result?.output[field];
-      if (node.type === "step" && scope.spec.fields[field]?.layer === "conversation" && turns !== draft)
+      if (node.type === "step" && spec.fields[field]?.layer === "conversation" && turns !== draft)
         output[field] = reviseTurns(
           (draft ?? []) as Message[],
           turns as Message[],
@@ -209,8 +229,8 @@ export class Replay {
         );
     }
     const inner = parts.map((part) => part.scope).filter((each) => each !== scope);
-    const joined = pass.ended && work === "join" ? this.#join(pass, inner, scope) : [];
-    const [index, spec, input] = [this.visits.length, scope.spec, given?.input ?? {}];
+    const joined = pass.ended && work === "join" ? this.#join(pass, inner, place) : [];
+    const [index, input] = [this.visits.length, given?.input ?? {}];
     const visit: Visit = {
       index,
       path,
@@ -218,6 +238,8 @@ export class Replay {
       work,
       entries,
       choice,
+      state,
+      to,
       result,
       input,
       output,
@@ -235,8 +257,8 @@ export class Replay {
   }
 
   /** All that a branch wrote or cleared leaves it, and of an item's only the fields that merge. */
-  #join(pass: Pass, inner: Scope[], scope: Scope): Change[] {
-    const fields = pass.items ? listMerged(scope.spec, pass) : inner.flatMap((each) => each.listFields());
+  #join(pass: Pass, inner: Scope[], { spec, scope }: Place): Change[] {
+    const fields = pass.items ? listMerged(spec, pass) : inner.flatMap((each) => each.listFields());
     return [...new Set(fields)].flatMap((field) => {
       const versions = inner.flatMap((each) => each.findOwn(field) ?? []);
       const own = versions.filter(({ writer }) => writer !== pass.path);
@@ -247,8 +269,13 @@ export class Replay {
     });
   }
 
-  #apply({ path, work, output }: Visit, writing: AuditEntry[], declared: NodeSpec, { scope, round }: Place): Change[] {
-    const isConversation = (field: string): boolean => scope.spec.fields[field]?.layer === "conversation";
+  #apply(
+    { path, work, output }: Visit,
+    writing: AuditEntry[],
+    declared: NodeSpec,
+    { spec, scope, round }: Place,
+  ): Change[] {
+    const isConversation = (field: string): boolean => spec.fields[field]?.layer === "conversation";
     const write = (field: string): Change => {
       const seq = (writing.findLast((entry) => Object.hasOwn(entry.output ?? {}, field)) ?? writing[0])?.seq;
       const written = Object.hasOwn(output, field) ? output[field] : undefined;

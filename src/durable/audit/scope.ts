@@ -5,9 +5,9 @@ import type { EntryOf } from "./entries.js";
 import type { Pass } from "./walk.js";
 
 /** A node's own work: a step, a branch's choice, the gate after a round, a join, or the end of a call. */
-export interface Visit extends Pick<Pass, "path" | "node" | "work" | "entries" | "choice"> {
+export interface Visit extends Pick<Pass, "path" | "node" | "work" | "entries" | "choice" | "state" | "to"> {
   index: number;
-  /** The workflow that the node and its fields belong to: the run's, or one that it calls. */
+  /** The workflow that the node and its fields belong to: the run's, or one that it calls. In a past round, as it was then. */
   spec: WorkflowSpec;
   scope: Scope;
   /** The branches, items or called workflow that end here. */

@@ -6,10 +6,13 @@ import {
   type FlowSpec,
   listQualifiedSteps,
   listRivals,
+  type MachineSpec,
   type NodeSpec,
   type RepeatSpec,
+  type WorkflowSpec,
 } from "../../core/flow/spec.js";
-import { type AuditEntry, filterEntries } from "./entries.js";
+import { END, findState } from "../../core/flow/states.js";
+import { type AuditEntry, type EntryOf, filterEntries } from "./entries.js";
 
 /** How far the run has got at one path. */
 export interface Position {
@@ -20,7 +23,7 @@ export interface Position {
   choices?: number;
 }
 
-/** One way through a node. A `repeat` has one for each round. */
+/** One way through a node. A `repeat` has one for each round, and a machine one for its entry and each visit. */
 export interface Pass {
   node: NodeSpec;
   path: string;
@@ -34,7 +37,11 @@ export interface Pass {
   arrived: boolean;
   ended: boolean;
   entries: AuditEntry[];
+  /** At a gate it is "again" or "done". */
   choice?: string;
+  /** The state that a machine visits, and the one that it chose next. */
+  state?: string;
+  to?: string;
   /** The steps that may still run. */
   remaining: string[];
 }
@@ -55,11 +62,20 @@ export interface Part extends Stretch {
   key: string | number;
   /** What its paths start with. */
   prefix: string;
-  clear?: RepeatSpec["clear"];
+  /** What it starts without. Only a `repeat` has a node for that. */
+  clear?: { node?: string; fields: string[] };
+  /** For a round that ended before the last deploy: the workflow as it was then. */
+  spec?: WorkflowSpec;
   call?: Pick<CallSpec, "workflow" | "input">;
   /** An item that has no entry yet. */
   isPending?: boolean;
 }
+
+/** The node at a path, and its workflow, as they were at an entry. It gives nothing if no deploy has come since. */
+export type FindPast = (
+  path: string,
+  seq: number,
+) => { node: NodeSpec | undefined; spec: WorkflowSpec | undefined } | undefined;
 
 /** An item that starts again makes its choices, merges and calls anew, so those that it had made no longer count. */
 function dropSuperseded(audit: AuditEntry[]): AuditEntry[] {
@@ -80,6 +96,7 @@ export class Walk {
   readonly #positions: ReadonlyMap<string, Position>;
   readonly #isWhole: boolean;
   readonly #active: Set<string>;
+  readonly #findPast: FindPast | undefined;
   readonly #entries = new Map<string, AuditEntry[]>();
   /** The rounds or items of each loop that have begun. */
   readonly #begun = new Map<string, Set<number>>();
@@ -88,7 +105,13 @@ export class Walk {
    * Without `audit` it leaves out past rounds, and so costs no more than the flow is long.
    * `active` names where the run is running, waiting or has failed, which may have no entry yet.
    */
-  constructor(positions: ReadonlyMap<string, Position>, audit?: AuditEntry[], active: string[] = []) {
+  constructor(
+    positions: ReadonlyMap<string, Position>,
+    audit?: AuditEntry[],
+    active: string[] = [],
+    findPast?: FindPast,
+  ) {
+    this.#findPast = findPast;
     this.#positions = positions;
     this.#isWhole = !!audit;
     this.#active = new Set(active);
@@ -118,6 +141,7 @@ export class Walk {
       ended,
       remaining,
       clear: undefined,
+      spec: undefined,
       call: undefined,
       isPending: false,
       ...more,
@@ -135,6 +159,8 @@ export class Walk {
       path,
       work: "step",
       choice,
+      state: undefined,
+      to: undefined,
       parts: [],
       items: undefined,
       arrived: !!entries,
@@ -164,6 +190,8 @@ export class Walk {
       }
       case "repeat":
         return this.#rounds(node, pass, choices);
+      case "machine":
+        return this.#visits(node, pass, choices);
       case "forEach": {
         const indexes = this.#begun.get(path) ?? new Set();
         const begun = [...indexes].reduce((count, index) => Math.max(count, index + 1), 0);
@@ -190,16 +218,49 @@ export class Walk {
     }
   }
 
-  #rounds(node: RepeatSpec, pass: Pass, choices: number): Pass[] {
-    const gates: AuditEntry[][] = [[]];
-    for (const entry of pass.entries) {
-      gates.at(-1)?.push(entry);
-      if (entry.kind === "route") gates.push([]);
+  /** A round that has ended is laid over the flow that it ended under, since a later deploy may have changed it. */
+  #round(node: RepeatSpec | MachineSpec, path: string, key: number, gate: AuditEntry[] = [], state?: string): Part {
+    const end = findRoute(gate);
+    const past = end && this.#findPast?.(path, end.seq);
+    const [then, spec] = past?.node?.type === node.type ? [past.node, past.spec] : [node];
+    const prefix = formatPrefix(path, key);
+    if (then.type === "repeat") return this.#part("round", key, then.flow, prefix, { clear: then.clear, spec });
+    const { flow = [], clear = [] } = findState(then, state) ?? {};
+    return this.#part("round", key, flow, prefix, { clear: { fields: clear }, spec });
+  }
+
+  /** Its first route enters it, and each of the others ends a visit. */
+  #visits(node: MachineSpec, pass: Pass, choices: number): Pass[] {
+    const gates = splitGates(pass.entries);
+    const findChoice = (at: number): string | undefined =>
+      at === choices - 1 ? pass.choice : findRoute(gates[at])?.choice;
+    const last = pass.choice === END ? choices - 1 : choices;
+    const passes: Pass[] = [];
+    for (let at = this.#isWhole ? 0 : last; at <= last; at += 1) {
+      const [state, to, ended] = [findChoice(at - 1), findChoice(at), at < choices];
+      const visit = this.#round(node, pass.path, Math.max(at - 1, 0), at > 0 ? gates[at] : [], state ?? node.start);
+      passes.push({
+        ...pass,
+        work: "gate",
+        state,
+        to,
+        parts: at > 0 ? [visit] : [],
+        arrived: pass.arrived && (at === 0 || visit.ended),
+        ended,
+        entries: gates[at] ?? [],
+        choice: ended ? (to === END ? "done" : "again") : undefined,
+        remaining: ended ? [] : visit.remaining,
+      });
     }
+    return passes;
+  }
+
+  #rounds(node: RepeatSpec, pass: Pass, choices: number): Pass[] {
+    const gates = splitGates(pass.entries);
     const last = pass.choice === "done" ? choices - 1 : choices;
     const rounds: Pass[] = [];
     for (let key = this.#isWhole ? 0 : last; key <= last; key += 1) {
-      const round = this.#part("round", key, node.flow, formatPrefix(pass.path, key), { clear: node.clear });
+      const round = this.#round(node, pass.path, key, gates[key]);
       const ended = key < choices;
       rounds.push({
         ...pass,
@@ -215,5 +276,17 @@ export class Walk {
     return rounds;
   }
 }
+
+/** A loop's entries, cut after each of its choices. */
+function splitGates(entries: AuditEntry[]): AuditEntry[][] {
+  const gates: AuditEntry[][] = [[]];
+  for (const entry of entries) {
+    gates.at(-1)?.push(entry);
+    if (entry.kind === "route") gates.push([]);
+  }
+  return gates;
+}
+
+const findRoute = (gate: AuditEntry[] = []): EntryOf<"route"> | undefined => filterEntries(gate, "route")[0];
 
 const listRemaining = (some: { remaining: string[] }[]): string[] => some.flatMap(({ remaining }) => remaining);

@@ -2,14 +2,18 @@
 
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import {
+  asNeeded,
   computeLifetimes,
+  findGate,
   isKept,
+  isNeed,
   type Lifetimes,
   type Live,
   PREVIOUS_OUTPUTS,
   unmarked,
 } from "../../core/flow/lifetimes.js";
-import { alwaysWritten, listWrites, type WorkflowSpec } from "../../core/flow/spec.js";
+import { alwaysWritten, findWriters, listWrites, type WorkflowSpec } from "../../core/flow/spec.js";
+import { findState } from "../../core/flow/states.js";
 import { STEP_KINDS } from "../../core/kinds.js";
 import type { Field } from "../../core/state/field.js";
 import { fieldNames } from "../../core/state/field-refs.js";
@@ -41,7 +45,10 @@ interface Place {
   was: Lifetimes;
   now: WorkflowDefinition;
   scope: Scope;
-  /** The fields that the new code takes for written, and the run did not write; each with where it should have. */
+  /**
+   * The fields that the new code takes for written, and the run did not write; each with where it should have.
+   * One that past rounds left without a value is here as a need, since only a read that needs it is at fault.
+   */
   unwritten: Map<string, Scope>;
 }
 
@@ -68,7 +75,7 @@ function markUnwritten({ now, scope, unwritten }: Place, fields: string[]): void
 /** The new code may count on a value that the run cleared, unless it would clear that here too. */
 function markChanges({ scope, unwritten }: Place, changes: Change[], clearable: string[] = []): void {
   for (const { field, how, hadValue } of changes) {
-    if (how === "written") unwritten.delete(field);
+    if (how === "written") for (const name of [field, asNeeded(field)]) unwritten.delete(name);
     else if (how === "cleared" && hadValue && !clearable.includes(field)) unwritten.set(field, scope);
   }
 }
@@ -80,9 +87,9 @@ function checkState(place: Place, live: Live, needs: Iterable<string>): void {
   for (const name of needs) {
     const field = unmarked(name);
     const ownOnly = field !== name;
-    if (ownOnly ? lacks(place, field) : place.unwritten.has(field))
+    if (ownOnly && !isNeed(name) ? lacks(place, field) : place.unwritten.has(name))
       throw new Changed(`the new code needs "${field}", which this run has not written`);
-    if (isDropped(place, field, live, ownOnly))
+    if (!isNeed(name) && isDropped(place, field, live, ownOnly))
       throw new Changed(`the new code reads "${field}", which this run has already dropped`);
   }
 }
@@ -124,8 +131,10 @@ function checkPart(part: ReplayedPart, pass: Pass, next: Pass, place: Place): Pl
   const { key, scope, clear } = part;
   const now = next.items?.follow(Number(key)) ?? next.parts.find((each) => each.key === key);
   if (!now) throw new Changed(`the run took the case "${key}" of "${next.node.name}", which is gone`);
+  if (next.node.type === "machine" && !findState(next.node, pass.state))
+    throw new Changed(`the run stands in the state "${pass.state}" of "${pass.path}", which is gone`);
   // Until the first round has ended, the engine may stand at the node that clears.
-  if (!pass.ended && key === 0 && clear && clear.node !== now.clear?.node)
+  if (!pass.ended && key === 0 && clear?.node && clear.node !== now.clear?.node)
     throw new Changed(`"${pass.path}" has lost its clear while its first round was under way`);
   const child = part.call && (place.now.children.get(next.node.name) as WorkflowDefinition);
   const around = scope === place.scope ? place : { ...place, scope, unwritten: new Map(place.unwritten) };
@@ -137,7 +146,8 @@ function checkPart(part: ReplayedPart, pass: Pass, next: Pass, place: Place): Pl
   // It has ended, and holds what it wrote until its node does.
   const [last, nextLast] = [part.passes.at(-1), now.passes.at(-1)];
   const taken = fieldNames(Object.values(findTaken(next.node)));
-  if (child) checkState(inside, new Set(fieldNames(scope.spec.result)), taken);
+  const needs = fieldNames(child?.spec.result.filter(({ optional }) => !optional) ?? []).map(asNeeded);
+  if (child) checkState(inside, new Set(fieldNames(scope.spec.result)), [...taken, ...needs]);
   else if (last && nextLast)
     checkState(inside, place.was.of(last.node).after, place.now.lifetimes.of(nextLast.node).after);
   return inside;
@@ -155,7 +165,24 @@ function markPassed({ work, items, declared, changes }: ReplayedPass, next: Pass
   for (const [to, from] of Object.entries(findTaken(next.node))) {
     const isWritten = changes.some(({ field, value }) => field === to && value !== undefined);
     const isOther = findTaken(declared)[to]?.name !== from.name;
-    if ((isOther && (isWritten || items)) || isPartial(from.name)) markUnwritten(place, [to]);
+    const isLacking = isPartial(from.name) || (!from.optional && isPartial(asNeeded(from.name)));
+    if ((isOther && (isWritten || items)) || isLacking) markUnwritten(place, [to]);
+  }
+}
+
+/** Rounds that have ended pin no code: all that counts is what they left in the state. */
+function markPastRounds({ path, node }: Pass, { now, scope, unwritten }: Place): void {
+  const writers = findWriters(now.spec, [node]);
+  for (const [field, { hasDefault }] of Object.entries(now.spec.fields)) {
+    const { seq, writer = "", itemOf } = scope.find(field) ?? {};
+    const isLacking = seq === undefined && !itemOf && !hasDefault;
+    if (writer === path || writer.startsWith(`${path}[`)) {
+      // The new code may count on a value that they cleared, if it leaves that field alone.
+      if (isLacking && !writers.has(field)) unwritten.set(field, scope);
+      else unwritten.delete(field);
+    }
+    if (isLacking) unwritten.set(asNeeded(field), scope);
+    else unwritten.delete(asNeeded(field));
   }
 }
 
@@ -164,16 +191,18 @@ function checkStanding(pass: ReplayedPass, next: Pass, place: Place): void {
   const [was, is] = [place.was.of(pass.node), place.now.lifetimes.of(next.node)];
   if (pass.work === "join") {
     const overwritten = alwaysWritten([next.node]);
-    const through = [...is.after].filter((name) => !overwritten.includes(unmarked(name)));
+    const through = [...is.after].filter((name) => !overwritten.includes(unmarked(name)) && is.before.has(name));
     checkState(place, was.before, next.items ? [...through, next.items.over] : through);
   } else if (pass.parts.every(({ ended, scope }) => ended || scope !== place.scope))
-    checkState(place, was.gate ?? was.before, is.gate ?? is.before);
+    checkState(place, findGate(was, pass.state), findGate(is, pass.state));
   // A write keeps its step and confidence only if its field merges at the time.
   const { fields } = place.scope.spec;
   const untracked = next.items && listMerged(place.now.spec, next).find((name) => fields[name] && !fields[name].merge);
   if (untracked) throw new Changed(`"${untracked}" gained a merge while the items of "${pass.path}" were under way`);
-  if (pass.node.node !== next.node.node)
-    throw new Changed(`the run stands at the node "${pass.node.node}", which is now "${next.node.node}"`);
+  const [from, to] = [pass, next].map(
+    ({ node }) => ((node.type === "machine" && findState(node, pass.state)) || node).node,
+  );
+  if (from !== to) throw new Changed(`the run stands at the node "${from}", which is now "${to}"`);
 }
 
 /** `now` is the same run laid over the new flow. */
@@ -185,6 +214,10 @@ function checkStretch({ passes, ended }: Replay["root"], now: Stretch, place: Pl
       const [before, after] = [describePass(pass), describePass(next)];
       const change = before === after ? "it has changed" : `the new code has ${after} there`;
       throw new Changed(`the run has reached ${before}, and ${change}`);
+    }
+    if (pass.work === "gate" && pass.ended) {
+      if (pass.choice === "done" || !passes[at + 1]?.ended) markPastRounds(next, place);
+      continue;
     }
     // A choice writes before its case runs.
     if (pass.work === "choice" && pass.choice !== undefined) {

@@ -61,7 +61,12 @@ export class RunWaits {
 
   at(path: string, isRestarted: boolean): Waits {
     return {
-      check: async (request) => this.#outcomes.get(path)?.get(request.part) ?? this.#open(request, isRestarted),
+      check: async (request) => {
+        const outcome = this.#outcomes.get(path)?.get(request.part);
+        // A machine's gates share one path, and its later visits must not find this answer.
+        if (outcome && request.kind === "review" && request.part) this.#outcomes.delete(path);
+        return outcome ?? this.#open(request, isRestarted);
+      },
       race: (rivals, item) => this.#race(path, rivals, item, isRestarted),
       isAnswered: () => this.#outcomes.has(path),
       watch: (locate, wake) => this.watch(path, locate, wake),

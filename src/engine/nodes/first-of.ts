@@ -10,12 +10,12 @@ import type { StepDefinition } from "../../core/steps/definition.js";
 import { readInputs } from "../../core/steps/run-step.js";
 import { type NodeExecution, recordError, throwIfAborted, tick } from "../../core/steps/runtime.js";
 import { fingerprint } from "../../core/values/codec.js";
-import { mapValues, type Values } from "../../core/values/copy.js";
+import { mapValues } from "../../core/values/copy.js";
 import { Paused, type Rival } from "../../core/waits/wait.js";
 import { describeWait } from "../../core/waits/waiting-step.js";
 import type { NodeBody, NodeCall, Routes } from "../graph.js";
 import { leaveOtherCases } from "./routing.js";
-import { createExecution, createUpdater } from "./update.js";
+import { type Change, createExecution, createUpdater } from "./update.js";
 
 async function pickCase(
   definition: WorkflowDefinition,
@@ -46,14 +46,17 @@ async function pickCase(
   throw new Paused();
 }
 
-async function nameCase(
+/** Writes the name of a case, or of a machine's state, to `as`. */
+export async function nameCase(
   { fields }: WorkflowDefinition,
   { path, runtime }: NodeExecution,
-  as: string,
+  as: string | undefined,
   choice: string,
-): Promise<Values> {
+): Promise<Required<Pick<Change, "values" | "writers">>> {
+  if (as === undefined) return { values: {}, writers: {} };
   const { value, faults } = await parseField(as, fields[as] as Field, choice);
-  if (!faults) return { [as]: value };
+  if (!faults)
+    return { values: { [as]: value }, writers: { [as]: { step: path, finished: tick(runtime), confidence: 1 } } };
   const message = `"${path}" took the case "${choice}", whose name does not fit "${as}". ${faults.join(" ")}`;
   throw recordError(runtime, new StepError("contract_violation", path, message));
 }
@@ -70,10 +73,9 @@ export function firstOfNode(definition: WorkflowDefinition, node: FirstOfSpec, r
     const execution = createExecution(definition, node.name, call);
     const item = runtime.recorder && runtime.items && fingerprint(runtime.items);
     const choice = await pickCase(definition, node, call, item);
-    const output = node.as === undefined ? {} : await nameCase(definition, execution, node.as, choice);
-    if (runtime.item?.isRestarted) await leaveOtherCases(scope, node, choice);
-    task.stage({ kind: "route", step: execution.path, choice, output, ...(item && { item }) });
-    const writers = mapValues(output, () => ({ step: execution.path, finished: tick(runtime), confidence: 1 }));
-    return { next: routes[choice], update: updates[choice]?.({ values: output, writers }) ?? {} };
+    const named = await nameCase(definition, execution, node.as, choice);
+    if (runtime.item?.isRestarted) await leaveOtherCases(scope, node, node.cases[choice]);
+    task.stage({ kind: "route", step: execution.path, choice, output: named.values, ...(item && { item }) });
+    return { next: routes[choice], update: updates[choice]?.(named) ?? {} };
   };
 }

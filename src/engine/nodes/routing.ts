@@ -5,14 +5,14 @@ import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import type { BranchElement, RepeatElement } from "../../core/flow/elements.js";
 import type { Live } from "../../core/flow/lifetimes.js";
 import { qualifyName } from "../../core/flow/paths.js";
-import type { BranchSpec, ChoiceSpec, RepeatSpec } from "../../core/flow/spec.js";
+import type { BranchSpec, NodeSpec, RepeatSpec } from "../../core/flow/spec.js";
 import { type FlowSpec, listQualifiedSteps } from "../../core/flow/spec.js";
 import { redactError } from "../../core/redaction/run-secrets.js";
 import { maskFields } from "../../core/redaction/sensitive.js";
 import { callUserFunction, readFields } from "../../core/steps/inputs.js";
-import { recordError, throwIfAborted } from "../../core/steps/runtime.js";
+import { type NodeExecution, recordError, throwIfAborted } from "../../core/steps/runtime.js";
 import { describeType, quoted } from "../../core/text/wording.js";
-import { mapValues } from "../../core/values/copy.js";
+import { mapValues, type Values } from "../../core/values/copy.js";
 import { askForReview } from "../../core/waits/review.js";
 import { HIDDEN } from "../channels.js";
 import type { NodeBody, Routes } from "../graph.js";
@@ -21,13 +21,29 @@ import { readRound } from "../scope.js";
 import { type Change, createExecution, createUpdater } from "./update.js";
 
 /** An item that has started again may choose otherwise. What its first choice did is undone before the second acts. */
-export async function leaveOtherCases({ runtime, prefix }: Scope, node: ChoiceSpec, choice: string): Promise<void> {
+export async function leaveOtherCases({ runtime, prefix }: Scope, node: NodeSpec, taken: FlowSpec = []): Promise<void> {
   const listNames = (flow: FlowSpec): string[] => listQualifiedSteps(flow).map(([name]) => name);
-  const [all, chosen] = [listNames([node]), listNames(node.cases[choice] ?? [])];
+  const [all, chosen] = [listNames([node]), listNames(taken)];
   await runtime.effects?.leaveBehind(runtime, prefix, (path) => {
     const name = qualifyName(path.slice(prefix.length));
     return all.includes(name) && !chosen.includes(name);
   });
+}
+
+/** Calls a user's `choose`, and fails the run unless it gives one of `allowed`. */
+export async function makeChoice(
+  execution: NodeExecution,
+  input: Values,
+  choose: (inputs: Values) => unknown,
+  allowed: readonly string[],
+  noun: string,
+  ways: string,
+): Promise<string> {
+  const choice = await callUserFunction(execution, input, "choose", choose);
+  if (typeof choice === "string" && allowed.includes(choice)) return choice;
+  const chosen = typeof choice === "string" ? `"${await redactError(execution, choice, input)}"` : describeType(choice);
+  const message = `${noun} "${execution.path}" chose ${chosen}, which is not one of its ${ways}. Return ${quoted([...allowed], "or")}.`;
+  throw recordError(execution.runtime, new StepError("contract_violation", execution.path, message));
 }
 
 export function branchNode(definition: WorkflowDefinition, node: BranchSpec, routes: Routes): NodeBody {
@@ -41,14 +57,8 @@ export function branchNode(definition: WorkflowDefinition, node: BranchSpec, rou
     throwIfAborted(scope.runtime);
     const execution = createExecution(definition, node.name, call);
     const input = await readFields(definition.fields, node.reads, execution);
-    const choice = await callUserFunction(execution, input, "choose", choose);
-    if (typeof choice !== "string" || !Object.hasOwn(routes, choice)) {
-      const chosen =
-        typeof choice === "string" ? `"${await redactError(execution, choice, input)}"` : describeType(choice);
-      const message = `Branch "${execution.path}" chose ${chosen}, which is not one of its cases. Return ${quoted(Object.keys(routes), "or")}.`;
-      throw recordError(scope.runtime, new StepError("contract_violation", execution.path, message));
-    }
-    if (scope.runtime.item?.isRestarted) await leaveOtherCases(scope, node, choice);
+    const choice = await makeChoice(execution, input, choose, Object.keys(routes), "Branch", "cases");
+    if (scope.runtime.item?.isRestarted) await leaveOtherCases(scope, node, node.cases[choice]);
     task.stage({ kind: "route", step: execution.path, choice, input });
     return { next: routes[choice], update: updates[choice]?.() ?? {} };
   };

@@ -9,6 +9,7 @@ import {
   behaviour,
   canMiss,
   DEADLINES,
+  describeMachine,
   digest,
   EVENTS,
   FIELDS,
@@ -43,6 +44,7 @@ function build(program, independent?) {
       });
     }
     if (kind === "firstOf") return state.firstOf(name, { as: node.to, cases: { ...node.cases.map(flowOf) } });
+    if (kind === "machine") return state.machine(name, { ...describeMachine(node, reads, flowOf), keep: FIELDS });
     if (kind === "repeat")
       return state.repeat(name, {
         reads,
@@ -140,7 +142,10 @@ test("a flow is refused exactly when some path would read a missing field", () =
   expect(Math.min(verdicts.refused, verdicts.accepted)).toBeGreaterThan(200);
 });
 
-const runnable = programs.filter((program) => JSON.stringify(program).length > 400 && problemsOf(program).length === 0);
+const isSure = (program) => !interpret(program, inputOf(program)).isUnsure;
+const runnable = programs.filter(
+  (program) => JSON.stringify(program).length > 400 && problemsOf(program).length === 0 && isSure(program),
+);
 const inputOf = (program) => ({
   items: ["x", "y", "x"].slice(0, program.items),
   ...Object.fromEntries(program.input.map((name) => [name, name])),
@@ -221,13 +226,15 @@ test("a rollback at any point undoes each step that began: the failed ones, then
 });
 
 /** Flows that wait only in a `firstOf`, take every field as input, and give every field back. */
-const traceable = runnable.map((program) => ({
-  ...JSON.parse(
-    JSON.stringify(program, (_, value) => (value?.quirk && !value.races ? { ...value, quirk: "none" } : value)),
-  ),
-  input: FIELDS,
-  result: FIELDS.map((name) => `${name}?`),
-}));
+const traceable = runnable
+  .map((program) => ({
+    ...JSON.parse(
+      JSON.stringify(program, (_, value) => (value?.quirk && !value.races ? { ...value, quirk: "none" } : value)),
+    ),
+    input: FIELDS,
+    result: FIELDS.map((name) => `${name}?`),
+  }))
+  .filter(isSure);
 
 /** The field's value by the reference, for each of several changes to these inputs. */
 function listValues(program, field, changed) {

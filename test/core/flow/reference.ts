@@ -28,9 +28,19 @@ export const behaviour = {
   otherwise: (node, inputs) => behaviour.write({ ...node, name: `${node.name} late` }, inputs),
   choose: ({ name, cases }, inputs) => dice(cases.length, name, inputs),
   until: ({ name }, inputs) => dice(3, name, inputs) === 0,
+  next: ({ name, edges }, state, inputs) => edges[state][dice(edges[state].length, name, state, inputs)],
   hasUndo: ({ name }) => dice(4, name) > 0,
   merge: (values) => values.join("+"),
 };
+
+/** For machines of three states, which start in the first: where each may lead. */
+export const edges = fc.constantFrom(
+  [[1, 2], [0, 2], []],
+  [[1], [1, 2], []],
+  [[1], [0, 2], []],
+  [[1, 2], [], []],
+  [[0, 1, 2], [2], []],
+);
 
 const slots = (optionalIn) =>
   fc
@@ -68,6 +78,14 @@ const { flow } = fc.letrec((tie) => {
       fc.record({ kind: kind("firstOf"), to: fc.constantFrom(undefined, ...FIELDS), cases: rivals }),
       fc.record({ kind: kind("repeat"), reads: slots(7), flow: tie("flow"), max: fc.integer({ min: 1, max: 2 }) }),
       fc.record({
+        kind: kind("machine"),
+        reads: slots(7),
+        to: fc.constantFrom(undefined, ...FIELDS),
+        cases: fc.array(tie("flow"), { minLength: 3, maxLength: 3 }),
+        edges,
+        max: fc.integer({ min: 2, max: 4 }),
+      }),
+      fc.record({
         kind: kind("forEach"),
         flow: tie("flow"),
         from: fc.constantFrom("item", "a?", "b"),
@@ -76,6 +94,15 @@ const { flow } = fc.letrec((tie) => {
     ),
   };
 });
+
+/** The options of `state.machine`, apart from `keep`. */
+export function describeMachine(node, reads, flowOf) {
+  const states = node.edges.map((to, at) => {
+    const choose = (inputs) => String(behaviour.next(node, at, inputs));
+    return { flow: flowOf(node.cases[at]), next: to.length > 0 ? { reads, to: to.map(String), choose } : undefined };
+  });
+  return { start: "0", as: node.to, max: node.max, states: { ...states } };
+}
 
 export const partsOf = (node) => node.branches ?? node.cases ?? (node.flow ? [node.flow] : []);
 
@@ -137,9 +164,10 @@ export const nextRound = (scope) => ({ ...scope, round: [] });
 export const inCase = ({ to }, scope, choice) => write(scope, to ? { [to]: choice } : {});
 const forItem = (scope, item) => ({ ...scope, seen: { ...scope.seen, item }, own: {} });
 
-/** The result, and every step's path and input. */
+/** The result, and every step's path and input. It `isUnsure` if a machine is left without a value that may be needed. */
 export function interpret(program, input) {
   const steps = {};
+  let isUnsure = false;
   const read = (wanted, { seen }) =>
     Object.fromEntries(wanted.map(nameOf).flatMap((name) => (seen[name] === undefined ? [] : [[name, seen[name]]])));
   const runFlow = (nodes, scope, prefix) => nodes.reduce((now, node) => runNode(node, now, prefix), scope);
@@ -178,6 +206,14 @@ export function interpret(program, input) {
       );
     }
     const all = [];
+    for (let visit = 0, state = 0, now = scope; node.kind === "machine"; visit += 1) {
+      now = runFlow(node.cases[state], nextRound(inCase(node, now, String(state))), `${path}[${visit}]/`);
+      all.push(...now.round, ...(node.to ? [node.to] : []));
+      state = behaviour.next(node, state, read(node.reads, now));
+      if (state !== undefined && visit + 1 < node.max) continue;
+      isUnsure ||= state !== undefined && writesIn([node]).some((name) => now.seen[name] === undefined);
+      return afterLoop(scope, { ...now, all });
+    }
     for (let round = 0, now = scope; ; round += 1) {
       now = runFlow(node.flow, nextRound(now), `${path}[${round}]/`);
       all.push(...now.round);
@@ -185,7 +221,8 @@ export function interpret(program, input) {
         return afterLoop(scope, { ...now, all });
     }
   }
-  return { result: read(program.result, runFlow(program.flow, { seen: input, own: {} }, "")), steps };
+  const result = read(program.result, runFlow(program.flow, { seen: input, own: {} }, ""));
+  return { result, steps, isUnsure };
 }
 
 /** Tries every choice, omission and number of rounds or items, and says whether any required read would miss. */
@@ -225,6 +262,18 @@ export function canMiss(program) {
         );
         for (const end of scopes) read(node.reads, end);
         exits.push(...scopes.map((end) => afterLoop(scope, end)));
+      }
+      return exits;
+    }
+    if (node.kind === "machine") {
+      const [exits, visits] = [[], new Map([["", [0, { ...scope, all: node.to ? [node.to] : [] }]]])];
+      for (const [state, now] of visits.values()) {
+        for (const end of tryFlow(node.cases[state], nextRound(inCase(node, now, 1)))) {
+          const left = { ...end, all: [...new Set([...now.all, ...end.round])].sort() };
+          if (node.edges[state].length === 0) exits.push(afterLoop(scope, left));
+          else read(node.reads, end);
+          for (const next of node.edges[state]) visits.set(`${next} ${key(left)} ${left.all}`, [next, left]);
+        }
       }
       return exits;
     }

@@ -136,8 +136,16 @@ async function inputsOf(runs, { id }, after = 0) {
   );
 }
 
+function describeLoops(flow, names) {
+  const describe = (node) =>
+    node.type === "repeat" && names.includes(node.name)
+      ? JSON.stringify(node)
+      : describeLoops(node.flows?.flat() ?? [], names);
+  return flow.map(describe).join("");
+}
+
 test("a run that goes on under edited code ends as one that started under it", { timeout: 900_000 }, async () => {
-  const seen = { accepted: 0, refused: 0 };
+  const seen = { accepted: 0, refused: 0, compared: 0 };
   const property = fc.asyncProperty(
     fc.noShrink(fc.infiniteStream(fc.noBias(fc.nat()))),
     fc.context(),
@@ -154,17 +162,19 @@ test("a run that goes on under edited code ends as one that started under it", {
         return { signal: controller.signal, onEvent: () => --events === 0 && controller.abort() };
       };
       let run = await runsOn(spec).start(INPUT, stoppingEarly());
-      let deployedAt = 0;
+      let [deployedAt, isPastChanged] = [0, false];
       log.log(JSON.stringify(spec));
       for (let turn = 0; turn < 10 && run.status !== "completed"; turn += 1) {
         const harmless = turn % 4 === 3;
         const edited = harmless ? harmlessEdit(spec, run.progress, pick, `h${turn}`) : change(spec);
-        const { length } = await db.tenant("acme").audit(run.id);
+        const audit = await db.tenant("acme").audit(run.id);
+        const routed = audit.flatMap(({ kind, step }) => (kind === "route" ? step.split("/").at(-1) : []));
         try {
           const { status, progress } = run;
           run = await goOn(runsOn(edited), run, stoppingEarly());
           log.log(`${status} after ${progress.completed}: ${JSON.stringify(edited)}`);
-          [spec, deployedAt] = [edited, length];
+          isPastChanged ||= describeLoops(spec.flow, routed) !== describeLoops(edited.flow, routed);
+          [spec, deployedAt] = [edited, audit.length];
           seen.accepted += 1;
         } catch (error) {
           if (harmless || error.code !== "workflow_changed") throw error;
@@ -175,6 +185,9 @@ test("a run that goes on under edited code ends as one that started under it", {
       }
       const runs = runsOn(spec);
       const [moved, fresh] = [await toEnd(runs, run), await toEnd(runs, await runs.start(INPUT))];
+      // Rounds that ended under other code stay as they ran. Such a run need only end, with no read that misses.
+      if (isPastChanged) return db.close();
+      seen.compared += 1;
       expect(moved.progress.completed.sort()).toEqual(fresh.progress.completed.sort());
       expect(moved.result).toEqual(fresh.result);
       const [given, expected] = [await inputsOf(runs, moved, deployedAt), await inputsOf(runs, fresh)];
@@ -184,4 +197,5 @@ test("a run that goes on under edited code ends as one that started under it", {
   );
   await fc.assert(property, { seed: SEED, numRuns: RUNS, endOnFailure: true });
   expect(Math.min(seen.accepted, seen.refused)).toBeGreaterThan(RUNS);
+  expect(seen.compared).toBeGreaterThan(RUNS / 2);
 });

@@ -417,12 +417,6 @@ describe("new code is refused, with the reason, and the old can still finish the
       'merges "x"',
     ],
     [
-      "a loop's finished round would have had another step",
-      ({ step, ask, loop }, now) => [loop([ask("q"), when(now, step("new"))])],
-      { turns: 1 },
-      '"new"',
-    ],
-    [
       "a loop that waits at its limit gains a step",
       ({ step, loop }, now) => [loop([step("a"), when(now, step("new"))])],
       {},

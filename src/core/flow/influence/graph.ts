@@ -13,12 +13,14 @@ import {
   type ForEachSpec,
   listDeciding,
   listWrites,
+  type MachineSpec,
   mergedFields,
   type NodeSpec,
   type ParallelSpec,
   type RepeatSpec,
   type StepSpec,
 } from "../spec.js";
+import { listSources } from "../states.js";
 import { FieldCauses, listCauses, listChangeable, listMergeNotes, NOTES } from "./causes.js";
 
 /** A field's value at one point, a step, what its tools return, or the choice of a branch or a loop. */
@@ -144,6 +146,30 @@ function followRepeat(node: RepeatSpec, place: Place): void {
   for (const name of listWritten([round])) write(place, name, readOwn([round], name), hasReplaced(round, name));
 }
 
+function followMachine(node: MachineSpec, place: Place): void {
+  const changeable = listChangeable(place.workflow.spec, node);
+  const visits = new Map(
+    Object.entries(node.states).map(([name, { flow, reads, clear }]) => {
+      // What leads here, and what it left. Those causes are known once every state has been followed.
+      const choices = [...place.choices];
+      const end = { ...enter(place), choices };
+      const carried = changeable.map((field) => [field, write(end, field, [], true)] as const);
+      for (const field of [...clear, ...listWrites(node)]) writeDirectly(end, field, [], true);
+      followFlow(flow, end);
+      return [name, { end, carried, gate: addNode(end, "choice", node.name, read(end, fieldNames(reads))) }];
+    }),
+  );
+  for (const [name, { end, carried }] of visits) {
+    const sources = listSources(node, name).flatMap((from) => visits.get(from) ?? []);
+    const before = [...(name === node.start ? [place] : []), ...sources.map((source) => source.end)];
+    end.choices.push(...sources.map(({ gate }) => gate));
+    for (const [field, value] of carried) value.reads.push(...before.flatMap((each) => read(each, [field])));
+  }
+  // At its `max` it may be left from any state.
+  const ends = [...visits.values()].map(({ end }) => end);
+  for (const field of changeable) write(place, field, readOwn(ends, field), true);
+}
+
 function followForEach(node: ForEachSpec, place: Place): void {
   const list = read(place, [node.over.name]);
   const count = addNode(place, "choice", node.name, list);
@@ -170,6 +196,7 @@ function followNode(node: NodeSpec, place: Place): void {
   if (node.type === "step") followStep(node, place);
   else if (node.type === "call") followCall(node, place);
   else if (node.type === "repeat") followRepeat(node, place);
+  else if (node.type === "machine") followMachine(node, place);
   else if (node.type === "forEach") followForEach(node, place);
   else if (node.type === "parallel") {
     const branches = childFlows(node).map((flow) => followFlow(flow, enter(place)));

@@ -34,9 +34,9 @@ export interface RerunPlan {
   inputs: string[];
 }
 
-/** The names of the steps inside the nodes whose parts run in this way. */
-function listWithin({ flow }: WorkflowSpec, runs: NodeTraits["runs"]): Set<string> {
-  const nodes = listQualifiedNodes(flow).filter(([, node]) => traitsOf(node).runs === runs);
+/** The names of the steps inside the nodes whose parts run in one of these ways. */
+function listWithin({ flow }: WorkflowSpec, ...ways: NodeTraits["runs"][]): Set<string> {
+  const nodes = listQualifiedNodes(flow).filter(([, node]) => ways.includes(traitsOf(node).runs));
   return new Set(
     nodes.flatMap(([name, node]) => listQualifiedSteps([node], findCallPrefix(name)).map(([step]) => step)),
   );
@@ -63,7 +63,7 @@ async function refuseRepeats({
   inputs,
 }: RerunPlan): Promise<void> {
   const { spec } = definition;
-  const [routed, iterated] = [listWithin(spec, "oneOf"), listWithin(spec, "perItem")];
+  const [routed, iterated] = [listWithin(spec, "oneOf", "byEdges"), listWithin(spec, "perItem")];
   const written = findWriters(spec, spec.flow);
   const isNew = (name: string): boolean => inputs.includes(name) && !written.has(name);
   const readingNew = listNodes(spec.flow).flatMap((node) =>

@@ -1,6 +1,6 @@
 // A flow as a Mermaid diagram.
 
-import type { FlowSpec, NodeSpec, WorkflowSpec } from "../../../core/flow/spec.js";
+import type { FlowSpec, MachineSpec, NodeSpec, WorkflowSpec } from "../../../core/flow/spec.js";
 import { listParts, traitsOf } from "../../../core/flow/spec.js";
 import { STEP_KINDS, type StepTraits } from "../../../core/kinds.js";
 
@@ -56,6 +56,20 @@ export function mermaidOf({ name, flow }: WorkflowSpec): string {
         const gate = add("until", ["{", "}"], enter([{ from: round }]));
         link([{ from: gate, label: "max" in node ? `again, up to ${node.max} rounds` : "again" }], round);
         return [{ from: gate, label: "done" }];
+      }
+      case "byEdges": {
+        const { start, states } = node as MachineSpec;
+        nodes.push(`subgraph n${nodes.length}[${text(title)}]`);
+        const heads = new Map(Object.keys(states).map((state) => [state, add(state, ["{{", "}}"], [])]));
+        link(loose, heads.get(start) as string);
+        const ends = Object.entries(states).flatMap(([state, { flow, to }]) => {
+          const last = walk(flow, [{ from: heads.get(state) as string }]);
+          const gate = to.length > 1 && add("next", ["{", "}"], last);
+          for (const label of to) link(gate ? [{ from: gate, label }] : last, heads.get(label) as string);
+          return to.length > 0 ? [] : last;
+        });
+        nodes.push("end");
+        return ends;
       }
       case "perItem":
       case "once": {

@@ -2,6 +2,7 @@
 
 import { FieldCauses, listCauses, listChangeable, listMergeNotes, NOTES } from "../../../core/flow/influence/causes.js";
 import { listDeciding, type NodeSpec, type WorkflowSpec } from "../../../core/flow/spec.js";
+import { findState } from "../../../core/flow/states.js";
 import { fieldNames } from "../../../core/state/field-refs.js";
 import { mapValues } from "../../../core/values/copy.js";
 import { type AuditEntry, filterEntries } from "../../../durable/audit/entries.js";
@@ -46,7 +47,9 @@ const read = ({ causes }: Scope, names: string[]): Cause[] => names.flatMap((nam
 
 function createWork(pass: ReplayedPass, place: Place, entries = pass.entries, reads?: Cause[]): Cause {
   const { path, node, declared } = pass;
-  const names = pass.items ? [pass.items.over] : fieldNames(listDeciding(declared));
+  const deciding =
+    declared.type === "machine" ? (findState(declared, pass.state)?.reads ?? []) : listDeciding(declared);
+  const names = pass.items ? [pass.items.over] : fieldNames(deciding);
   return { kind: "work", path, node, entries, reads: [...(reads ?? read(place, names)), ...place.choices] };
 }
 
@@ -67,8 +70,8 @@ function addChange(place: Place, { field, how, value }: Change, path: string, re
 
 /** Gives the place at the part's end. */
 function followPart(part: ReplayedPart, path: string, place: Place): Place {
-  const { kind, prefix, call, scope } = part;
-  const inside = { ...place, spec: scope.spec };
+  const { kind, prefix, call, spec } = part;
+  const inside = { ...place, spec };
   if (call || kind === "item") inside.causes = new FieldCauses(call ? undefined : place.causes);
   for (const { field, value } of part.changes) {
     const given = call && Object.hasOwn(call.input, field) ? read(place, [call.input[field]?.name as string]) : [];

@@ -1,6 +1,7 @@
 // A value's causes as a tree of plain lines, for the terminal and the console.
 
 import { NOTES } from "../../../core/flow/influence/causes.js";
+import { END } from "../../../core/flow/states.js";
 import { STEP_KINDS } from "../../../core/kinds.js";
 import { counted, shorten } from "../../../core/text/wording.js";
 import { explainEntry, formatValue } from "../../../durable/audit/entry-kinds.js";
@@ -31,6 +32,8 @@ function describeWork({ node, path, entries = [] }: Cause): string {
   if (last?.kind === "merge") return `the merge of ${counted(last.claims.length, "claim")} by ${last.strategy}`;
   if (last?.kind !== "route") return `loop ${path}`;
   if (node?.type === "forEach") return `loop ${path} went over ${counted(last.items ?? 0, "item")}`;
+  if (node?.type === "machine")
+    return `machine ${path} ${last.choice === END ? "ended" : `went to ${JSON.stringify(last.choice)}`}`;
   if (node && "cases" in node) return `${node.type} ${path} took ${JSON.stringify(last.choice)}`;
   return `loop ${path} ${last.choice === "done" ? "ended" : "went round again"}`;
 }

@@ -1,7 +1,7 @@
 // The events that a run can still take, and what became of those that it was sent.
 
 import { findCallPrefix, findNode, listLoops, qualifyName } from "../../../core/flow/paths.js";
-import { listQualifiedSteps, type WorkflowSpec } from "../../../core/flow/spec.js";
+import { isLoop, listQualifiedSteps, type WorkflowSpec } from "../../../core/flow/spec.js";
 import { formatTime } from "../../../core/text/wording.js";
 import { fingerprint } from "../../../core/values/codec.js";
 import { toText } from "../../../core/values/json.js";
@@ -20,7 +20,7 @@ export function listOpenEvents({ status, progress, waiting, error }: Run, spec: 
   const loops = new Set(ahead.flatMap((path) => [path, ...listLoops(path).map(([loop]) => loop)]));
   const again = [...loops].flatMap((path) => {
     const node = findNode(spec, path);
-    return node?.type === "repeat" ? listQualifiedSteps(node.flow, findCallPrefix(path)).map(([name]) => name) : [];
+    return isLoop(node) ? listQualifiedSteps([node], findCallPrefix(path)).map(([name]) => name) : [];
   });
   const open = new Set([...ahead.map(qualifyName), ...again]);
   const events = listQualifiedSteps(spec.flow).filter(([name, { kind }]) => kind === "event" && open.has(name));

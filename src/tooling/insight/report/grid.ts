@@ -1,8 +1,16 @@
 // Fields by steps. A long run is split into tables, each with only the fields that its steps touch.
 
-import { computeLifetimes, isDroppable, isKept, type Lifetimes, type Live } from "../../../core/flow/lifetimes.js";
+import {
+  computeLifetimes,
+  findGate,
+  isDroppable,
+  isKept,
+  type Lifetimes,
+  type Live,
+} from "../../../core/flow/lifetimes.js";
 import { findCallPrefix } from "../../../core/flow/paths.js";
-import { listWorkflows, nameInPath, traitsOf, type WorkflowSpec } from "../../../core/flow/spec.js";
+import { listNodes, listWorkflows, nameInPath, traitsOf } from "../../../core/flow/spec.js";
+import { findState } from "../../../core/flow/states.js";
 import { BUILT_IN_READS } from "../../../core/state/field.js";
 import { counted } from "../../../core/text/wording.js";
 import type { Scope, Visit } from "../../../durable/audit/scope.js";
@@ -46,20 +54,12 @@ function markRows(prefix: string, markField: (field: string) => Mark[]): (row: s
   return (row) => (row.startsWith(prefix) ? markField(row.slice(prefix.length)) : []);
 }
 
-function renderTable(
-  view: View,
-  visits: Visit[],
-  lifetimes: Map<WorkflowSpec, Lifetimes>,
-  isFirst: boolean,
-  most: number,
-): Html {
+function renderTable(view: View, visits: Visit[], lifetimes: Lifetimes, isFirst: boolean, most: number): Html {
   const { spec, input } = view.trace;
-  const columns = visits.map((visit) =>
-    markRows(findCallPrefix(visit.path), findMarks(visit, lifetimes.get(visit.spec) as Lifetimes)),
-  );
+  const columns = visits.map((visit) => markRows(findCallPrefix(visit.path), findMarks(visit, lifetimes)));
   const atStart = (field: string): Mark[] => {
     if (!Object.hasOwn(input, field)) return [];
-    return isDroppable(spec, field) && !lifetimes.get(spec)?.start.has(field) ? ["written", "dropped"] : ["written"];
+    return isDroppable(spec, field) && !lifetimes.start.has(field) ? ["written", "dropped"] : ["written"];
   };
   if (isFirst) columns.unshift(atStart);
   const specs = new Map(
@@ -89,9 +89,26 @@ function renderTable(
     ${fields.length > most && html`<p class="cut">They touch ${counted(fields.length - most, "more field")} than there is room for; <code>baton check</code> lists them.</p>`}`;
 }
 
+/** For the nodes of all the workflows that the visits ran in: those that are called, and those from before a deploy. */
+function joinLifetimes({ trace }: View): Lifetimes {
+  const specs = new Set([
+    ...listWorkflows(trace.spec).map(([, spec]) => spec),
+    ...trace.visits.map(({ spec }) => spec),
+  ]);
+  const owners = new Map(
+    [...specs].flatMap((spec) => {
+      const own = computeLifetimes(spec);
+      return listNodes(spec.flow).map((node) => [node, own] as const);
+    }),
+  );
+  const root = computeLifetimes(trace.spec);
+  const of: Lifetimes["of"] = (node) => (owners.get(node) ?? root).of(node);
+  return { start: root.start, of, entering: ([first], after) => (first ? of(first).before : after) };
+}
+
 export function renderGrid(view: View): Html {
-  const { visits, trace } = view;
-  const lifetimes = new Map(listWorkflows(trace.spec).map(([, spec]) => [spec, computeLifetimes(spec)]));
+  const { visits } = view;
+  const lifetimes = joinLifetimes(view);
   const count = Math.max(1, Math.ceil(visits.length / COLUMNS));
   const size = Math.ceil(visits.length / count);
   const most = Math.max(2 * COLUMNS, Math.floor(ROWS / count));
@@ -111,8 +128,12 @@ export function renderGrid(view: View): Html {
 
 export type Mark = "read" | "reference" | "written" | "withheld" | "dropped";
 
-function findLiveAround({ node, choice }: Visit, lifetimes: Lifetimes): [before: Live, after: Live] {
+function findLiveAround({ node, choice, state, to }: Visit, lifetimes: Lifetimes): [before: Live, after: Live] {
   const { before, after, gate } = lifetimes.of(node);
+  if (node.type === "machine") {
+    const [lifetime, next] = [lifetimes.of(node), findState(node, to)];
+    return [findGate(lifetime, state), next ? lifetimes.entering(next.flow, findGate(lifetime, to)) : after];
+  }
   if (node.type === "repeat") return [gate as Live, choice === "again" ? before : after];
   return [before, "cases" in node ? lifetimes.entering(node.cases[choice ?? ""] ?? [], after) : after];
 }

@@ -82,6 +82,47 @@ export function forkBoxes(boxes: Box[]): Box {
   return { width, height, axis, reached: boxes.some((box) => box.reached), draw };
 }
 
+export interface Edge {
+  from: number;
+  /** Absent for an edge that leaves the whole. */
+  to?: number;
+  isTaken: boolean;
+}
+
+/** Boxes in a column, of which the first is entered. Edges that skip ahead run down its right, and those back up its left. */
+export function linkBoxes(boxes: Box[], edges: Edge[]): Box {
+  const isStraight = ({ from, to = boxes.length }: Edge): boolean => to === from + 1;
+  const isBack = ({ from, to = boxes.length }: Edge): boolean => to <= from;
+  // Edges to one box share a lane. The nearest boxes get the inner lanes.
+  const listLanes = (some: Edge[]): number[] =>
+    [...new Set(some.map(({ to = boxes.length }) => to))].sort((a, b) => a - b);
+  const back = listLanes(edges.filter(isBack)).reverse();
+  const ahead = listLanes(edges.filter((edge) => !isBack(edge) && !isStraight(edge)));
+  const left = back.length * SPACE;
+  const axis = left + findLargest(boxes.map((box) => box.axis));
+  const right = findLargest(boxes.map((box) => axis - box.axis + box.width));
+  const tops = [0];
+  for (const box of boxes) tops.push((tops.at(-1) as number) + box.height + 2 * GAP);
+  const height = (tops.at(-1) as number) - GAP / 2;
+  const drawEdge = (edge: Edge, x: number, y: number): Html => {
+    const { from, to = boxes.length, isTaken } = edge;
+    const [start, top] = [y + (tops[from + 1] as number) - 2 * GAP, y + (tops[to] as number)];
+    const [middle, target] = [x + axis, boxes[to]];
+    if (isStraight(edge))
+      return drawLine(`M${middle} ${start}V${target ? `${top - 1}m-3.5 -4l3.5 4l3.5 -4` : y + height}`, isTaken);
+    const lane = x + (isBack(edge) ? left - (back.indexOf(to) + 1) * SPACE : right + (ahead.indexOf(to) + 1) * SPACE);
+    const out = `M${middle} ${start}v${GAP / 2}H${lane}`;
+    if (!target) return drawLine(`${out}V${y + height - GAP / 2}H${middle}v${GAP / 2}`, isTaken);
+    const [side, sign] = isBack(edge) ? [middle - target.axis, -1] : [middle - target.axis + target.width, 1];
+    return drawLine(`${out}V${top + TITLE}H${side + sign}m${4 * sign} -3.5l${-4 * sign} 3.5l${4 * sign} 3.5`, isTaken);
+  };
+  const draw = (x: number, y: number): Content => [
+    edges.toSorted((a, b) => Number(a.isTaken) - Number(b.isTaken)).map((edge) => drawEdge(edge, x, y)),
+    boxes.map((box, at) => box.draw(x + axis - box.axis, y + (tops[at] as number))),
+  ];
+  return { width: right + ahead.length * SPACE, height, axis, reached: boxes[0]?.reached ?? false, draw };
+}
+
 /** A frame around a loop, headed by `head`. */
 export function frameBox(head: Box, body: Box): Box {
   const inner = stackBoxes([head, body]);

@@ -1,13 +1,15 @@
 // The flow as a picture. A step in a loop is drawn once, with a count of how its executions ended.
 
-import type { FlowSpec, NodeSpec } from "../../../core/flow/spec.js";
-import { listParts, traitsOf } from "../../../core/flow/spec.js";
+import { findCallPrefix } from "../../../core/flow/paths.js";
+import type { FlowSpec, MachineSpec, NodeSpec } from "../../../core/flow/spec.js";
+import { listParts, listQualifiedNodes, traitsOf } from "../../../core/flow/spec.js";
+import { END, listStates } from "../../../core/flow/states.js";
 import { counted } from "../../../core/text/wording.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
 import { joinFacts } from "../../../durable/audit/entry-kinds.js";
 import type { Visit } from "../../../durable/audit/scope.js";
 import { type Html, html, renderScroller, renderSection, shortened } from "./html.js";
-import { type Box, forkBoxes, frameBox, measureText, stackBoxes } from "./layout.js";
+import { type Box, forkBoxes, frameBox, linkBoxes, measureText, stackBoxes } from "./layout.js";
 import { renderBadge, STATUSES, type Status } from "./status.js";
 import { formatAnchor, type View } from "./view.js";
 
@@ -47,10 +49,15 @@ class Painter {
   readonly #view: Progress;
   readonly #visits = new Map<NodeSpec, Visit[]>();
 
-  constructor(view: Progress) {
+  constructor(view: Progress, flow: FlowSpec) {
     this.#view = view;
-    for (const visit of view.trace.visits)
-      if (!this.#visits.get(visit.node)?.push(visit)) this.#visits.set(visit.node, [visit]);
+    // A round from before a deploy ran other nodes, which count for those of the same name today.
+    const identify = (path: string, { node }: NodeSpec): string => findCallPrefix(path) + node;
+    const nodes = new Map(listQualifiedNodes(flow).map(([name, node]) => [identify(name, node), node]));
+    for (const visit of view.trace.visits) {
+      const node = nodes.get(identify(visit.path, visit.node)) ?? visit.node;
+      if (!this.#visits.get(node)?.push(visit)) this.#visits.set(node, [visit]);
+    }
   }
 
   #card(node: NodeSpec, detail: string, otherwise: Status): Box {
@@ -87,11 +94,45 @@ class Painter {
         });
         return stackBoxes([this.#card(node, label(node), idle), forkBoxes(cases)]);
       }
+      case "byEdges":
+        return this.#machine(node as MachineSpec, visits, idle);
       case "inRounds":
       case "perItem":
       case "once":
         return this.#frame(node, visits, idle);
     }
+  }
+
+  #machine(node: MachineSpec, gates: Visit[], idle: Status): Box {
+    const states = listStates(node);
+    const passed = gates.filter(({ to }) => to !== undefined);
+    // By path, since each item around it has a machine of its own.
+    const standing = [...new Map(passed.map(({ path, to }) => [path, to])).values()].filter((to) => to !== END);
+    const otherwise = passed.length > 0 && standing.length === 0 ? "skipped" : idle;
+    const head = (name: string, detail: string, isHere: boolean, count: number): Box => {
+      const status = isHere ? this.#view.run.status : count > 0 ? "completed" : otherwise;
+      this.used.add(status);
+      return buildCard(name, detail, status, true);
+    };
+    const boxes = states.map(([name, { flow, to }]) => {
+      const [count, isHere] = [passed.filter((gate) => gate.to === name).length, standing.includes(name)];
+      const detail = joinFacts([
+        isHere ? "current state" : to.length > 0 ? "state" : "end",
+        count > 0 && counted(count, "visit"),
+      ]);
+      const card = head(name, detail, isHere, count);
+      return flow.length > 0 ? frameBox(card, this.flow(flow, otherwise)) : card;
+    });
+    const places = new Map(states.map(([name], at) => [name, at]));
+    const edges = states.flatMap(([name, state], from) =>
+      (state.to.length > 0 ? state.to : [END]).map((next) => ({
+        from,
+        to: places.get(next),
+        isTaken: passed.some((gate) => gate.state === name && gate.to === next),
+      })),
+    );
+    const title = head(node.name, joinFacts(["machine", `max ${node.max}`]), standing.length > 0, passed.length);
+    return frameBox(title, linkBoxes(boxes, edges));
   }
 
   #frame(node: NodeSpec, visits: Visit[], idle: Status): Box {
@@ -129,12 +170,12 @@ function renderDrawing(box: Box): Html {
 
 /** A flow that no run has entered. */
 export function renderDiagram(flow: FlowSpec): Html {
-  const painter = new Painter({ run: { status: "queued" }, trace: { visits: [] }, findStatus: () => "declared" });
+  const painter = new Painter({ run: { status: "queued" }, trace: { visits: [] }, findStatus: () => "declared" }, flow);
   return renderDrawing(painter.flow(flow, "declared"));
 }
 
 export function renderPicture(view: View): Html {
-  const painter = new Painter(view);
+  const painter = new Painter(view, view.trace.spec.flow);
   const drawing = renderDrawing(painter.flow(view.trace.spec.flow, "pending"));
   const legend = html`<p class="legend">${[...painter.used].map((status) => renderBadge(status))}</p>`;
   return renderSection("flow", "Flow", false, [renderScroller("Flow", drawing), legend]);
