@@ -205,8 +205,9 @@ describe("a program written for workflow.compile()", () => {
     const listener = BaseCallbackHandler.fromMethods({ handleChainStart: hear, handleChainEnd: hear });
     listener.awaitHandlers = true;
     const graph = (await runsOf(loan)).compile();
-    for (const input of [{ name: "Grace Hopper", amount: 50 }, resume({ approved: true })])
-      await graph.invoke(input, { ...thread, callbacks: [listener] });
+    await graph.invoke({ name: "Grace Hopper", amount: 50 }, { ...thread, callbacks: [listener] });
+    await graph.withConfig({ ...thread, callbacks: [listener] }).invoke(resume({ approved: true }));
+    expect(heard.join()).toContain('"score"');
     expect(heard.join()).toContain('"write"');
     expect(heard.join()).not.toContain("Grace");
   });

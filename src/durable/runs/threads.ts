@@ -218,6 +218,8 @@ export class RunThreads implements Threads {
     const { id, thread, status, state, updatedAt } = record;
     const root = await this.#driver.read(() => RunCheckpoint.load(this.#driver, thread, "", new Set()));
     const values: Values = { ...root?.values, ...(status === "completed" && state.result) };
+    // The run's end adds an issue for each effect that stands off its path.
+    if (status === "completed") values.openIssues = (await this.#records.view(record)).openIssues;
     for (const name of later.length > 0 ? this.#talks : [])
       values[name] = [values, ...later].flatMap((each) => each[name] ?? []);
     const waits = await this.#listWaits(record);

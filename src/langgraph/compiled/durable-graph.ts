@@ -1,7 +1,7 @@
 // A compiled graph whose threads are durable runs. It keeps nothing: each call goes to a run, and shows what that holds.
 
 import type { Callbacks } from "@langchain/core/callbacks/manager";
-import { ensureConfig } from "@langchain/core/runnables";
+import { ensureConfig, mergeConfigs } from "@langchain/core/runnables";
 import {
   type Command,
   CompiledStateGraph,
@@ -160,8 +160,7 @@ export function compileDurable(
     }
 
     #merge(call: NodeConfig): NodeConfig {
-      const config = ensureConfig(call);
-      return { ...this.config, ...config, configurable: { ...this.config?.configurable, ...config.configurable } };
+      return mergeConfigs(this.config, ensureConfig(call));
     }
 
     override async *_streamIterator(input: never, call: Options & { lastOnly?: true } = {}): AsyncGenerator<never> {
