@@ -7,7 +7,11 @@ import { dice, digest } from "../core/flow/reference.js";
 const PAYMENT = z.object({ place: z.string(), slot: z.number(), amount: z.number(), reason: z.string() });
 const lookup = tool(() => "found", { name: "lookup", description: "Looks.", schema: z.object({}) });
 
-export const needsApproval = ({ approve }, amount) => (approve === "over 50" ? amount > 50 : approve);
+/** An edit adds 100, and so can raise the count. */
+export function countApprovers({ approve, together }, amount) {
+  if (approve === "over 50") return [50, 75, 160].filter((limit) => amount > limit).length;
+  return approve ? 1 + Number(!!together) : 0;
+}
 export const describeTerms = ({ amount, reason }) => `${amount} for ${reason}`;
 
 /** Such an agent is sent only the ends of a payment's result, and must look its receipt up. */
@@ -89,7 +93,10 @@ export function createAgentOptions(node, world, finish, toHandoff) {
       for (const { name, args } of calls) results.push({ args, text: JSON.stringify(await callTool(name, args)) });
     }
   }
-  const rule = typeof node.approve === "boolean" ? node.approve : ({ amount }) => needsApproval(node, amount);
+  const rule =
+    typeof node.approve === "boolean"
+      ? countApprovers(node) || false
+      : ({ amount }) => countApprovers(node, amount) || false;
   return {
     instructions: `Pay what is due. Wording ${node.prompt ?? 0}.`,
     ...(node.offline ? { model: "offline", offline } : { model }),

@@ -1,7 +1,7 @@
 // What must hold after every operation. Each invariant yields a sentence for each breach that it finds in a run.
 import { isDeepStrictEqual as isEqual } from "node:util";
 import { digest } from "../core/flow/reference.js";
-import { describeTerms, needsApproval } from "./agent.js";
+import { countApprovers, describeTerms } from "./agent.js";
 import { describePayment } from "./bank.js";
 import { RESULT } from "./build.js";
 import { listNodes, listReads } from "./flows.js";
@@ -148,11 +148,13 @@ export const INVARIANTS = {
 
   *"a call that needs approval runs only as it was approved"(run, world) {
     for (const payment of run.asked) {
-      if (!payment.tool || !needsApproval(world.nodeAt(payment.step), payment.amount)) continue;
+      const needed = payment.tool ? countApprovers(world.nodeAt(payment.step), payment.amount) : 0;
+      if (needed === 0) continue;
       const approves = ({ question: { kind, shown }, value: { action, args } }) =>
         kind === "tool" && action !== "reject" && describeTerms({ ...shown.args, ...args }) === payment.terms;
       const accepted = [...run.answers, ...run.pending.flatMap(([list, given]) => (list === run.answers ? given : []))];
-      if (!accepted.some(approves)) yield `nobody approved ${describePayment(payment)}`;
+      const people = new Set(accepted.filter(approves).map(({ by }) => by)).size;
+      if (people < needed) yield `${people} of ${needed} people approved ${describePayment(payment)}`;
     }
   },
 
@@ -183,11 +185,11 @@ export const INVARIANTS = {
   },
 
   *"no accepted answer is asked for again"(run, { bank }) {
-    for (const { kind, step, shown } of run.view.waiting) {
+    for (const { kind, step, shown, acceptedBy } of run.view.waiting) {
       const isSame = ({ question }) =>
         question.kind === kind && question.step === step && question.shown.args?.slot === shown.args?.slot;
       const given = run.answers.findLast(isSame);
-      if (!given || !isEqual(given.question.shown, shown)) continue;
+      if (!given || !isEqual(given.question.shown, shown) || acceptedBy?.includes(given.by)) continue;
       // A call that the model makes again, after an error or an undo, is a new call.
       const isSpent = ({ place, slot, threw, undoneAt }) =>
         place === shown.args?.place && slot === shown.args.slot && (threw || undoneAt);

@@ -48,9 +48,12 @@ async function answer(world, run, question, action) {
   const by = nextPerson(world);
   const value = composeAnswer(world, question, action, by);
   const words = `${by} answers ${question.step} of ${run.id} with ${JSON.stringify(value)}`;
-  const outcome = await world.call(run, words, (runs, call) =>
-    runs.answer(run.id, question.id, value, { by, ...call }),
-  );
+  const outcome = await world.call(run, words, async (runs, call) => {
+    // Whoever has accepted tries again first. If that counted, the call would run with too few people.
+    for (const again of question.acceptedBy ?? [])
+      await runs.answer(run.id, question.id, { action: "accept" }, { by: again }).catch(() => {});
+    return runs.answer(run.id, question.id, value, { by, ...call });
+  });
   if (wasAccepted(run, outcome, by)) run.answers.push({ question, value, by });
   return outcome;
 }

@@ -10,7 +10,7 @@ import type { RunRecords } from "../../database.js";
 import type { Workflow } from "../../define-workflow.js";
 import type { Question, Run } from "../../durable/runs/run.js";
 import { openSqlite } from "../../durable/storage/sqlite/driver.js";
-import { Trial } from "./trial.js";
+import { type Scenario, Trial } from "./trial.js";
 
 /** What `setup` gives. Any other keys are only handed on to `answer` and `check`. */
 type Fixtures<Context> = ({ context?: Context; model?: Model } & object) | ReturnType<() => void>;
@@ -24,8 +24,8 @@ export interface CrashTestOptions<Input, Result, Setup> {
   model?: Model;
   /** Gives the answer to a question or an approval, or an event's value. If it gives nothing, any deadline passes. */
   answer?: (question: Question, setup: NoInfer<Setup>) => unknown;
-  /** Who answers. */
-  by?: string;
+  /** Who answers. A function can name another person for each sign-off. */
+  by?: Scenario["by"];
   /** Throws if the trial went wrong. `runs` reads what it stored, such as the audit. */
   check: (run: Run<Result>, setup: NoInfer<Setup>, runs: RunRecords<Result>) => unknown;
   /** A failure's `point`, to replay that trial alone. */
@@ -39,7 +39,7 @@ const OPTIONS: Rules<Options> = {
   setup: FUNCTION,
   model: MODEL,
   answer: FUNCTION,
-  by: TEXT,
+  by: z.union([TEXT, FUNCTION]).describe("a name, or a function of the question"),
   check: FUNCTION.nonoptional(),
   only: z.int().min(0).describe('the "point" of a failure, which is a whole number'),
 };

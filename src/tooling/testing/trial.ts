@@ -23,7 +23,7 @@ export interface Scenario {
   settings: RunSettings;
   input: unknown;
   answer: ((question: Question) => unknown) | undefined;
-  by: string | undefined;
+  by: string | ((question: Question) => string) | undefined;
   startAt: number;
 }
 
@@ -85,11 +85,12 @@ export class Trial {
   }
 
   async #answerOne({ waiting }: Run): Promise<Run | undefined> {
-    const { answer, by } = this.#scenario;
+    const { answer, by: who } = this.#scenario;
     for (const question of waiting) {
       const { id, kind, step, subject } = question;
       if (kind === "sleep" || this.#unanswered.has(id)) continue;
       const value = await answer?.(question);
+      const by = typeof who === "function" ? who(question) : who;
       if (value === undefined) this.#unanswered.add(id);
       else if (kind !== "event")
         return this.#call(`the answer to \`${step}\``, step, (runs) => runs.answer(ID, id, value, { by }));
@@ -121,7 +122,8 @@ export class Trial {
     if (left?.status === "failed") return left;
     return this.#call(delivers, step, async (runs) => {
       const again = await call(runs).catch((error: unknown) => {
-        if (errorCode(error) === "not_waiting") return runs.get(ID);
+        // An accept that was stored may have left its question open, and is then refused as a second one.
+        if (["not_waiting", "forbidden"].includes(errorCode(error) as string)) return runs.get(ID);
         throw error;
       });
       return again.status === "running" || again.status === "queued" ? runs.resume(ID) : again;

@@ -19,6 +19,21 @@ async function startSeveral(count, time?) {
   return { tenant, clock, children, entries, taken };
 }
 
+test("accepts that race between processes count each person once", async () => {
+  const { tenant, children, entries } = await startSeveral(2);
+  for (const id of ["a", "b", "c"]) {
+    const { waiting } = await tenant.runs(workflows.payments).start({ amount: 5 }, { id });
+    const race = async (...names) => {
+      const accept = (by, at) =>
+        children[at].attempt("call", 0, "payments", "answer", id, waiting[0].id, { action: "accept" }, { by });
+      return (await Promise.all(names.map(accept))).map(({ error }) => error?.code ?? "ok").sort();
+    };
+    expect(await race("ann", "ann")).toEqual(["forbidden", "ok"]);
+    expect(await race("bob", "cy")).toEqual(["ok", "ok"]);
+    expect((await entries(id, "tool")).map(({ approvers }) => approvers.sort())).toEqual([["ann", "bob", "cy"]]);
+  }
+});
+
 test("a race between processes has one outcome, and loses no event that was accepted", async () => {
   const { tenant, clock, children, entries, taken } = await startSeveral(2);
   const [early, late] = children;

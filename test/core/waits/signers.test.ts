@@ -1,34 +1,16 @@
-import { tool } from "@langchain/core/tools";
 import { Command, MemorySaver } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { defineState, fact, output, parallel, workflow } from "../../../src/index.js";
+import { defineState, fact, output, workflow } from "../../../src/index.js";
 import { createHandler } from "../../../src/tooling/server/index.js";
-import { testClock } from "../../../src/tooling/testing/index.js";
-import { newAddress, sql, until } from "../../support/databases.js";
+import { crashTest, testClock } from "../../../src/tooling/testing/index.js";
+import { newAddress, postgresUrl, sql, until } from "../../support/databases.js";
 import { entriesOf, latch, open, runsOf, thrownBy } from "../../support/runs.js";
+import { payments } from "./fixtures/payments.js";
 
 const ACCEPT = { action: "accept" };
 const editTo = (amount) => ({ action: "edit", args: { amount } });
 const codeOf = async (call) => (await thrownBy(() => call)).code;
-const BY_AMOUNT = ({ amount }) => (amount > 1000 ? 2 : amount > 100);
-
-function payments(rule: unknown = BY_AMOUNT, { paid = [], beside = undefined, ...options } = {}) {
-  const state = defineState({ amount: fact(z.number()), outcome: output(z.string()) });
-  const pay = tool(({ amount }, { configurable }) => String(paid.push([amount, configurable.approvedBy])), {
-    name: "pay",
-    description: "Pays.",
-    schema: z.object({ amount: z.number() }),
-  });
-  const agent = state.agent("payer", {
-    ...{ reads: ["amount"], writes: ["outcome"], instructions: "Pay.", model: "offline", tools: [pay], role: "*" },
-    offline: async ({ amount }, { callTool }) => ({ outcome: JSON.stringify(await callTool("pay", { amount })) }),
-    approve: { pay: rule },
-    ...options,
-  });
-  const flow = beside ? [parallel(agent, state.step("busy", { reads: [], writes: [], run: beside }))] : [agent];
-  return { paid, flow: workflow({ name: "payments", state, input: ["amount"], result: ["outcome"], flow }) };
-}
 
 async function started(flow, input, address?) {
   const runs = await runsOf(flow, undefined, address ?? (await newAddress()));
@@ -58,7 +40,7 @@ describe("a count in approve", () => {
 
   test.each([0, -1, Number.NaN, undefined, null, ""])("asks one person when a rule gives %o", async (given) => {
     const { flow, paid } = payments(() => given);
-    await (await started(flow, { amount: 5 }, ":memory:")).answer("ann");
+    await (await started(flow, { amount: 5 })).answer("ann");
     expect(paid).toEqual([[5, ["ann"]]]);
   });
 
@@ -144,6 +126,24 @@ describe("a count in approve", () => {
     expect(paid).toEqual([[5, ["ann", "bob"]]]);
   });
 
+  test.skipIf(postgresUrl)("loses no accept and counts none twice, wherever a crash falls", async () => {
+    const { flow, paid } = payments();
+    await crashTest(flow, {
+      input: { amount: 150 },
+      setup: () => void paid.splice(0),
+      answer: ({ needed }) => (needed ? ACCEPT : editTo(5000)),
+      by: ({ acceptedBy = [] }) => ["ann", "bob"][acceptedBy.length],
+      check: () => expect(paid.at(-1)).toEqual([5000, ["ann", "bob"]]),
+    });
+    await crashTest(flow, {
+      input: { amount: 5000 },
+      answer: () => ACCEPT,
+      by: ({ acceptedBy }) => ["ann", "bob"][acceptedBy.length],
+      check: async (run, _, runs) =>
+        expect((await entriesOf(runs, run, "answer")).map(({ by }) => by)).toEqual(["ann", "bob"]),
+    });
+  });
+
   test("gives a rerun no accept, not even an editor's", async () => {
     const { runs, answer } = await started(payments().flow, { amount: 150 });
     await answer("ann", editTo(5000));
@@ -152,7 +152,10 @@ describe("a count in approve", () => {
 
   test.each(["workflow", "runs"])("holds on the graph that %s.compile() gives", async (door) => {
     const { flow, paid } = payments();
-    const graph = door === "runs" ? (await runsOf(flow)).compile() : flow.compile({ checkpointer: new MemorySaver() });
+    const graph =
+      door === "runs"
+        ? (await runsOf(flow, undefined, await newAddress())).compile()
+        : flow.compile({ checkpointer: new MemorySaver() });
     const config = { configurable: { thread_id: "t" } };
     const resume = async (answer) => (await graph.invoke(new Command({ resume: answer }), config)).__interrupt__?.[0];
     const [first] = (await graph.invoke({ amount: 5000 }, config)).__interrupt__;
