@@ -71,6 +71,20 @@ describe("one call at a time", () => {
   });
 });
 
+test("a thread that new code does not fit goes on under its previous code", async () => {
+  const act = acting(() => ({ seen: "yes" }));
+  const [old, checkpointer] = [define(ask, act), new MemorySaver()];
+  await old.compile({ checkpointer }).invoke({ data: 1 }, thread);
+  const flow = [state.human("other", { reads: [], writes: ["ok"], question: "Well?" }), act];
+  const deploy = (previous) =>
+    workflow({ name: "w", state, input: ["data"], result: ["seen"], flow, previous }).compile({ checkpointer });
+  expect(await thrownBy(() => deploy([]).invoke(null, thread))).toMatchObject({ code: "workflow_changed" });
+  const graph = deploy([old]);
+  expect((await graph.getState(thread)).next).toEqual(["ask"]);
+  expect((await graph.invoke(resume({ ok: true }), thread)).seen).toBe("yes");
+  expect((await graph.invoke({ data: 2 }, thread)).__interrupt__[0].value.step).toBe("other");
+});
+
 test("a question may show what looks like one of LangChain's objects", async () => {
   const data = { lc: 1, type: "constructor", id: ["x"], kwargs: {} };
   const graph = saved(

@@ -2,6 +2,7 @@ import {
   type BaseCheckpointSaver,
   CompiledStateGraph,
   END,
+  isCommand,
   isInterrupted,
   type StateSnapshot,
 } from "@langchain/langgraph";
@@ -22,6 +23,7 @@ import { checkEdits, nextNodes } from "./edit-state.js";
 import { holdThread } from "./exclusive.js";
 import { findAddress, loadThread, type RollbackClass } from "./input.js";
 import { shownEvents, shownState, withResponse } from "./output.js";
+import { findStrayNode } from "./resume.js";
 
 const OPTIONS: Rules<CompileOptions> = {
   checkpointer: ANY,
@@ -50,6 +52,17 @@ export function compileWorkflow(
 
   const serve = (value: unknown): unknown => showConversations(definition.fields, toJson(value));
 
+  /** The newest `previous` code that fits a thread which this code does not. */
+  async function findPrevious(graph: AnyGraph, config: NodeConfig): Promise<AnyGraph | undefined> {
+    const saved = definition.previous.length > 0 && (await loadThread(graph, config));
+    if (!saved || findStrayNode(graph, saved) === undefined) return undefined;
+    const older = definition.previous.find((each) => findStrayNode(getStateGraph(each), saved) === undefined);
+    const { checkpointer, store, config: own } = graph;
+    return (
+      older && Object.assign(compileWorkflow(workflow, older, options, Undoing), { checkpointer, store, config: own })
+    );
+  }
+
   class WorkflowGraph extends CompiledStateGraph<Values, Values, string> {
     get [SOURCE](): { workflow: object; options: CompileOptions } {
       return { workflow, options };
@@ -58,6 +71,8 @@ export function compileWorkflow(
     override async *_streamIterator(input: never, call: Options = {}): AsyncGenerator<never> {
       const configurable = { ...this.config?.configurable, ...call.configurable };
       const config = { ...this.config, ...call, configurable };
+      const older = (input === null || input === undefined || isCommand(input)) && (await findPrevious(this, config));
+      if (older) return yield* older._streamIterator(input, call) as AsyncGenerator<never>;
       const address = findAddress(this, config);
       const run = (): AsyncGenerator<never> =>
         streamCall({ definition, options, Undoing, serve }, this, input, call, config);
@@ -77,6 +92,10 @@ export function compileWorkflow(
     }
 
     override async getState(...call: Parameters<AnyGraph["getState"]>): Promise<StateSnapshot> {
+      const older = await findPrevious(this, {
+        configurable: { ...this.config?.configurable, ...call[0].configurable },
+      });
+      if (older) return older.getState(...call);
       const snapshot = shownState(await super.getState(...call), serve);
       // The engine goes on listing the answered question of a branch that has ended, until all branches have.
       const mayBeStale = snapshot.tasks.length > 1 && !call[0].configurable?.checkpoint_id;

@@ -14,19 +14,25 @@ export function nodesBefore({ builder }: AnyGraph, node: string | undefined): st
   return [...builder.edges, ...ways].flatMap(([from, to]) => (to === node ? [from as string] : []));
 }
 
-export function checkNodes(graph: AnyGraph, { checkpoint }: CheckpointTuple): void {
-  for (const node of pendingNodes(checkpoint.channel_values)) {
-    const before = nodesBefore(graph, node);
-    if (before.some((from) => from in checkpoint.versions_seen)) continue;
-    const change =
-      before.length === 0
-        ? "which the workflow no longer has"
-        : `but ${quoted(before, "or")} now comes before it and has not run`;
-    throw new BatonError(
-      "workflow_changed",
-      `The thread stopped at "${node}", ${change}. Finish it with the old code, or start a new thread.`,
-    );
-  }
+/** A node that the thread stands at, and that this code could not have brought it to. */
+export function findStrayNode(graph: AnyGraph, { checkpoint }: CheckpointTuple): string | undefined {
+  const isReached = (node: string): boolean =>
+    nodesBefore(graph, node).some((from) => from in checkpoint.versions_seen);
+  return pendingNodes(checkpoint.channel_values).find((node) => !isReached(node));
+}
+
+export function checkNodes(graph: AnyGraph, saved: CheckpointTuple): void {
+  const node = findStrayNode(graph, saved);
+  if (node === undefined) return;
+  const before = nodesBefore(graph, node);
+  const change =
+    before.length === 0
+      ? "which the workflow no longer has"
+      : `but ${quoted(before, "or")} now comes before it and has not run`;
+  throw new BatonError(
+    "workflow_changed",
+    `The thread stopped at "${node}", ${change}. List the old code under "previous", or start a new thread.`,
+  );
 }
 
 /** The ids in `{ [id]: answer }`. Any other value is a bare answer. */
