@@ -10,10 +10,11 @@ import { invalidOption } from "../../core/steps/problems.js";
 import { didYouMean, quoted } from "../../core/text/wording.js";
 import type { Values } from "../../core/values/copy.js";
 import { admitValue } from "../../core/values/parse.js";
+import { describeCall, explainRepeat } from "../../core/waits/call-question.js";
 import { dueAfter } from "../../core/waits/deadline.js";
 import { DUE, type Outcome, Paused, type WaitRequest } from "../../core/waits/wait.js";
 import type { Call } from "../transcript.js";
-import type { Tool } from "./adapt-tool.js";
+import { checkArguments, type Tool } from "./adapt-tool.js";
 import { LOOKUP } from "./lookup-tool.js";
 import type { ArgsOf, NamesOf, ToolOptions } from "./tool-options.js";
 import type { ApprovalContext } from "./trust.js";
@@ -28,6 +29,8 @@ type Rule<Args, In> = {
   rule(args: Args, inputs: In, context: ApprovalContext): Approvers | Promise<Approvers>;
 }["rule"];
 
+type Wording<Args, In> = { word(args: Args, inputs: In): string | Promise<string> }["word"];
+
 export interface ApprovalOptions<In = Values, Tools = { name: string; schema: unknown }> {
   /**
    * The tools whose calls wait for a person: always, never, for a number of people, or as a function says.
@@ -38,6 +41,8 @@ export interface ApprovalOptions<In = Values, Tools = { name: string; schema: un
       | Approvers
       | Rule<Name extends typeof OTHERS ? ToolCall["args"] : ArgsOf<Tools, Name>, In>;
   }>;
+  /** What an approver is asked about a tool's call. By default it names the tool and its first short arguments. */
+  question?: NoInfer<{ [Name in NamesOf<Tools>]?: Wording<ArgsOf<Tools, Name>, In> }>;
   /** Rejects a call that nobody has answered by then. */
   deadline?: { after: Duration };
 }
@@ -49,19 +54,22 @@ export const APPROVAL_OPTIONS: Rules<ApprovalOptions> = {
   approve: z
     .record(z.string(), z.union([FLAG, COUNT, FUNCTION]))
     .describe("an object that maps a tool's name to true, false, a number of people from 1, or a function"),
+  question: z.record(z.string(), FUNCTION).describe("an object that maps a tool's name to a function that gives text"),
   deadline: z.strictObject({ after: DURATION.nonoptional() }),
 };
 
-export function approvalProblems(step: string, { approve }: ApprovalOptions, tools: string[]): Problem[] {
-  return Object.keys(approve ?? {})
-    .filter((name) => name !== OTHERS && !tools.includes(name))
-    .map((name) =>
-      invalidOption(
-        step,
-        `has "${name}" in approve, which is not one of its tools`,
-        `Correct the name.${didYouMean(name, tools) || ` It has ${quoted(tools)}.`}`,
+export function approvalProblems(step: string, options: ApprovalOptions, tools: string[]): Problem[] {
+  return (["approve", "question"] as const).flatMap((option) =>
+    Object.keys(options[option] ?? {})
+      .filter((name) => !tools.includes(name) && (name !== OTHERS || option === "question"))
+      .map((name) =>
+        invalidOption(
+          step,
+          `has "${name}" in ${option}, which is not one of its tools`,
+          `Correct the name.${didYouMean(name, tools) || ` It has ${quoted(tools)}.`}`,
+        ),
       ),
-    );
+  );
 }
 
 export function findApprovalRule(
@@ -111,12 +119,28 @@ export const DEADLINE_REJECTION: Outcome = {
   output: {},
 };
 
-/** Gives the answer, or throws `Paused` until there is one. */
-export async function askApproval(
-  { deadline, role }: ApprovalOptions & { role?: string },
+/** Words that fail must not keep a call from its approver, who sees its arguments in any case. */
+async function wordQuestion(
+  { question = {} }: ApprovalOptions,
   call: Call,
   tool: Tool | undefined,
-  { path, waits, ctx }: Attempt,
+  inputs: Values,
+): Promise<string> {
+  const word = Object.hasOwn(question, call.tool) ? question[call.tool] : undefined;
+  try {
+    const checked = word && tool && (await checkArguments(tool, call.args as Values)).value;
+    const words = checked && (await word?.(checked.received as Values, inputs));
+    if (typeof words === "string" && words.trim() !== "") return words;
+  } catch {}
+  return describeCall(call.tool, call.args);
+}
+
+/** Gives the answer, or throws `Paused` until there is one. */
+export async function askApproval(
+  options: ApprovalOptions & { role?: string },
+  call: Call,
+  tool: Tool | undefined,
+  { path, waits, ctx, inputs }: Attempt,
 ): Promise<Outcome> {
   if (!waits) {
     const fix = "Run it in a workflow, where it can pause.";
@@ -125,17 +149,16 @@ export async function askApproval(
       `its call of "${call.tool}" needs approval, and a step that runs alone cannot wait. ${fix}`,
     );
   }
+  const { deadline, role } = options;
+  const words = await wordQuestion(options, call, tool, inputs);
   ctx.signal.throwIfAborted();
   const { misfits = [], needed = 1, acceptedBy = [], recounts } = call;
-  const why = misfits.at(-1)
-    ? `The last edit did not fit, and nothing ran. ${misfits.at(-1)}`
-    : "Its tool has changed since it was last asked about.";
-  const again = misfits.length > 0 ? ` ${why}` : "";
+  const again = misfits.length > 0 ? explainRepeat(misfits.at(-1)) : "";
   const request: WaitRequest = {
     kind: "tool",
     step: path,
     part: call.key + (again && ` ${misfits.length}`) + (recounts ? ` recount ${recounts}` : ""),
-    question: `May "${path}" call ${call.tool} with these arguments?${call.doubt && !again && !recounts ? ` ${call.doubt}` : again}`,
+    question: words + again,
     shown: { tool: call.tool, args: call.args },
     writes: [],
     role,

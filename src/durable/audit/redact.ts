@@ -1,5 +1,6 @@
 // A run or an audit, fit to show. Every part is masked unless a table says that it holds no values.
 
+import { isDeepStrictEqual } from "node:util";
 import { LOOKUP } from "../../agents/tools/lookup-tool.js";
 import { BatonError } from "../../core/errors.js";
 import { NOTES } from "../../core/flow/influence/causes.js";
@@ -7,6 +8,7 @@ import { listWorkflows } from "../../core/flow/spec.js";
 import { MASK } from "../../core/redaction/secrets.js";
 import { isRef } from "../../core/steps/inputs.js";
 import { isPlainObject, mapValues, type Values } from "../../core/values/copy.js";
+import { rewordCall } from "../../core/waits/call-question.js";
 import type { Question, Run } from "../runs/run.js";
 import { type AuditEntry, listSpecs } from "./entries.js";
 import { type Holds, listEntryParts, type Parts, structure } from "./entry-kinds.js";
@@ -38,9 +40,18 @@ function redactRecord<T>(redactor: Redactor, record: T, parts: Record<string, Ho
   if (Array.isArray(record)) return record.map((item) => redactRecord(redactor, item, parts, outer)) as T;
   if (!isPlainObject(record)) return redactor.value(record) as T;
   const prefix = findFieldPrefix(record, outer);
-  return mapValues(record, (part, key) =>
+  const masked = mapValues(record, (part, key) =>
     redactPart(redactor, record, prefix, part, Object.hasOwn(parts, key) ? (parts[key] as Holds) : "text"),
-  ) as T;
+  );
+  return rewordApproval(record, masked) as T;
+}
+
+/** An approval's words are made from its call's arguments, so they may tell no more than those do. */
+function rewordApproval(given: Values, masked: Values): Values {
+  if ((given.questionKind ?? given.kind) !== "tool" || typeof masked.question !== "string") return masked;
+  const [before, after] = [given, masked].map(({ shown, input }) => Object(shown ?? input));
+  if (isDeepStrictEqual(before.args, after.args)) return masked;
+  return { ...masked, question: rewordCall(masked.question, String(before.tool), after.args) };
 }
 
 function redactPart(redactor: Redactor, record: Values, prefix: string, part: unknown, holds: Holds): unknown {
@@ -145,7 +156,9 @@ export function createQuestionRedactor(
     redactors.set(key, redactor);
     const { kind, step, question, shown, acceptedBy } = given;
     const masked = redactRecord(redactor, { kind, step, question, shown, ...(acceptedBy && { acceptedBy }) }, QUESTION);
-    if (kind === "tool") masked.shown = { ...shown, args: redactor.call(step, shown.args, isHarmless) };
-    return { ...given, ...masked };
+    if (kind !== "tool") return { ...given, ...masked };
+    const call = { ...shown, args: redactor.call(step, shown.args, isHarmless) };
+    const words = redactRecord(redactor, { step, question }, QUESTION);
+    return { ...given, ...rewordApproval({ kind, shown }, { ...words, shown: call }) };
   };
 }
