@@ -1,7 +1,7 @@
 import { openDatabase } from "langgraph-baton";
 import { crashTest } from "langgraph-baton/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { loan } from "./graph.js";
+import { earlier, loan } from "./graph.js";
 import sample from "./sample.json" with { type: "json" };
 
 async function loans(context?) {
@@ -30,6 +30,17 @@ test.for(["approved", "declined"])(
     expect(writeOffer.input).toEqual({ approvalDecision, loanAmount: 500_000 });
   },
 );
+
+test("a run that was asked with the score alone still takes its answer", async () => {
+  const db = await openDatabase(":memory:");
+  onTestFinished(() => db.close());
+  const { id } = await db.tenant("bank").runs(earlier).start(sample);
+  const { result } = await db
+    .tenant("bank")
+    .runs(loan)
+    .answer(id, "review", { approvalDecision: "approved" }, { by: "ana" });
+  expect(result).toMatchObject({ approvalDecision: "approved", approver: "ana" });
+});
 
 test.for([
   ["A-1002", "approved"],

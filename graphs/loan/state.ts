@@ -12,12 +12,12 @@ const parsed = z.object({
 export const state = defineState(
   {
     applicantId: fact(z.string().trim().min(1)),
-    documents: fact(z.strictObject({ application: z.string(), payslip: z.string() })),
+    documents: fact(z.strictObject({ application: z.string(), payslip: z.string() }), { sensitive: true }),
     title: fact(z.string().trim().min(1).describe("How the offer addresses the applicant, such as Madam")),
-    age: fact(z.int().positive().describe("Kept in the audit for fair-lending reports")),
-    applicantName: fact(parsed.shape.applicantName),
-    income: fact(parsed.shape.income),
-    employer: fact(parsed.shape.employer),
+    age: fact(z.int().positive().describe("Kept in the audit for fair-lending reports"), { sensitive: true }),
+    applicantName: fact(parsed.shape.applicantName, { sensitive: true }),
+    income: fact(parsed.shape.income, { sensitive: true }),
+    employer: fact(parsed.shape.employer, { sensitive: true }),
     loanAmount: fact(parsed.shape.loanAmount),
     parsedFields: output(parsed),
     eligible: fact(z.boolean()),

@@ -13,6 +13,7 @@ function unknown(source: string, id: string): Envelope<never> {
 export const parseDocuments = state.agent("parseDocuments", {
   reads: ["documents"],
   writes: ["applicantName", "income", "employer", "loanAmount", "parsedFields"],
+  allowSensitive: ["documents", "applicantName", "income", "employer"],
   instructions:
     "Read the loan application and the payslip. Income is gross, for a year. Repeat the four values in parsedFields. " +
     "If a value is missing or ambiguous, or the documents disagree, do not guess: fail, and say which.",
@@ -89,6 +90,18 @@ export const checkPolicy = state.step("checkPolicy", {
 });
 
 export const review = state.human("review", {
+  reads: ["applicantId", "loanAmount", "riskScore", "income", "riskFactors", "thresholdExceeded"],
+  writes: ["approvalDecision"],
+  // The reviewer is not shown the age. Unless it is listed, a score that happens to equal it is masked, and so gives it away.
+  allowSensitive: ["income", "age"],
+  by: "approver",
+  role: "credit",
+  question: ({ applicantId, loanAmount, riskScore }) =>
+    `Lend ${loanAmount.toLocaleString("en-US")} to ${applicantId}, at a risk score of ${riskScore}?`,
+});
+
+/** An open question must be answered on what it showed. This one serves the runs that were asked with the score alone. */
+export const reviewOfScore = state.human("review", {
   reads: ["riskScore", "thresholdExceeded"],
   writes: ["approvalDecision"],
   by: "approver",

@@ -24,6 +24,9 @@ they ask for, and never an order twice. If a refund is rejected, tell them why. 
   tools: ({ customerId }, { context }) => createTools(context.shop, customerId),
   readOnly: ["find_orders"],
   approve: { issue_refund: ({ amount }) => Number(amount) > APPROVAL_THRESHOLD },
+  question: {
+    issue_refund: ({ orderId, amount }, { customerId }) => `Refund $${amount} to ${customerId} for order ${orderId}?`,
+  },
   role: "supervisor",
   offline: ({ messages }, { callTool }) => answerBilling(messages, callTool),
 });
@@ -32,5 +35,6 @@ export const customer = state.human("customer", {
   reads: [],
   writes: ["done"],
   conversation: "messages",
+  role: "frontDesk",
   question: "Your reply",
 });

@@ -258,7 +258,9 @@ describe("gaps and disagreements", () => {
   });
 
   test("refuses someone else's payslip", async () => {
-    await expect(read({ payslip: payslip.replace("Priya", "Arun") })).rejects.toThrow(/name is ambiguous.*Priya.*Arun/);
+    await expect(read({ payslip: payslip.replace("Priya", "Arun") })).rejects.toThrow(
+      /name is ambiguous: line 2 of the application .* and line 2 of the payslip/,
+    );
   });
 
   test("will not compare a loan and an income in different currencies", async () => {
