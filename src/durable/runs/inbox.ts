@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { invalidInput } from "../../core/errors.js";
 import { ANY, COUNT, type Rules, TEXT } from "../../core/options.js";
-import { type InboxPlace, loadInbox } from "../storage/waits/inbox.js";
+import { findPlace, type InboxPart, type InboxPlace, loadInbox } from "../storage/waits/inbox.js";
 import type { RunRepository } from "./repository.js";
 import { type Question, toQuestion } from "./run.js";
 
@@ -46,15 +46,24 @@ function parseCursor(cursor: string | undefined): InboxPlace {
   return { askedAt: Number.parseInt(askedAt, 36), position: Number.parseInt(position, 36) };
 }
 
+const formatCursor = ({ askedAt, position }: InboxPlace): string => `q${askedAt.toString(36)}.${position.toString(36)}`;
+
+/** The cursor that gives what comes after one question. */
+export async function findCursor(records: RunRepository, runId: string, id: string): Promise<string | undefined> {
+  const place = await findPlace(records.connection.store.driver, (await records.load(runId)).thread, id);
+  return place && formatCursor(place);
+}
+
 export async function listInbox(
   { connection: { store }, tenant }: RunRepository,
   { roles = [OPERATOR], name, limit = 50, cursor }: InboxOptions = {},
+  part: InboxPart = {},
 ): Promise<Inbox> {
   // A question with no role is stored with an empty one, which nobody can hold.
   const held = roles.includes(OPERATOR) ? undefined : [...new Set([EVERYONE, ...roles])].filter(Boolean);
-  const filter = { tenant, name, roles: held, after: parseCursor(cursor), now: store.now(), limit: limit + 1 };
+  const filter = { ...part, tenant, name, roles: held, after: parseCursor(cursor), now: store.now(), limit: limit + 1 };
   const rows = await loadInbox(store.driver, filter);
   const questions = rows.slice(0, limit).map(({ wait, runId, workflow }) => ({ ...toQuestion(wait), runId, workflow }));
   const last = rows.length > limit ? rows[limit - 1] : undefined;
-  return last ? { questions, cursor: `q${last.askedAt.toString(36)}.${last.position.toString(36)}` } : { questions };
+  return last ? { questions, cursor: formatCursor(last) } : { questions };
 }

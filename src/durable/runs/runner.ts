@@ -117,6 +117,8 @@ export class Runner {
     const { tenant, connection } = this.#records;
     const workflow = this.#definition.spec.name;
     const id = options.id === undefined ? createRunId(workflow) : checkName("run id", options.id);
+    if (id === "." || id === "..")
+      throw new BatonError("invalid_input", `The run id "${id}" cannot be part of a web address. Give another.`);
     const creation = { state, entries: [entry], fill, replaces: earlier && this.#replace(earlier, id) };
     const take: Take = async (claim) => {
       for (;;) {

@@ -3,8 +3,8 @@ import { ROUTES } from "../../../src/tooling/server/handler.js";
 import { authenticateTokens, createHandler } from "../../../src/tooling/server/index.js";
 import { CARD, CLAIM, claim, SSN, serve, tokenOf, UNSHOWN, USERS } from "./workflows.js";
 
-const PUBLIC = ["GET /assets/:name", "POST /sign-in", "POST /sign-out"];
-const FOR_ANY_USER = ["GET /", "GET /inbox", "GET /api/inbox", "GET /api/openapi.json"];
+const PUBLIC = ["GET /assets/:name", "GET /sign-in", "POST /sign-in", "POST /sign-out"];
+const FOR_ANY_USER = ["GET /", "GET /inbox", "GET /inbox/next", "GET /api/inbox", "GET /api/openapi.json"];
 const FOR_ITS_ROLE = [
   "POST /api/runs/:id/answer",
   "GET /inbox/:id/:question",

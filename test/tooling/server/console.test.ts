@@ -71,8 +71,14 @@ describe.skipIf(lacksBrowser)("the console", () => {
   const [closers, complaints, paid] = [[], [], []];
   const verdicts = defineVerdicts(paid);
   const ticket = asking("ticket", { order: z.string() });
+  const coded = asking("coded", {
+    count: z.number(),
+    code: z.string().regex(/^[A-Z]{2}-\d{4}$/),
+    other: z.string().regex(/^(a|b)c*$/),
+  });
+  let reply = async () => "How can I help?";
   const desk = helpDesk(
-    { offline: () => handoff({ reply: "How can I help?", output: {} }) },
+    { offline: async () => handoff({ reply: await reply(), output: {} }) },
     { person: { role: "*" } },
   ).flow;
   const undone = [];
@@ -93,6 +99,8 @@ describe.skipIf(lacksBrowser)("the console", () => {
       survey,
       verdicts,
       ticket,
+      coded,
+      defineWire({ name: "pair", approve: { wire: 2 } }),
       desk,
       wire,
       shop,
@@ -137,6 +145,9 @@ describe.skipIf(lacksBrowser)("the console", () => {
   const follow = (name) => leave(() => page.getByRole("link", { name }).first().click());
   // A browser applies `autofocus` at its next paint, which may come after the load event.
   const typeAtFocus = (keys) => page.locator("input:focus, textarea:focus").pressSequentially(keys);
+  const pick = (question) => page.goto(`${url}/inbox`).then(() => follow(question));
+  const seen = () => page.locator("body[data-seen]").waitFor();
+  const key = (name) => page.keyboard.press(name);
   const field = (label) => page.getByLabel(label, { exact: true });
   const text = (selector = "main") => page.locator(selector).first().innerText();
   const reach = (status) => page.locator(`header .title > .badge.${status}`).waitFor();
@@ -179,11 +190,12 @@ describe.skipIf(lacksBrowser)("the console", () => {
     const type = async (...keys) => {
       for (const key of keys) await page.keyboard.press(key);
     };
-    await leave(() => type("Tab", "Enter", "Tab", "Enter"));
+    await leave(() => type("j", "Enter"));
     expect(await text(".values")).toMatch(
       /Cents\s+4500\s+Filed on\s+2026-01-31 09:30:00 UTC\s+Note\s+Paid with \[sensitive\]/,
     );
-    await leave(() => type("Tab", "Enter", "Tab", "Tab", "Space", "Enter"));
+    await seen();
+    await leave(() => type("1", "Enter"));
     expect(await text()).toContain("Your answer was recorded.");
     expect((await server.acme.audit("C-1")).find(({ kind }) => kind === "answer")).toMatchObject({
       by: "kim",
@@ -229,7 +241,10 @@ describe.skipIf(lacksBrowser)("the console", () => {
     }
     await press("Remove Lines 1");
     await press("Send answer");
-    expect(await text(".wrong")).toContain("Leave out commas and spaces.");
+    expect(await page.locator(".fault").allInnerTexts()).toEqual([
+      expect.stringContaining("Leave out commas and spaces."),
+      "It must have at least 3 characters.",
+    ]);
     await field("Amount").fill("150");
     await press("Send answer");
     expect(await page.locator("[aria-invalid]").evaluateAll((inputs) => inputs.map(({ value }) => value))).toEqual([
@@ -257,17 +272,17 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await field("Words").fill("45");
     await inspect("review");
     await press("Accept with these changes");
-    await follow("Parallel steps wrote different values");
+    await pick("Parallel steps wrote different values");
     await inspect("conflict");
     await leave(() => page.locator(".claims li", { hasText: "green" }).getByRole("button").click());
-    await follow('May "clerk" call pay');
+    await pick('Approve pay with amount 500, payee "Ana"?');
     await page.getByText("Edit first").click();
     await field("Amount").fill("5000");
     await press("Approve with these changes");
     expect(await text(".wrong")).toContain("at most 1000");
     await field("Amount").fill("50");
     await press("Approve with these changes");
-    await follow("has run its one round");
+    await pick("has run its one round");
     await press("Accept");
     expect((await server.acme.get("V-1")).result).toMatchObject({
       title: "Tides",
@@ -299,7 +314,7 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await press("Approve");
     expect([paid, await text(".notice")]).toEqual([
       [{ amount: 50, payee: "Ana" }],
-      "Your answer was recorded. The call of pay ran.",
+      'Your answer was recorded. Approve pay with amount 500, payee "Ana"? Accepted with changes. The call of pay ran.',
     ]);
     await openQuestion(verdicts, "E-2", "review");
     await unfold("Edit first");
@@ -506,6 +521,198 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await inspect("replaced");
     await follow("Go to its rerun B-4");
     expect(await text("#steps .step")).toMatch(/quote.*reused.*900/s);
+  });
+
+  describe("as a queue", () => {
+    const startTickets = async (...ids) => {
+      for (const id of ids) await start(ticket, id);
+    };
+    const listRows = () =>
+      page
+        .locator(".inbox li")
+        .evaluateAll((rows) => rows.map((row) => [row.className, row.getBoundingClientRect().top]));
+
+    test("thirty loans say what is decided, and take two keys each", async ({ skip }) => {
+      if (!examples.loan) skip();
+      const { sample } = examples.loan;
+      const loans = server.db.tenant("globex").runs(examples.loan, { model: "offline" });
+      const amounts = Array.from({ length: 30 }, (_, at) => `${at + 1}0,000`);
+      for (const amount of amounts) {
+        const application = sample.documents.application.replace("500,000", amount);
+        await loans.start({ ...sample, documents: { ...sample.documents, application } }, { id: amount });
+      }
+      await visit("gil", "/inbox");
+      expect(await text()).toMatch(/30 questions wait.*Lend 10,000 to A-1001.*For credit.*Lend 290,000/s);
+      expect(await page.content()).not.toMatch(/Priya|Kestrel/);
+      await inspect("queue");
+      const keys = [];
+      const type = (...names) =>
+        leave(async () => {
+          for (const name of names) await key(keys[keys.push(name) - 1]);
+        });
+      await type("j", "Enter");
+      for (const [at, amount] of amounts.entries()) {
+        await seen();
+        expect(await text("h1")).toBe(`Lend ${amount} to A-1001, at a risk score of 72?`);
+        if (at === 1) await inspect("queue-question", true);
+        await type(at % 3 ? "1" : "2", "Enter");
+      }
+      expect([keys.length, await text(".empty h2")]).toEqual([62, "Nothing waits for you"]);
+      for (const [at, amount] of amounts.entries())
+        expect((await loans.get(amount)).result).toMatchObject({
+          approvalDecision: at % 3 ? "approved" : "declined",
+          approver: "gil",
+        });
+    });
+
+    test("keys and clicks that come before a question is seen answer nothing, and the receipt shows once", async () => {
+      await Promise.all([start(wire, "K-1"), start(claim, "K-0")]);
+      await start(wire, "K-2");
+      pay = () => "sent";
+      await visit("kim", "/inbox?workflow=wire");
+      expect(await text(".facts")).toContain("2 questions wait");
+      await follow("K-1");
+      await seen();
+      // From here on a question stays unseen until the test says so.
+      const browser = await page.context().newCDPSession(page);
+      const source = "window.setTimeout = (act, ms, given) => (window.see = () => act(given))";
+      await browser.send("Page.enable");
+      await browser.send("Page.addScriptToEvaluateOnNewDocument", { source });
+      await key("a");
+      await leave(() => page.keyboard.down("Enter"));
+      await browser.detach();
+      expect([await text(".heading"), await text("#receipt")]).toEqual([
+        expect.stringContaining("K-2"),
+        expect.stringMatching(/Approve wire.*Accepted\. The call of wire ran/),
+      ]);
+      const approve = page.getByRole("button", { name: "Approve", exact: true });
+      await approve.click({ force: true });
+      await key("a");
+      await page.keyboard.down("Enter");
+      await page.evaluate("see()");
+      await key("a");
+      await page.keyboard.down("Enter");
+      await page.keyboard.up("Enter");
+      await key("r");
+      await page.keyboard.type("a test");
+      expect([await field("Reason").inputValue(), await findAnswer("K-2")]).toEqual(["a test", undefined]);
+      await follow("Inbox");
+      await page.goBack();
+      expect(await page.locator("#receipt").count()).toBe(0);
+      await seen();
+      await page.getByLabel("Use keys").uncheck();
+      await key("a");
+      expect(await page.locator("button:focus").count()).toBe(0);
+      await page.getByLabel("Use keys").check();
+    });
+
+    test("a row that is answered elsewhere keeps its place, and page two stays page two", async () => {
+      await startTickets("P-1", "P-2", "P-3", "P-4", "P-5");
+      await visit("nora", "/inbox?limit=2");
+      await follow("Newer");
+      await page.locator(".inbox a").last().hover();
+      const before = await listRows();
+      await server.acme.runs(ticket).answer("P-3", "ask", { order: "x" });
+      await page.locator(".gone").waitFor();
+      expect((await listRows()).slice(0, 2)).toEqual([["gone", before[0][1]], before[1]]);
+      await follow("P-4");
+      await field("Order").fill("  A-7 ");
+      await press("Send answer");
+      expect([await text("#receipt"), await text(".heading")]).toEqual([
+        "Your answer was recorded. Fill this in Order: A-7.",
+        expect.stringContaining("P-5"),
+      ]);
+      expect((await findAnswer("P-4")).output).toEqual({ order: "A-7" });
+      await seen();
+      await leave(() => key("s"));
+      expect(await text(".heading")).toContain("P-1");
+      await seen();
+      await leave(() => key("i"));
+      expect(await page.locator(".inbox code").allInnerTexts()).toEqual(["P-5"]);
+    });
+
+    test("a chat's turn leads to its next one, however long the reply takes", async () => {
+      await startTickets("N-0");
+      await openQuestion(desk, "N-1", "human", { messages: "Hello" });
+      let finish = (_) => {};
+      reply = () => new Promise((resolve) => (finish = resolve));
+      await page.getByRole("textbox", { name: "Message" }).fill("Where is it?");
+      await leave(() => key("Enter"));
+      expect(await text("h1")).toBe("Waiting for the reply");
+      await inspect("waiting-for-reply");
+      await leave(async () => finish("On its way."));
+      expect(await text(".chat li:last-child")).toContain("On its way.");
+      await page.locator("textarea:focus").waitFor();
+    });
+
+    test("a call that needs two shows who has accepted, and offers them no second accept", async () => {
+      const pair = defineWire({ name: "pair", approve: { wire: 2 } });
+      await openQuestion(pair, "A-1", "tool");
+      const path = page.url().slice(url.length);
+      await press("Approve");
+      expect(await text("#receipt")).toMatch(/Accepted by kim\. 1 more must accept\.$/);
+      await page.goto(url + path);
+      expect(await page.getByRole("button", { name: "Approve", exact: true }).count()).toBe(0);
+      await visit("kai", "/inbox");
+      expect(await text(".inbox")).toContain("Accepted by kim.");
+      await follow("A-1");
+      await press("Approve");
+      expect(await text("#receipt")).toContain("The call of wire ran.");
+    });
+
+    test("a form tells all its faults at once, and a pattern's in words", async () => {
+      await openQuestion(coded, "F-1");
+      for (const name of ["Count", "Code", "Other"]) await field(name).fill("x");
+      await press("Send answer");
+      const patterns = [
+        'Enter 2 capital letters, then "-", then 4 digits.',
+        "This is not in the form that is asked for.",
+      ];
+      expect(await page.locator(".fault").allInnerTexts()).toEqual([
+        "Enter a number, such as 1500 or 2.5.",
+        ...patterns,
+      ]);
+      await field("Count").fill("1");
+      await press("Send answer");
+      expect(await page.locator(".fault").allInnerTexts()).toEqual(patterns);
+    });
+
+    test("a rerun clears an optional input, says what happens again, and links back to its stopped original", async ({
+      skip,
+    }) => {
+      if (!examples.loan) skip();
+      await start({ ...examples.loan, sample: { ...examples.loan.sample, title: "Madam" } }, "R-1");
+      await visit("olga", "/runs/R-1/rerun");
+      expect(await text("#again")).toMatch(/Not finished, so it may run: "review" and "writeOffer"/);
+      await field("Title optional").fill("");
+      await field("From step").fill("creditBureau, internalHistory");
+      await field("Run ID").fill("..");
+      await press("Rerun");
+      expect(await text("[role=alert]")).toContain("cannot be part of a web address");
+      await field("Run ID").fill("R-2");
+      await press("Rerun");
+      await reach("waiting");
+      const audit = await server.acme.audit("R-2");
+      expect(Object.keys(audit[0].input)).toEqual(["applicantId", "documents"]);
+      const fresh = audit.filter(({ kind, reused }) => kind === "step" && !reused).map(({ step }) => step);
+      expect(fresh.sort()).toEqual(["creditBureau", "internalHistory"]);
+      await follow("The original run R-1");
+      await reach("cancelled");
+      expect(await page.locator("#flow .node title").allTextContents()).toEqual(
+        expect.arrayContaining(["review: stopped", "writeOffer: not reached"]),
+      );
+      await follow("The workflow loan");
+      expect(await text("h1")).toBe("loan");
+      await server.acme.erase("R-2");
+      await server.acme.erase("R-1");
+    });
+
+    test("/sign-in offers the form, or leads on whoever is signed in", async () => {
+      await visit("kim", "/sign-in");
+      expect(await text("h1")).toBe("Inbox");
+      await page.context().clearCookies();
+      expect([(await page.goto(`${url}/sign-in`)).status(), await text("h1")]).toEqual([200, "Sign in"]);
+    });
   });
 
   /** Starts an example from its form, as that is filled. */

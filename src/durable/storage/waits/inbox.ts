@@ -10,7 +10,13 @@ export interface InboxPlace {
   position: number;
 }
 
-export interface InboxFilter {
+/** Only the questions of one workflow, or of one kind. */
+export interface InboxPart {
+  workflow?: string | undefined;
+  kind?: string | undefined;
+}
+
+export interface InboxFilter extends InboxPart {
   tenant: string;
   /** Without it, every question. */
   roles: string[] | undefined;
@@ -28,13 +34,15 @@ type Found = InboxPlace & { thread: number; id: string; runId: string; workflow:
 /** The database uses the inbox's indexes only for a query that repeats their condition. */
 export const QUESTIONS = "state = 'open' AND kind NOT IN ('sleep', 'event')";
 
-function* findOldest({ tenant, after, now, limit }: InboxFilter, role: string | undefined): Work<Found[]> {
-  const whose: Argument[] = [tenant, ...(role === undefined ? [] : [role])].map(escapeName);
+function* findOldest(filter: InboxFilter, role: string | undefined): Work<Found[]> {
+  const { tenant, workflow, kind, after, now, limit } = filter;
+  const equal = Object.entries({ tenant, role, workflow, kind }).filter(([, value]) => value !== undefined);
+  const whose: Argument[] = equal.map(([, value]) => escapeName(value as string));
   return yield* query<Found>(
     `SELECT thread, id, workflow, position, asked_at AS "askedAt",
        (SELECT id FROM baton_runs r WHERE r.thread = w.thread) AS "runId"
      FROM baton_waits w
-     WHERE tenant = ? ${role === undefined ? "" : "AND role = ?"} AND ${QUESTIONS}
+     WHERE ${equal.map(([column]) => `${column} = ?`).join(" AND ")} AND ${QUESTIONS}
        AND (asked_at, position) > (?, ?) AND ${IN_TIME}
      ORDER BY asked_at, position LIMIT ?`,
     ...whose,
@@ -62,6 +70,11 @@ export function loadInbox(driver: Driver, filter: InboxFilter): Promise<InboxRow
     }
     return rows;
   });
+}
+
+export async function findPlace(driver: Driver, thread: number, id: string): Promise<InboxPlace | undefined> {
+  const sql = 'SELECT position, asked_at AS "askedAt" FROM baton_waits WHERE thread = ? AND id = ?';
+  return (await driver.read(() => query<InboxPlace>(sql, thread, escapeName(id))))[0];
 }
 
 /** A run's wait with this id, whether it is still open or not. */

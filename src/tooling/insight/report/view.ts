@@ -1,7 +1,7 @@
 // What every part of the page draws on.
 import type { AuditEntry } from "../../../durable/audit/entries.js";
 import { redactAudit, redactRun } from "../../../durable/audit/redact.js";
-import { Replay } from "../../../durable/audit/replay.js";
+import { Replay, type ReplayedPass } from "../../../durable/audit/replay.js";
 import type { Visit } from "../../../durable/audit/scope.js";
 import { listTurns, type Turn } from "../../../durable/audit/turns.js";
 import type { Effect } from "../../../durable/effects/ledger.js";
@@ -55,9 +55,24 @@ function cutPage(turns: Turn[], visits: Visit[], paging: Paging): Pick<View, "tu
   };
 }
 
+/** The steps that a run had come to, and that left no entry. Its waits are dropped when it is stopped. */
+function listUnfinished(passes: ReplayedPass[]): string[] {
+  return passes.flatMap(({ path, work, node, arrived, parts }) =>
+    !arrived && (work === "step" || node.type === "firstOf")
+      ? [path]
+      : parts.flatMap((part) => (part.isPending ? [] : listUnfinished(part.passes))),
+  );
+}
+
+function replayRun({ status, progress, waiting }: Run, entries: AuditEntry[]): Replay {
+  const replay = new Replay(entries, [...progress.running, ...waiting.map(({ step }) => step)]);
+  const stopped = status === "cancelled" || status === "rolled_back" ? listUnfinished(replay.root.passes) : [];
+  return stopped.length > 0 ? new Replay(entries, stopped) : replay;
+}
+
 export function buildView(given: Run, audit: AuditEntry[], reveal: boolean, effects: Effect[], paging?: Paging): View {
   const [run, entries] = reveal ? [given, audit] : [redactRun(given, audit), redactAudit(audit)];
-  const trace = new Replay(entries, [...run.progress.running, ...run.waiting.map(({ step }) => step)]);
+  const trace = replayRun(run, entries);
   const turns = listTurns(trace);
   const page = paging && turns.length > 2 * TURNS_IN_PAGE ? cutPage(turns, trace.visits, paging) : undefined;
   const signals = page ? undefined : computeSignals(audit);

@@ -24,6 +24,8 @@ interface FormPage {
   about: string;
   button: string;
   up: [text: string, address: string];
+  /** What to know before filling it in. */
+  details?: Content;
   form: Form;
   settings: Record<string, Setting>;
   /** Gives the id of the run to show next. */
@@ -56,7 +58,7 @@ export async function showFormPage(call: Call, page: FormPage): Promise<Response
   if (draft && (await form.submit(draft, act))) return redirectToRun(call, page.findRun(typed));
   const more = settings.map(([name, setting]) => renderSetting(name, setting, typed[name]));
   const markup = renderForm(form, { action: "send", button, more, back: up[1] });
-  const body = renderMain({ title, about, up, narrow: true }, html`<section>${markup}</section>`);
+  const body = renderMain({ title, about, up, narrow: true }, page.details, html`<section>${markup}</section>`);
   return showPage(call, { title, section: "runs", body, status: form.status });
 }
 

@@ -2,6 +2,7 @@
 
 import { randomBytes } from "node:crypto";
 import { getDefinition } from "../../../core/flow/definition.js";
+import { qualifyName } from "../../../core/flow/paths.js";
 import { isQuestion } from "../../../core/kinds.js";
 import type { Fields } from "../../../core/state/field.js";
 import { buildObjectSchema, type FieldRef } from "../../../core/state/field-refs.js";
@@ -13,7 +14,7 @@ import { redactAudit } from "../../../durable/audit/redact.js";
 import { loadLedger } from "../../../durable/effects/stored-ledger.js";
 import type { CallOptions } from "../../../durable/execution/own-run.js";
 import { ACTIONS, type ActionName, runsCode } from "../../../durable/runs/actions.js";
-import { hasEnded, isOverCost, type Run } from "../../../durable/runs/run.js";
+import { hasEnded, isOverCost, type Run, type RunRecord } from "../../../durable/runs/run.js";
 import { createRunId } from "../../../durable/runs/runner.js";
 import { listOpenEvents } from "../../insight/report/events.js";
 import { type Content, type Html, html } from "../../insight/report/html.js";
@@ -63,6 +64,29 @@ function showStart(call: Call): Promise<Response> {
   });
 }
 
+/** What a rerun does again, as far as that is known before it runs. */
+async function renderRepeats(call: Call, record: RunRecord): Promise<Html> {
+  const effects = await listEffects(call, record.id);
+  const { progress } = await call.records.view(record);
+  const given = filterEntries(await loadOutline(call, record), "step").filter(
+    ({ executor }) => executor === "human" || executor === "event",
+  );
+  const groups: [title: string, steps: string[]][] = [
+    ["Asked or awaited again, unless you keep answers and events", given.map(({ step }) => step)],
+    ["Undone, so done again", effects.flatMap(({ step, status }) => (status === "undone" ? step : []))],
+    [
+      "Has acted, and acts again only if you name it below",
+      effects.flatMap(({ step, status }) => (status === "undone" ? [] : step)),
+    ],
+    ["Not finished, so it may run", progress.remaining],
+  ];
+  const items = groups.map(
+    ([title, steps]) => steps.length > 0 && html`<li>${title}: ${quoted(new Set(steps.map(qualifyName)))}.</li>`,
+  );
+  return html`<section id="again"><h2>What happens again</h2><ul class="entries">
+    <li>Each step that you name below, or whose inputs or version have changed, runs again.</li>${items}</ul></section>`;
+}
+
 async function showRerun(call: Call): Promise<Response> {
   const record = await call.records.load(getParam(call, "id"));
   const { workflow, open } = findWorkflowOf(call, record);
@@ -74,7 +98,8 @@ async function showRerun(call: Call): Promise<Response> {
     about: "A new run, which reuses every step whose code and inputs are unchanged.",
     button: "Rerun",
     up: [record.id, linkTo(call, "runs", record.id)],
-    form: buildForm(definition, definition.spec.input, { initial: { ...input, ...given }, edits: true }),
+    form: buildForm(definition, definition.spec.input, { initial: { ...input, ...given }, edits: true, removes: true }),
+    details: await renderRepeats(call, record),
     settings: {
       from: {
         label: "From step",

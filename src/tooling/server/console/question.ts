@@ -7,17 +7,21 @@ import type { Claim } from "../../../core/state/field.js";
 import { formatTime } from "../../../core/text/wording.js";
 import type { Values } from "../../../core/values/copy.js";
 import { type JsonSchema, toJson, toText } from "../../../core/values/json.js";
-import type { InboxQuestion } from "../../../durable/runs/inbox.js";
+import { describeAccepts, hasAccepted } from "../../../core/waits/signers.js";
+import { findCursor, type InboxQuestion } from "../../../durable/runs/inbox.js";
 import { type Content, type Html, html, shortened } from "../../insight/report/html.js";
 import { answerQuestion, type FoundQuestion, findAsker, findQuestion, maskQuestions } from "../questions.js";
 import { Refusal } from "../refusal.js";
 import { type Call, getParam, linkTo } from "../route.js";
 import { isOperator } from "../users.js";
-import { receiveDraft } from "./form/draft.js";
+import { nameMember, receiveDraft } from "./form/draft.js";
 import { Form, ROOT } from "./form/form.js";
-import { type FormOptions, renderForm, renderReshaper } from "./form/render.js";
+import { type FormOptions, findNumbered, renderForm, renderReshaper } from "./form/render.js";
 import { renderDeadline, renderQuestionFacts } from "./inbox.js";
+import { renderKeys } from "./keys.js";
 import { begin, renderMain, showPage } from "./page.js";
+import { linkInQueue, surveyQueue } from "./queue.js";
+import { renderReceipt } from "./receipt.js";
 import { formatLabel, PICTURES, ValuePainter } from "./values.js";
 
 /** One way to answer. */
@@ -35,7 +39,8 @@ const REASON = { type: "object", properties: { reason: { type: "string", minLeng
 /** A longer question would not read as a heading. */
 const LONGEST_TITLE = 160;
 
-function listVerdicts({ kind, schema, shown, argsSchema }: FoundQuestion): Way[] {
+function listVerdicts({ user }: Call, question: FoundQuestion): Way[] {
+  const { kind, schema, shown, argsSchema } = question;
   const [key, verb, draft] = kind === "tool" ? ["args", "Approve", shown.args] : ["output", "Accept", shown];
   const options = (schema.oneOf ?? schema.anyOf) as { properties: Record<string, JsonSchema> }[];
   const editable = argsSchema ?? options.find(({ properties }) => key in properties)?.properties[key];
@@ -43,23 +48,25 @@ function listVerdicts({ kind, schema, shown, argsSchema }: FoundQuestion): Way[]
   const accept: Way = {
     action: "accept",
     button: verb,
+    key: "a",
     form: new Form(NOTHING),
     toAnswer: () => ({ action: "accept" }),
   };
   const reject: Way = {
-    ...{ action: "reject", summary: "Reject", button: "Reject", tone: "danger", form: new Form(REASON) },
+    ...{ action: "reject", summary: "Reject", key: "r", button: "Reject", tone: "danger", form: new Form(REASON) },
     more: html`<p class="hint">${effect}</p>`,
     toAnswer: ({ reason }) => ({ action: "reject", reason }),
   };
-  if (!editable) return [accept, reject];
+  const accepts = hasAccepted(question, user.name) ? [] : [accept];
+  if (!editable) return [...accepts, reject];
   const edit: Way = {
-    ...{ action: "edit", summary: "Edit first", button: `${verb} with these changes` },
+    ...{ action: "edit", summary: "Edit first", key: "e", button: `${verb} with these changes` },
     more: html`<p class="changed">${renderReshaper("reset", ROOT, "Discard my changes", "Discard my changes")}</p>`,
     form: new Form(editable, { initial: draft, edits: true, removes: !!argsSchema, root: schema }),
     toAnswer: (changes) =>
       Object.keys(Object(changes)).length > 0 ? { action: "edit", [key]: changes } : { action: "accept" },
   };
-  return [{ ...accept, sends: edit }, edit, reject];
+  return [...accepts.map((way) => ({ ...way, sends: edit })), edit, reject];
 }
 
 /** A conversation's reply belongs right under its last turn. */
@@ -75,28 +82,31 @@ function checkTurn({ properties }: JsonSchema, typed: Values): Record<string, st
   return Object.entries(typed).some(isSaid) ? undefined : { [MESSAGE]: "Write a message." };
 }
 
+const isTurn = (call: Call, { kind, workflow, step }: InboxQuestion): boolean =>
+  kind === "human" && !!findAsker(call, workflow, step)?.conversation;
+
 /** `masked` fills the forms. A claim is chosen from `stored`, since its masked copy is not its value. */
 function listWays(call: Call, masked: InboxQuestion, stored: InboxQuestion): Way[] {
-  if (WAIT_KINDS[masked.kind].answer === "verdict") return listVerdicts(masked);
-  const isTurn = masked.kind === "human" && !!findAsker(call, masked.workflow, masked.step)?.conversation;
+  if (WAIT_KINDS[masked.kind].answer === "verdict") return listVerdicts(call, masked);
   const own: Way = {
     action: "answer",
     button: "Send answer",
     form: new Form(putMessageFirst(masked.schema), {
-      check: (typed) => (isTurn ? checkTurn(masked.schema, typed) : undefined),
+      check: (typed) => (isTurn(call, masked) ? checkTurn(masked.schema, typed) : undefined),
     }),
     toAnswer: (typed) => typed,
   };
-  if (masked.kind !== "conflict") return [own];
+  if (call.http.req.query("turn")) own.form.focus = nameMember(ROOT, MESSAGE);
+  if (masked.kind !== "conflict") return [{ ...own, hasNumbers: true }];
   const claims = (stored.shown.claims as Claim[]).map(
     ({ value }, at): Way => ({
-      ...{ action: `claim${at}`, button: "Use this value", form: new Form(NOTHING) },
+      ...{ action: `claim${at}`, button: "Use this value", key: `${at + 1}`, form: new Form(NOTHING) },
       toAnswer: () => ({ value: toJson(value) }),
     }),
   );
   return [
     ...claims.filter((_, at) => (stored.shown.claims as Claim[])[at]?.value !== MASK),
-    { ...own, summary: "Give another value" },
+    { ...own, summary: "Give another value", key: "e" },
   ];
 }
 
@@ -119,11 +129,19 @@ function renderShown({ kind, shown }: InboxQuestion, painter: ValuePainter, ways
 
 function renderWay(way: Way, isChosen: boolean): Html {
   if (way.sends)
-    return html`<div class="row"><button class="primary" form="${way.sends.action}-form">${way.button}</button>
+    return html`<div class="row"><button class="primary" form="${way.sends.action}-form" data-key="${way.key}">${way.button}</button>
       <p class="changed">Your changes below are sent with it.</p></div>`;
-  const form = renderForm(way.form, way);
-  if (!way.summary) return form;
-  return html`<details class="other"${isChosen && html` open`}><summary>${way.summary}</summary>${form}</details>`;
+  if (!way.summary) return renderForm(way.form, way);
+  const form = renderForm(way.form, { ...way, key: undefined });
+  return html`<details class="other"${isChosen && html` open`}><summary data-key="${way.key}">${way.summary}</summary>${form}</details>`;
+}
+
+function listKeys(ways: Way[]): [key: string, does: string][] {
+  const own = ways.flatMap(({ key, button, hasNumbers, form }): [string, string][] => {
+    if (key) return [[key.toUpperCase(), key === "e" ? "edit" : /\d/.test(key) ? "choose" : button.toLowerCase()]];
+    return hasNumbers && findNumbered(form) ? [["1–9", "choose"]] : [];
+  });
+  return [...own, ["Enter", "send"], ["S", "skip"], ["I", "inbox"]];
 }
 
 async function loadQuestion(call: Call): Promise<{ question: InboxQuestion; ways: Way[]; painter: ValuePainter }> {
@@ -137,6 +155,7 @@ export async function showQuestion(call: Call): Promise<Response> {
   const draft = call.http.req.method === "POST" ? await receiveDraft(call) : undefined;
   const { question, ways, painter } = await loadQuestion(call);
   const { runId, dueAt } = question;
+  const after = await findCursor(call.records, runId, question.id);
   const chosen = draft && ways.find(({ action }) => action === draft.get("action"));
   if (draft && !chosen)
     throw new Refusal("bad_request", "The form does not fit this question. Open the question again.");
@@ -144,7 +163,7 @@ export async function showQuestion(call: Call): Promise<Response> {
     const isDone = await chosen.form.submit(draft, (typed) =>
       begin((options) => answerQuestion(call, question, chosen.toAnswer(typed), options)),
     );
-    if (isDone) return redirectAfterAnswer(call, question);
+    if (isDone) return redirectAfterAnswer(call, question, after);
   }
 
   const isLong = question.question.length > LONGEST_TITLE;
@@ -153,23 +172,29 @@ export async function showQuestion(call: Call): Promise<Response> {
     ? html`<a class="link name" href="${linkTo(call, "runs", runId)}">${runId}</a>`
     : undefined;
   const forms = ways.filter(({ action }) => !action.startsWith("claim")).map((way) => renderWay(way, way === chosen));
-  const body = renderMain(
+  const place = html`<nav class="narrow place" aria-label="Queue">${await renderReceipt(call)}<p class="row">
+    <a class="up" href="${linkInQueue(call, [])}" data-key="i">Inbox</a> <span>${(await surveyQueue(call)).length}</span>
+    <a class="onward" href="${linkInQueue(call, ["next"], { after })}" data-key="s">Skip</a></p></nav>`;
+  const main = renderMain(
     {
-      ...{ title, narrow: true, up: ["Inbox", linkTo(call, "inbox")] },
+      ...{ title, narrow: true },
       about: [renderQuestionFacts(call, question, run), " ", renderDeadline(call, question)],
     },
     isLong && html`<section aria-label="The whole question"><p class="words">${question.question}</p></section>`,
     renderShown(question, painter, ways),
-    html`<section><h2>Your answer</h2><p class="about">It is recorded in the name of ${call.user.name}.${dueAt && ` It is due by ${formatTime(dueAt)}.`}</p>${forms}</section>`,
+    html`<section id="answer"><h2>Your answer</h2><p class="about">${describeAccepts(question)} Your answer is recorded in the name of ${call.user.name}.${dueAt && ` It is due by ${formatTime(dueAt)}.`}</p>${forms}</section>`,
+    renderKeys(listKeys(ways)),
   );
-  return showPage(call, { title, section: "inbox", body, status: chosen?.form.status });
+  return showPage(call, { title, section: "inbox", body: [place, main], status: chosen?.form.status });
 }
 
 /** An operator who came from a run goes back to it. */
-function redirectAfterAnswer(call: Call, { runId, id }: InboxQuestion): Response {
-  const isFromRun = isOperator(call.user) && call.http.req.query("from") === "run";
-  const query = new URLSearchParams({ answered: id, run: runId });
-  return call.http.redirect(`${isFromRun ? linkTo(call, "runs", runId) : linkTo(call, "inbox")}?${query}`, 303);
+function redirectAfterAnswer(call: Call, question: InboxQuestion, after: string | undefined): Response {
+  const receipt = { answered: question.id, run: question.runId };
+  if (isOperator(call.user) && call.http.req.query("from") === "run")
+    return call.http.redirect(`${linkTo(call, "runs", question.runId)}?${new URLSearchParams(receipt)}`, 303);
+  const turn = isTurn(call, question) ? "1" : undefined;
+  return call.http.redirect(linkInQueue(call, ["next"], { ...receipt, after, turn }), 303);
 }
 
 /** Only a picture is shown in place. Any other file is a download, so that it never runs as a page of this site. */

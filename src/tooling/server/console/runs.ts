@@ -71,6 +71,14 @@ function pageConversation(call: Call): Paging | undefined {
   };
 }
 
+function renderWaysBack(call: Call, { workflow, rerunOf }: Run): Html {
+  const link = (text: string, ...path: string[]): Html =>
+    html`<a class="up" href="${linkTo(call, ...path)}">${text}</a> `;
+  return html`<nav class="place" aria-label="Related"><p class="row">${link("All runs", "runs")}
+    ${call.server.workflows.has(workflow) && link(`The workflow ${workflow}`, "workflows", workflow)}
+    ${rerunOf !== undefined && link(`The original run ${rerunOf}`, "runs", rerunOf)}</p></nav>`;
+}
+
 export async function showRun(call: Call): Promise<Response> {
   const { records } = call;
   const record = await records.load(getParam(call, "id"));
@@ -92,5 +100,10 @@ export async function showRun(call: Call): Promise<Response> {
     [html`<div class="row" id="actions">${renderActions(call, run, isOwned)}</div>`, await renderReceipt(call)],
     renderLineage(report.entries, call.http.req.query("why")),
   );
-  return showPage(call, { title: `${workflow} · ${id}`, section: "runs", body, live });
+  return showPage(call, {
+    title: `${workflow} · ${id}`,
+    section: "runs",
+    body: [renderWaysBack(call, run), body],
+    live,
+  });
 }

@@ -1,4 +1,5 @@
-// All the script that the console has. Every page works without it, short of updating by itself and keeping a draft.
+// All the script that the console has. Every page works without it, short of keys, updating by itself and keeping a draft.
+import { KEY_SCRIPT } from "./keys.js";
 
 /** The server's refusal of a body would lose what was typed, so a file that is too large is caught here. */
 const CHECK_SIZE = `
@@ -99,6 +100,21 @@ addEventListener("click", (event) => {
 });
 `;
 
+/** A receipt is shown once: neither Back nor a reload brings it again. A live page still follows the call that it tells of. */
+const FORGET_RECEIPT = `
+let address = location.href;
+const plain = new URL(address);
+const hasReceipt = plain.searchParams.has("answered");
+if (hasReceipt && !location.pathname.endsWith("/inbox/next")) {
+  for (const name of ["answered", "run"]) plain.searchParams.delete(name);
+  history.replaceState(null, "", plain);
+  addEventListener("pagehide", () => {
+    address = location.href;
+    document.getElementById("receipt")?.remove();
+  });
+}
+`;
+
 /** Changes only what a newer page has changed, so that what is open, typed, selected or focused stays so. */
 const KEEP_LIVE = `
 const page = document.getElementById("page");
@@ -110,6 +126,12 @@ function identify(node) {
   const lead = node.matches("li, tr, details") ? node.querySelector(".name, a") : undefined;
   const kind = node.matches("div, p") ? node.classList[0] : node.getAttribute("href");
   return [node.tagName, node.id, kind, lead?.matches(".name") ? lead.textContent : lead?.getAttribute("href")].join();
+}
+
+// A row of the inbox keeps its place, so that a click never lands on its neighbour.
+function patchQueue(list, pairs, gone) {
+  for (const row of gone) Object.assign(row, { className: "gone", title: "This no longer waits for you." });
+  for (const [own, row] of pairs) own ? patch(own, row) : list.append(row);
 }
 
 function patch(shown, next) {
@@ -126,6 +148,7 @@ function patch(shown, next) {
     if (!spare.get(key)?.push(child)) spare.set(key, [child]);
   }
   const pairs = [...next.childNodes].map((child) => [spare.get(identify(child))?.pop(), child]);
+  if (shown.matches(".inbox")) return patchQueue(shown, pairs, [...spare.values()].flat());
   for (const gone of [...spare.values()].flat()) gone.remove();
   let at = shown.firstChild;
   for (const [own, child] of pairs) {
@@ -136,11 +159,16 @@ function patch(shown, next) {
 }
 
 async function refresh() {
-  const response = await fetch(location.href, { headers: { "baton-version": page.dataset.version } });
+  const response = await fetch(address, { headers: { "baton-version": page.dataset.version } });
   if ([401, 403, 404].includes(response.status)) return location.reload();
+  if (response.redirected) return location.replace(response.url);
   if (!response.ok) throw new Error(response.statusText);
   if (response.status === 204) return;
-  patch(page, new DOMParser().parseFromString(await response.text(), "text/html").getElementById("page"));
+  const next = new DOMParser().parseFromString(await response.text(), "text/html").getElementById("page");
+  const anchor = page.querySelector(":is(a, button, summary, tr):hover") ?? page.querySelector(":focus");
+  const top = anchor?.getBoundingClientRect().top;
+  patch(page, next);
+  if (anchor?.isConnected && top > 0 && top < innerHeight) scrollBy(0, anchor.getBoundingClientRect().top - top);
 }
 
 for (let took = 0; page.dataset.version; ) {
@@ -153,4 +181,4 @@ for (let took = 0; page.dataset.version; ) {
 }
 `;
 
-export const SCRIPT: string = CHECK_SIZE + SEND + KEEP_DRAFTS + KEEP_LIVE;
+export const SCRIPT: string = CHECK_SIZE + SEND + KEEP_DRAFTS + FORGET_RECEIPT + KEY_SCRIPT + KEEP_LIVE;

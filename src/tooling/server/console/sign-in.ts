@@ -2,7 +2,7 @@
 import { html } from "../../insight/report/html.js";
 import { Refusal } from "../refusal.js";
 import { linkTo, type Visit } from "../route.js";
-import { beginSession, endSession, identifyToken } from "../sessions.js";
+import { beginSession, endSession, identifyToken, identifyVisitor } from "../sessions.js";
 import { TOKEN, takesTokens } from "../users.js";
 import { receiveDraft } from "./form/draft.js";
 import { renderButtonLink, renderMain, showPage } from "./page.js";
@@ -20,7 +20,7 @@ const TITLES: Partial<Record<Refusal["code"], string>> = {
   server_error: "Something went wrong",
 };
 
-function showSignIn(visit: Visit, next: string, isWrong = false): Response {
+function showSignIn(visit: Visit, next: string, isWrong = false, status: 200 | 401 = 401): Response {
   const fault = html`<p class="fault" role="alert">That token is not known. Check it, and paste it again.</p>`;
   const form = html`<section><form method="post" action="${linkTo(visit, "sign-in")}"><input type="hidden" name="next" value="${next}">
     <input hidden autocomplete="username" value="baton">
@@ -28,7 +28,7 @@ function showSignIn(visit: Visit, next: string, isWrong = false): Response {
     <div id="notes"><p class="hint">Whoever runs this console can give you one.</p>${isWrong && fault}</div>
     <input id="token" name="token" type="password" autocomplete="current-password" aria-describedby="notes"${isWrong && html` aria-invalid="true"`} required autofocus></div>
     <button class="primary">Sign in</button></form></section>`;
-  return showPage(visit, { title: "Sign in", status: 401, body: renderMain({ title: "Sign in", narrow: true }, form) });
+  return showPage(visit, { title: "Sign in", status, body: renderMain({ title: "Sign in", narrow: true }, form) });
 }
 
 export function showRefusal(visit: Visit, { code, message, status }: Refusal): Response {
@@ -40,6 +40,12 @@ export function showRefusal(visit: Visit, { code, message, status }: Refusal): R
   const title = TITLES[code] ?? "That was not done";
   const body = html`<section><p class="prose" role="alert">${message}</p>${renderButtonLink("Go to the inbox", linkTo(visit, "inbox"))}</section>`;
   return showPage(visit, { title, status, body: renderMain({ title, narrow: true }, body) });
+}
+
+/** For a bookmark, or a reload after a wrong token. */
+export async function offerSignIn(visit: Visit): Promise<Response> {
+  const isNeeded = takesTokens(visit.server.authenticate) && !(await identifyVisitor(visit));
+  return isNeeded ? showSignIn(visit, "", false, 200) : visit.http.redirect(linkTo(visit), 303);
 }
 
 export async function signIn(visit: Visit): Promise<Response> {

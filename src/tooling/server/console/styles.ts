@@ -1,5 +1,6 @@
 // The console's stylesheet: the report's, and what forms and lists add to it.
 import { STYLES } from "../../insight/report/styles.js";
+import { KEY_STYLES } from "./keys.js";
 import { LINEAGE_STYLES } from "./lineage.js";
 
 const FRAME = `
@@ -61,6 +62,9 @@ const LISTS = `
 .inbox a{display:flex;align-items:center;justify-content:space-between;gap:6px 20px;padding:14px 20px;outline-offset:-3px}
 .inbox a:hover,.table tbody tr:hover{background:var(--well)}.inbox strong{display:block;font-size:15px;font-weight:600;unicode-bidi:isolate}
 .inbox .facts{margin:4px 0 0;gap:2px 14px;font-size:13px}.inbox .badge{white-space:nowrap}.glance{color:var(--soft);font-size:13px;margin-top:2px}
+.flush:has(>.inbox:empty){display:none}.gone strong{text-decoration:line-through;color:var(--soft)}.filters.queue{grid-template-columns:1fr 1fr auto;max-width:560px}
+.filters.queue>*{grid-column:auto}.place{position:static;display:grid;gap:12px;margin-bottom:8px;padding:0;border:0;background:none;color:var(--soft);font-size:13px;overflow:visible;white-space:normal}
+.place .row{gap:4px 16px}.place .up{margin:0}.place .notice{color:var(--ink);font-size:14px}
 .tag{padding:0 8px;border:1px solid var(--line);border-radius:6px;font-size:12px;color:var(--ink)}
 .table{width:100%;font-variant-numeric:tabular-nums}.table th,.table td{padding:8px 16px 8px 0;vertical-align:baseline;overflow-wrap:normal}
 .table thead th{font-size:12px;font-weight:600;color:var(--soft);white-space:nowrap}.table tbody tr>*{border-top:1px solid var(--line)}
@@ -83,4 +87,4 @@ dd>.values{margin-top:6px;padding-left:14px;border-left:2px solid var(--line)}
 .flush .table tr>*{padding:10px 8px}.values>div{display:block}.chat li{max-width:92%}}
 `;
 
-export const CONSOLE_STYLES: string = [STYLES, FRAME, FORMS, LISTS, LINEAGE_STYLES].join("");
+export const CONSOLE_STYLES: string = [STYLES, FRAME, FORMS, LISTS, KEY_STYLES, LINEAGE_STYLES].join("");

@@ -4,7 +4,7 @@ import { MASK } from "../../../core/redaction/secrets.js";
 import { capitalise, counted, formatTime } from "../../../core/text/wording.js";
 import { bytesOf, isPlainObject, type Values } from "../../../core/values/copy.js";
 import { toText } from "../../../core/values/json.js";
-import { type Content, type Html, html, renderScroller } from "../../insight/report/html.js";
+import { type Content, type Html, html, renderScroller, shortened } from "../../insight/report/html.js";
 
 /** Types that a browser shows as pictures and never runs. */
 export const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -23,6 +23,18 @@ export function formatLabel(key: string): string {
     .replace(/_+|(?<=[a-z\d])(?=[A-Z])/g, " ")
     .replace(/\b[A-Z](?=[a-z])/g, (first) => first.toLowerCase());
   return capitalise(words).replace(/\b(id|url)\b/gi, (word) => word.toUpperCase());
+}
+
+/** A few short values, to tell apart questions that are worded alike. */
+export function formatGlance(values: Values): string {
+  return Object.entries(values)
+    .filter(([, value]) => ["string", "number", "bigint", "boolean"].includes(typeof value) && value !== MASK)
+    .slice(0, 3)
+    .map(
+      ([key, value]) =>
+        `${formatLabel(key)}: ${value === true ? "Yes" : value === false ? "No" : shortened(String(value), 48)}`,
+    )
+    .join(" · ");
 }
 
 export function formatSize(bytes: number): string {

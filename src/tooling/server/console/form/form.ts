@@ -1,7 +1,6 @@
 // One form: its controls, what has been typed into them, and what is wrong with that.
 
 import { MASK } from "../../../../core/redaction/secrets.js";
-import { capitalise } from "../../../../core/text/wording.js";
 import type { Values } from "../../../../core/values/copy.js";
 import { type JsonSchema, toJson } from "../../../../core/values/json.js";
 import { SchemaNode } from "../../../schema-node.js";
@@ -19,6 +18,7 @@ import {
   reshapeDraft,
   SAME_FILE,
 } from "./draft.js";
+import { findLimitFault, sayPlainly } from "./faults.js";
 
 /** The name of the control that holds all the others. */
 export const ROOT = "value";
@@ -36,21 +36,6 @@ export interface FormSource {
   check?(value: Values): Record<string, string> | undefined;
 }
 
-/** zod's limits, for someone who is no programmer. */
-const PLAIN_WORDS: [RegExp, string][] = [
-  [/^Too (big|small): expected (?:number|bigint) to be/, "Too $1: it must be"],
-  [/^Too (big|small): expected (?:string|array|set) to have/, "It must have"],
-  [/ <=(?=-?\d)/, " at most "],
-  [/ >=(?=-?\d)/, " at least "],
-  [/ <(?=-?\d)/, " below "],
-  [/ >(?=-?\d)/, " above "],
-  [/^expected int, received number/, "Enter a whole number"],
-];
-
-function sayPlainly(fault: string): string {
-  return capitalise(PLAIN_WORDS.reduce((text, [pattern, plain]) => text.replace(pattern, plain), fault));
-}
-
 export class Form {
   readonly control: Control;
   draft: Draft;
@@ -64,6 +49,8 @@ export class Form {
   readonly #check: FormSource["check"];
   /** Each control's name, by its place as the library's errors spell it, such as `vendors[0].name`. */
   readonly #names = new Map<string, string>();
+  /** What each control gave. */
+  readonly #values: [name: string, control: Control, value: unknown][] = [];
 
   constructor(schema: JsonSchema, { initial, edits = false, removes, root = schema, check }: FormSource = {}) {
     const control = buildControl(new SchemaNode(schema, root));
@@ -83,15 +70,20 @@ export class Form {
     if (mayBeBlank(control) && listTexts(draft, control, name).every((text) => text.trim() === ""))
       return control.optional ? undefined : null;
     if (control.kind === "object") return this.#readMembers(control.members, name, place);
+    const keep = (value: unknown): unknown => {
+      this.#values.push([name, control, value]);
+      return value;
+    };
     if (control.kind === "list")
-      return listItems(draft, name).map((item, at) => this.#read(control.item, item, `${place}[${at}]`));
+      return keep(listItems(draft, name).map((item, at) => this.#read(control.item, item, `${place}[${at}]`)));
     try {
       if (draft.get(name)?.includes(MASK) && this.initial.get(name)?.includes(MASK))
         throw new Mistake(`Part of this is masked. Type the real value in place of ${MASK}.`);
-      // With no script, Enter in a box of one line leaves a line break there.
+      // A paste brings spaces with it. With no script, Enter in a box of one line leaves a line break there.
       const text = draft.get(name);
-      if (text && text !== this.initial.get(name)) draft.set(name, text.replace(/^([^\n]*)\n+$/, "$1"));
-      return parseInput(control, draft, name);
+      const isTyped = text && text !== this.initial.get(name) && control.kind !== "choice";
+      if (isTyped && !text.trim().includes("\n")) draft.set(name, text.trim());
+      return keep(parseInput(control, draft, name));
     } catch (error) {
       if (!(error instanceof Mistake)) throw error;
       return void this.faults.set(name, error.message);
@@ -144,7 +136,14 @@ export class Form {
     const value = this.#readValue();
     const faults = this.faults.size === 0 && this.#check?.(value as Values);
     for (const [key, fault] of Object.entries(faults || {})) this.faults.set(nameMember(ROOT, key), fault);
-    if (this.faults.size > 0) return false;
+    if (this.faults.size > 0) {
+      // The library will not see this value, so the faults that it would find are told with these.
+      for (const [name, control, each] of this.#values) {
+        const fault = !this.faults.has(name) && findLimitFault(control, each);
+        if (fault) this.faults.set(name, fault);
+      }
+      return false;
+    }
     try {
       await act(value as Values);
       return true;

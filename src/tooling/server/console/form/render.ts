@@ -30,6 +30,15 @@ function describeFile(text: string): string {
 const showsAsOptional = (control: Control): boolean =>
   !!control.nullable || (!!control.optional && !("default" in control.schema));
 
+const hasRadios = (control: Control): control is Control & { kind: "choice" } =>
+  control.kind === "choice" && control.options.length <= MOST_RADIOS;
+
+/** The name of the form's first short choice, whose options the keys 1 to 9 choose. */
+export function findNumbered({ control }: Form): string | undefined {
+  const first = control.kind === "object" ? control.members.find(([, member]) => hasRadios(member)) : undefined;
+  return first && nameMember(ROOT, first[0]);
+}
+
 class FormPainter {
   /** The label of each control that is at fault. */
   readonly labels = new Map<string, string>();
@@ -38,7 +47,10 @@ class FormPainter {
   readonly #prefix: string;
   #focus: string | undefined;
 
-  constructor(form: Form, prefix: string) {
+  readonly #numbered: string | undefined;
+
+  constructor(form: Form, prefix: string, hasNumbers = false) {
+    this.#numbered = hasNumbers ? findNumbered(form) : undefined;
     this.#form = form;
     this.#prefix = prefix;
     this.#focus = form.focus;
@@ -91,8 +103,8 @@ class FormPainter {
     const chosen = this.#form.draft.get(name) ?? "";
     const choices = control.options.map((option) => [formatOption(option), labelOption(option)]);
     const radios = [...choices, ...(showsAsOptional(control) ? [["", "No answer"]] : [])].map(
-      ([value, text]) =>
-        html`<label><input type="radio" name="${name}" value="${value}"${value === chosen && html` checked`}${isWrong && html` aria-invalid="true"`}${this.#takeFocus(name)}> ${text}</label>`,
+      ([value, text], at) =>
+        html`<label${name === this.#numbered && html` data-key="${at + 1}"`}><input type="radio" name="${name}" value="${value}"${value === chosen && html` checked`}${isWrong && html` aria-invalid="true"`}${this.#takeFocus(name)}> ${text}</label>`,
     );
     return html`<div class="choices">${radios}</div>`;
   }
@@ -127,8 +139,7 @@ class FormPainter {
       html`<fieldset class="${classes}" id="${id}" aria-describedby="${id}-notes"><legend>${title}</legend>${notes}${body}</fieldset>`;
     if (control.kind === "object") return group(this.members(control.members, name));
     if (control.kind === "list") return group(this.#list(control.item, name, label));
-    if (control.kind === "choice" && control.options.length <= MOST_RADIOS)
-      return group(this.#radios(control, name, !!fault));
+    if (hasRadios(control)) return group(this.#radios(control, name, !!fault));
     const attributes = html`id="${id}" aria-describedby="${id}-notes"${fault && html` aria-invalid="true"`}`;
     return html`<div class="${classes}"><label for="${id}">${title}</label>${notes}${this.#input(control, name, label, attributes)}</div>`;
   }
@@ -143,10 +154,17 @@ export interface FormOptions {
   more?: Content;
   /** The page to go back to. */
   back?: string;
+  /** The key that goes to its button. */
+  key?: string | undefined;
+  /** Number keys choose in its first short choice. */
+  hasNumbers?: boolean;
 }
 
-export function renderForm(form: Form, { action, button, tone = "primary", more, back }: FormOptions): Html {
-  const painter = new FormPainter(form, action);
+export function renderForm(
+  form: Form,
+  { action, button, tone = "primary", more, back, key, hasNumbers }: FormOptions,
+): Html {
+  const painter = new FormPainter(form, action, hasNumbers);
   const { control, faults } = form;
   const fields =
     control.kind === "object" ? painter.members(control.members, ROOT) : painter.field(control, ROOT, "Value");
@@ -161,5 +179,5 @@ export function renderForm(form: Form, { action, button, tone = "primary", more,
   return html`<form id="${action}-form" method="post" enctype="multipart/form-data" autocomplete="off" novalidate${marks}>
     <input type="hidden" name="action" value="${action}"><input type="submit" hidden>
     ${faults.size > 0 && summary}${fields}${more}
-    <div class="row"><button class="${tone}">${button}</button>${back && html`<a class="button" href="${back}">Back</a>`}</div></form>`;
+    <div class="row"><button class="${tone}"${key && html` data-key="${key}"`}>${button}</button>${back && html`<a class="button" href="${back}">Back</a>`}</div></form>`;
 }
