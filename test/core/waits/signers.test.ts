@@ -144,6 +144,40 @@ describe("a count in approve", () => {
     });
   });
 
+  test("counts over HTTP by the user's name, and leaves the inbox of one who has accepted", async () => {
+    const [db, { flow, paid }] = [await open(await newAddress()), payments(2)];
+    const { waiting } = await db.tenant("acme").runs(flow).start({ amount: 5 }, { id: "r" });
+    const authenticate = ({ headers }) => ({ name: headers.get("name"), tenant: "acme", roles: ["clerk"] });
+    const handler = createHandler({ db, workflows: [flow], authenticate });
+    const request = (name, path, init?) =>
+      handler(
+        new Request(`http://localhost/api${path}`, { ...init, headers: { name, "content-type": "application/json" } }),
+      );
+    const body = JSON.stringify({ question: waiting[0].id, value: ACCEPT });
+    const accept = async (name) => (await request(name, "/runs/r/answer", { method: "POST", body })).status;
+    const inbox = async (name) => (await (await request(name, "/inbox")).json()).questions;
+    expect([await accept("ann"), await accept("ann")]).toEqual([200, 403]);
+    expect([await inbox("ann"), await inbox("bob")]).toMatchObject([[], [{ acceptedBy: ["ann"] }]]);
+    await accept("bob");
+    expect(paid).toEqual([[5, ["ann", "bob"]]]);
+  });
+
+  test("replays accepts, edits and a late rejection in a backtest", async () => {
+    const runs = await runsOf(payments().flow, undefined, await newAddress());
+    const no = { action: "reject", reason: "No." };
+    for (const answers of [
+      [ACCEPT, ACCEPT],
+      [ACCEPT, no],
+      [editTo(7000), ACCEPT],
+      [ACCEPT, editTo(7000), no],
+    ]) {
+      let run = await runs.start({ amount: 5000 });
+      for (const [at, value] of answers.entries())
+        run = await runs.answer(run.id, run.waiting[0].id, value, { by: `p${at}` });
+    }
+    expect(await runs.backtest("payer")).toMatchObject({ cases: 4, same: 4 });
+  });
+
   test("gives a rerun no accept, not even an editor's", async () => {
     const { runs, answer } = await started(payments().flow, { amount: 150 });
     await answer("ann", editTo(5000));
