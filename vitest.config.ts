@@ -15,7 +15,9 @@ const deleted = ["loan", "research", "article", "support", "order"].filter(
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
     const rank = ({ moduleId }: TestSpecification): number =>
-      /(liveness|processes|owner|console|simulation|types|docs|cli\/new|build)\.test\.ts$/.test(moduleId) ? 0 : 1;
+      /(liveness|processes|owner|console|chat-page|simulation|types|docs|cli\/new|build)\.test\.ts$/.test(moduleId)
+        ? 0
+        : 1;
     return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
   }
 }
@@ -26,7 +28,8 @@ const common = {
     "langgraph-baton/http": inCheckout("src/tooling/server/index.ts"),
     "langgraph-baton/testing": inCheckout("src/tooling/testing/index.ts"),
     "langgraph-baton": inCheckout("src/index.ts"),
-    // scripts/test-newest-openai.mjs names another release of the client.
+    // scripts/test-newest.mjs names another release of a package.
+    ...(process.env.BATON_TEST_AI && { ai: `${process.env.BATON_TEST_AI}/dist/index.js` }),
     ...(process.env.BATON_TEST_OPENAI && { "@langchain/openai": `${process.env.BATON_TEST_OPENAI}/dist/index.js` }),
   },
   setupFiles: ["test/support/setup.ts"],

@@ -9,7 +9,7 @@ export default defineConfig({
       "test/durable/postgres/**/*.test.ts",
       "test/core/waits/*.test.ts",
       "test/durable/worker/schedules.test.ts",
-      "test/tooling/server/{api,audit,leaks}.test.ts",
+      "test/tooling/server/{api,audit,chat,leaks}.test.ts",
       "test/tooling/testing/crashable.test.ts",
       "test/simulation/*.test.ts",
       "test/langgraph/promises.test.ts",

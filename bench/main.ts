@@ -10,6 +10,7 @@ const BENCHMARKS: Record<string, () => unknown> = {
   window: async () => (await import("./window.js")).measureWindow(),
   listing: async () => (await import("./listing.js")).measureListing(),
   conversation: async () => (await import("./conversation.js")).measureConversation(),
+  chat: async () => (await import("./chat.js")).measureChat(),
   timers: async () => (await import("./timers.js")).measureTimers(),
   postgres: async () => (await import("./postgres.js")).measureWorkers(),
 };

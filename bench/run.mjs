@@ -4,7 +4,9 @@ import { existsSync, readFileSync } from "node:fs";
 import { withPostgres } from "../scripts/with-postgres.mjs";
 
 const LOCAL =
-  "trivial facts100 facts500 items compiled uneven encryption growth listing conversation timers window".split(" ");
+  "trivial facts100 facts500 items compiled uneven encryption growth listing conversation chat timers window".split(
+    " ",
+  );
 const ON_POSTGRES = ["dbos", "postgres"];
 const MAIN = ["--import=./test/support/loopback-only.mjs", "--import=tsx", "bench/main.ts"];
 

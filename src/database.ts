@@ -36,7 +36,7 @@ import {
   RunRepository,
 } from "./durable/runs/repository.js";
 import type { Run, RunRecord } from "./durable/runs/run.js";
-import { Runner } from "./durable/runs/runner.js";
+import { RUNNER, Runner } from "./durable/runs/runner.js";
 import { RunThreads } from "./durable/runs/threads.js";
 import { type WatchOptions, watchRun } from "./durable/runs/watch.js";
 import { TenantCheckpointer } from "./durable/storage/checkpointer/checkpointer.js";
@@ -186,7 +186,7 @@ function createTenant(connection: Connection, id: string): Tenant {
           return compileDurable({ workflow, options: settings }, definition, { run, load }) as never;
         },
       };
-      return runs as never;
+      return { ...runs, [RUNNER]: runner } as never;
     },
   };
 }

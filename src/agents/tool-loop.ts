@@ -78,6 +78,8 @@ export async function runToolLoop(model: ChatModel, settings: LoopSettings, atte
   if (tokenStream) tokenStream.saved = listSaid();
   for (;;) {
     await calls.finish(transcript.batches.at(-1) ?? []);
+    // A reply that was stopped ends where it is, unless the flow needs its writes.
+    if (history && !hasEnvelope && attempt.execution.runtime.findStop?.()) return "";
     const listener = tokenStream && createListener(tokenStream, hasEnvelope);
     const reply = await requestReply(model, { ...request, ...listener }, window, attempt);
     if (reply.toolCalls.length === 0 && reply.ending !== "paused") {

@@ -13,7 +13,7 @@ import { fingerprint } from "../../core/values/codec.js";
 import { copy, type Values } from "../../core/values/copy.js";
 import { admitValue } from "../../core/values/parse.js";
 import { isNamed } from "../../core/waits/signers.js";
-import type { Outcome } from "../../core/waits/wait.js";
+import { type Outcome, STOPPED } from "../../core/waits/wait.js";
 import type { ToolCall } from "../models/turns.js";
 import { RequestMask } from "../request-mask.js";
 import type { Call, CallOutput, CallResult, CallStart, PlannedCall, Transcript } from "../transcript.js";
@@ -102,7 +102,9 @@ export class ToolCalls {
   }
 
   async #getAnswer(call: Call, tool: Tool | undefined): Promise<Outcome | undefined> {
-    const { replay } = this.#attempt;
+    const { replay, execution } = this.#attempt;
+    if (!call.isStarted && execution.runtime.findStop?.())
+      return { by: "anonymous", action: "reject", reason: STOPPED, output: {} };
     if (replay) return tool && replay.takeAnswer(toReplayed(call, tool));
     if (call.approvedBy !== undefined)
       return { by: call.approvedBy, acceptedBy: call.approvers, action: "accept", output: {} };

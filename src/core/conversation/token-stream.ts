@@ -15,11 +15,19 @@ export interface Token {
 /** An agent may say something before a tool call, and more after it. The pieces of one message share a `messageId`. */
 export type TokenListener = (token: Token, messageId: string) => unknown;
 
+/** A listener's failure is not the step's. */
+export function sendToken(listener: TokenListener, token: Token, messageId: string): void {
+  (async () => listener(token, messageId))().catch((error) =>
+    process.emitWarning(`onToken threw: ${errorMessage(error)}`),
+  );
+}
+
 /** One step's words, over all its attempts. */
 export class TokenStream {
   /** The messages that were saved with their tool calls, and so outlast an attempt. */
   saved: string[] = [];
-  readonly #listener: TokenListener;
+  readonly #listener: TokenListener | undefined;
+  readonly #keep: ((step: string, texts: string[]) => void) | undefined;
   readonly #source: Pick<Token, "runId" | "step">;
   #attempt = 1;
   /** The listener has yet to hear of this attempt. */
@@ -27,7 +35,12 @@ export class TokenStream {
   #messageId = randomUUID();
   #said = "";
 
-  constructor(listener: TokenListener, source: Pick<Token, "runId" | "step">) {
+  constructor(
+    listener: TokenListener | undefined,
+    source: Pick<Token, "runId" | "step">,
+    keep?: (step: string, texts: string[]) => void,
+  ) {
+    this.#keep = keep;
     this.#listener = listener;
     this.#source = source;
   }
@@ -49,6 +62,7 @@ export class TokenStream {
     this.#isNewAttempt = false;
     this.#said += text;
     this.#send(text, this.#messageId);
+    this.#keep?.(this.#source.step, [...this.saved, this.#said]);
   }
 
   /** Leaves the listener with just this message. Only a whole reply shows that its start was reasoning or a draft. */
@@ -66,13 +80,10 @@ export class TokenStream {
   #beginMessage(): void {
     this.#messageId = randomUUID();
     this.#said = "";
+    this.#keep?.(this.#source.step, [...this.saved, ""]);
   }
 
   #send(text: string, messageId: string): void {
-    const token = { ...this.#source, attempt: this.#attempt, text };
-    // A listener's failure is not the step's.
-    (async () => this.#listener(token, messageId))().catch((error) =>
-      process.emitWarning(`onToken threw: ${errorMessage(error)}`),
-    );
+    if (this.#listener) sendToken(this.#listener, { ...this.#source, attempt: this.#attempt, text }, messageId);
   }
 }

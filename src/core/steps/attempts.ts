@@ -109,6 +109,8 @@ async function runAttempt(all: Attempts, body: Body): Promise<Handoff> {
   }
   if (unused.size > 0) metadata.unused = [...unused];
   if (loaded.size > 0) metadata.loaded = [...loaded];
+  const stop = step.conversation && runtime.findStop?.();
+  if (stop) checked.value.reply = stop[path] ?? "";
   if (checked.value.status === "completed") tokenStream?.finish(checked.value.reply ?? "");
   const handoff = await addTurns(step, execution, checked.value, progress);
   return redactHandoff(execution, handoff, given.values, given.refs);
@@ -201,8 +203,9 @@ function createAttempt(
 /** Gives nothing unless the step is a conversation's agent, and someone listens. */
 function createTokenStream(step: StepDefinition, { path, runtime, task }: Execution): TokenStream | undefined {
   const listener = runtime.onToken ?? task?.onToken;
-  if (!listener || !step.conversation || STEP_KINDS[step.kind].speaksAs !== "assistant") return undefined;
-  return new TokenStream(listener, { runId: runtime.runId ?? "", step: path });
+  if (runtime.findStop?.() || !(listener || runtime.keepPartial)) return undefined;
+  if (!step.conversation || STEP_KINDS[step.kind].speaksAs !== "assistant") return undefined;
+  return new TokenStream(listener, { runId: runtime.runId ?? "", step: path }, runtime.keepPartial);
 }
 
 function checkInputSize({ options: { maxInputTokens }, conversation }: StepDefinition, given: StepInputs): void {

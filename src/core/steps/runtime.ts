@@ -116,6 +116,10 @@ export interface Runtime {
   probe?: Probe | undefined;
   secrets?: RunSecrets;
   onToken?: TokenListener | undefined;
+  /** Keeps what a step has said so far, for readers that come later or elsewhere. */
+  keepPartial?: ((step: string, texts: string[]) => void) | undefined;
+  /** From a chat's stop until its user's next turn: by step, the message that was being written. */
+  findStop?(): Record<string, string> | undefined;
   spending?: Spending;
   /** In a backtest. */
   replay?: Replay;

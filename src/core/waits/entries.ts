@@ -2,13 +2,15 @@
 
 import type { WaitKind } from "../kinds.js";
 import type { Values } from "../values/copy.js";
-import type { Outcome, SentEvent, Wait } from "./wait.js";
+import { type Outcome, OWNER, type SentEvent, type Wait } from "./wait.js";
 
 interface AboutWait {
   step: string;
   questionId: string;
   questionKind: WaitKind;
   question: string;
+  /** Present if it was put to a chat's user. */
+  role?: string;
 }
 
 export interface AnswerEntry extends AboutWait, Outcome {
@@ -78,7 +80,13 @@ export function toOutcomeEntries(
   // Any other event was put in the audit when it was accepted.
   if (event && outcome?.reused) return [toEventEntry({ ...event, ...outcome })];
   if (kind === "sleep" || (kind === "event" && outcome)) return [];
-  const about = { step, questionId: id, questionKind: kind, question };
+  const about = {
+    step,
+    questionId: id,
+    questionKind: kind,
+    question,
+    ...(wait.role === OWNER && { role: OWNER }),
+  };
   if (outcome) return [{ kind: "answer", ...about, input: shown, ...outcome }];
   return [
     {

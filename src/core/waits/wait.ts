@@ -9,6 +9,11 @@ import type { JsonSchema } from "../values/json.js";
 
 export const ROLE = z.string().min(1).max(200).describe('the name of a role, such as "credit", or "*" for anyone');
 
+/** The role of a chat's own user, which nobody else can hold. */
+export const OWNER = "owner";
+/** Why a call is rejected when its chat's user stops the reply. */
+export const STOPPED = "The user stopped the reply.";
+
 export interface EventAddress {
   name: string;
   subject?: string;
@@ -57,6 +62,8 @@ export interface Wait extends WaitDescription {
   schema: JsonSchema;
   /** Sorts a run's waits into the order of its flow. */
   rank: string;
+  /** A chat waits for its user's next message. It is in no inbox. */
+  turn?: true;
   /** The `firstOf` that it is one of the waits of, and the case that it begins. */
   race?: { step: string; choice: string };
 }
@@ -67,6 +74,8 @@ export interface Outcome {
   action?: "accept" | "edit" | "reject";
   reason?: string;
   output: Values;
+  /** The id that a chat's client gave the message. */
+  messageId?: string;
   /** For an accept of a call that needs several: all who have accepted, and whether its question stays open for more. */
   acceptedBy?: string[];
   pending?: boolean;

@@ -93,8 +93,9 @@ const VALUES = { input: "values", output: "values" } as const;
 const NOTES = { decisions: "notes", openIssues: "notes" } as const;
 const TIMING = structure("startedAt", "durationMs");
 const EFFECT = { ...structure("idempotencyKey", "order"), item: "digest" } as const;
-const WAIT = { ...structure("step", "questionId", "questionKind"), question: "text", input: "shown" } as const;
+const WAIT = { ...structure("step", "questionId", "questionKind", "role"), question: "text", input: "shown" } as const;
 const OUTCOME = {
+  messageId: "text",
   ...structure("action", "pending", "reused", "reusedFrom"),
   acceptedBy: "text",
   by: "text",

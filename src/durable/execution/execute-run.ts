@@ -12,12 +12,12 @@ import { getGraph } from "../../engine/build-graph.js";
 import { firstUpdate, readResult } from "../../engine/input-result.js";
 import { rootScope } from "../../engine/scope.js";
 import { ENGINE, outsideGraph } from "../../langgraph/internals.js";
-import { loadAudit } from "../audit/entries.js";
+import { filterEntries, loadAudit } from "../audit/entries.js";
 import type { Fold } from "../audit/history.js";
 import { listSecretRecords } from "../audit/redactor.js";
 import { RunEffects } from "../effects/run-effects.js";
 import { rollBack } from "../runs/rollback.js";
-import type { RunState, RunStatus } from "../runs/run.js";
+import type { RunRecord, RunState, RunStatus } from "../runs/run.js";
 import type { Driver } from "../storage/driver.js";
 import { saveFailure } from "../storage/notice-rows.js";
 import { loadWaits } from "../storage/waits/wait-rows.js";
@@ -58,6 +58,15 @@ function mayLoseSecrets(definition: WorkflowDefinition): boolean {
   return ![...sensitive.keys()].every(isKept);
 }
 
+/** An owner may have come past the user's next turn, and died before it could store that the stop was over. */
+async function loadStop(driver: Driver, { thread, state: { stopped } }: RunRecord): Promise<RunState["stopped"]> {
+  const since = stopped ? await loadAudit(driver, thread, false, { after: stopped.seq }) : [];
+  const turns = filterEntries(since, "answer", "deadline").filter(
+    ({ role, questionKind }) => role && questionKind === "human",
+  );
+  return turns.length > 0 ? undefined : stopped;
+}
+
 export async function executeRun(
   driver: Driver,
   definition: WorkflowDefinition,
@@ -78,8 +87,11 @@ export async function executeRun(
   );
   const runner = new GraphRunner(writer, recorder, waits, definition.onFailure === "rollback");
 
+  const stop = await loadStop(driver, writer.record);
+  const findStop = (): Record<string, string> | undefined => (waits.hasOpenedTurn ? undefined : stop?.said);
+
   function release(status: RunStatus, change: Partial<RunState>, notes?: Partial<Fold>): Promise<void> {
-    const { error, held, takenUpAt, summary, history: short, longHistory, ...kept } = state;
+    const { error, held, stopped, takenUpAt, summary, history: short, longHistory, ...kept } = state;
     // A run that was stopped while it went on beside a failure is still to end up failed.
     const failure = held && status === "queued" && { error, held };
     return writer.release({
@@ -88,7 +100,13 @@ export async function executeRun(
       expired: runner.expired,
       dropWaits: !!change.rollback,
       suspendWaits: status === "failed" && !change.held,
-      state: { ...kept, ...failure, ...change, ...history.store(definition.spec, notes) },
+      state: {
+        ...kept,
+        ...(findStop() && { stopped }),
+        ...failure,
+        ...change,
+        ...history.store(definition.spec, notes),
+      },
     });
   }
 
@@ -122,6 +140,8 @@ export async function executeRun(
     effects,
     secrets,
     spending,
+    findStop,
+    keepPartial: state.isHeard ? (step: string, texts: string[]) => writer.partials.set(step, texts) : undefined,
     signal: writer.signal,
   };
   if (state.rollback) {

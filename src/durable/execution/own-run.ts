@@ -11,6 +11,7 @@ import type { Prices } from "../../core/steps/recorder.js";
 import type { Budget } from "../../core/steps/runtime.js";
 import { type TracedRun, traceRun } from "../../core/tracing/trace-run.js";
 import type { Values } from "../../core/values/copy.js";
+import { hearTokens } from "../runs/follow.js";
 import type { RunRepository } from "../runs/repository.js";
 import type { RunRecord, RunState } from "../runs/run.js";
 import type { Transition } from "../storage/runs/run-store.js";
@@ -22,7 +23,7 @@ export interface CallOptions {
   /** Stops the steps. The call then gives a `queued` run, which `resume` or a worker finishes. */
   signal?: AbortSignal;
   onEvent?: Listener;
-  /** Hears what a conversation's agent says to the user, as it is written. */
+  /** Hears what a conversation's agent says to the user, as it is written. With `wait: false`, from any worker. */
   onToken?: TokenListener;
   /** With `false`, the call gives a `queued` run at once, and a worker takes it. */
   wait?: boolean;
@@ -30,8 +31,14 @@ export interface CallOptions {
   budget?: Budget;
 }
 
-/** A worker also has `drain`, to hand a run back once its current steps end, and a graph's stream `onSuperstep`. */
-export type WorkerCall = CallOptions & { drain?: AbortSignal } & Pick<ExecuteOptions, "onSuperstep">;
+/**
+ * A worker also has `drain`, to hand a run back once its current steps end, and a graph's stream `onSuperstep`.
+ * A server that answers while the run goes on has `onTaken`, which is called once what the call gave is stored.
+ */
+export type WorkerCall = CallOptions & { drain?: AbortSignal; onTaken?(record: RunRecord): unknown } & Pick<
+    ExecuteOptions,
+    "onSuperstep"
+  >;
 
 export interface RunSettings<Context = unknown> {
   model?: Model;
@@ -90,6 +97,8 @@ async function executeOwned(
     const now = await records.load(record.id);
     // A cancelled run can be rolled back before its owner has heard of the cancel.
     if (now.status === "cancelled" || (now.state.rollback && !record.state.rollback)) return now;
+    // Its user has stopped the reply. Their next message may have taken the run on already.
+    if (now.state.stopped && now.state.stopped.seq >= record.seq) return now;
     throw new BatonError(
       "busy",
       `The run "${record.id}" was taken over while this call was stalled, and the call has written nothing since. Use get to follow it.`,
@@ -104,7 +113,11 @@ async function executeOwned(
 /** `fresh` is the parsed input, if `take` creates the run. */
 export async function ownRun(setup: OwnerSetup, call: WorkerCall, take: Take, fresh?: Values): Promise<RunRecord> {
   const { signal, onEvent, onToken, onSuperstep, wait = true, drain, budget } = call;
-  if (!wait) return take({ status: "queued", owner: null, budget });
+  if (!wait) {
+    const queued = await take({ status: "queued", owner: null, budget });
+    if (onToken) hearTokens(setup, queued, onToken, signal);
+    return queued;
+  }
   const { definition, versions, model, prices, context: givenContext } = setup;
   if (budget?.cost) await refuseUnpriced(model, prices);
   const contexts = await parseContexts(definition, givenContext);
@@ -124,6 +137,7 @@ export async function ownRun(setup: OwnerSetup, call: WorkerCall, take: Take, fr
   };
   return setup.records.connection.leases.hold(async (owner) => {
     let record = await take({ status: "running", owner, budget });
+    call.onTaken?.(record);
     // The owner keeps a run that would have paused, if an answer, an event or a time has come meanwhile.
     for (let first = true; record.owner === owner; first = false)
       record = await executeOwned(setup, record, { ...options, ...(first && { fresh }) }, signal);

@@ -55,6 +55,7 @@ export class RunRecorder implements Recorder {
   note(entry: Entry): void {
     this.#writer.addEntry(this.#effects.sign(entry));
     this.#history.add(entry);
+    if (entry.kind === "step" && this.#writer.record.state.isHeard) this.#writer.partials.end(entry.step);
     if (entry.kind === "error")
       for (const index of entry.restarted ?? []) this.restarted.push(formatPrefix(entry.step, index));
   }

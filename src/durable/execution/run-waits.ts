@@ -1,19 +1,21 @@
 // A durable run's waits while one owner runs it: it opens them, takes in their outcomes, and wakes whatever paused.
 
 import { createHash } from "node:crypto";
-import { getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
+import { findStep, getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { createRanker, qualifyName } from "../../core/flow/paths.js";
 import { buildAnswerSchema } from "../../core/waits/answers.js";
 import {
   DUE,
   type Locate,
   type Outcome,
+  OWNER,
   type Rival,
   readIndex,
   type Wait,
   type WaitRequest,
   type Waits,
 } from "../../core/waits/wait.js";
+import { isTurn } from "../../core/waits/waiting-step.js";
 import type { RunEffects } from "../effects/run-effects.js";
 import { KeptAnswers } from "../runs/rerun/kept-answers.js";
 import { findOutcomes, type Outcomes } from "../storage/waits/settle.js";
@@ -27,6 +29,8 @@ interface Watcher {
 }
 
 export class RunWaits {
+  /** Whether a chat has come to its user's turn under this owner. */
+  hasOpenedTurn = false;
   /** By path, and then by part. */
   readonly #outcomes = new Map<string, Map<string, Outcome | typeof DUE>>();
   /** By the path that they watch under, innermost first. */
@@ -186,6 +190,9 @@ export class RunWaits {
       .digest("hex");
     const askedAt = this.#writer.store.now();
     const dueAt = due?.(askedAt);
+    const step = state.chat && wait.kind === "human" && findStep(this.#definition, wait.step);
+    const turn = !!step && isTurn(step);
+    this.hasOpenedTurn ||= turn;
     this.#rank ??= createRanker(this.#definition.spec);
     this.#writer.addWait(
       {
@@ -198,11 +205,12 @@ export class RunWaits {
         schema: buildAnswerSchema(getAnswerRules(this.#definition, wait.step).fields, wait),
         rank: this.#rank(wait.step),
         ...(race && { race }),
+        ...(turn && { turn, role: OWNER }),
       },
       kept,
     );
     this.#writer.flushSoon();
     // It may be over as it begins, as when its event came early.
-    if (kept || wait.event || (dueAt ?? Infinity) <= askedAt) this.#writer.onOutcome?.();
+    if (kept || turn || wait.event || (dueAt ?? Infinity) <= askedAt) this.#writer.onOutcome?.();
   }
 }

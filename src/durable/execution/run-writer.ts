@@ -12,6 +12,7 @@ import type { Parts } from "../storage/parts.js";
 import { newEntry } from "../storage/runs/audit-rows.js";
 import type { Commit, Release, RunStore } from "../storage/runs/run-store.js";
 import { encodeWait } from "../storage/waits/wait-rows.js";
+import { PartialLog } from "./partial-log.js";
 
 /** The run was taken over, cancelled or erased. */
 export class LeaseLost extends Error {}
@@ -36,6 +37,7 @@ export class RunWriter {
   /** To be called when one of the run's waits may have an outcome. Absent while its steps cannot act on one. */
   onOutcome: (() => unknown) | undefined;
   readonly store: RunStore<RunState>;
+  readonly partials: PartialLog = new PartialLog(this);
   readonly #controller = new AbortController();
   /** The hashes of parts that need not be written again. */
   readonly stored = new Set<string>();
@@ -63,9 +65,10 @@ export class RunWriter {
     return this.#seq;
   }
 
-  /** Whether there are entries or running steps that other processes cannot see yet. */
+  /** Whether there are entries, text in flight or running steps that other processes cannot see yet. */
   get hasNews(): boolean {
-    return this.#batch.entries.length > 0 || String([...this.running]) !== String(this.record.running);
+    const { entries, works } = this.#batch;
+    return entries.length + works.length > 0 || String([...this.running]) !== String(this.record.running);
   }
 
   /** Whatever is put here is stored by the next commit. */
@@ -73,8 +76,13 @@ export class RunWriter {
     return this.#batch.parts;
   }
 
+  announce(): void {
+    this.store.news.emit(String(this.record.thread));
+  }
+
   halt(): void {
     this.#controller.abort();
+    this.announce();
   }
 
   /** It is stored as it stands by the next commit, so supersteps that share one share a row. */
@@ -158,6 +166,7 @@ export class RunWriter {
       const record = await this.store.commit(this.record, { ...batch, running: [...this.running] });
       if (!record) throw new LeaseLost();
       this.record = record;
+      this.announce();
     } catch (error) {
       this.failure = error;
       this.halt();

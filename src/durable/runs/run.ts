@@ -102,6 +102,12 @@ export interface RunState extends StoredHistory {
   salts: [step: string, salt: string][];
   rerun?: { id: string; thread: number; forced: string[]; keepAnswers?: boolean };
   replacedBy?: string;
+  /** It belongs to the user who talks to it. `opening` is where its input holds their first message, if it does. */
+  chat?: { opening?: { field: string; messageId: string } };
+  /** Its replies are stored as they are written, for a listener in another process. */
+  isHeard?: boolean;
+  /** From a chat's stop, at this `seq`, until its user's next turn: by step, the message that was being written. */
+  stopped?: { seq: number; said: Record<string, string> };
   /** The thread of `runs.compile()` that began it, and the execution of another graph's node that it belongs to. */
   turn?: { thread: string; caller?: string };
   /** What a rerun of format 10 or before knew of earlier runs' effects. */

@@ -28,6 +28,8 @@ interface Change {
   delivery?: Delivery;
   /** The run stays as it is, though the delivery is stored. */
   keepStatus?: boolean;
+  /** A run at rest goes on even if no wait has an outcome. */
+  wakes?: boolean;
 }
 
 /** Another call has come first: it has changed the run that was to be replaced, or taken the id. */
@@ -50,6 +52,14 @@ export function createRunId(workflow: string, end = randomBytes(8).toString("hex
   return `${workflow.replace(/\W+/g, "-").replace(/^-/, "").slice(0, 40)}-${end}`;
 }
 
+/** Holds the runner of a workflow's runs, for the server. It is registered, as `REPOSITORY` is. */
+export const RUNNER: unique symbol = Symbol.for("baton.runner");
+
+/** A caller who does not wait can hear only what is stored. */
+function markHeard(state: RunState, { wait, onToken }: CallOptions): RunState {
+  return wait === false && onToken ? { ...state, isHeard: true } : state;
+}
+
 export class Runner {
   readonly #setup: OwnerSetup;
   readonly #records: RunRepository;
@@ -60,6 +70,14 @@ export class Runner {
     this.#setup = { ...settings, records, definition, versions };
     this.#records = records;
     this.#definition = definition;
+  }
+
+  get records(): RunRepository {
+    return this.#records;
+  }
+
+  get definition(): WorkflowDefinition {
+    return this.#definition;
   }
 
   /** The runner to go on with this run: this one, or else one for the newest `previous` workflow that fits. */
@@ -119,7 +137,12 @@ export class Runner {
     const id = options.id === undefined ? createRunId(workflow) : checkName("run id", options.id);
     if (id === "." || id === "..")
       throw new BatonError("invalid_input", `The run id "${id}" cannot be part of a web address. Give another.`);
-    const creation = { state, entries: [entry], fill, replaces: earlier && this.#replace(earlier, id) };
+    const creation = {
+      state: markHeard(state, options),
+      entries: [entry],
+      fill,
+      replaces: earlier && this.#replace(earlier, id),
+    };
     const take: Take = async (claim) => {
       for (;;) {
         const created = await connection.store.create({ tenant, id, workflow }, { ...claim, ...creation });
@@ -214,6 +237,20 @@ export class Runner {
     });
   }
 
+  /** Stores a chat's message, unless `prepare` gives none. A failed run keeps it until it is resumed. */
+  deliver(
+    id: string,
+    prepare: (record: RunRecord) => Promise<Delivery | undefined>,
+    options: WorkerCall,
+  ): Promise<RunRecord> {
+    return this.#continue(id, options, async (record) => {
+      const delivery = await prepare(record);
+      if (!delivery || record.status === "failed") return delivery && { delivery, keepStatus: true };
+      await this.#checkCompatible(record);
+      return { delivery, wakes: !!record.state.stopped };
+    });
+  }
+
   async #checkFree(record: RunRecord): Promise<void> {
     if (hasLiveOwner(record)) throw busy(record.id);
     await this.#checkCompatible(record);
@@ -247,7 +284,7 @@ export class Runner {
   /** Gives nothing if another call has changed the run first. */
   async #apply(
     record: RunRecord,
-    { state = record.state, delivery, keepStatus }: Change,
+    { state = record.state, delivery, keepStatus, wakes: isWoken }: Change,
     claim: Claim,
   ): Promise<RunRecord | undefined> {
     const { store, leases } = this.#records.connection;
@@ -283,7 +320,7 @@ export class Runner {
     const wakes =
       entries.length > 0 && listQualifiedNodes(this.#definition.spec.flow).some(([, { type }]) => type === "firstOf");
     const next = { ...state, shape: hash, ...(wakes && { restedAt: undefined }) };
-    return store.transition(record, { ...claim, state: next, entries, delivery, wakes });
+    return store.transition(record, { ...claim, state: next, entries, delivery, wakes: wakes || isWoken });
   }
 
   /** Takes an existing run. If another call changes it first, `decide` is asked again. */
@@ -296,7 +333,8 @@ export class Runner {
       for (;;) {
         const record = await this.#records.load(id);
         const change = await decide(record);
-        const taken = change ? await this.#apply(record, change, claim) : record;
+        const state = markHeard(change?.state ?? record.state, options);
+        const taken = change ? await this.#apply(record, { ...change, state }, claim) : record;
         if (taken) return taken;
       }
     });

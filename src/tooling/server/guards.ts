@@ -1,8 +1,14 @@
 // What every request passes before its route, and what every response carries.
+
 import type { MiddlewareHandler } from "hono";
+import type { z } from "zod";
+import { errorMessage } from "../../core/errors.js";
 import { counted } from "../../core/text/wording.js";
+import { describeIssues } from "../../core/values/parse.js";
+import { parseJson } from "../../core/values/parse-json.js";
+import { OWNER } from "../../core/waits/wait.js";
 import { Refusal } from "./refusal.js";
-import type { Visit } from "./route.js";
+import type { Server, Visit } from "./route.js";
 import { identifyVisitor } from "./sessions.js";
 import { isOperator, type User } from "./users.js";
 
@@ -32,8 +38,9 @@ export function refuseCrossSite({ headers, url }: Request): void {
 }
 
 export async function authorise(visit: Visit, who: "user" | "operator"): Promise<User> {
-  const user = await identifyVisitor(visit);
-  if (!user) throw new Refusal("unauthorized", "This server does not know who you are. Sign in, or send your token.");
+  const known = await identifyVisitor(visit);
+  if (!known) throw new Refusal("unauthorized", "This server does not know who you are. Sign in, or send your token.");
+  const user = visit.server.chats.size > 0 ? { ...known, roles: known.roles.filter((role) => role !== OWNER) } : known;
   visit.user = user;
   if (who === "user" || isOperator(user)) return user;
   throw new Refusal("forbidden", 'This needs the role "operator". Your own questions are in the inbox.');
@@ -51,4 +58,30 @@ export async function readBody({ server: { maxBodyBytes }, http }: Visit, limit 
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
+}
+
+export async function readJson<Body>(call: Visit, schema: z.ZodType<Body>): Promise<Body> {
+  const bytes = await readBody(call);
+  let json: unknown;
+  try {
+    json = parseJson(new TextDecoder("utf-8", { fatal: true }).decode(bytes).trim() || "{}", "The body");
+  } catch (error) {
+    const isUndecoded = error instanceof TypeError;
+    throw new Refusal("bad_request", isUndecoded ? "The body is not UTF-8. Send a JSON object." : errorMessage(error));
+  }
+  // A value of the right form that is out of bounds is the library's to refuse.
+  const issues = schema.safeParse(json).error?.issues.filter(({ code }) => code !== "too_big" && code !== "too_small");
+  if (!issues?.length) return json as Body;
+  throw new Refusal("bad_request", `The body is not what this route takes. ${describeIssues("", issues).join(" ")}`);
+}
+
+/** Counts one more open stream of a tenant's or a user's, and gives the function that ends it. */
+export function countStream({ streams, maxStreams }: Server, holder: string, subject: string): () => void {
+  const countOpen = (): number => streams.get(holder) ?? 0;
+  if (countOpen() >= maxStreams) {
+    const fault = `${subject} ${counted(maxStreams, "stream")} open, which is the limit`;
+    throw new Refusal("too_many_streams", `${fault}. Close one first.`);
+  }
+  streams.set(holder, countOpen() + 1);
+  return () => void (countOpen() > 1 ? streams.set(holder, countOpen() - 1) : streams.delete(holder));
 }

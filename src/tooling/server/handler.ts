@@ -1,4 +1,5 @@
 // The console and the API as one function from a request to a response.
+
 import { Hono } from "hono";
 import { z } from "zod";
 import type { AnyWorkflow } from "../../core/flow/definition.js";
@@ -7,11 +8,13 @@ import { shorten } from "../../core/text/wording.js";
 import type { Database, Runs } from "../../database.js";
 import { indexByName, WORK_OPTIONS, type WorkOptions } from "../../durable/worker/options.js";
 import { API_ROUTES } from "./api/routes.js";
+import { CHAT_ROUTES, CHATS, checkChats } from "./chat/routes.js";
+import { CHAT_PAGES } from "./console/chat.js";
 import { CONSOLE_ROUTES } from "./console/routes.js";
 import { showRefusal } from "./console/sign-in.js";
 import { addSafetyHeaders, authorise, refuseCrossSite } from "./guards.js";
 import { Refusal, toRefusal } from "./refusal.js";
-import { openRecords, type Route, type ServedWorkflow, type Server, type Visit } from "./route.js";
+import { type ChatOptions, openRecords, type Route, type ServedWorkflow, type Server, type Visit } from "./route.js";
 import type { Authenticate } from "./users.js";
 
 export type Handler = (request: Request) => Promise<Response>;
@@ -20,6 +23,8 @@ export interface HandlerOptions extends Pick<WorkOptions, "model" | "prices" | "
   db: Database;
   workflows: readonly AnyWorkflow[];
   authenticate: Authenticate;
+  /** The workflows that any signed-in user may talk to, by name, under `/api/chats`. */
+  chats?: Record<string, ChatOptions>;
   /** Where the handler is mounted, such as `"/baton"`. Requests must still carry it. */
   basePath?: string;
   /** 25 MB by default. */
@@ -43,6 +48,7 @@ const OPTIONS: Rules<HandlerOptions> = {
     .string()
     .regex(/^[^?#;\\]*$/)
     .describe('a path, such as "/baton"'),
+  chats: CHATS,
   maxBodyBytes: COUNT,
   maxStreams: COUNT,
 };
@@ -75,14 +81,16 @@ export function serveWorkflows(
   const server: Server = {
     ...{ db, authenticate, basePath, maxBodyBytes, maxStreams, streams: new Map(), maskers: new Map() },
     workflows: new Map(workflows.map((served) => [served.workflow.name, served])),
+    chats: new Map(Object.entries(options.chats ?? {})),
   };
+  checkChats(server);
   // The base path is cut off as text, so that no character in it is taken for a pattern.
   const getPath = ({ url }: Request): string => {
     const path = new URL(url).pathname.replace(/\/$/, "");
     return `${path}/`.startsWith(`${basePath}/`) ? path.slice(basePath.length) || "/" : "/outside";
   };
   const app = new Hono({ getPath }).use(addSafetyHeaders);
-  for (const route of ROUTES)
+  for (const route of server.chats.size > 0 ? [...ROUTES, ...CHAT_ROUTES, ...CHAT_PAGES] : ROUTES)
     app.on(route.method, route.path, (http) => {
       const visit = { server, http };
       return admit(route, visit).catch((error: unknown) => refuse(visit, toRefusal(error)));

@@ -61,7 +61,10 @@ function findHarmless(call: Call, workflow: string, question: Question): IsHarml
   return (leaf) => typeof leaf === "boolean" || (typeof leaf === "number" && Math.abs(leaf) < LONG_NUMBER);
 }
 
-function createQuestionMask(call: Call, audit: AuditEntry[]): <Q extends Question>(workflow: string, question: Q) => Q {
+export function createQuestionMask(
+  call: Call,
+  audit: AuditEntry[],
+): <Q extends Question>(workflow: string, question: Q) => Q {
   const redact = createQuestionRedactor(audit);
   return (workflow, question) =>
     redact(question, listAllowed(call, workflow, question), findHarmless(call, workflow, question));
@@ -100,7 +103,11 @@ export async function maskQuestions(call: Call, questions: InboxQuestion[]): Pro
   return questions.map((question) => masked.get(question) ?? question);
 }
 
+/** Where anyone may sign in to chat, "*" does not mean them. */
+const isCustomer = ({ server, user }: Call): boolean => server.chats.size > 0 && user.roles.length === 0;
+
 export async function loadUserInbox(call: Call): Promise<Inbox> {
+  if (isCustomer(call)) return { questions: [] };
   const inbox = await listInbox(call.records, { roles: call.user.roles, name: call.user.name, ...readPaging(call) });
   return { ...inbox, questions: await maskQuestions(call, inbox.questions) };
 }
@@ -139,6 +146,7 @@ async function explainGone(call: Call, record: RunRecord, questionId: string): P
 async function findOpen(call: Call, runId: string, questionId: string): Promise<[RunRecord, StoredWait]> {
   const { records, user } = call;
   const { store } = records.connection;
+  if (isCustomer(call)) throw new Refusal("forbidden", "Only a user with a role may answer a question here.");
   const record = isOperator(user) ? await records.load(runId) : await store.get(user.tenant, runId);
   if (!record) throw explainUnknown();
   const wait = await findWait(store.driver, record.thread, questionId);

@@ -15,6 +15,7 @@ export const STATUSES = {
   invalid_input: 422,
   invalid_answer: 422,
   too_many_streams: 429,
+  too_many_messages: 429,
   server_error: 500,
 } as const;
 

@@ -1,6 +1,8 @@
 // What a route is, and what it is given. The guards, the OpenAPI document and the tests all read the tables of routes.
+
 import type { Context } from "hono";
 import type { AnyWorkflow } from "../../core/flow/definition.js";
+import type { Values } from "../../core/values/copy.js";
 import type { Database, Runs } from "../../database.js";
 import type { AuditEntry } from "../../durable/audit/entries.js";
 import { REPOSITORY, type RunRepository } from "../../durable/runs/repository.js";
@@ -10,6 +12,11 @@ export interface ServedWorkflow {
   workflow: AnyWorkflow;
   /** Its runs in one tenant, with its model and context. */
   open(tenant: string): Promise<Runs>;
+}
+
+export interface ChatOptions {
+  /** Gives the workflow's other inputs when a user begins a chat. Nothing in a request can set them. */
+  input?(user: User): Values | Promise<Values>;
 }
 
 /** Masks a run's audit entries, up to this `seq`. */
@@ -22,12 +29,14 @@ export interface Server {
   db: Database;
   /** By name. */
   workflows: Map<string, ServedWorkflow>;
+  /** By the name of their workflow. */
+  chats: Map<string, ChatOptions>;
   authenticate: Authenticate;
   /** Empty, or percent-encoded with a slash before it and none after. */
   basePath: string;
   maxBodyBytes: number;
   maxStreams: number;
-  /** How many event streams each tenant has open. */
+  /** How many event streams each tenant has open, and each chat's user. */
   streams: Map<string, number>;
   /** By a run's thread, for as long as a reader holds one. */
   maskers: Map<number, WeakRef<Masker>>;

@@ -23,6 +23,7 @@ export const ENCRYPTED_COLUMNS = {
   baton_events: { cells: ["body"], place: ["key"], hashes: ["key", "topic"] },
   baton_failures: { cells: ["body"], place: ["id"] },
   baton_progress: { cells: ["body"], place: ["step"] },
+  baton_partials: { cells: ["body"], place: ["step"] },
   baton_schedules: { cells: ["input"], place: [] },
 } satisfies Record<string, Columns>;
 

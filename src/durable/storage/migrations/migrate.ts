@@ -21,6 +21,7 @@ import { races } from "./016-races.js";
 import { accepts } from "./017-accepts.js";
 import { holds } from "./018-holds.js";
 import { notices } from "./019-notices.js";
+import { partials } from "./020-partials.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
@@ -44,6 +45,7 @@ export const MIGRATIONS: Migration[] = [
   accepts,
   holds,
   notices,
+  partials,
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

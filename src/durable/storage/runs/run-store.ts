@@ -1,6 +1,7 @@
 // The run table. Every change of owner raises a run's epoch, and every write by an owner checks it.
 
 import { randomUUID } from "node:crypto";
+import { EventEmitter } from "node:events";
 import type { Budget } from "../../../core/steps/runtime.js";
 import { decode, encode } from "../../../core/values/codec.js";
 import { type Rows, saveRows } from "../checkpointer/rows.js";
@@ -94,6 +95,8 @@ export class RunStore<State> {
   readonly driver: Driver;
   /** The clock of sleeps, deadlines and the times on a run, in milliseconds. */
   readonly now: () => number;
+  /** Under a run's thread, its owner in this process tells of each commit and each piece of a reply. */
+  readonly news = new EventEmitter().setMaxListeners(0);
 
   constructor(driver: Driver, now: () => number = () => Date.now()) {
     this.driver = driver;

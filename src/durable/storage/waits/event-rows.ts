@@ -93,10 +93,14 @@ export function* deliverEvents(thread: number, now: number): Work<void> {
   yield* query("UPDATE baton_events SET taken = 1 WHERE thread = ? AND taken = 0 AND expires_at <= ?", thread, now);
 }
 
-/** The events whose flag is not set, oldest first. */
-function* readEvents(driver: Driver, thread: number, flag: string): Work<(KeptEvent & { position: number })[]> {
+/** Oldest first. */
+export function* readEvents<Event = SentEvent>(
+  driver: Driver,
+  thread: number,
+  condition: string,
+): Work<(Omit<KeptEvent, "event"> & { event: Event; position: number })[]> {
   const stored = yield* query<EventRow>(
-    `SELECT ${EVENT_COLUMNS} FROM baton_events WHERE thread = ? AND ${flag} = 0`,
+    `SELECT ${EVENT_COLUMNS} FROM baton_events WHERE thread = ? AND ${condition}`,
     thread,
   );
   const rows = (yield* decryptRows(thread, "baton_events", stored)).sort((a, b) => a.position - b.position);
@@ -105,17 +109,17 @@ function* readEvents(driver: Driver, thread: number, flag: string): Work<(KeptEv
     thread,
     rows.map(({ body }) => body),
   );
-  return rows.map(({ body, ...row }) => ({ ...row, event: decode(body, { parts }) as SentEvent }));
+  return rows.map(({ body, ...row }) => ({ ...row, event: decode(body, { parts }) as Event }));
 }
 
 /** The events that a wait may still take. */
 export async function loadKeptEvents(driver: Driver, thread: number, now: number): Promise<KeptEvent[]> {
-  const untaken = await driver.read(() => readEvents(driver, thread, "taken"));
+  const untaken = await driver.read(() => readEvents(driver, thread, "taken = 0"));
   return untaken.filter(({ expiresAt }) => expiresAt === null || expiresAt > now);
 }
 
 /** With the position of the last. */
 export function* loadUnauditedEvents(driver: Driver, thread: number): Work<{ events: SentEvent[]; last?: number }> {
-  const rows = yield* readEvents(driver, thread, "audited");
+  const rows = yield* readEvents(driver, thread, "audited = 0");
   return { events: rows.map(({ event }) => event), last: rows.at(-1)?.position };
 }

@@ -1,5 +1,6 @@
 // Brings outcomes into a run's audit. An answer or an event can be stored while another process owns the run, and only
 // that owner may extend the audit. So they enter it in the owner's commits, or when the run changes hands.
+
 import { isQuestion } from "../../../core/kinds.js";
 import {
   type AnswerEntry,
@@ -14,6 +15,7 @@ import {
 import { type Driver, encodeNames, escapeName, execute, query, unescapeName, type Work } from "../driver.js";
 import { lockRun, nextUpdatedAt, parseRunRow, type RunRow, type Status, updateQueue } from "../runs/run-rows.js";
 import { deliverEvents, loadUnauditedEvents } from "./event-rows.js";
+import { deliverMessages } from "./message-rows.js";
 import { dropWithdrawn } from "./races.js";
 import { expireWaits, type StoredWait, selectRace, selectWaits } from "./wait-rows.js";
 
@@ -36,6 +38,7 @@ export function* findOutcomes(driver: Driver, thread: number, now: number, goesO
   const { events = [], last = 0 } = found?.events ? yield* loadUnauditedEvents(driver, thread) : {};
   if (found?.waits && goesOn) {
     if (found.events) yield* deliverEvents(thread, now);
+    if (found.events) yield* deliverMessages(driver, thread, now);
     yield* expireWaits(thread, now);
   }
   const waits = found?.waits

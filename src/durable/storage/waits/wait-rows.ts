@@ -64,14 +64,17 @@ const COLUMNS =
     ", ",
   );
 
+/** A chat's turn is stored as a wait for an event with no topic, which keeps idle chats out of the inbox's indexes. */
+export const TURN = "kind = 'event' AND topic IS NULL";
+
 /** A step that runs again opens its waits again. They keep their ids and their times. */
 export function* saveWaits({ thread, tenant, workflow }: Job, waits: NewWait[]): Work<void> {
   const rows = waits.map(
-    ({ id, step, part, kind, role, event, askedAt, dueAt, seq, body, outcome, race, keep }): Argument[] => [
+    ({ id, step, part, kind, role, event, askedAt, dueAt, seq, body, outcome, race, keep, turn }): Argument[] => [
       thread,
       ...[tenant, workflow, step, part].map(escapeName),
       id,
-      kind,
+      turn ? "event" : kind,
       escapeName(role ?? ""),
       event ? toTopic(event) : null,
       outcome ? "answered" : "open",
@@ -133,7 +136,7 @@ export function findOpenWait(driver: Driver, thread: number, idOrPath: string): 
   return driver.read(function* () {
     const select = (test: string): Work<StoredWait[]> =>
       selectWaits(driver, `thread = ? AND ${test} AND state || '' = 'open'`, thread, name);
-    return (yield* select("id = ?"))[0] ?? (yield* select("step = ? AND part = '' AND kind = 'human'"))[0];
+    return (yield* select("id = ?"))[0] ?? (yield* select(`step = ? AND part = '' AND (kind = 'human' OR ${TURN})`))[0];
   });
 }
 

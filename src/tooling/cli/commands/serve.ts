@@ -3,18 +3,25 @@ import { createServer, type Server } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
 import { resolve } from "node:path";
 import { getRequestListener } from "@hono/node-server";
+import { isConversation } from "../../../core/conversation/field.js";
 import { errorCode, errorMessage, invalidInput } from "../../../core/errors.js";
+import { type AnyWorkflow, getDefinition } from "../../../core/flow/definition.js";
+import { parseFields } from "../../../core/state/field-refs.js";
 import { readText } from "../../../core/text/files.js";
 import { describeType, quoted } from "../../../core/text/wording.js";
 import type { Values } from "../../../core/values/copy.js";
 import { parseJson } from "../../../core/values/parse-json.js";
 import { importExport } from "../../project/workflows.js";
+import { canChat } from "../../server/chat/routes.js";
 import { type Handler, serveWorkflows } from "../../server/handler.js";
+import { Refusal } from "../../server/refusal.js";
+import type { ChatOptions } from "../../server/route.js";
 import {
   type Authenticate,
   authenticateLocally,
   authenticateTokens,
   isLoopback,
+  isOperator,
   type User,
 } from "../../server/users.js";
 import { type Call, type Outcome, removePassword } from "../call.js";
@@ -41,6 +48,21 @@ async function listen(handler: Handler, host: string, port: number): Promise<Ser
   }
 }
 
+/** A sample may name a customer, so only an operator chats with its inputs. */
+function offerChat(workflow: AnyWorkflow): ChatOptions {
+  const { fields, spec } = getDefinition(workflow);
+  const sample = Object.entries(workflow.sample ?? {}).filter(([name]) => !isConversation(fields, name));
+  return {
+    async input(user) {
+      if (isOperator(user)) return Object.fromEntries(sample);
+      const others = spec.input.filter(({ name }) => !isConversation(fields, name));
+      if (!(await parseFields(fields, others, {}, "caller")).faults) return {};
+      const fix = 'To serve customers, give createHandler an "input" for it under "chats".';
+      throw new Refusal("forbidden", `This chat needs inputs, and only an operator may use its sample's. ${fix}`);
+    },
+  };
+}
+
 export default async function serve(call: Call, flags: Flags): Promise<Outcome> {
   const { port = 4100, host = "127.0.0.1", auth, basePath = "" } = flags;
   const hostname = isIPv6(host) ? `[${host}]` : host;
@@ -58,7 +80,9 @@ export default async function serve(call: Call, flags: Flags): Promise<Outcome> 
       workflow,
       open: async (tenant: string) => db.tenant(tenant).runs<Values, Values, unknown>(workflow as never, settings),
     }));
-    const handler = serveWorkflows(workflows, { db: (served[0] as Served).db, authenticate, basePath });
+    const talkers = served.map(({ workflow }) => workflow).filter(canChat);
+    const chats = Object.fromEntries(talkers.map((workflow) => [workflow.name, offerChat(workflow)]));
+    const handler = serveWorkflows(workflows, { db: (served[0] as Served).db, authenticate, basePath, chats });
     const server = await listen(handler, host, port);
     const path = basePath.split("/").filter(Boolean).join("/");
     const address = `http://${hostname}:${(server.address() as AddressInfo).port}${path && `/${path}`}`;

@@ -3,13 +3,12 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { streamSSE } from "hono/streaming";
-import { counted } from "../../../core/text/wording.js";
 import { toJson } from "../../../core/values/json.js";
 import type { AuditEntry } from "../../../durable/audit/entries.js";
 import { createEntryRedactor, hasSecrets } from "../../../durable/audit/redact.js";
 import { hasEnded, type RunRecord } from "../../../durable/runs/run.js";
 import { iterateAudit, watchRun } from "../../../durable/runs/watch.js";
-import { authorise } from "../guards.js";
+import { authorise, countStream } from "../guards.js";
 import { Refusal, toRefusal } from "../refusal.js";
 import type { Call, Masker } from "../route.js";
 import { loadOutline, readPaging } from "../runs.js";
@@ -109,12 +108,7 @@ export async function streamAudit(call: Call, id: string): Promise<Response> {
   // Nobody reads the body of a HEAD request, so its stream would never end.
   if (http.req.raw.method === "HEAD") return http.body(null, 200, { "content-type": "text/event-stream" });
 
-  const countOpen = (): number => server.streams.get(user.tenant) ?? 0;
-  if (countOpen() >= server.maxStreams) {
-    const fault = `Your tenant has ${counted(server.maxStreams, "stream")} open, which is the limit`;
-    throw new Refusal("too_many_streams", `${fault}. Close one first.`);
-  }
-  server.streams.set(user.tenant, countOpen() + 1);
+  const release = countStream(server, user.tenant, "Your tenant has");
   http.header("x-accel-buffering", "no");
 
   return streamSSE(http, async (stream) => {
@@ -134,7 +128,7 @@ export async function streamAudit(call: Call, id: string): Promise<Response> {
     const timer = setInterval(check, CHECK_MS).unref();
     ended.signal.addEventListener("abort", () => {
       clearInterval(timer);
-      server.streams.set(user.tenant, countOpen() - 1);
+      release();
     });
     stream.onAbort(() => ended.abort());
     const hangUp = (): void => stream.abort();

@@ -1,17 +1,13 @@
 // The table of the API's routes.
 import { z } from "zod";
-import { errorMessage } from "../../../core/errors.js";
 import { capitalise } from "../../../core/text/wording.js";
 import { isPlainObject, type Values } from "../../../core/values/copy.js";
 import { toJson } from "../../../core/values/json.js";
-import { describeIssues } from "../../../core/values/parse.js";
-import { parseJson } from "../../../core/values/parse-json.js";
 import type { CallOptions } from "../../../durable/execution/own-run.js";
 import { ACTIONS, type ActionName, FILTER } from "../../../durable/runs/actions.js";
 import type { Run } from "../../../durable/runs/run.js";
-import { readBody } from "../guards.js";
+import { readJson } from "../guards.js";
 import { answerQuestion, loadUserInbox, maskRun } from "../questions.js";
-import { Refusal } from "../refusal.js";
 import { type Call, getParam, type Route } from "../route.js";
 import { findWorkflow, listEffects, listRuns, openRunsOf } from "../runs.js";
 import { isOperator } from "../users.js";
@@ -29,21 +25,6 @@ function get(path: string, heading: Heading, read: (call: Call, id: string) => u
     return found instanceof Response ? found : send(call, found);
   };
   return { method: "GET", path: `/api${path}`, ...heading, handle };
-}
-
-async function readJson<Body>(call: Call, schema: z.ZodType<Body>): Promise<Body> {
-  const bytes = await readBody(call);
-  let json: unknown;
-  try {
-    json = parseJson(new TextDecoder("utf-8", { fatal: true }).decode(bytes).trim() || "{}", "The body");
-  } catch (error) {
-    const isUndecoded = error instanceof TypeError;
-    throw new Refusal("bad_request", isUndecoded ? "The body is not UTF-8. Send a JSON object." : errorMessage(error));
-  }
-  // A value of the right form that is out of bounds is the library's to refuse.
-  const issues = schema.safeParse(json).error?.issues.filter(({ code }) => code !== "too_big" && code !== "too_small");
-  if (!issues?.length) return json as Body;
-  throw new Refusal("bad_request", `The body is not what this route takes. ${describeIssues("", issues).join(" ")}`);
 }
 
 /** How an action is asked for over HTTP. Its summary, its role and its options are the action's own. */

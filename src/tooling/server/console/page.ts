@@ -8,12 +8,13 @@ import { type Content, type Html, html } from "../../insight/report/html.js";
 import { Refusal, toRefusal } from "../refusal.js";
 import { type Call, getParam, linkTo, type Visit } from "../route.js";
 import { isOperator, takesTokens } from "../users.js";
+import { CHAT_SCRIPT } from "./chat-script.js";
 import { SCRIPT } from "./script.js";
 import { CONSOLE_STYLES } from "./styles.js";
 
 export interface Page {
   title: string;
-  section?: "inbox" | "runs" | "workflows";
+  section?: "inbox" | "chats" | "runs" | "workflows";
   body: Content;
   status?: ContentfulStatusCode;
   /** The browser asks for the page again and again. Text is its version, where that is known without drawing it. */
@@ -25,7 +26,9 @@ const PATIENCE_MS = 1000;
 
 function renderBar(visit: Visit, current: Page["section"]): Html {
   const { user, server } = visit;
-  const sections = user ? ["inbox", ...(isOperator(user) ? ["runs", "workflows"] : [])] : [];
+  const sections = user
+    ? ["inbox", ...(server.chats.size > 0 ? ["chats"] : []), ...(isOperator(user) ? ["runs", "workflows"] : [])]
+    : [];
   const tabs = sections.map(
     (name) =>
       html`<a href="${linkTo(visit, name)}"${name === current && html` aria-current="page"`}>${capitalise(name)}</a>`,
@@ -128,6 +131,7 @@ const ICON = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><rect 
 const ASSETS = new Map([
   ["console.css", { type: "text/css", text: CONSOLE_STYLES }],
   ["console.js", { type: "text/javascript", text: SCRIPT }],
+  ["chat.js", { type: "text/javascript", text: CHAT_SCRIPT }],
   ["icon.svg", { type: "image/svg+xml", text: ICON }],
 ]);
 const VERSION = createHash("sha256")

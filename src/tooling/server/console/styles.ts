@@ -81,6 +81,7 @@ dd>.values{margin-top:6px;padding-left:14px;border-left:2px solid var(--line)}
 .entries{padding-left:18px}.entries>li+li{margin-top:4px}.entries>li:has(>.values){margin-bottom:14px}
 .chat{list-style:none;display:flex;flex-direction:column;gap:10px;margin-top:8px}.chat li{max-width:82%;align-self:flex-start}
 .chat p{padding:8px 14px;border-radius:4px 16px 16px;background:var(--well);border:1px solid var(--line)}.chat small{display:block;margin:0 4px 2px}
+#messages{margin:0 0 16px}#messages .row{margin-top:6px}#say textarea{margin-bottom:8px}#stop[hidden]{display:none}
 .chat .user{align-self:flex-end}.chat .user small{text-align:right}
 .chat .user p{border-radius:16px 4px 16px 16px;background:var(--blue);border-color:var(--blue);color:var(--card)}
 @media (max-width:560px){.inbox a{display:block;padding:12px 14px}.inbox .badge{margin-top:6px}.wide{display:none}
