@@ -162,7 +162,7 @@ async function findOpen(call: Call, runId: string, questionId: string): Promise<
     );
   if (wait.outcome) throw explainAnswered(call, wait.outcome.by);
   if (wait.dueAt !== undefined && (wait.dueAt <= store.now() || !wait.open)) throw explainLate(wait.dueAt);
-  if (record.status === "failed")
+  if (record.status === "failed" && !wait.open)
     throw new Refusal("not_waiting", "This question is on hold. It opens again when an operator resumes its run.");
   return [record, wait];
 }
