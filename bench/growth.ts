@@ -34,6 +34,20 @@ const review = state.human("review", { reads: ["n"], writes: ["ok"], question: "
 const revise = state.repeat("revise", { flow: [count, review], reads: ["ok"], until: ({ ok }) => ok, max: 5000 });
 const reviews = workflow({ name: "reviews", state, input: ["n"], result: ["n"], flow: [revise] });
 
+const life = state.machine("life", {
+  start: "work",
+  max: 5000,
+  states: {
+    work: { flow: [count], next: "wait" },
+    wait: {
+      flow: [review],
+      next: { reads: ["ok"], to: ["work", "closed"], choose: ({ ok }) => (ok ? "closed" : "work") },
+    },
+    closed: { flow: [] },
+  },
+});
+const ticket = workflow({ name: "ticket", state, input: ["n"], result: ["n"], flow: [life] });
+
 const append = state.step("append", {
   reads: ["log"],
   writes: ["log"],
@@ -114,9 +128,9 @@ async function measureDelays(): Promise<void> {
   printTable("An answer beside a busy branch", ["Connection", "Delay, ms"], rows);
 }
 
-function measureReviewCpu(rounds: number): Promise<number> {
+function measureReviewCpu(flow: typeof reviews, rounds: number): Promise<number> {
   return withDatabase(async (db) => {
-    const runs = db.tenant("bench").runs(reviews);
+    const runs = db.tenant("bench").runs(flow);
     const before = process.cpuUsage();
     let run = await runs.start({ n: 0 });
     for (const round of upTo(rounds))
@@ -141,7 +155,20 @@ function measureListBytes(rounds: number): Promise<number> {
 const MEASURES = [
   ["One answer among open questions, ms", (open: number) => timeDelivery(questions, open), 50, 5000, 3],
   ["One event among open waits, ms", (open: number) => timeDelivery(events, open), 100, 1000, 1.5],
-  ["Rounds of a `repeat` with a person in each, CPU ms", measureReviewCpu, 100, 1000, 12],
+  [
+    "Rounds of a `repeat` with a person in each, CPU ms",
+    (rounds: number) => measureReviewCpu(reviews, rounds),
+    100,
+    1000,
+    12,
+  ],
+  [
+    "Visits of a machine with a person in every other, CPU ms",
+    (visits: number) => measureReviewCpu(ticket, visits / 2),
+    100,
+    1000,
+    12,
+  ],
   ["Rounds in which a list gains 500 bytes, KB stored", measureListBytes, 100, 1000, 12],
 ] as const;
 

@@ -1,14 +1,18 @@
 // Whether an unfinished run can go on under changed code.
 import type { LoopRecord } from "../../agents/transcript.js";
+import { StepError } from "../../core/errors.js";
 import { findStep, listDefinitions, type WorkflowDefinition } from "../../core/flow/definition.js";
+import { formatPrefix, listLoops } from "../../core/flow/paths.js";
 import type { StepStart } from "../../core/steps/undo.js";
 import type { Values } from "../../core/values/copy.js";
 import { filterEntries, loadAudit, storedSpec } from "../audit/entries.js";
 import { Replay } from "../audit/replay.js";
-import type { RunRecord } from "../runs/run.js";
+import { loadLedger } from "../effects/stored-ledger.js";
+import { chooseUndoCode } from "../effects/undo.js";
+import type { RunRecord, RunState } from "../runs/run.js";
 import { hasCheckpoints } from "../storage/checkpointer/rows.js";
-import type { Driver } from "../storage/driver.js";
 import { selectProgress } from "../storage/runs/progress-rows.js";
+import type { RunStore } from "../storage/runs/run-store.js";
 import { loadKeptEvents } from "../storage/waits/event-rows.js";
 import { loadWaits } from "../storage/waits/wait-rows.js";
 import { Changed, checkInput, checkPath } from "./changed-flow.js";
@@ -33,12 +37,33 @@ function checkBegun(definition: WorkflowDefinition, path: string, records: unkno
     );
 }
 
-/** Why the run cannot go on under this definition, if it cannot. */
+/** A past round pins no code, but a run that rolls back when it fails must still be able to undo what that round did. */
+async function checkPastEffects(
+  store: RunStore<RunState>,
+  record: RunRecord,
+  { pastRounds }: Replay,
+  versions: WorkflowDefinition[],
+): Promise<void> {
+  if (pastRounds.size === 0) return;
+  const { ledger } = await loadLedger(record, { store, versions });
+  const isPast = (path: string): boolean =>
+    listLoops(path).some(([loop, at]) => pastRounds.has(formatPrefix(loop, at)));
+  const chosen = await chooseUndoCode(
+    ledger.listToRollBack().filter(([{ step }]) => isPast(step)),
+    versions,
+  );
+  if (chosen instanceof StepError)
+    throw new Changed(`it rolls back if it fails, and this code cannot undo "${chosen.step}"`);
+}
+
+/** Why the run cannot go on under this definition, if it cannot. An undo may come from any of `versions`. */
 export async function findIncompatibility(
-  driver: Driver,
-  { thread, state, updatedAt }: RunRecord,
+  store: RunStore<RunState>,
+  record: RunRecord,
   definition: WorkflowDefinition,
+  versions: WorkflowDefinition[],
 ): Promise<string | undefined> {
+  const [{ driver }, { thread, state, updatedAt }] = [store, record];
   if (state.shape === storedSpec(definition.spec).hash && !hasSwappedWait(definition)) return undefined;
   const waits = await loadWaits(driver, thread);
   const progress = await driver.read(() => selectProgress(driver, thread));
@@ -71,6 +96,7 @@ export async function findIncompatibility(
       const fault = await findValueFault(owner, field, value, old);
       if (fault) return fault;
     }
+    if (definition.onFailure) await checkPastEffects(store, record, replay, versions);
     return undefined;
   } catch (error) {
     if (error instanceof Changed) return error.message;
@@ -88,12 +114,12 @@ export const listVersions = (newest: WorkflowDefinition): WorkflowDefinition[] =
  * rollback, which chooses the code of each undo by itself.
  */
 export async function chooseDefinition(
-  driver: Driver,
+  store: RunStore<RunState>,
   record: RunRecord,
   newest: WorkflowDefinition,
 ): Promise<WorkflowDefinition> {
   if (newest.previous.length === 0 || record.state.rollback) return newest;
   for (const definition of listVersions(newest))
-    if (!(await findIncompatibility(driver, record, definition))) return definition;
+    if (!(await findIncompatibility(store, record, definition, listVersions(newest)))) return definition;
   return newest;
 }

@@ -83,8 +83,8 @@ export class Runner {
   /** The runner to go on with this run: this one, or else one for the newest `previous` workflow that fits. */
   async forRun(id: string): Promise<Runner> {
     if (this.#definition.previous.length === 0) return this;
-    const { driver } = this.#records.connection.store;
-    const definition = await chooseDefinition(driver, await this.#records.load(id), this.#definition);
+    const { store } = this.#records.connection;
+    const definition = await chooseDefinition(store, await this.#records.load(id), this.#definition);
     return new Runner(this.#records, definition, this.#setup, this.#definition);
   }
 
@@ -230,8 +230,7 @@ export class Runner {
       const delivery = await prepareEvent(store, this.#definition, record, { ...options, name, value, token });
       if (!delivery) return undefined;
       // A failed run may be waiting for the very deploy that mends it, and keeps the event meanwhile.
-      if (record.status === "failed" && (await findIncompatibility(store.driver, record, this.#definition)))
-        return { delivery, keepStatus: true };
+      if (record.status === "failed" && (await this.#findObstacle(record))) return { delivery, keepStatus: true };
       await this.#checkCompatible(record);
       return { delivery, state: await holdFailures(store, record) };
     });
@@ -270,9 +269,13 @@ export class Runner {
     throw new BatonError("workflow_changed", `The run "${record.id}" ${fault}. ${obstacle}`);
   }
 
+  #findObstacle(record: RunRecord): Promise<string | undefined> {
+    return findIncompatibility(this.#records.connection.store, record, this.#definition, this.#setup.versions);
+  }
+
   async #checkCompatible(record: RunRecord): Promise<void> {
     if (record.state.rollback) return this.#checkRollback(record);
-    const obstacle = await findIncompatibility(this.#records.connection.store.driver, record, this.#definition);
+    const obstacle = await this.#findObstacle(record);
     if (!obstacle) return;
     const fix = 'List the code that it started with under "previous", or use rerun to move it to the new code.';
     throw new BatonError(

@@ -38,7 +38,7 @@ export async function findRun(
 /** The code that the run would go on under: the workflow's, or that of one which it lists as `previous`. */
 export function findRunDefinition(call: Call, id: string, { workflow }: LoadedWorkflow): Promise<WorkflowDefinition> {
   return withRecords(call, async (records) =>
-    chooseDefinition(records.connection.store.driver, await records.load(id), workflow[WORKFLOW]),
+    chooseDefinition(records.connection.store, await records.load(id), workflow[WORKFLOW]),
   );
 }
 

@@ -27,10 +27,9 @@ async function findReason(
   record: RunRecord,
   newest: WorkflowDefinition,
 ): Promise<string | undefined> {
-  const { driver } = store;
   const { rollback } = record.state;
-  const definition = await chooseDefinition(driver, record, newest);
-  const reason = rollback ? undefined : await findIncompatibility(driver, record, definition);
+  const definition = await chooseDefinition(store, record, newest);
+  const reason = rollback ? undefined : await findIncompatibility(store, record, definition, listVersions(newest));
   if (reason || !(rollback || definition.onFailure)) return reason;
   const { obstacle } = await planRollback(store, record, listVersions(newest));
   return obstacle && `it cannot be rolled back. ${obstacle.replace(/\.$/, "")}`;

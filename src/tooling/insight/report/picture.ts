@@ -63,13 +63,21 @@ class Painter {
   #card(node: NodeSpec, detail: string, otherwise: Status): Box {
     const visits = this.#visits.get(node) ?? [];
     const statuses = visits.map(this.#view.findStatus);
+    // A wait that races has no visit until it has won.
+    if (otherwise === "waiting") statuses.push(otherwise);
     const status = (Object.keys(STATUSES) as Status[]).find((known) => statuses.includes(known)) ?? otherwise;
     this.used.add(status);
     if (node.type !== "step") return buildCard(node.name, detail, status, true);
     const alike = statuses.filter((other) => other === status).length;
-    const times = alike < visits.length ? ` · ${alike} of ${visits.length} ${status}` : ` × ${visits.length}`;
+    const times = alike < statuses.length ? ` · ${alike} of ${statuses.length} ${status}` : ` × ${statuses.length}`;
     const shown = visits[statuses.indexOf(status)];
-    return buildCard(node.name, detail + (visits.length > 1 ? times : ""), status, false, shown && formatAnchor(shown));
+    return buildCard(
+      node.name,
+      detail + (statuses.length > 1 ? times : ""),
+      status,
+      false,
+      shown && formatAnchor(shown),
+    );
   }
 
   #node(node: NodeSpec, idle: Status): Box {
