@@ -15,7 +15,7 @@ export default defineConfig({
       "test/langgraph/promises.test.ts",
       "test/agents/approval.test.ts",
       "test/tooling/insight/backtest/*.test.ts",
-      "test/durable/runs/{calls,effects,tickets,ledger}.test.ts",
+      "test/durable/runs/{calls,effects,tickets,labels,ledger}.test.ts",
       "test/durable/audit/stored-history.test.ts",
       "test/durable/storage/migrations/*.test.ts",
       "test/durable/storage/{address,checkpointer-validation,encryption,group-commit,guarantees}.test.ts",

@@ -1,9 +1,10 @@
 // The list, the inbox and an answer, in the library and over HTTP, among 1,000 runs and among 100,000.
+// And a search by labels among 10,000 and among 100,000, on both stores.
 import { copyFileSync } from "node:fs";
 import { z } from "zod";
 import { type Database, defineState, fact, openDatabase, workflow } from "../src/index.js";
 import { createHandler } from "../src/tooling/server/index.js";
-import { withFile } from "./databases.js";
+import { withFile, withPostgres } from "./databases.js";
 import { multiplyRuns } from "./multiply.js";
 import { printTable, ratios, spread, target } from "./report.js";
 import { check, upTo } from "./workloads.js";
@@ -75,6 +76,59 @@ async function measure(few: string): Promise<Timings[]> {
   for (const _ of upTo(ROUNDS)) for (const { db, timings } of sides) await measureRound(db, timings);
   for (const { db } of sides) await db.close();
   return sides.map(({ timings }) => timings);
+}
+
+const tickets = defineState({ customer: fact(z.string()), phase: fact(z.string()) });
+const ticket = workflow({
+  name: "ticket",
+  state: tickets,
+  input: ["customer", "phase"],
+  result: [],
+  flow: [tickets.step("file", { reads: [], writes: [], run: () => ({}) })],
+  labels: ["customer", "phase"],
+});
+
+/** Each with how many runs it finds. Every customer has one run, and half of all runs are in each phase. */
+const SEARCHES = [
+  ["one customer", { labels: { customer: "C-7" } }, 1],
+  ["a phase and a customer", { labels: { phase: "open", customer: "C-7" }, status: "completed" }, 1],
+  ["a page of one phase", { labels: { phase: "open" } }, 50],
+] as const;
+
+async function fill(address: string, runs: number): Promise<Database> {
+  const first = await openDatabase(address);
+  const own = first.tenant("bench").runs(ticket);
+  await Promise.all(upTo(100).map((at) => own.start({ customer: `C-${at}`, phase: at % 2 ? "open" : "closed" })));
+  await first.close();
+  await multiplyRuns(address, runs / 100 - 1);
+  return openDatabase(address);
+}
+
+async function searchBoth(store: string, few: string, many: string): Promise<string[][]> {
+  const sides = [await fill(few, 10_000), await fill(many, 100_000)];
+  const rows: string[][] = [];
+  for (const [what, filter, expected] of SEARCHES) {
+    const [small, large]: [number[], number[]] = [[], []];
+    for (const _ of upTo(ROUNDS)) {
+      for (const [at, db] of sides.entries()) {
+        const began = performance.now();
+        check((await db.tenant("bench").list(filter)).runs.length, expected);
+        (at === 0 ? small : large).push(performance.now() - began);
+      }
+    }
+    target(`${store}, ${what}: time among 100,000 runs over 10,000`, ratios(large, small), "at most", 1.5);
+    rows.push([`${store}, ${what}`, spread(small), spread(large)]);
+  }
+  for (const db of sides) await db.close();
+  return rows;
+}
+
+export async function measureLabels(): Promise<void> {
+  const rows = [
+    ...(await withFile((file) => searchBoth("SQLite", file, `${file}.many`))),
+    ...(await withPostgres((few) => withPostgres((many) => searchBoth("Postgres", few, many)))),
+  ];
+  printTable("Finding runs by their labels", ["Search", "Among 10,000, ms", "Among 100,000, ms"], rows);
 }
 
 export async function measureListing(): Promise<void> {

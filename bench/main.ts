@@ -9,6 +9,7 @@ const BENCHMARKS: Record<string, () => unknown> = {
   growth: async () => (await import("./growth.js")).measureGrowth(),
   window: async () => (await import("./window.js")).measureWindow(),
   listing: async () => (await import("./listing.js")).measureListing(),
+  labels: async () => (await import("./listing.js")).measureLabels(),
   conversation: async () => (await import("./conversation.js")).measureConversation(),
   chat: async () => (await import("./chat.js")).measureChat(),
   timers: async () => (await import("./timers.js")).measureTimers(),

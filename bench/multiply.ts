@@ -2,7 +2,9 @@
 import Sqlite from "better-sqlite3";
 import pg from "pg";
 
-const TABLES = ["threads", "runs", "values", "checkpoints", "writes", "audit", "waits"].map((name) => `baton_${name}`);
+const TABLES = ["threads", "runs", "values", "checkpoints", "writes", "audit", "waits", "labels"].map(
+  (name) => `baton_${name}`,
+);
 const ID_COLUMNS: Record<string, string> = { baton_threads: "name", baton_runs: "id" };
 
 type Query = (sql: string) => Promise<Record<string, unknown>[]>;
@@ -13,9 +15,13 @@ async function copyRows(query: Query, copies: number, overriding: string): Promi
     const [row] = await query(`SELECT * FROM ${table} LIMIT 1`);
     if (!row) continue;
     const columns = Object.keys(row).filter((name) => name !== "position");
-    const values = columns.map((name) =>
-      name === "thread" ? `thread + copy * ${last}` : name === ID_COLUMNS[table] ? `${name} || '-' || copy` : name,
-    );
+    const changed: Record<string, string> = {
+      thread: `thread + copy * ${last}`,
+      [ID_COLUMNS[table] ?? ""]: `${ID_COLUMNS[table]} || '-' || copy`,
+      // A label that only one run has stays that run's alone.
+      term: "CASE WHEN (SELECT count(*) FROM (SELECT 1 FROM baton_labels l WHERE l.term = baton_labels.term LIMIT 2) AS two) = 1 THEN term || copy ELSE term END",
+    };
+    const values = columns.map((name) => changed[name] ?? name);
     await query(`WITH RECURSIVE copies(copy) AS (SELECT 1 UNION ALL SELECT copy + 1 FROM copies WHERE copy < ${copies})
       INSERT INTO ${table} (${columns}) ${overriding} SELECT ${values} FROM copies CROSS JOIN ${table} WHERE thread <= ${last}`);
   }

@@ -26,6 +26,7 @@ import {
   RUNNER_ACTIONS,
   type RunnerActions,
 } from "./durable/runs/actions.js";
+import { actOnAll, type BulkActions, type BulkScope } from "./durable/runs/bulk.js";
 import { INBOX_OPTIONS, type Inbox, type InboxOptions, listInbox } from "./durable/runs/inbox.js";
 import {
   type Connection,
@@ -54,7 +55,7 @@ import { type Backtest, type BacktestOptions, backtest } from "./tooling/insight
 import { explainField, type Lineage } from "./tooling/insight/lineage/why.js";
 
 /** The calls that need no workflow code. */
-export interface RunRecords<Result = Values> extends RecordActions<Result> {
+export interface RunRecords<Result = Values> extends RecordActions<Result>, Pick<BulkActions, "cancelAll"> {
   get(id: string): Promise<Run<Result>>;
   /** Newest first. */
   list(options?: ListOptions): Promise<RunList<Result>>;
@@ -69,7 +70,10 @@ export interface RunRecords<Result = Values> extends RecordActions<Result> {
   verify(id: string, options?: { head?: string }): Promise<Verdict>;
 }
 
-export interface Runs<Input = Values, Result = Values> extends RunRecords<Result>, RunnerActions<Input, Result> {
+export interface Runs<Input = Values, Result = Values>
+  extends RunRecords<Result>,
+    RunnerActions<Input, Result>,
+    BulkActions {
   /** Runs today's code for one step on what past runs held, and compares. It stores nothing, and runs no tool. */
   backtest(step: string, options?: BacktestOptions): Promise<Backtest>;
   /** A compiled graph whose threads are these runs. */
@@ -135,6 +139,13 @@ function bindActions<Calls, Scope, Given>(
   ) as Calls;
 }
 
+function bindBulk(action: keyof BulkActions, scope: BulkScope): BulkActions[typeof action] {
+  return async (filter) => {
+    checkOptions(action, filter, getRules(action));
+    return actOnAll(action, scope, filter);
+  };
+}
+
 function recordCalls(records: RunRepository, versions?: WorkflowDefinition[]): RunRecords {
   return {
     get: (id) => records.get(id),
@@ -144,6 +155,7 @@ function recordCalls(records: RunRepository, versions?: WorkflowDefinition[]): R
     why: async (id, field) => copy(explainField(redactAudit(await records.audit(id)), field).lineage),
     watch: (id, options) => watchRun(records, id, options),
     verify: (id, options) => checked("verify", options, () => records.verify(id, options)),
+    cancelAll: bindBulk("cancelAll", { records, act: ({ id }) => records.stop(id) }),
     ...bindActions<RecordActions, RunRepository, unknown>(RECORD_ACTIONS, records, (handling) => handling),
   };
 }
@@ -178,6 +190,10 @@ function createTenant(connection: Connection, id: string): Tenant {
       const runs: Runs = {
         ...recordCalls(records, listVersions(definition)),
         ...bindActions<RunnerActions, Runner, RunRecord>(RUNNER_ACTIONS, runner, view),
+        resumeAll: bindBulk("resumeAll", {
+          records,
+          act: ({ id }) => RUNNER_ACTIONS.resume.handle(runner, id, { wait: false }),
+        }),
         backtest: (step, options) => backtest({ ...settings, records, definition }, step, options),
         compile: () => {
           const threads = new RunThreads(records, definition, settings);

@@ -13,6 +13,7 @@ import {
   independenceProblems,
 } from "./core/flow/influence/independence.js";
 import { spreadMarks } from "./core/flow/influence/untrusted.js";
+import { LABELS, labelProblems } from "./core/flow/labels.js";
 import { computeLifetimes } from "./core/flow/lifetimes.js";
 import { callLimitProblems } from "./core/flow/limits.js";
 import { staleReadProblems } from "./core/flow/stale-reads.js";
@@ -53,6 +54,8 @@ export interface WorkflowOptions<F extends Fields, Context, I, R> {
   previous?: readonly AnyWorkflow[];
   /** `{ approval: ["age"] }` refuses a flow in which `age` could affect `approval`, on any path. */
   independent?: { readonly [K in keyof NoInfer<F>]?: readonly (keyof NoInfer<F> & string)[] };
+  /** Fields of text, numbers or booleans, by whose newest values `list` finds a run. */
+  labels?: readonly (keyof NoInfer<F> & string)[];
 }
 
 const OPTIONS: Rules<WorkflowOptions<Fields, unknown, never, never>> = {
@@ -65,6 +68,7 @@ const OPTIONS: Rules<WorkflowOptions<Fields, unknown, never, never>> = {
   sample: ANY,
   previous: ANY,
   independent: INDEPENDENT,
+  labels: LABELS,
 };
 
 /** Any value. As a constraint it keeps `"yes"` from widening to a string while the step's fields are still unknown. */
@@ -109,7 +113,7 @@ function swapBody(definition: WorkflowDefinition, step: Step, run: AnyRun): Name
 }
 
 function define(
-  source: WorkflowSource & { independent: Independence },
+  source: WorkflowSource & { independent: Independence; labels: string[] },
   state: StateDefinition,
   sample: unknown,
   earlier: Problem[] = [],
@@ -117,10 +121,13 @@ function define(
   const subject = `Workflow "${source.name}"`;
   const { problems, ...built } = buildSpec(source);
   const all = new Map(
-    [...earlier, ...problems, ...checkFlow(built.spec), ...callLimitProblems(built.spec)].map((problem) => [
-      problem.message,
-      problem,
-    ]),
+    [
+      ...earlier,
+      ...problems,
+      ...labelProblems(source.labels, built),
+      ...checkFlow(built.spec),
+      ...callLimitProblems(built.spec),
+    ].map((problem) => [problem.message, problem]),
   );
   if (all.size > 0) throw new DefinitionError(subject, [...all.values()]);
 
@@ -130,6 +137,7 @@ function define(
     ...built,
     marks,
     independent: source.independent,
+    labels: source.labels,
     lifetimes: computeLifetimes(built.spec),
     tracked: findTrackedFields(built.spec),
     onFailure: source.onFailure,
@@ -198,8 +206,9 @@ export function workflow<
   const previous = listPrevious(name, options.previous ?? [], misspelt);
   const independent = INDEPENDENT.safeParse(options.independent).data ?? {};
   misspelt.push(...independenceNameProblems(independent, state.fields));
+  const labels = [...new Set(LABELS.safeParse(options.labels).data)];
   return define(
-    { name, fields: state.fields, input, result, flow, onFailure, previous, independent, replaced: new Map() },
+    { name, fields: state.fields, input, result, flow, onFailure, previous, independent, labels, replaced: new Map() },
     state,
     sample,
     misspelt,

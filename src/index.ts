@@ -21,6 +21,8 @@ export { type Workflow, workflow } from "./define-workflow.js";
 export type { AuditEntry } from "./durable/audit/entries.js";
 export { redactAudit, redactRun } from "./durable/audit/redact.js";
 export type { Effect } from "./durable/effects/ledger.js";
+export type { BulkResult } from "./durable/runs/bulk.js";
+export type { RunFilter } from "./durable/runs/filter.js";
 export type { Question, Run, RunEvent } from "./durable/runs/run.js";
 export type { Notice } from "./durable/worker/notices.js";
 export type { WorkOptions } from "./durable/worker/options.js";

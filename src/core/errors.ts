@@ -30,17 +30,21 @@ export function invalidInput(message: string): BatonError {
   return new BatonError("invalid_input", message);
 }
 
-export type StepErrorCode =
-  | "step_failed"
-  | "contract_violation"
-  | "merge_conflict"
-  | "timeout"
-  | "rejected"
-  | "over_budget"
-  | "model_refused"
-  | "model_failed"
-  | "unguarded_tool"
-  | "undo_failed";
+/** Each code, in plain words. */
+export const STEP_ERRORS = {
+  step_failed: "step failed",
+  contract_violation: "output did not fit",
+  merge_conflict: "branches disagreed",
+  timeout: "timed out",
+  rejected: "rejected",
+  over_budget: "over budget",
+  model_refused: "model refused",
+  model_failed: "model failed",
+  unguarded_tool: "tool not guarded",
+  undo_failed: "undo failed",
+};
+
+export type StepErrorCode = keyof typeof STEP_ERRORS;
 
 /** A step's final failure. A compiled graph throws it; a durable run reports it as `run.error`. */
 export class StepError extends Error {

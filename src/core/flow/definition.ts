@@ -20,6 +20,7 @@ export interface WorkflowDefinition extends BuiltSpec {
   /** Where untrusted text can go. */
   marks: Marks;
   independent: Independence;
+  labels: string[];
   lifetimes: Lifetimes;
   /** Fields whose writer must be remembered: those that merge, and those that a round may clear. */
   tracked: ReadonlySet<string>;

@@ -17,7 +17,7 @@ import { findFieldPrefix, type IsHarmless, Redactor } from "./redactor.js";
 const RUN: Parts<Run> = {
   ...structure("id", "workflow", "tenant", "createdAt", "updatedAt", "status", "offline", "usage", "progress"),
   ...structure("rerunOf", "replacedBy"),
-  ...{ result: "values", decisions: "notes", openIssues: "notes", waiting: "notes", error: "notes" },
+  ...{ result: "values", labels: "values", decisions: "notes", openIssues: "notes", waiting: "notes", error: "notes" },
 };
 
 const QUESTION: Parts<Question> = {

@@ -16,6 +16,7 @@ import { filterEntries, loadAudit } from "../audit/entries.js";
 import type { Fold } from "../audit/history.js";
 import { listSecretRecords } from "../audit/redactor.js";
 import { RunEffects } from "../effects/run-effects.js";
+import { relabel } from "../runs/labels.js";
 import { rollBack } from "../runs/rollback.js";
 import type { RunRecord, RunState, RunStatus } from "../runs/run.js";
 import type { Driver } from "../storage/driver.js";
@@ -75,6 +76,8 @@ export async function executeRun(
 ): Promise<void> {
   const { thread, tenant, id, state } = writer.record;
   const { fresh, onEvent, onSuperstep, versions, givenContext, ...shared } = options;
+  const newest = versions.find(({ previous }) => previous.includes(definition)) ?? definition;
+  writer.labels = (await relabel(driver, writer.record, definition, newest)) ?? writer.labels;
   const history = await RunHistory.open(writer);
   const effects = await RunEffects.open({ writer, versions, givenContext }, !!fresh);
   const recorder = new RunRecorder(writer, history, effects, onEvent);

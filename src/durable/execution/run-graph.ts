@@ -2,6 +2,7 @@
 
 import { runBranches } from "../../core/branches.js";
 import { StepError } from "../../core/errors.js";
+import type { WorkflowSpec } from "../../core/flow/spec.js";
 import type { Handoff } from "../../core/steps/handoff.js";
 import type { StagedEntry } from "../../core/steps/recorder.js";
 import { RunAborted, RunHalted, throwIfAborted } from "../../core/steps/runtime.js";
@@ -9,7 +10,9 @@ import { Progress, type Task } from "../../core/steps/task.js";
 import type { Values } from "../../core/values/copy.js";
 import { Paused, unwrapRefusal } from "../../core/waits/wait.js";
 import type { Graph, GraphNode, NodeResult } from "../../engine/graph.js";
+import { findWritten } from "../../engine/nodes/update.js";
 import { innerScope, type Scope } from "../../engine/scope.js";
+import { updateLabels } from "../runs/labels.js";
 import { RunCheckpoint } from "../storage/checkpointer/run-checkpoint.js";
 import { loadProgress } from "../storage/runs/progress-rows.js";
 import { closeWaits, hasOpenItem } from "../storage/waits/wait-rows.js";
@@ -43,6 +46,8 @@ export class GraphRunner {
   readonly #recorder: RunRecorder;
   readonly #waits: RunWaits;
   readonly #rollsBack: boolean;
+  /** The root graph's. A called workflow has fields of its own. */
+  #spec: WorkflowSpec | undefined;
   /** By namespace: the subgraphs that have stopped short under this owner. Each resolves once it is all on disk. */
   readonly #stopped = new Map<string, Promise<void>>();
   /** By path: the audit's `seq` when a `forEach` last paused under this owner. */
@@ -73,6 +78,7 @@ export class GraphRunner {
 
   /** Runs the root graph, and again if an outcome comes while it unwinds. Any later one is the release's to find. */
   async runRoot(graph: Graph, scope: Scope, root: RunCheckpoint, listener?: SuperstepListener): Promise<void> {
+    this.#spec = graph.definition.spec;
     listener?.([], root.values);
     let entries = 0;
     const run = async (): Promise<unknown> => {
@@ -100,6 +106,8 @@ export class GraphRunner {
       const ended = next.length === 1 ? [await run(0)] : await this.#runParallel(graph, outer, checkpoint, run);
       // With no await from here on, the writes and their audit entries are in one transaction.
       for (const { update } of ended) applyUpdate(graph, checkpoint, update);
+      if (graph.definition.spec === this.#spec)
+        for (const { update } of ended) this.#writer.labels = updateLabels(this.#writer.labels, findWritten(update));
       checkpoint.advance([...new Set(ended.flatMap(({ next }) => next))]);
       this.#writer.addCheckpoint(checkpoint);
       stored = this.#recorder.store(ended.flatMap(({ end }) => end?.() ?? []));

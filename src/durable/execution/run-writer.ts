@@ -10,6 +10,7 @@ import type { RunCheckpoint } from "../storage/checkpointer/run-checkpoint.js";
 import type { Work } from "../storage/driver.js";
 import type { Parts } from "../storage/parts.js";
 import { newEntry } from "../storage/runs/audit-rows.js";
+import type { StoredLabels } from "../storage/runs/label-rows.js";
 import type { Commit, Release, RunStore } from "../storage/runs/run-store.js";
 import { encodeWait } from "../storage/waits/wait-rows.js";
 import { PartialLog } from "./partial-log.js";
@@ -47,11 +48,13 @@ export class RunWriter {
   #last: Promise<void> = Promise.resolve();
   #closed = false;
   #seq: number;
+  #labels: StoredLabels;
 
   constructor(store: RunStore<RunState>, record: RunRecord) {
     this.store = store;
     this.record = record;
     this.#seq = record.seq;
+    this.#labels = record.labels;
     setMaxListeners(0, this.#controller.signal);
   }
 
@@ -67,8 +70,8 @@ export class RunWriter {
 
   /** Whether there are entries, text in flight or running steps that other processes cannot see yet. */
   get hasNews(): boolean {
-    const { entries, works } = this.#batch;
-    return entries.length + works.length > 0 || String([...this.running]) !== String(this.record.running);
+    const { entries, works, labels } = this.#batch;
+    return entries.length + works.length > 0 || !!labels || String([...this.running]) !== String(this.record.running);
   }
 
   /** Whatever is put here is stored by the next commit. */
@@ -78,6 +81,15 @@ export class RunWriter {
 
   announce(): void {
     this.store.news.emit(String(this.record.thread));
+  }
+
+  get labels(): StoredLabels {
+    return this.#labels;
+  }
+
+  set labels(labels: StoredLabels) {
+    if (labels !== this.#labels) this.#batch.labels = labels;
+    this.#labels = labels;
   }
 
   halt(): void {

@@ -2,10 +2,13 @@
 // The command reads this file before it knows what it is asked, so what a handler works with is imported as types only.
 
 import { z } from "zod";
+import { MOST_LABELS } from "../../core/flow/labels.js";
 import { ANY, COUNT, FLAG, FUNCTION, type Rules, SIGNAL, TEXT } from "../../core/options.js";
 import { mapValues, type Values } from "../../core/values/copy.js";
 import type { CallOptions } from "../execution/own-run.js";
+import type { BulkActions } from "./bulk.js";
 import type { SendOptions } from "./delivery.js";
+import type { RunFilter } from "./filter.js";
 import type { PruneOptions, RunRepository } from "./repository.js";
 import type { RerunOptions } from "./rerun/prepare.js";
 import type { Run, RunRecord } from "./run.js";
@@ -48,7 +51,7 @@ export interface RecordActions<Result = Values> {
   prune(options: PruneOptions): Promise<{ pruned: number }>;
 }
 
-export type ActionName = keyof RunnerActions | keyof RecordActions;
+export type ActionName = keyof RunnerActions | keyof RecordActions | keyof BulkActions;
 
 /** An option that is data, so that a flag, a JSON body or a form can carry it. */
 export interface ActionOption {
@@ -93,15 +96,30 @@ const BUDGET = z
 
 const budget = { rule: BUDGET, about: "start no request to a model once the run has used this much" };
 
-/** What picks runs out of a tenant's, for `list`. */
-export const FILTER = {
+const TIME = z.union([TEXT, z.date()]).describe("a Date, or text such as 2026-03-01T09:30Z");
+
+/** What picks runs out of a tenant's. */
+export const FILTER: Record<keyof RunFilter, ActionOption> = {
+  labels: {
+    rule: z
+      .record(z.string(), z.union([z.string(), z.number(), z.boolean()]))
+      .refine((labels) => Object.keys(labels).length <= MOST_LABELS)
+      .describe(`an object of at most ${MOST_LABELS} labels, each with text, a number or a boolean`),
+    about: "only runs with this label",
+  },
+  workflow: { rule: TEXT, takes: "name", about: "only this workflow's runs" },
   status: {
     rule: ANY,
+    json: TEXT,
     takes: "status",
     about: "queued, running, waiting, completed, failed, cancelled or rolled_back",
   },
+  step: { rule: TEXT, takes: "step", about: "only runs whose error is at this step" },
+  code: { rule: TEXT, takes: "code", about: "only runs whose error has this code, such as timeout" },
+  since: { rule: TIME, json: TEXT, takes: "time", about: "only runs that started at this time or later" },
+  until: { rule: TIME, json: TEXT, takes: "time", about: "only runs that started before this time" },
   search: { rule: TEXT, takes: "text", about: "only runs whose id holds this text" },
-} satisfies Action["options"];
+};
 
 export const RUNNER_ACTIONS: Table<RunnerActions, Runner, RunRecord> = {
   start: {
@@ -195,7 +213,15 @@ export const RECORD_ACTIONS: Table<RecordActions, RunRepository, unknown> = {
   },
 };
 
-export const ACTIONS: Record<ActionName, Action> = { ...RUNNER_ACTIONS, ...RECORD_ACTIONS };
+/** Their handler is `actOnAll`. */
+const BULK_ACTIONS: Record<keyof BulkActions, Action> = {
+  resumeAll: { summary: "queue every matching run for a worker", role: "operator", parameters: [], options: FILTER },
+  cancelAll: { summary: "stop every matching run for good", role: "operator", parameters: [], options: FILTER },
+};
+
+export const ACTIONS: Record<ActionName, Action> = { ...RUNNER_ACTIONS, ...RECORD_ACTIONS, ...BULK_ACTIONS };
+
+export const isBulk = (name: ActionName): name is keyof BulkActions => name in BULK_ACTIONS;
 
 export const runsCode = (name: ActionName): name is keyof RunnerActions => name in RUNNER_ACTIONS;
 

@@ -9,11 +9,14 @@ import { parseInput } from "../../engine/input-result.js";
 import { type StartEntry, storedSpec } from "../audit/entries.js";
 import { History } from "../audit/history.js";
 import type { Work } from "../storage/driver.js";
+import type { StoredLabels } from "../storage/runs/label-rows.js";
+import { createLabels } from "./labels.js";
 import type { RunRecord, RunState } from "./run.js";
 
 export interface NewRun {
   input: Values;
   state: RunState;
+  labels: StoredLabels;
   entry: Omit<StartEntry, "shape"> & { shape: string };
   /** The run whose place it takes. */
   replaces?: RunRecord | undefined;
@@ -47,6 +50,7 @@ export async function prepareRun(
   const start: StartEntry = { kind: "start", workflow: spec.name, input, shape: spec };
   return {
     input,
+    labels: await createLabels(definition, input),
     state: {
       shape: hash,
       input: [fingerprint(input), fingerprint(asGiven)],

@@ -5,7 +5,7 @@ import { type LoopRecord, Transcript } from "../../agents/transcript.js";
 import { BatonError, errorCode } from "../../core/errors.js";
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import type { ToolEntry } from "../../core/steps/recorder.js";
-import { describeType, didYouMean, quoted } from "../../core/text/wording.js";
+import { describeType, didYouMean } from "../../core/text/wording.js";
 import { type AuditEntry, loadAudit } from "../audit/entries.js";
 import { summariseFold } from "../audit/history.js";
 import { loadFold } from "../audit/stored-history.js";
@@ -15,9 +15,11 @@ import type { LeaseKeeper } from "../execution/lease-keeper.js";
 import type { Driver, Work } from "../storage/driver.js";
 import type { Verdict } from "../storage/runs/audit-rows.js";
 import { addProgress, selectProgress } from "../storage/runs/progress-rows.js";
+import type { RunSearch } from "../storage/runs/run-search.js";
 import type { RunStore, Transition } from "../storage/runs/run-store.js";
 import { loadWaits } from "../storage/waits/wait-rows.js";
-import { ENDED, hasEnded, type Run, type RunRecord, type RunState, type RunStatus, STATUSES, toRun } from "./run.js";
+import { parseFilter, type RunFilter } from "./filter.js";
+import { ENDED, hasEnded, type Run, type RunRecord, type RunState, type RunStatus, toRun } from "./run.js";
 
 const LONGEST_NAME = 200;
 const PRUNED_AT_ONCE = 500;
@@ -36,10 +38,7 @@ export interface Connection {
   calls?: Set<Promise<unknown>>;
 }
 
-export interface ListOptions {
-  status?: RunStatus;
-  /** Only runs whose id holds this text, in either case. */
-  search?: string;
+export interface ListOptions extends RunFilter {
   /** 50 by default. */
   limit?: number;
   cursor?: string | undefined;
@@ -65,6 +64,14 @@ export function checkName(what: string, name: unknown): string {
 
 export function busy(id: string, fix = "Try again when it has stopped."): BatonError {
   return new BatonError("busy", `The run "${id}" is being run by another call. ${fix}`);
+}
+
+const toCursor = ({ thread }: { thread: number }): string => `c${thread.toString(36)}`;
+
+function parseCursor(cursor: string | undefined): number | undefined {
+  if (!cursor) return undefined;
+  if (/^c[\da-z]{1,10}$/.test(cursor)) return Number.parseInt(cursor.slice(1), 36);
+  throw new BatonError("invalid_input", "The cursor is not one that list() gave.");
 }
 
 /** One tenant's runs: all of them, or one workflow's. */
@@ -114,27 +121,26 @@ export class RunRepository {
     return this.view(await this.load(id, true));
   }
 
-  async list({ status, search, limit = 50, cursor }: ListOptions = {}): Promise<RunList<Record<string, unknown>>> {
-    if (status !== undefined && !STATUSES.includes(status)) {
-      throw new BatonError(
-        "invalid_input",
-        `"${status}" is not a status. Use ${quoted(STATUSES, "or")}.${didYouMean(String(status), STATUSES)}`,
-      );
-    }
-    if (cursor && !/^c[\da-z]{1,10}$/.test(cursor))
-      throw new BatonError("invalid_input", "The cursor is not one that list() gave.");
-    const before = cursor ? Number.parseInt(cursor.slice(1), 36) : undefined;
-    const records = await this.connection.store.list({
-      tenant: this.tenant,
-      workflow: this.#workflow,
-      status,
-      search,
-      before,
-      limit: limit + 1,
-    });
+  /** Checks a filter. Gives nothing if no run here can match it. */
+  async prepareSearch(filter: RunFilter): Promise<Omit<RunSearch, "limit"> | undefined> {
+    const { workflow = this.#workflow, ...search } = parseFilter(filter);
+    if ((search.step ?? search.code) !== undefined) await this.connection.store.indexErrors(this.tenant);
+    return (this.#workflow ?? workflow) === workflow ? { ...search, workflow, tenant: this.tenant } : undefined;
+  }
+
+  /** The cursor of the page before this one. The first page has none. */
+  async findNewer({ limit = 50, cursor, ...filter }: ListOptions): Promise<string | undefined> {
+    const [from, search] = [parseCursor(cursor), await this.prepareSearch(filter)];
+    const newer = from && search ? await this.connection.store.rows({ ...search, from, limit: limit + 1 }) : [];
+    return newer[limit] && toCursor(newer[limit]);
+  }
+
+  async list({ limit = 50, cursor, ...filter }: ListOptions = {}): Promise<RunList<Record<string, unknown>>> {
+    const [before, search] = [parseCursor(cursor), await this.prepareSearch(filter)];
+    const records = search ? await this.connection.store.list({ ...search, before, limit: limit + 1 }) : [];
     const runs: Run[] = [];
     for (const record of records.slice(0, limit)) runs.push(await this.view(record));
-    return records.length > limit ? { runs, cursor: `c${records[limit - 1]?.thread.toString(36)}` } : { runs };
+    return records.length > limit ? { runs, cursor: toCursor(records[limit - 1] as RunRecord) } : { runs };
   }
 
   async audit(id: string): Promise<AuditEntry[]> {
@@ -157,16 +163,21 @@ export class RunRepository {
     return { status: "cancelled", owner: null, state, entries: [{ kind: "end", status: "cancelled" }], tidy };
   }
 
-  async cancel(id: string): Promise<Run> {
+  /** Cancels a run, and gives its record. */
+  async stop(id: string): Promise<RunRecord> {
     for (;;) {
       const record = await this.load(id);
-      if (hasEnded(record.status)) return this.view(record);
+      if (hasEnded(record.status)) return record;
       const cancelled = await this.connection.store.transition(record, this.toCancelled(record));
       if (!cancelled) continue;
       // An owner in another process finds out at its next poll.
       this.connection.leases.active.get(record.thread)?.writer.halt();
-      return this.view(cancelled);
+      return cancelled;
     }
+  }
+
+  async cancel(id: string): Promise<Run> {
+    return this.view(await this.stop(id));
   }
 
   async erase(id: string): Promise<void> {

@@ -1,6 +1,7 @@
 // A run as callers see it, and what is stored to make that view.
 
 import type { StepErrorCode } from "../../core/errors.js";
+import type { Labels } from "../../core/flow/labels.js";
 import type { WaitKind } from "../../core/kinds.js";
 import type { Decision, OpenIssue } from "../../core/state/notes.js";
 import type { Values } from "../../core/values/copy.js";
@@ -8,7 +9,8 @@ import type { JsonSchema } from "../../core/values/json.js";
 import type { Wait } from "../../core/waits/wait.js";
 import type { Summary } from "../audit/history.js";
 import type { StoredHistory } from "../audit/stored-history.js";
-import type { Status } from "../storage/runs/run-rows.js";
+import { listLabels } from "../storage/runs/label-rows.js";
+import { findError, type Status } from "../storage/runs/run-rows.js";
 import type { StoredRun } from "../storage/runs/run-store.js";
 
 export type RunStatus = Status;
@@ -56,6 +58,8 @@ export interface Run<Result = Values> {
   createdAt: string;
   updatedAt: string;
   status: RunStatus;
+  /** The newest value of each of its workflow's `labels` that has had one. */
+  labels: Labels;
   /** Some agent ran its rules, not a model. */
   offline: boolean;
   /** Tokens, over all the run's replies. `cached` is part of `input`. `cost` is in US dollars, if every reply has a price. */
@@ -148,11 +152,11 @@ export function toRun(record: RunRecord, summary: Summary, running: string[], wa
   const { id, workflow, tenant, createdAt, updatedAt, status, state } = record;
   const { offline, usage, decisions, openIssues, completed, failures } = summary;
   const remaining = summary.remaining.filter((step) => !running.includes(step));
-  const hasError = status === "failed" || (state.replacedBy && !state.rollback);
-  const error = hasError ? state.error : state.rollback?.cause;
+  const error = findError(status, state);
   return {
     ...{ id, workflow, tenant, createdAt, updatedAt, status, offline, usage: { ...usage, cached: usage.cached ?? 0 } },
     ...(status === "completed" && { result: state.result }),
+    labels: listLabels(record.labels),
     decisions,
     openIssues,
     progress: { completed, running, remaining, failures, ...(state.rollback && { undone: summary.undone ?? [] }) },
@@ -162,6 +166,8 @@ export function toRun(record: RunRecord, summary: Summary, running: string[], wa
     ...(state.replacedBy && { replacedBy: state.replacedBy }),
   };
 }
+
+export const hasLabels = ({ labels }: Run): boolean => Object.keys(labels).length > 0;
 
 /** Whether it is the dollars of its budget, and not the tokens, that have stopped the run. */
 export function isOverCost({ error }: Run): boolean {

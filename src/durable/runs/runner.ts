@@ -128,7 +128,7 @@ export class Runner {
   }
 
   #create(
-    { input, state, entry, fill, replaces: earlier }: NewRun,
+    { input, state, labels, entry, fill, replaces: earlier }: NewRun,
     options: CallOptions & { id?: string },
     mayExist = true,
   ): Promise<RunRecord> {
@@ -139,6 +139,7 @@ export class Runner {
       throw new BatonError("invalid_input", `The run id "${id}" cannot be part of a web address. Give another.`);
     const creation = {
       state: markHeard(state, options),
+      labels,
       entries: [entry],
       fill,
       replaces: earlier && this.#replace(earlier, id),

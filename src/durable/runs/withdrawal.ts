@@ -8,7 +8,7 @@ import { loadWaits, type StoredWait, selectRace } from "../storage/waits/wait-ro
 
 /** Why the question with this id or path has lost its race, if it has. `known` is its row, if the caller has found that. */
 export async function findWithdrawal(
-  { driver, now }: Pick<RunStore<unknown>, "driver" | "now">,
+  { driver, now }: Pick<RunStore<object>, "driver" | "now">,
   thread: number,
   idOrPath: string,
   known?: StoredWait,

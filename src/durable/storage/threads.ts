@@ -9,7 +9,7 @@ import { THREAD_TABLES } from "./migrations/migrate.js";
 export interface ThreadName {
   tenant: string;
   /** The kinds are kept apart, so that a graph cannot write to a run behind its owner's back. */
-  kind: "run" | "graph" | "schedule";
+  kind: "run" | "graph" | "schedule" | "labels";
   name: string;
 }
 

@@ -76,6 +76,6 @@ export function joinNode(definition: WorkflowDefinition, node: ParallelSpec): No
     const reports = call.values[HIDDEN.reports] as (BranchResult & { branch: string })[];
     const ordered = node.branches.flatMap((branch) => reports.filter((report) => report.branch === branch.node));
     const change = await join(createExecution(definition, node.name, call), definition.fields, merged, ordered);
-    return { update: { ...update(change), [HIDDEN.reports]: undefined } };
+    return { update: Object.assign(update(change), { [HIDDEN.reports]: undefined }) };
   };
 }

@@ -30,6 +30,11 @@ export function clearOmitted({ round, writer }: Scope, writes: FieldRef[]): Writ
   return Object.fromEntries(writes.flatMap(({ name, optional }) => (!optional || isStale(name) ? [[name, null]] : [])));
 }
 
+const undropped = new WeakMap<Values, Values>();
+
+/** What an update's node wrote, with the outputs that were dropped at once because nothing reads them. */
+export const findWritten = (update: Values): Values => undropped.get(update) ?? update;
+
 /** Gives the function that turns a node's change into its update, and drops the outputs among `held` that are no longer live. */
 export function createUpdater(
   { spec, tracked }: WorkflowDefinition,
@@ -46,6 +51,7 @@ export function createUpdater(
     if (decisions?.length) update.decisions = decisions;
     if (openIssues?.length) update.openIssues = openIssues;
     if (previousOutputs?.length && keepsHistory) update[PREVIOUS_OUTPUTS] = previousOutputs;
+    if (drops.some((name) => update[name] !== undefined)) undropped.set(update, { ...update });
     for (const name of drops) update[name] = undefined;
     return update;
   };

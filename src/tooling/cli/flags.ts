@@ -1,14 +1,16 @@
 // Flags: how their values are read, and how an action's parameters and options are spelled as flags.
 import { type Command, InvalidArgumentError } from "commander";
 import { quoteForShell } from "../../core/text/wording.js";
-import type { Values } from "../../core/values/copy.js";
+import { pick, type Values } from "../../core/values/copy.js";
 import {
   ACTIONS,
   type Action,
   type ActionName,
   type ActionOption,
+  FILTER,
   type Parameter,
 } from "../../durable/runs/actions.js";
+import { parseLabels, type RunFilter } from "../../durable/runs/filter.js";
 
 export function count(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a whole number, at least 1.");
@@ -74,6 +76,7 @@ const SPELLED_OTHERWISE: Record<string, AddFlags> = {
       .option("--budget-cost <dollars>", "the same, in US dollars", dollars),
   input: (command, about) =>
     command.option("--input <file>", `${about}: a JSON file, or - for standard input`).option(...SET),
+  labels: (command, about) => command.option("--label <name=value>", `${about} (repeatable)`, gather),
   olderThanMs: (command) => command.requiredOption("--older-than <age>", "such as 30d, 12h or 45m"),
 };
 
@@ -101,6 +104,12 @@ export function addFlags(command: Command, { parameters = [], options = {} }: Pa
 export function pickOptions(action: ActionName, flags: object): Values {
   const isPlain = (name: string): boolean => name in ACTIONS[action].options && !(name in SPELLED_OTHERWISE);
   return Object.fromEntries(Object.entries(flags).filter(([name]) => isPlain(name)));
+}
+
+export type FilterFlags = Omit<RunFilter, "labels"> & { label?: string[] };
+
+export function readFilter(flags: FilterFlags): RunFilter {
+  return { ...pick(flags, Object.keys(FILTER)), labels: parseLabels(flags.label) };
 }
 
 /** The library's refusals name its options, such as `from: ["pay"]`, which nobody can type here. */

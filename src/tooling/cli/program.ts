@@ -2,7 +2,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
 import { type BatonCommand, setCommand } from "../../agents/models/offline-default.js";
-import { ACTIONS, type ActionName, FILTER, runsCode } from "../../durable/runs/actions.js";
+import { ACTIONS, type ActionName, FILTER, isBulk, runsCode } from "../../durable/runs/actions.js";
 import { EXIT, type Outcome, type Perform, prepareCall } from "./call.js";
 import { addFlags, count, countFromZero, gather, named, port, SET, toFlag } from "./flags.js";
 import { note } from "./terminal.js";
@@ -35,10 +35,13 @@ function define(program: Command, done: (outcome: Outcome) => void): void {
   for (const name of Object.keys(ACTIONS) as ActionName[]) {
     const action = ACTIONS[name];
     const load = async (): Promise<Perform> =>
-      runsCode(name)
-        ? (await import("./commands/runner-actions.js")).default[name]
-        : (await import("./commands/record-actions.js")).default[name];
+      isBulk(name)
+        ? (await import("./commands/bulk.js")).default[name]
+        : runsCode(name)
+          ? (await import("./commands/runner-actions.js")).default[name]
+          : (await import("./commands/record-actions.js")).default[name];
     const defined = addFlags(command(name === "start" ? "run" : toFlag(name).slice(2), action.summary, load), action);
+    if (isBulk(name)) defined.option("--yes", "do not ask first");
     if (runsCode(name) && action.parameters.includes("run"))
       defined.option("--graph <id>", "which entry of langgraph.json to use, when several name the run's workflow");
   }

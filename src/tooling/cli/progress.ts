@@ -51,3 +51,19 @@ export async function showProgress(): Promise<Progress> {
 
   return { onEvent, runId: () => runId, stop: () => void spinner?.stop() };
 }
+
+const BAR_WIDTH = 24;
+
+/** On a terminal, a bar. In a log, a line for each tenth of a long job. */
+export async function showBar(total: number): Promise<{ advance(): void; stop(): void }> {
+  const spinner = (await spinnerIfLive())?.start();
+  let done = 0;
+  function advance(): void {
+    done += 1;
+    const full = Math.min(Math.floor((done / total) * BAR_WIDTH), BAR_WIDTH);
+    const text = `${"█".repeat(full).padEnd(BAR_WIDTH, "░")} ${done}/${total}`;
+    if (!spinner && (done === total || done % Math.max(100, Math.ceil(total / 10)) === 0)) note(text);
+    if (spinner && done % Math.ceil(total / 200) === 0) spinner.text = text;
+  }
+  return { advance, stop: () => void spinner?.stop() };
+}

@@ -111,6 +111,7 @@ function runText(call: Call, run: Run, flags: string[]): string {
   const unshown = waiting.length - MOST_QUESTIONS;
   return paragraphs(
     heading.filter(Boolean).join("\n"),
+    section("Labels", formatFields(run.labels)),
     section(
       "Decisions",
       bullets(

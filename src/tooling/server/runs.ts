@@ -2,6 +2,7 @@
 
 import { findStep, getDefinition, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { listQualifiedSteps } from "../../core/flow/spec.js";
+import { checkOptions } from "../../core/options.js";
 import type { StepDefinition } from "../../core/steps/definition.js";
 import { didYouMean, quoted } from "../../core/text/wording.js";
 import { mapValues, type Values } from "../../core/values/copy.js";
@@ -9,9 +10,12 @@ import type { Runs } from "../../database.js";
 import { type AuditEntry, loadAudit } from "../../durable/audit/entries.js";
 import { hasSecrets } from "../../durable/audit/redact.js";
 import { listVersions } from "../../durable/deploy/compatibility.js";
-import { FILTER } from "../../durable/runs/actions.js";
-import { type RunList, RunRepository } from "../../durable/runs/repository.js";
-import type { RunRecord } from "../../durable/runs/run.js";
+import { FILTER, listRules } from "../../durable/runs/actions.js";
+import { actOnAll, type BulkActions, type BulkResult } from "../../durable/runs/bulk.js";
+import { parseLabels, type RunFilter } from "../../durable/runs/filter.js";
+import type { RunList, RunRepository } from "../../durable/runs/repository.js";
+import type { Run, RunRecord } from "../../durable/runs/run.js";
+import type { RunRow } from "../../durable/storage/runs/run-rows.js";
 import { Refusal } from "./refusal.js";
 import type { Call, ServedWorkflow } from "./route.js";
 
@@ -26,7 +30,7 @@ export function findWorkflow({ server }: Call, name: string): ServedWorkflow {
 }
 
 /** The workflow with which a stored run can go on. */
-export function findWorkflowOf({ server }: Call, { id, workflow }: RunRecord): ServedWorkflow {
+export function findWorkflowOf({ server }: Call, { id, workflow }: RunRow): ServedWorkflow {
   const served = server.workflows.get(workflow);
   if (served) return served;
   const fault = `belongs to the workflow "${workflow}", which this server does not serve`;
@@ -70,10 +74,37 @@ export function readPaging({ http }: Call): { limit?: number; cursor: string | u
   throw new Refusal("invalid_input", `"limit" is ${quoted([limit])}. Give a whole number from 1 to ${LONGEST_PAGE}.`);
 }
 
+/** The filter in the request's query. Each `label` there is `name=value`. */
+export function readFilter({ http }: Call): RunFilter {
+  const given = mapValues(FILTER, (_, name) => http.req.query(name)?.trim() || undefined);
+  if (given.labels) throw new Refusal("invalid_input", 'There is no "labels" in a query. Repeat label=name=value.');
+  const filter = { ...given, labels: parseLabels(http.req.queries("label")?.flatMap((pair) => pair.trim() || [])) };
+  checkOptions("list", filter, listRules(FILTER));
+  return filter;
+}
+
 /** The page of runs that the request's query asks for, unmasked. */
 export function listRuns(call: Call): Promise<RunList<Values>> {
-  const { workflow, ...query } = call.http.req.query();
-  const filter = mapValues(FILTER, (_, name) => query[name]?.trim() || undefined);
-  const records = new RunRepository(call.records.connection, call.user.tenant, workflow || undefined);
-  return records.list({ ...readPaging(call), ...filter });
+  return call.records.list({ ...readPaging(call), ...readFilter(call) });
+}
+
+export function actOnRuns(
+  call: Call,
+  action: keyof BulkActions,
+  filter: RunFilter,
+  before?: number,
+): Promise<BulkResult> {
+  const { records, user } = call;
+  checkOptions(action, filter, listRules(FILTER));
+  const opened = new Map<string, Promise<Runs>>();
+  async function resume(run: RunRow): Promise<Run> {
+    const runs = opened.get(run.workflow) ?? findWorkflowOf(call, run).open(user.tenant);
+    opened.set(run.workflow, runs);
+    return (await runs).resume(run.id, { wait: false });
+  }
+  return actOnAll(
+    action,
+    { records, before, act: action === "resumeAll" ? resume : ({ id }) => records.stop(id) },
+    filter,
+  );
 }

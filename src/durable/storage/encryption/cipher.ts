@@ -14,7 +14,7 @@ interface Columns {
 
 /** A table that holds values must be listed here. Its inserts are then encrypted; its updates and reads ask for it. */
 export const ENCRYPTED_COLUMNS = {
-  baton_runs: { cells: ["state", "head"], place: [] },
+  baton_runs: { cells: ["state", "head", "labels"], place: [] },
   baton_values: { cells: ["body"], place: ["hash"], hashes: ["hash"] },
   baton_audit: { cells: ["hash", "body", "data"], place: ["seq"] },
   baton_checkpoints: { cells: ["body", "metadata"], place: ["ns", "id"] },

@@ -57,10 +57,11 @@ export function encryptDriver(driver: Driver, keys: Keys): Driver {
     return result;
   }
 
-  return {
+  const encrypting: Driver = {
     ...driver,
     read: (work) => transact("read", work),
     write: (work, run) => transact("write", work, run),
-    rekey: () => rekey(driver, keys),
+    rekey: () => rekey(encrypting, keys),
   };
+  return encrypting;
 }

@@ -1,6 +1,7 @@
 // Brings every thread under the current key. Each changes in one transaction, so a kill leaves it as it was or done.
 import { BatonError } from "../../../core/errors.js";
 import { type Argument, type Driver, query, type Row, type Work } from "../driver.js";
+import { encryptTerms } from "../runs/label-rows.js";
 import { createCipher, ENCRYPTED_COLUMNS, type EncryptedTable, encryptRow } from "./cipher.js";
 import {
   createDataKey,
@@ -42,6 +43,7 @@ function* encryptThread(thread: number, dataKey: Buffer): Work<void> {
       yield* query(update, ...changed.map((column) => encrypted[column] as Argument), thread, row[id] as Argument);
     }
   }
+  yield* encryptTerms(thread);
 }
 
 function* rekeyThread({ dialect }: Driver, keys: Keys, thread: number): Work<keyof Rekeyed | undefined> {
@@ -53,6 +55,7 @@ function* rekeyThread({ dialect }: Driver, keys: Keys, thread: number): Work<key
   if (row.key_id === null) yield* encryptThread(thread, dataKey);
   const { key_id, data_key } = wrapDataKey(keys, row, dataKey);
   yield* query("UPDATE baton_threads SET key_id = ?, data_key = ? WHERE thread = ?", key_id, data_key, thread);
+  if (row.kind === "labels") return undefined;
   return row.key_id === null ? "encrypted" : "rewrapped";
 }
 

@@ -22,6 +22,7 @@ import { accepts } from "./017-accepts.js";
 import { holds } from "./018-holds.js";
 import { notices } from "./019-notices.js";
 import { partials } from "./020-partials.js";
+import { labels } from "./021-labels.js";
 import type { Engine, Migration } from "./migration.js";
 
 /** Any change to the tables, or to what is stored in them, is a new entry at the end. */
@@ -46,6 +47,7 @@ export const MIGRATIONS: Migration[] = [
   holds,
   notices,
   partials,
+  labels,
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

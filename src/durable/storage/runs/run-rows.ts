@@ -1,4 +1,5 @@
 // The rows of the run table.
+import { qualifyName } from "../../../core/flow/paths.js";
 import type { Budget } from "../../../core/steps/runtime.js";
 import {
   type Argument,
@@ -13,6 +14,8 @@ import {
 } from "../driver.js";
 import { loadCipher } from "../encryption/cipher.js";
 import type { Chain } from "./audit-rows.js";
+import type { StoredLabels } from "./label-rows.js";
+import { findThreads, type RunSearch } from "./run-search.js";
 
 export type Status = "queued" | "running" | "waiting" | "completed" | "failed" | "cancelled" | "rolled_back";
 
@@ -25,25 +28,43 @@ export interface RunRow extends RunAddress, Chain {
   createdAt: string;
   updatedAt: string;
   running: string[];
+  labels: StoredLabels;
 }
 
-export interface RunFilter {
-  tenant?: string;
-  workflow?: string;
-  status?: Status;
-  /** A part of the id, in either case. */
-  search?: string;
-  /** Only runs created before the one with this thread number. */
-  before?: number;
-  updatedBefore?: string;
-  limit: number;
+interface Failure {
+  code: string;
+  step: string;
 }
 
-export type RawRunRow = Omit<RunRow, "running"> & { running: string; state: string; lastCommit: string };
+/** What storage knows of a run's state. */
+export interface Failures<F = Failure> {
+  error?: F | undefined;
+  replacedBy?: string;
+  rollback?: { cause?: F | undefined };
+}
+
+/** The error that a run shows, and is found by. One that has been resumed still holds its last, and shows none. */
+export function findError<F>(status: Status, { error, replacedBy, rollback }: Failures<F>): F | undefined {
+  return status === "failed" || (replacedBy && !rollback) ? error : rollback?.cause;
+}
+
+export const ERROR_COLUMNS = "error_path, error_step, error_code";
+
+export function toErrorCells(status: Status, state: Failures): Argument[] {
+  const error = findError(status, state);
+  return error ? [error.step, qualifyName(error.step), error.code].map(escapeName) : [null, null, null];
+}
+
+export type RawRunRow = Omit<RunRow, "running" | "labels"> & {
+  running: string;
+  labels: string | null;
+  state: string;
+  lastCommit: string;
+};
 
 export function parseRunRow({ state: _, lastCommit: __, ...raw }: RawRunRow): RunRow {
   const [tenant, id, workflow] = [raw.tenant, raw.id, raw.workflow].map(unescapeName) as [string, string, string];
-  return { ...raw, tenant, id, workflow, running: JSON.parse(raw.running) };
+  return { ...raw, tenant, id, workflow, running: JSON.parse(raw.running), labels: JSON.parse(raw.labels || "{}") };
 }
 
 /** The clock may step back; a run's time of change does not. */
@@ -53,10 +74,26 @@ export function nextUpdatedAt({ updatedAt }: RunRow, time: number): string {
 }
 
 /** Stores a run that has just changed hands. Its first epoch is its creation. */
-export function saveRun({ dialect }: Driver, run: RunRow & { state: string }, commit: string): Work<void> {
-  const columns = "status, owner, epoch, last_commit, updated_at, seq, head, state, running, beat";
-  const marks = `?, ?, ?, ?, ?, ?, ?, ?, '[]', ${dialect.now}`;
-  const values = [run.status, run.owner, run.epoch, commit, run.updatedAt, run.seq, run.head, run.state, run.thread];
+export function saveRun(
+  { dialect }: Driver,
+  run: RunRow & { state: string },
+  commit: string,
+  error: Argument[],
+): Work<void> {
+  const columns = `${ERROR_COLUMNS}, status, owner, epoch, last_commit, updated_at, seq, head, state, running, beat`;
+  const marks = `?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '[]', ${dialect.now}`;
+  const values = [
+    ...error,
+    run.status,
+    run.owner,
+    run.epoch,
+    commit,
+    run.updatedAt,
+    run.seq,
+    run.head,
+    run.state,
+    run.thread,
+  ];
   if (run.epoch > 1) return execute(`UPDATE baton_runs SET (${columns}) = (${marks}) WHERE thread = ?`, ...values);
   return execute(
     `INSERT INTO baton_runs (${columns}, thread, tenant, id, workflow, created_at) VALUES (${marks}, ?, ?, ?, ?, ?)`,
@@ -75,7 +112,7 @@ export function* updateQueue(run: RunRow, status: Status): Work<void> {
 export function* selectRuns(driver: Driver, rest: string, ...args: Argument[]): Work<RawRunRow[]> {
   const raws = yield* query<RawRunRow>(
     `SELECT thread, tenant, id, workflow, status, epoch, owner, ${driver.dialect.silence} AS "silentMs", created_at AS "createdAt",
-       updated_at AS "updatedAt", seq, head, running, state, last_commit AS "lastCommit" FROM baton_runs WHERE ${rest}`,
+       updated_at AS "updatedAt", seq, head, running, state, labels, last_commit AS "lastCommit" FROM baton_runs WHERE ${rest}`,
     ...args,
   );
   // An outage that cut this process off may have cut the owner off too, so it does not count as silence.
@@ -83,7 +120,8 @@ export function* selectRuns(driver: Driver, rest: string, ...args: Argument[]): 
   for (const raw of raws) {
     raw.silentMs = Math.min(raw.silentMs, reachableMs);
     // The state is left for whoever needs it, so that a damaged run can still be found, verified and erased.
-    raw.head = (yield* loadCipher(raw.thread)).decrypt("baton_runs", { head: raw.head }, "").head;
+    const { head, labels } = raw;
+    Object.assign(raw, (yield* loadCipher(raw.thread)).decrypt("baton_runs", { head, labels }, ""));
   }
   return raws;
 }
@@ -97,21 +135,9 @@ export function* lockRun(driver: Driver, thread: number): Work<RawRunRow | undef
   return (yield* selectRuns(driver, `thread = ? ${driver.dialect.lock}`, thread))[0];
 }
 
-export function* matchingRuns(
-  driver: Driver,
-  { tenant, workflow, status, search, before, updatedBefore, limit }: RunFilter,
-): Work<RawRunRow[]> {
-  const conditions: [string, Argument | undefined][] = [
-    ["tenant = ?", tenant && escapeName(tenant)],
-    ["workflow = ?", workflow && escapeName(workflow)],
-    ["status = ?", status],
-    ["lower(id) LIKE lower(?) ESCAPE '!'", search ? `%${escapeName(search).replace(/[!%_]/g, "!$&")}%` : undefined],
-    ["thread < ?", before ?? Number.MAX_SAFE_INTEGER],
-    ["updated_at <= ?", updatedBefore],
-  ];
-  const given = conditions.filter(([, value]) => value !== undefined);
-  const sql = `${given.map(([test]) => test).join(" AND ")} ORDER BY thread DESC LIMIT ?`;
-  return yield* selectRuns(driver, sql, ...given.map(([, value]) => value as Argument), limit);
+export function* matchingRuns(driver: Driver, search: RunSearch): Work<RawRunRow[]> {
+  const sql = `thread ${driver.dialect.inNumbers} ORDER BY thread ${search.from === undefined ? "DESC" : "ASC"}`;
+  return yield* selectRuns(driver, sql, JSON.stringify(yield* findThreads(search)));
 }
 
 /** How many of a workflow's runs have each status. It reads an index alone. */

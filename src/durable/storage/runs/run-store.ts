@@ -2,11 +2,13 @@
 
 import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
+import { errorCode } from "../../../core/errors.js";
 import type { Budget } from "../../../core/steps/runtime.js";
 import { decode, encode } from "../../../core/values/codec.js";
 import { type Rows, saveRows } from "../checkpointer/rows.js";
-import { type Driver, query, type RunAddress, type Work } from "../driver.js";
+import { type Driver, execute, query, type RunAddress, type Work } from "../driver.js";
 import { CLEAR, loadCipher, MARK } from "../encryption/cipher.js";
+import { UNREAD } from "../migrations/021-labels.js";
 import { loadParts, type Parts, saveParts } from "../parts.js";
 import { createThread, deleteThread } from "../threads.js";
 import { settleWaits } from "../waits/settle.js";
@@ -21,23 +23,27 @@ import {
 } from "../waits/wait-rows.js";
 import { extend, type NewEntry, newEntry, saveAudit, type Verdict, verifyAudit } from "./audit-rows.js";
 import { toFamily } from "./family-rows.js";
+import { type StoredLabels, saveLabels } from "./label-rows.js";
 import type { ProgressRow } from "./progress-rows.js";
 import { deleteProgress, saveProgress } from "./progress-rows.js";
 import {
+  ERROR_COLUMNS,
+  type Failures,
   findRun,
   lockRun,
   matchingRuns,
   nextUpdatedAt,
   parseRunRow,
   type RawRunRow,
-  type RunFilter,
   type RunRow,
   type Status,
   saveBudget,
   saveRun,
   selectRuns,
+  toErrorCells,
   updateQueue,
 } from "./run-rows.js";
+import type { RunSearch } from "./run-search.js";
 
 export type StoredRun<State> = RunRow & { state: State };
 
@@ -59,6 +65,7 @@ export interface Transition<State> {
 }
 
 export interface Creation<State> extends Transition<State> {
+  labels?: StoredLabels;
   /** What becomes of the run whose place it takes. */
   replaces?: { seen: StoredRun<State>; transition: Transition<State> } | undefined;
   fill?: ((thread: number) => Work<void>) | undefined;
@@ -76,6 +83,8 @@ export interface Commit<State> extends Rows {
   /** The steps whose progress and open waits go, before any of these are added. */
   cleared: string[];
   works: (() => Work<void>)[];
+  /** Replaces the run's. */
+  labels?: StoredLabels;
   /** Ends the ownership. */
   release?: Release<State>;
 }
@@ -91,7 +100,7 @@ export interface Release<State> extends Pick<Transition<State>, "dropWaits"> {
   restarted?: string[];
 }
 
-export class RunStore<State> {
+export class RunStore<State extends Failures> {
   readonly driver: Driver;
   /** The clock of sleeps, deadlines and the times on a run, in milliseconds. */
   readonly now: () => number;
@@ -127,7 +136,7 @@ export class RunStore<State> {
   }
 
   /** Newest first. */
-  list(filter: RunFilter): Promise<StoredRun<State>[]> {
+  list(filter: RunSearch): Promise<StoredRun<State>[]> {
     return this.#read(function* () {
       const runs: StoredRun<State>[] = [];
       for (const raw of yield* matchingRuns(this.driver, filter)) runs.push(yield* this.#withState(raw));
@@ -136,8 +145,26 @@ export class RunStore<State> {
   }
 
   /** The same, without loading what the runs hold. */
-  async rows(filter: RunFilter): Promise<RunRow[]> {
+  async rows(filter: RunSearch): Promise<RunRow[]> {
     return (await this.driver.read(() => matchingRuns(this.driver, filter))).map(parseRunRow);
+  }
+
+  /** Indexes the errors of the tenant's runs that were stored before errors had an index. */
+  async indexErrors(tenant: string): Promise<void> {
+    const sql = `UPDATE baton_runs SET (${ERROR_COLUMNS}) = (?, ?, ?) WHERE thread = ? AND error_code = '${UNREAD}'`;
+    for (let before: number | undefined; ; ) {
+      const unread = await this.rows({ tenant, code: UNREAD, before, limit: 100 });
+      if (unread.length === 0) return;
+      const indexing = unread.map(async ({ id }) => {
+        // A damaged run must not keep the others from being found.
+        const run = await this.get(tenant, id).catch((error: unknown) => {
+          if (errorCode(error) === "storage_failed") throw error;
+        });
+        if (run) await this.#write(run, () => execute(sql, ...toErrorCells(run.status, run.state), run.thread));
+      });
+      await Promise.all(indexing);
+      before = unread.at(-1)?.thread;
+    }
   }
 
   /** A run and its reruns, unless it has none. */
@@ -153,7 +180,7 @@ export class RunStore<State> {
   /** Gives nothing if the id is taken, the delivery is refused, or the run to replace has changed since it was seen. */
   create(
     address: RunAddress,
-    { replaces, fill, ...transition }: Creation<State>,
+    { replaces, fill, labels = {}, ...transition }: Creation<State>,
   ): Promise<StoredRun<State> | undefined> {
     const [commit, now] = [randomUUID(), new Date(this.now()).toISOString()];
     const { tenant, id, workflow } = address;
@@ -180,8 +207,10 @@ export class RunStore<State> {
         seq: 0,
         head: "",
         running: [],
+        labels,
       };
       const created = yield* this.#apply(row, transition, commit);
+      if (Object.keys(labels).length > 0) yield* saveLabels(row, labels);
       if (replaces) yield* this.#transition(replaces.seen, replaces.transition, commit);
       if (fill) yield* fill(thread);
       return created;
@@ -263,7 +292,7 @@ export class RunStore<State> {
       state,
     };
     const stored = (yield* loadCipher(row.thread)).encrypt("baton_runs", { head, state: encode(state, { parts }) });
-    yield* saveRun(this.driver, { ...next, ...stored }, commit);
+    yield* saveRun(this.driver, { ...next, ...stored }, commit, toErrorCells(status, state));
     yield* saveParts(row.thread, parts);
     yield* saveAudit(row.thread, audit);
     yield* updateQueue(row, status);
@@ -272,9 +301,10 @@ export class RunStore<State> {
 
   /** An owner's write. Gives nothing, and writes nothing, once the run has been taken over, cancelled or erased. */
   commit(
-    held: StoredRun<State>,
-    { entries, running, release, ...rows }: Commit<State>,
+    owned: StoredRun<State>,
+    { entries, running, release, labels, ...rows }: Commit<State>,
   ): Promise<StoredRun<State> | undefined> {
+    const held = labels ? { ...owned, labels } : owned;
     const commit = randomUUID();
     const [audit, { seq, head }] = extend(held, entries);
     const next = { ...held, seq, head, running, updatedAt: nextUpdatedAt(held, this.now()) };
@@ -282,7 +312,7 @@ export class RunStore<State> {
       const cipher = yield* loadCipher(held.thread);
       // An owner without keys must not write to a run that `rekey` has encrypted meanwhile.
       const stillClear = cipher === CLEAR ? `AND head NOT LIKE '${MARK}%'` : "";
-      const owned = yield* query(
+      const updated = yield* query(
         `UPDATE baton_runs SET beat = ${this.driver.dialect.now}, last_commit = ?, updated_at = ?, seq = ?, head = ?, running = ?
          WHERE thread = ? AND epoch = ? AND last_commit <> ? ${stillClear} RETURNING thread`,
         commit,
@@ -294,11 +324,12 @@ export class RunStore<State> {
         held.epoch,
         commit,
       );
-      if (owned.length === 0) {
+      if (updated.length === 0) {
         const raw = yield* lockRun(this.driver, held.thread);
         return raw?.lastCommit === commit ? yield* this.#withState(raw) : undefined;
       }
       yield* saveRows(held.thread, rows);
+      if (labels) yield* saveLabels(held, labels);
       if (rows.cleared.length > 0) {
         yield* deleteProgress(this.driver, held.thread, rows.cleared);
         yield* closeWaits(this.driver, held.thread, rows.cleared);

@@ -3,10 +3,11 @@
 import { formatTime } from "../../../core/text/wording.js";
 import type { Values } from "../../../core/values/copy.js";
 import { describeWaiting } from "../../../core/waits/wait.js";
+import { spellLabels } from "../../../durable/runs/filter.js";
 import type { ListOptions, RunList } from "../../../durable/runs/repository.js";
-import type { Run } from "../../../durable/runs/run.js";
+import { hasLabels, type Run } from "../../../durable/runs/run.js";
 import type { Call, Outcome } from "../call.js";
-import { toFlag } from "../flags.js";
+import { type FilterFlags, readFilter, toFlag } from "../flags.js";
 import { formatTable, oneLine, paragraphs, section } from "../layout.js";
 import { explainMissingDatabase, withRecords } from "../records.js";
 import { masked, runOutcome } from "../run-view.js";
@@ -36,10 +37,12 @@ function stepOf({ waiting, error, progress }: Run): string {
   return oneLine(steps.join(", "), 40);
 }
 
-function listText(call: Call, flags: ListOptions, { runs, cursor }: RunList<Values>): string {
-  const { status, search } = flags;
-  if (runs.length === 0)
-    return `The tenant "${call.tenant}" has no ${status ? `${status} ` : search ? "such " : ""}runs.`;
+type ListFlags = FilterFlags & Pick<ListOptions, "limit" | "cursor">;
+
+function listText(call: Call, flags: ListFlags, { runs, cursor }: RunList<Values>): string {
+  const { status, limit: _, cursor: __, ...others } = flags;
+  const kind = Object.keys(others).length > 0 ? "such " : status ? `${status} ` : "";
+  if (runs.length === 0) return `The tenant "${call.tenant}" has no ${kind}runs.`;
   const rows = runs.map((run) => [
     run.id,
     run.workflow,
@@ -47,30 +50,34 @@ function listText(call: Call, flags: ListOptions, { runs, cursor }: RunList<Valu
     formatTime(run.updatedAt),
     stepOf(run),
     describeWaiting(run.waiting),
+    oneLine(spellLabels(run.labels).join(" "), 80),
   ]);
-  const same = Object.entries({ ...flags, cursor }).flatMap(([name, value]) => [toFlag(name), String(value)]);
+  const head = ["RUN", "WORKFLOW", "STATUS", "UPDATED", "AT", "WAITS FOR", runs.some(hasLabels) ? "LABELS" : ""];
+  const same = Object.entries({ ...flags, cursor }).flatMap(([name, values]) =>
+    [values].flat().flatMap((value) => [toFlag(name), String(value)]),
+  );
   return paragraphs(
-    formatTable([["RUN", "WORKFLOW", "STATUS", "UPDATED", "AT", "WAITS FOR"], ...rows]),
+    formatTable([head, ...rows]),
     cursor && section("There are more:", call.next("list", undefined, ...same)),
   );
 }
 
-export function list(call: Call, flags: ListOptions): Promise<Outcome> {
+export function list(call: Call, flags: ListFlags): Promise<Outcome> {
   const absent = explainMissingDatabase(call);
   if (absent) note(absent);
   // An empty database stands in for an absent one, so that the flags are checked all the same.
   return withRecords(absent ? { ...call, address: ":memory:" } : call, async (records) => {
-    const page = await records.list(flags);
+    const page = await records.list({ ...readFilter(flags), limit: flags.limit, cursor: flags.cursor });
     const runs: Run[] = [];
-    // The table shows no values, so only JSON needs the audits that masking reads.
-    for (const run of call.flags.json ? page.runs : []) {
+    for (const run of page.runs) {
       try {
-        runs.push(await masked(call, records, run));
+        // Masking reads the audit, and the table shows no values but labels.
+        runs.push(call.flags.json || hasLabels(run) ? await masked(call, records, run) : run);
       } catch (error) {
         const erased = (error as { code?: string }).code === "not_found";
         if (!erased) throw error;
       }
     }
-    return { data: { ...page, runs }, text: () => listText(call, flags, page) };
+    return { data: { ...page, runs }, text: () => listText(call, flags, { ...page, runs }) };
   });
 }

@@ -40,12 +40,19 @@ const SCHEMAS = {
   Run: object(
     {
       ...{ id: TEXT, workflow: TEXT, tenant: TEXT, createdAt: TIME, updatedAt: TIME },
-      ...{ status: { enum: RUN_STATUSES }, offline: { type: "boolean" }, progress: VALUES, usage: VALUES },
+      ...{
+        status: { enum: RUN_STATUSES },
+        offline: { type: "boolean" },
+        labels: VALUES,
+        progress: VALUES,
+        usage: VALUES,
+      },
       ...{ decisions: listOf(VALUES), openIssues: listOf(VALUES), waiting: listOf(refer("Question")) },
     },
     { result: VALUES, error: object({ code: TEXT, step: TEXT, message: TEXT }), rerunOf: TEXT, replacedBy: TEXT },
   ),
   RunList: object({ runs: listOf(refer("Run")) }, { cursor: TEXT }),
+  Bulk: object({ done: { type: "integer" }, refused: listOf(object({ id: TEXT, code: TEXT })) }),
   Answered: {
     description: "The run, for an operator.",
     anyOf: [refer("Run"), refer("Brief"), object({ ok: { const: true } })],
@@ -98,7 +105,7 @@ function describeWorkflow(workflow: AnyWorkflow): [string, unknown][] {
 function describeBody({ workflows }: Server, body: z.ZodType): object {
   const schema = toJsonSchema(body);
   const properties = schema.properties as JsonSchema;
-  if (!properties.workflow) return { required: "required" in schema, ...asJson(schema) };
+  if (!properties.workflow || !properties.input) return { required: "required" in schema, ...asJson(schema) };
   const oneOf = [...workflows.keys()].map((name) => ({
     ...schema,
     properties: { ...properties, workflow: { const: name }, input: refer(nameComponent(name, "input")) },

@@ -9,7 +9,7 @@ import type { Run } from "../../../durable/runs/run.js";
 import { readJson } from "../guards.js";
 import { answerQuestion, loadUserInbox, maskRun } from "../questions.js";
 import { type Call, getParam, type Route } from "../route.js";
-import { findWorkflow, listEffects, listRuns, openRunsOf } from "../runs.js";
+import { actOnRuns, findWorkflow, listEffects, listRuns, openRunsOf } from "../runs.js";
 import { isOperator } from "../users.js";
 import { sendAudit, streamAudit } from "./audit.js";
 import { buildOpenApi, type Operation } from "./openapi.js";
@@ -76,6 +76,8 @@ const ENDPOINTS: Record<ActionName, Endpoint | "not served"> = {
     body: { wait: z.boolean().optional() },
     act: ({ records }, id) => records.cancel(id),
   },
+  resumeAll: { path: "/runs/resume-all", gives: "Bulk", act: (call, _, body) => actOnRuns(call, "resumeAll", body) },
+  cancelAll: { path: "/runs/cancel-all", gives: "Bulk", act: (call, _, body) => actOnRuns(call, "cancelAll", body) },
   erase: "not served",
   prune: "not served",
 };
@@ -117,7 +119,7 @@ export const API_ROUTES: readonly ApiRoute[] = [
     "/runs",
     {
       ...forOperators("List runs, newest first", "RunList"),
-      query: ["workflow", ...Object.keys(FILTER), "limit", "cursor"],
+      query: [...Object.keys(FILTER).map((name) => (name === "labels" ? "label" : name)), "limit", "cursor"],
     },
     async (call) => {
       const page = await listRuns(call);

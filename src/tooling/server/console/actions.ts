@@ -14,6 +14,7 @@ import { redactAudit } from "../../../durable/audit/redact.js";
 import { loadLedger } from "../../../durable/effects/stored-ledger.js";
 import type { CallOptions } from "../../../durable/execution/own-run.js";
 import { ACTIONS, type ActionName, runsCode } from "../../../durable/runs/actions.js";
+import type { BulkActions } from "../../../durable/runs/bulk.js";
 import { hasEnded, isOverCost, type Run, type RunRecord } from "../../../durable/runs/run.js";
 import { createRunId } from "../../../durable/runs/runner.js";
 import { listOpenEvents } from "../../insight/report/events.js";
@@ -33,6 +34,7 @@ import {
   openRunsOf,
 } from "../runs.js";
 import { askFirst, type Setting, showFormPage } from "./action-pages.js";
+import { showBulk } from "./bulk.js";
 import { receiveDraft } from "./form/draft.js";
 import { Form, type FormSource } from "./form/form.js";
 import { begin, redirectToRun, renderButtonLink } from "./page.js";
@@ -295,6 +297,11 @@ interface ActionPage {
   offer?(shown: Shown): Content;
 }
 
+function createBulkPage(path: string, action: keyof BulkActions): ActionPage {
+  const show = (call: Call): Promise<Response> => showBulk(call, action);
+  return { path, get: show, post: show };
+}
+
 /** In the order of their buttons. */
 const PAGES: Record<ActionName, ActionPage | "not served"> = {
   start: { path: "/workflows/:name/start", get: showStart, post: showStart },
@@ -320,6 +327,8 @@ const PAGES: Record<ActionName, ActionPage | "not served"> = {
     offer: ({ run, isOwned, link }) =>
       !isOwned && run.status !== "rolled_back" && link("Roll back", "danger", "rollback"),
   },
+  resumeAll: createBulkPage("/resume-all", "resumeAll"),
+  cancelAll: createBulkPage("/cancel-all", "cancelAll"),
   erase: "not served",
   prune: "not served",
 };

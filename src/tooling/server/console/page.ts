@@ -94,7 +94,13 @@ export function renderAge(iso: string, now: number): Html {
   return html`<time datetime="${iso}" title="${formatTime(iso)}">${words}</time>`;
 }
 
-export function renderPager({ http }: Visit, cursor: string | undefined, first: string, next: string): Content {
+export function renderPager(
+  { http }: Visit,
+  cursor: string | undefined,
+  first: string,
+  next: string,
+  previous?: [text: string, cursor: string | undefined],
+): Content {
   const linkWith = (value: string | undefined): string => {
     const query = new URL(http.req.url).searchParams;
     for (const name of ["cursor", "answered", "run"]) query.delete(name);
@@ -103,7 +109,7 @@ export function renderPager({ http }: Visit, cursor: string | undefined, first: 
   };
   const isLater = !!http.req.query("cursor");
   if (!cursor && !isLater) return false;
-  return html`<div class="row pager">${isLater && renderButtonLink(first, linkWith(undefined))}${cursor && renderButtonLink(next, linkWith(cursor))}</div>`;
+  return html`<div class="row pager">${isLater && [renderButtonLink(first, linkWith(undefined)), previous && renderButtonLink(previous[0], linkWith(previous[1]))]}${cursor && renderButtonLink(next, linkWith(cursor))}</div>`;
 }
 
 /** Waits until a call has ended, or its run is stored and under way. The run then goes on here, and its page follows it. */

@@ -1,45 +1,75 @@
 // The list of runs, and one run as its report.
 
+import { STEP_ERRORS } from "../../../core/errors.js";
+import { MASK } from "../../../core/redaction/secrets.js";
+import { shorten } from "../../../core/text/wording.js";
+import type { Values } from "../../../core/values/copy.js";
 import { hashText } from "../../../core/values/parts.js";
 import { loadKeys } from "../../../durable/effects/stored-ledger.js";
 import { hasLiveOwner } from "../../../durable/execution/lease.js";
-import { type Run, STATUSES } from "../../../durable/runs/run.js";
-import { type Html, html, renderScroller } from "../../insight/report/html.js";
+import type { RunFilter } from "../../../durable/runs/filter.js";
+import type { RunList } from "../../../durable/runs/repository.js";
+import { hasLabels, type Run, type RunStatus } from "../../../durable/runs/run.js";
+import { type Content, type Html, html, renderScroller } from "../../insight/report/html.js";
 import { renderReportBody } from "../../insight/report/report.js";
-import { renderBadge, STATUSES as WORDS } from "../../insight/report/status.js";
+import { renderBadge } from "../../insight/report/status.js";
 import type { Paging } from "../../insight/report/view.js";
 import { hideBarred } from "../questions.js";
+import { maskRun } from "../questions.js";
 import { type Call, getParam, linkTo } from "../route.js";
-import { listEffects, listRuns } from "../runs.js";
+import { listEffects, listRuns, readFilter, readPaging } from "../runs.js";
 import { renderActions } from "./actions.js";
 import { renderLineage } from "./lineage.js";
 import { renderAge, renderButtonLink, renderEmpty, renderMain, renderPager, showPage, skipIfShown } from "./page.js";
 import { renderReceipt } from "./receipt.js";
+import { linkWithFilter, renderFilters } from "./run-filter.js";
 
-function renderFilters({ http, server }: Call): Html {
-  const select = (name: string, label: string, options: [value: string, text: string][]): Html =>
-    html`<div><label for="${name}">${label}</label><select id="${name}" name="${name}"><option value="">All</option>
-      ${options.map(([value, text]) => html`<option value="${value}"${value === http.req.query(name) && html` selected`}>${text}</option>`)}</select></div>`;
-  const workflows = [...server.workflows.keys()].map((name): [string, string] => [name, name]);
-  const statuses = STATUSES.map((status): [string, string] => [status, WORDS[status].word]);
-  return html`<form class="filters" role="search"><div><label for="search">Run ID</label>
-    <input id="search" name="search" type="search" placeholder="Any part of an ID" value="${http.req.query("search")}"></div>
-    ${select("workflow", "Workflow", workflows)}${select("status", "Status", statuses)}<button>Filter</button></form>`;
+const LONGEST_LINKED = 200;
+
+function renderLabels(call: Call, { labels }: Run, filter: RunFilter = {}): Content {
+  const tags = Object.entries(labels).map(([name, value]) => {
+    const text = `${name}: ${shorten(String(value), 40)}`;
+    if (String(value).includes(MASK) || String(value).length > LONGEST_LINKED)
+      return html`<span class="tag">${text}</span>`;
+    const address = linkWithFilter(call, "runs", { ...filter, labels: { ...filter.labels, [name]: value } });
+    return html`<a class="tag" href="${address}">${text}</a>`;
+  });
+  return tags.length > 0 && html`<div class="labels">${tags}</div>`;
 }
 
-function renderRow(call: Call, { id, workflow, status, error, waiting, progress, createdAt, updatedAt }: Run): Html {
+function renderRow(call: Call, run: Run, filter: RunFilter): Html {
+  const { id, workflow, status, error, waiting, progress, createdAt, updatedAt } = run;
   const [step, ...others] = error ? [error.step] : [...progress.running, ...waiting.map((wait) => wait.step)];
   const now = Date.now();
-  return html`<tr><th scope="row"><a class="link name" href="${linkTo(call, "runs", id)}">${id}</a></th><td>${workflow}</td>
-    <td>${renderBadge(status)}</td><td class="wide"><code>${step}</code>${others.length > 0 && html` <small>and ${others.length} more</small>`}</td>
+  const remark = error ? STEP_ERRORS[error.code] : others.length > 0 && `and ${others.length} more`;
+  return html`<tr><th scope="row"><a class="link name" href="${linkTo(call, "runs", id)}">${id}</a>${renderLabels(call, run, filter)}</th><td>${workflow}</td>
+    <td>${renderBadge(status)}</td><td class="wide"><code>${step}</code>${remark && html` <small>${remark}</small>`}</td>
     <td class="wide">${renderAge(createdAt, now)}</td><td class="wide">${renderAge(updatedAt, now)}</td></tr>`;
 }
 
+/** Offered only on a filtered list, so that no slip reaches every run. */
+function renderBulkActions(call: Call, filter: RunFilter, { runs, cursor }: RunList<Values>): Content {
+  const mayHave = (...statuses: RunStatus[]): boolean =>
+    runs.some(({ status }) => statuses.includes(status)) || (!!cursor && !filter.status);
+  const link = (text: string, page: string, tone?: string): Html =>
+    renderButtonLink(text, linkWithFilter(call, page, filter), tone);
+  return (
+    Object.values(filter).some(Boolean) && [
+      mayHave("failed") && link("Resume all…", "resume-all"),
+      mayHave("failed", "waiting", "queued", "running") && link("Cancel all…", "cancel-all", "danger"),
+    ]
+  );
+}
+
 export async function showRuns(call: Call): Promise<Response> {
-  const { runs, cursor } = await listRuns(call);
+  const [page, filter] = [await listRuns(call), readFilter(call)];
+  const runs: Run[] = [];
+  // A label can hold a copy of a sensitive value.
+  for (const run of page.runs) runs.push(hasLabels(run) ? await maskRun(call, run) : run);
+  const newer = await call.records.findNewer({ ...filter, ...readPaging(call) });
   const head = html`<tr><th scope="col">Run</th><th scope="col">Workflow</th><th scope="col">Status</th>
     ${["At step", "Started", "Changed"].map((text) => html`<th scope="col" class="wide">${text}</th>`)}</tr>`;
-  const table = html`<table class="table"><thead>${head}</thead><tbody>${runs.map((run) => renderRow(call, run))}</tbody></table>`;
+  const table = html`<table class="table"><thead>${head}</thead><tbody>${runs.map((run) => renderRow(call, run, filter))}</tbody></table>`;
   const empty = Object.values(call.http.req.query()).some(Boolean)
     ? renderEmpty("No run matches", html`Change the filters, or <a href="${linkTo(call, "runs")}">see all runs</a>.`)
     : renderEmpty(
@@ -50,11 +80,14 @@ export async function showRuns(call: Call): Promise<Response> {
     {
       title: "Runs",
       about: "Newest first.",
-      actions: renderButtonLink("Start a run", linkTo(call, "workflows"), "primary"),
+      actions: [
+        renderBulkActions(call, filter, page),
+        renderButtonLink("Start a run", linkTo(call, "workflows"), "primary"),
+      ],
     },
-    renderFilters(call),
+    renderFilters(call, filter),
     runs.length > 0 ? html`<section class="flush">${renderScroller("Runs", table)}</section>` : empty,
-    renderPager(call, cursor, "Newest", "Older"),
+    renderPager(call, page.cursor, "Newest", "Older", ["Newer", newer]),
   );
   return showPage(call, { title: "Runs", section: "runs", body, live: true });
 }
@@ -97,7 +130,11 @@ export async function showRun(call: Call): Promise<Response> {
   const report = { run, entries: await records.audit(id), verdict: await records.verify(id), effects };
   const body = renderReportBody(
     { ...report, paging: pageConversation(call) },
-    [html`<div class="row" id="actions">${renderActions(call, run, isOwned)}</div>`, await renderReceipt(call)],
+    [
+      hasLabels(run) && renderLabels(call, await maskRun(call, run)),
+      html`<div class="row" id="actions">${renderActions(call, run, isOwned)}</div>`,
+      await renderReceipt(call),
+    ],
     renderLineage(report.entries, call.http.req.query("why")),
   );
   return showPage(call, {

@@ -53,6 +53,9 @@ input.number,[type=date],[type=time]{width:190px}[type=file]{width:auto;max-widt
 .claims>li{display:grid;gap:8px;align-content:space-between;padding:12px;border:1px solid var(--line);border-radius:10px}
 .filters{display:grid;grid-template-columns:2fr 1fr 1fr auto;align-items:end;gap:10px}.filters label{font-size:12px;color:var(--soft)}
 .filters input,.filters select{height:36px;color:var(--ink);font-size:14px}
+.finer{margin-top:8px;border:0}.finer summary{padding:4px 0;font-size:13px;color:var(--soft)}.finer .filters{grid-template-columns:repeat(auto-fit,minmax(150px,1fr))}
+.finer .filters>*{grid-column:auto}.labels{display:flex;flex-wrap:wrap;gap:4px;margin-top:4px}.labels .tag{padding:3px 8px;font-weight:400;overflow-wrap:anywhere}a.tag:hover{border-color:var(--blue)}
+.table a.failed{padding:4px 0 4px 16px;font-weight:700;text-decoration:underline}
 @media (max-width:560px){.filters{grid-template-columns:1fr 1fr}.filters>:first-child,.filters>button{grid-column:1/-1}
 input,select,textarea,.filters input,.filters select{font-size:16px}.items>li{display:block;margin-bottom:12px}.items>li>button{margin:0}}
 `;

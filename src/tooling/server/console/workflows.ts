@@ -14,6 +14,7 @@ import { StepStatistics } from "../../insight/step-statistics.js";
 import { type Call, getParam, linkTo } from "../route.js";
 import { findWorkflow } from "../runs.js";
 import { renderButtonLink, renderMain, showPage } from "./page.js";
+import { linkWithFilter } from "./run-filter.js";
 
 /** The figures of steps come from the audits of this many of the newest runs. */
 const RECENT_RUNS = 100;
@@ -21,7 +22,7 @@ const RECENT_RUNS = 100;
 async function renderCounts(call: Call, workflow: string): Promise<Html> {
   const counts = await countRuns(call.records.connection.store.driver, call.user.tenant, workflow);
   const badges = STATUSES.filter((status) => counts[status]).map((status) => {
-    const address = `${linkTo(call, "runs")}?${new URLSearchParams({ workflow, status })}`;
+    const address = linkWithFilter(call, "runs", { workflow, status });
     return html`<a href="${address}">${renderBadge(status, `${number(counts[status] ?? 0)} ${WORDS[status].word}`)}</a>`;
   });
   return html`<div class="counts">${badges.length > 0 ? badges : html`<span class="none">No runs yet</span>`}</div>`;
@@ -58,7 +59,21 @@ function renderTable(label: string, head: string[], rows: Content[][], cellClass
   return renderScroller(label, table);
 }
 
-async function renderSteps({ records, user }: Call, { spec }: WorkflowDefinition): Promise<Html> {
+/** It leads to the runs that failed there, unless every one of them went on after all. */
+async function renderFailures(
+  call: Call,
+  filter: { workflow: string; step: string },
+  failures: number,
+): Promise<Content> {
+  if (failures === 0) return "0";
+  if ((await call.records.list({ ...filter, limit: 1 })).runs.length === 0)
+    return html`<strong class="failed" title="No run is stopped here">${number(failures)}</strong>`;
+  const label = `${counted(failures, "failure")}: see the runs that failed at ${filter.step}`;
+  return html`<a class="failed" href="${linkWithFilter(call, "runs", filter)}" aria-label="${label}">${number(failures)}</a>`;
+}
+
+async function renderSteps(call: Call, { spec }: WorkflowDefinition): Promise<Html> {
+  const { records, user } = call;
   const { store } = records.connection;
   const recent = await store.rows({ tenant: user.tenant, workflow: spec.name, limit: RECENT_RUNS });
   const statistics = new StepStatistics(spec);
@@ -66,10 +81,10 @@ async function renderSteps({ records, user }: Call, { spec }: WorkflowDefinition
   const formatTime = (ms: number | undefined): string => (ms === undefined ? "–" : formatDuration(ms));
   const rows = statistics
     .list()
-    .map(({ step, finished, failures, medianMs, slowestMs, usage }) => [
+    .map(async ({ step, finished, failures, medianMs, slowestMs, usage }) => [
       step,
       number(finished),
-      failures > 0 ? html`<strong class="failed">${number(failures)}</strong>` : "0",
+      await renderFailures(call, { workflow: spec.name, step }, failures),
       ...[medianMs, slowestMs].map(formatTime),
       usage ? number(usage.input + usage.output) : "–",
       usage?.cost === undefined ? "–" : formatDollars(usage.cost),
@@ -77,7 +92,7 @@ async function renderSteps({ records, user }: Call, { spec }: WorkflowDefinition
   const source = recent.length === 1 ? "the one run so far" : `the newest ${counted(recent.length, "run")}`;
   const about = recent.length > 0 ? `From ${source}. Failures count attempts.` : "Figures appear once it has run.";
   const head = ["Step", "Finished", "Failures", "Median", "Slowest", "Tokens", "Cost"];
-  return renderSection("steps", "Steps", about, renderTable("Steps", head, rows, "figure"));
+  return renderSection("steps", "Steps", about, renderTable("Steps", head, await Promise.all(rows), "figure"));
 }
 
 function renderFields(definition: WorkflowDefinition): Html {
@@ -99,7 +114,7 @@ export async function showWorkflow(call: Call): Promise<Response> {
   const definition = getDefinition(findWorkflow(call, getParam(call, "name")).workflow);
   const { name, flow } = definition.spec;
   const actions = [
-    renderButtonLink("See its runs", `${linkTo(call, "runs")}?${new URLSearchParams({ workflow: name })}`),
+    renderButtonLink("See its runs", linkWithFilter(call, "runs", { workflow: name })),
     renderButtonLink("Start a run", linkTo(call, "workflows", name, "start"), "primary"),
   ];
   const diagram = renderSection("flow", "Flow", false, renderScroller("Flow", renderDiagram(flow)));
