@@ -60,6 +60,8 @@ async function* listConcerned(
 export interface Survey {
   count: number;
   byStatus: Partial<Record<RunStatus, number>>;
+  /** Besides those: the runs that will refuse, since they were cancelled or rolled back. */
+  ended: number;
   before: number;
 }
 
@@ -70,11 +72,11 @@ export async function survey(
   filter: RunFilter,
   before?: number,
 ): Promise<Survey> {
-  const found: Survey = { count: 0, byStatus: {}, before: 0 };
+  const found: Survey = { count: 0, byStatus: {}, ended: 0, before: 0 };
   for await (const page of listConcerned(action, records, filter, before)) {
     for (const { status, thread } of page) {
-      found.count += 1;
-      found.byStatus[status] = (found.byStatus[status] ?? 0) + 1;
+      found[hasEnded(status) ? "ended" : "count"] += 1;
+      if (!hasEnded(status)) found.byStatus[status] = (found.byStatus[status] ?? 0) + 1;
       found.before = Math.max(found.before, thread + 1);
     }
   }

@@ -8,7 +8,7 @@ import { getRequestListener } from "@hono/node-server";
 import axe from "axe-core";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { z } from "zod";
-import { fact, file, handoff } from "../../../src/index.js";
+import { defineState, fact, file, handoff, output, workflow } from "../../../src/index.js";
 import { lacksBrowser, launchBrowser } from "../../support/browser.js";
 import { helpDesk } from "../../support/chat.js";
 import { root } from "../../support/files.js";
@@ -57,6 +57,23 @@ const survey = asking(
   },
 );
 
+const invoices = defineState({
+  customer: fact(z.string()),
+  lines: fact(z.array(z.number())),
+  line: output(z.number()),
+});
+const charge = invoices.step("charge", { reads: ["line"], writes: [], run: () => Promise.reject(new Error("down")) });
+const defineBilling = (options?) =>
+  workflow({
+    name: "billing",
+    state: invoices,
+    input: ["customer", "lines"],
+    result: [],
+    flow: [invoices.forEach("each", { over: "lines", as: "line", flow: [charge] })],
+    labels: ["customer"],
+    ...options,
+  });
+
 /** Those that a fork has not deleted, by name. */
 async function loadExamples() {
   const examples = {};
@@ -97,6 +114,7 @@ describe.skipIf(lacksBrowser)("the console", () => {
       ...Object.values(examples),
       claim,
       survey,
+      defineBilling(),
       verdicts,
       ticket,
       coded,
@@ -773,6 +791,36 @@ describe.skipIf(lacksBrowser)("the console", () => {
     await field("Yes").check();
     await press("Send answer");
     await reach("completed");
+  });
+
+  test("a step's failures lead to their runs, and from there to one action on them all", async () => {
+    const bill = (id, customer, lines, options?) =>
+      server.acme.runs(defineBilling(options)).start({ customer, lines }, { id });
+    await bill("B-1", "Kestrel", [1], { onFailure: "rollback" });
+    await bill("B-2", "Kestrel", [1]);
+    await bill("B-3", MARKUP, [1]);
+    await bill("B-4", "Kestrel", []);
+    await visit("olga", "/workflows/billing");
+    await inspect("failures");
+    await follow("3 failures: see the runs that failed at charge");
+    expect(await page.locator("tbody .name").allInnerTexts()).toEqual(["B-3", "B-2", "B-1"]);
+    expect(await text("tbody tr:last-child")).toMatch(/rolled back\s+each\[0\]\/charge step failed/);
+    await inspect("failed-at-step", true);
+    await follow("customer: Kestrel");
+    await follow("Resume all");
+    expect([await text("h1"), await text(".heading .facts")]).toEqual([
+      "Resume 1 run?",
+      expect.stringContaining("customer=Kestrel"),
+    ]);
+    await inspect("resume-all");
+    await press("Resume 1 run");
+    expect(await text()).toMatch(/Queued 1 run\s.*B-1 It has ended/s);
+    await inspect("resumed-all");
+    await visit("olga", "/runs?workflow=billing");
+    await follow("Cancel all");
+    await press("Cancel 2 runs");
+    const { runs } = await server.acme.list({ workflow: "billing" });
+    expect(runs.map(({ status }) => status)).toEqual(["completed", "cancelled", "cancelled", "rolled_back"]);
   });
 
   test("order: takes the carrier's event, and asks before it rolls back", async (context) => {

@@ -2,7 +2,7 @@
 import { COLUMN_TYPES, type Migration, runScript } from "./migration.js";
 
 /** The code of a run that may have an error. That may be encrypted, so the first search that needs it reads it. */
-export const UNREAD = "?";
+export const UNREAD = "unread";
 
 export const labels: Migration = {
   threadTables: ["baton_labels"],

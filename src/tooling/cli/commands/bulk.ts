@@ -31,16 +31,16 @@ async function confirm(question: string): Promise<boolean> {
 function perform(action: keyof BulkActions, call: Call, flags: Flags, act?: BulkScope["act"]): Promise<Outcome> {
   const [[verb, past], filter] = [WORDS[action], readFilter(flags)];
   return withRecords(call, async (records) => {
-    const { count, byStatus, before } = await survey(action, records, filter);
+    const { count, byStatus, ended, before } = await survey(action, records, filter);
     const nothing = { done: 0, refused: [] };
-    if (count === 0) return { data: nothing, text: () => `No matching run is left to ${verb.toLowerCase()}.` };
-    const parts = Object.entries(byStatus).map(([status, runs]) => `${runs} ${status.replace("_", " ")}`);
-    const subject = `${counted(count, "run")} (${parts.join(", ")})`;
+    if (count + ended === 0) return { data: nothing, text: () => `No matching run is left to ${verb.toLowerCase()}.` };
+    const parts = Object.entries(byStatus).map(([status, runs]) => `${runs} ${status}`);
+    const subject = `${counted(count, "run")} (${[...parts, ...(ended > 0 ? [`${ended} more cannot go on`] : [])].join(", ")})`;
     if (flags.yes) note(`Found ${subject}.`);
     else if (!(await confirm(`${verb} ${subject}?`)))
       return { data: nothing, text: () => "Nothing was changed.", status: EXIT.failed };
 
-    const [bar, signal] = [await showBar(count), interruption()];
+    const [bar, signal] = [await showBar(count + ended), interruption()];
     const scope: BulkScope = {
       records,
       before,

@@ -55,7 +55,7 @@ export async function showBulk(call: Call, action: keyof BulkActions): Promise<R
     return showPage(call, { title, section: "runs", body });
   };
   const draft = call.http.req.method === "POST" ? await receiveDraft(call) : undefined;
-  const { count, byStatus, before } = await survey(
+  const { count, byStatus, ended, before } = await survey(
     action,
     call.records,
     filter,
@@ -68,7 +68,7 @@ export async function showBulk(call: Call, action: keyof BulkActions): Promise<R
     return show(`${past} ${counted(result.done, "run")}`, renderRefusals(call, result), onward);
   }
   if (count === 0) {
-    const why = action === "resumeAll" ? "has completed or is queued" : "has ended";
+    const why = action === "resumeAll" ? "has ended or is queued" : "has ended";
     return show(
       `No run to ${verb.toLowerCase()}`,
       html`<section><p>Any run that matches ${why} already.</p></section>`,
@@ -81,7 +81,7 @@ export async function showBulk(call: Call, action: keyof BulkActions): Promise<R
     `${verb} ${counted(count, "run")}?`,
     draft &&
       html`<p class="notice waiting" role="alert">More runs match than when you were asked, so nothing was changed.</p>`,
-    html`<div class="counts">${badges}</div><section><p class="prose">${words}</p><form method="post" class="row">
+    html`<div class="counts">${badges}</div><section><p class="prose">${words}${ended > 0 && ` ${counted(ended, "other run was", "other runs were")} cancelled or rolled back, and can only be rerun.`}</p><form method="post" class="row">
       <input type="hidden" name="count" value="${count}"><input type="hidden" name="before" value="${before}">
       <button class="${tone}">${verb} ${counted(count, "run")}</button>${renderButtonLink("Leave them as they are", back)}</form></section>`,
   );
