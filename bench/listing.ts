@@ -123,11 +123,10 @@ async function searchBoth(store: string, few: string, many: string): Promise<str
   return rows;
 }
 
-export async function measureLabels(): Promise<void> {
-  const rows = [
-    ...(await withFile((file) => searchBoth("SQLite", file, `${file}.many`))),
-    ...(await withPostgres((few) => withPostgres((many) => searchBoth("Postgres", few, many)))),
-  ];
+export async function measureLabels(store: "SQLite" | "Postgres"): Promise<void> {
+  const rows = await (store === "SQLite"
+    ? withFile((file) => searchBoth(store, file, `${file}.many`))
+    : withPostgres((few) => withPostgres((many) => searchBoth(store, few, many))));
   printTable("Finding runs by their labels", ["Search", "Among 10,000, ms", "Among 100,000, ms"], rows);
 }
 
