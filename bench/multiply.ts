@@ -19,7 +19,7 @@ async function copyRows(query: Query, copies: number, overriding: string): Promi
       thread: `thread + copy * ${last}`,
       [ID_COLUMNS[table] ?? ""]: `${ID_COLUMNS[table]} || '-' || copy`,
       // A label that only one run has stays that run's alone.
-      term: "CASE WHEN (SELECT count(*) FROM (SELECT 1 FROM baton_labels l WHERE l.term = baton_labels.term LIMIT 2) AS two) = 1 THEN term || copy ELSE term END",
+      term: "CASE WHEN term IN (SELECT term FROM baton_labels GROUP BY term HAVING count(*) = 1) THEN term || copy ELSE term END",
     };
     const values = columns.map((name) => changed[name] ?? name);
     await query(`WITH RECURSIVE copies(copy) AS (SELECT 1 UNION ALL SELECT copy + 1 FROM copies WHERE copy < ${copies})

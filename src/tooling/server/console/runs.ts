@@ -14,8 +14,7 @@ import { type Content, type Html, html, renderScroller } from "../../insight/rep
 import { renderReportBody } from "../../insight/report/report.js";
 import { renderBadge } from "../../insight/report/status.js";
 import type { Paging } from "../../insight/report/view.js";
-import { hideBarred } from "../questions.js";
-import { maskRun } from "../questions.js";
+import { hideBarred, maskRun } from "../questions.js";
 import { type Call, getParam, linkTo } from "../route.js";
 import { listEffects, listRuns, readFilter, readPaging } from "../runs.js";
 import { renderActions } from "./actions.js";
