@@ -70,7 +70,9 @@ function listRunIndexes({ tenant, workflow, status, step, code, since, until }: 
 function* findNarrowest(indexes: Index[]): Work<Index> {
   let [narrowest, fewest] = [indexes[0] as Index, MANY];
   for (const index of indexes.length > 1 ? indexes : []) {
-    const sql = `SELECT count(*) AS size FROM (SELECT 1 FROM ${index.table} WHERE ${index.where} LIMIT ?) AS few`;
+    // Without an order, Postgres may gather every match before it applies the limit.
+    const order = index.key === "thread" ? "thread" : "created_at";
+    const sql = `SELECT count(*) AS size FROM (SELECT 1 FROM ${index.table} WHERE ${index.where} ORDER BY ${order} DESC LIMIT ?) AS few`;
     const [{ size = 0 } = {}] = yield* query<{ size?: number }>(sql, ...index.args, fewest);
     if (size < fewest) [narrowest, fewest] = [index, size];
   }
