@@ -4,10 +4,10 @@ import { existsSync, readFileSync } from "node:fs";
 import { withPostgres } from "../scripts/with-postgres.mjs";
 
 const LOCAL =
-  "trivial facts100 facts500 items compiled uneven encryption growth listing conversation chat timers window".split(
+  "trivial facts100 facts500 items compiled uneven encryption growth listing labels conversation chat timers window".split(
     " ",
   );
-const ON_POSTGRES = ["dbos", "postgres"];
+const ON_POSTGRES = ["dbos", "postgres", "labelsPostgres"];
 const MAIN = ["--import=./test/support/loopback-only.mjs", "--import=tsx", "bench/main.ts"];
 
 Object.assign(process.env, { MASTRA_TELEMETRY_DISABLED: "1", LANGSMITH_TRACING: "false" });
