@@ -165,7 +165,7 @@ describe.skipIf(lacksBrowser)("in a browser", () => {
     await waiting.runs.cancel("R-1");
     const cancelled = await open(await reportOf(waiting));
     expect(await cancelled.text("header")).toContain("cancelled");
-    expect(await nodesOf(cancelled)).toContain("approve: not reached");
+    expect(await nodesOf(cancelled)).toContain("approve: stopped");
   });
 
   it("keeps users' text as text, and within a phone's width", async () => {

@@ -637,7 +637,7 @@ describe.skipIf(lacksBrowser)("the console", () => {
       await field("Order").fill("  A-7 ");
       await press("Send answer");
       expect([await text("#receipt"), await text(".heading")]).toEqual([
-        "Your answer was recorded. Fill this in Order: A-7.",
+        "Your answer was recorded. Fill this in Order: A-7",
         expect.stringContaining("P-5"),
       ]);
       expect((await findAnswer("P-4")).output).toEqual({ order: "A-7" });
@@ -654,6 +654,7 @@ describe.skipIf(lacksBrowser)("the console", () => {
       await openQuestion(desk, "N-1", "human", { messages: "Hello" });
       let finish = (_) => {};
       reply = () => new Promise((resolve) => (finish = resolve));
+      await field("No").check();
       await page.getByRole("textbox", { name: "Message" }).fill("Where is it?");
       await leave(() => key("Enter"));
       expect(await text("h1")).toBe("Waiting for the reply");
@@ -661,6 +662,7 @@ describe.skipIf(lacksBrowser)("the console", () => {
       await leave(async () => finish("On its way."));
       expect(await text(".chat li:last-child")).toContain("On its way.");
       await page.locator("textarea:focus").waitFor();
+      reply = async () => "How can I help?";
     });
 
     test("a call that needs two shows who has accepted, and offers them no second accept", async () => {

@@ -65,8 +65,8 @@ async function nameDecision(
 ): Promise<Html> {
   const asked = { kind, step, question, shown, runId: id, workflow } as InboxQuestion;
   const [masked, said] = await maskQuestions(call, [asked, { ...asked, kind: "human", shown: output }]);
-  const decision = action ? VERDICTS[action] : formatGlance(said?.shown ?? {});
-  return html`<q><bdi>${shortened(masked?.question ?? "", 200)}</bdi></q>${decision && html` <strong>${decision}</strong>.`}`;
+  const decision = action ? `${VERDICTS[action]}.` : formatGlance(said?.shown ?? {});
+  return html`<q><bdi>${shortened(masked?.question ?? "", 200)}</bdi></q>${decision && html` <strong>${decision}</strong>`}`;
 }
 
 export interface Receipt {
