@@ -27,6 +27,7 @@ export const support = workflow({
   name: "support",
   state,
   input: ["customerId", "messages"],
+  labels: ["customerId"],
   result: ["messages"],
   flow: [talk],
   sample,

@@ -70,6 +70,9 @@ export function machineNode(
     task.stage({ kind: "route", step: path, choice, input, ...(named && { output: named.values }) });
     const cleared = Object.fromEntries((state?.clear ?? []).map((field) => [field, null]));
     const update = updates[choice]?.({ ...named, writers: { ...cleared, ...named?.writers } });
-    return { next: routes[choice], update: { ...update, [HIDDEN.rounds]: { [node.name]: state ? visits : 0 } } };
+    return {
+      next: routes[choice],
+      update: Object.assign(update ?? {}, { [HIDDEN.rounds]: { [node.name]: state ? visits : 0 } }),
+    };
   };
 }

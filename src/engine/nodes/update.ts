@@ -32,7 +32,10 @@ export function clearOmitted({ round, writer }: Scope, writes: FieldRef[]): Writ
 
 const undropped = new WeakMap<Values, Values>();
 
-/** What an update's node wrote, with the outputs that were dropped at once because nothing reads them. */
+/**
+ * What an update's node wrote, with the outputs that were dropped at once because nothing reads them. It knows an update
+ * by its identity, so a node that writes fields adds to its update and does not copy it.
+ */
 export const findWritten = (update: Values): Values => undropped.get(update) ?? update;
 
 /** Gives the function that turns a node's change into its update, and drops the outputs among `held` that are no longer live. */

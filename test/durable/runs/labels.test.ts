@@ -75,6 +75,24 @@ describe("labels", () => {
     },
   );
 
+  test("follow a machine's state though no step reads it, from whichever visit they were added in", async () => {
+    const paid = state.event("paid", { writes: [] });
+    const states = {
+      triage: { flow: [write("rate", { urgent: true })], next: "review" },
+      review: { flow: [ask], next: "billing" },
+      billing: { flow: [paid], next: "closed" },
+      closed: { flow: [] },
+    };
+    const flow = [state.machine("life", { start: "triage", as: "phase", max: 9, states })];
+    const tenant = await tenantAt();
+    const runs = tenant.runs(define(flow, ["phase", "urgent"]));
+    expect((await runs.start({ customer: "C" })).labels).toEqual({ phase: "review", urgent: true });
+    await tenant.runs(define(flow)).start({ customer: "C" }, { id: "old" });
+    expect((await runs.answer("old", "life[1]/ask", {})).labels).toEqual({ phase: "billing", urgent: true });
+    const more = tenant.runs(define(flow, ["phase", "customer"]));
+    expect((await more.send("old", "paid", {})).labels).toEqual({ phase: "closed", customer: "C" });
+  });
+
   test("must be simple fields that are not sensitive, and a copy of a secret is masked", async () => {
     const { problems } = await thrownBy(() => define([ask], ["card", "lines", "custmer"]));
     expect(problems.map(({ message }) => message)).toEqual([
