@@ -41,7 +41,7 @@ function ticket({ triage = [classify], work = [credit], closed = [], wait = "wai
 }
 
 async function begin(first = ticket(), address?) {
-  const [db, context] = [await open(address), { standing: new Map(), undone: [] }];
+  const [db, context] = [await open(address ?? (await newAddress())), { standing: new Map(), undone: [] }];
   const runsOn = (version, on = db) => on.tenant("acme").runs(version, { context });
   await runsOn(first).start({}, { id: "T" });
   return { db, runsOn, ...context };
@@ -102,7 +102,7 @@ test.each([
 });
 
 test("a repeat takes a new step from its current round on, and its old rounds stay as they ran", async () => {
-  const tenant = (await open()).tenant("acme");
+  const tenant = (await open(await newAddress())).tenant("acme");
   const runsWith = (name) =>
     tenant.runs(sketch(({ step, ask, loop }) => [loop([ask("q"), step(name, "", "x")], { max: 3 })]));
   const run = await goOn(runsWith("old"), await runsWith("old").start(INPUT));
