@@ -84,13 +84,13 @@ export class RunFollower {
     return snapshot;
   }
 
-  /** A snapshot now, and whenever there may be news, until the run is at rest. It keeps no process alive. */
+  /** A snapshot now, and whenever there may be news, until the run is at rest. */
   async *follow(signal?: AbortSignal): AsyncGenerator<Snapshot, void> {
     const { connection } = this.#records;
     const [{ news }, topic] = [connection.store, String(this.#run.thread)];
     let wake = (): void => {};
     const listener = (): void => wake();
-    const timer = setInterval(listener, POLL_MS).unref();
+    const timer = setInterval(listener, POLL_MS);
     news.on(topic, listener);
     try {
       while (!signal?.aborted && !connection.closing) {
