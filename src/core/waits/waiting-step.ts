@@ -13,16 +13,11 @@ import { type Execution, type NodeExecution, recordError, type StepInputs } from
 import type { Values } from "../values/copy.js";
 import { BY_DEADLINE } from "./deadline.js";
 import { listNames } from "./signers.js";
-import { DUE, type Outcome, OWNER, type WaitRequest, waitFor } from "./wait.js";
+import { DUE, type Outcome, type WaitRequest, waitFor } from "./wait.js";
 
 /** The writes that an answer or an event supplies. */
 export function listAnsweredWrites(step: StepDefinition): FieldRef[] {
   return describeSupplied(step).writes.filter(({ name }) => name !== step.by);
-}
-
-/** Whether a chat's user speaks at this step. One with another role is for the staff. */
-export function isTurn({ kind, conversation, options: { role = OWNER } }: StepDefinition): boolean {
-  return kind === "human" && !!conversation && [OWNER, "*"].includes(role);
 }
 
 export async function describeWait(

@@ -1,8 +1,9 @@
 // A durable run's waits while one owner runs it: it opens them, takes in their outcomes, and wakes whatever paused.
 
 import { createHash } from "node:crypto";
-import { findStep, getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
+import { getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { createRanker, qualifyName } from "../../core/flow/paths.js";
+import { listUserSteps } from "../../core/flow/user-steps.js";
 import { buildAnswerSchema } from "../../core/waits/answers.js";
 import {
   DUE,
@@ -15,7 +16,6 @@ import {
   type WaitRequest,
   type Waits,
 } from "../../core/waits/wait.js";
-import { isTurn } from "../../core/waits/waiting-step.js";
 import type { RunEffects } from "../effects/run-effects.js";
 import { KeptAnswers } from "../runs/rerun/kept-answers.js";
 import { findOutcomes, type Outcomes } from "../storage/waits/settle.js";
@@ -190,8 +190,10 @@ export class RunWaits {
       .digest("hex");
     const askedAt = this.#writer.store.now();
     const dueAt = due?.(askedAt);
-    const step = state.chat && wait.kind === "human" && findStep(this.#definition, wait.step);
-    const turn = !!step && isTurn(step);
+    const turn =
+      !!state.chat &&
+      wait.kind === "human" &&
+      listUserSteps(this.#definition).some(([name]) => name === qualifyName(wait.step));
     this.hasOpenedTurn ||= turn;
     this.#rank ??= createRanker(this.#definition.spec);
     this.#writer.addWait(

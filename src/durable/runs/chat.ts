@@ -6,14 +6,14 @@ import { BatonError, errorCode } from "../../core/errors.js";
 import { findStep, getAnswerRules, type WorkflowDefinition } from "../../core/flow/definition.js";
 import { qualifyName } from "../../core/flow/paths.js";
 import { listQualifiedSteps } from "../../core/flow/spec.js";
+import { listUserSteps } from "../../core/flow/user-steps.js";
 import { buildObjectSchema, fieldNames } from "../../core/state/field-refs.js";
-import type { StepDefinition } from "../../core/steps/definition.js";
 import { counted } from "../../core/text/wording.js";
 import { mapValues, pick, type Values } from "../../core/values/copy.js";
 import { type JsonSchema, toJsonSchema } from "../../core/values/json.js";
 import { parseAnswer } from "../../core/waits/answers.js";
 import { STOPPED } from "../../core/waits/wait.js";
-import { isTurn, listAnsweredWrites, signOutcome } from "../../core/waits/waiting-step.js";
+import { listAnsweredWrites, signOutcome } from "../../core/waits/waiting-step.js";
 import type { WorkerCall } from "../execution/own-run.js";
 import type { Work } from "../storage/driver.js";
 import { encodeChange, savePartial } from "../storage/runs/partial-rows.js";
@@ -39,21 +39,13 @@ export class QueueFull extends Error {}
 /** `answer` holds writes of the user's step. */
 export type SentMessage = Omit<ChatMessage, "outputs"> & { answer?: Values | undefined };
 
-/** The steps at which the user speaks, by qualified name. */
-export function listTurnSteps(definition: WorkflowDefinition): [string, StepDefinition][] {
-  return listQualifiedSteps(definition.spec.flow).flatMap(([name]): [string, StepDefinition][] => {
-    const step = findStep(definition, name);
-    return step && isTurn(step) ? [[name, step]] : [];
-  });
-}
-
 /** It must answer the step that is `open`, or else at least one, since nobody knows yet which will ask next. */
 async function parseMessage(
   definition: WorkflowDefinition,
   { answer = {}, ...message }: SentMessage,
   open?: string,
 ): Promise<ChatMessage> {
-  const steps = listTurnSteps(definition);
+  const steps = listUserSteps(definition);
   const known = steps.flatMap(([, step]) => fieldNames(listAnsweredWrites(step)));
   const outputs: ChatMessage["outputs"] = {};
   let fault: unknown = new BatonError("not_waiting", CHAT_ENDED);
@@ -95,9 +87,9 @@ export async function startChat(
   const { spec, fields } = definition;
   const speakers = listQualifiedSteps(spec.flow).flatMap(([name]) => findStep(definition, name) ?? []);
   const opener = speakers.find(({ conversation }) => conversation);
-  const heard = listTurnSteps(definition).map(([, { conversation }]) => conversation?.field);
+  const heard = listUserSteps(definition).map(([, { conversation }]) => conversation?.field);
   const inputs = fieldNames(spec.input).filter((name) => isConversation(fields, name));
-  const field = opener && isTurn(opener) ? undefined : (inputs.find((name) => heard.includes(name)) ?? inputs[0]);
+  const field = opener?.kind === "human" ? undefined : (inputs.find((name) => heard.includes(name)) ?? inputs[0]);
   const earlier = field && fields[field]?.schema.parse(input[field]);
   const opening = field && { [field]: [...(earlier as unknown[]), { role: "user", content: message.text }] };
   const run = await prepareRun(definition, { ...input, ...opening });

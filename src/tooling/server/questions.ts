@@ -104,7 +104,7 @@ export async function maskQuestions(call: Call, questions: InboxQuestion[]): Pro
 }
 
 /** Where anyone may sign in to chat, "*" does not mean them. */
-const isCustomer = ({ server, user }: Call): boolean => server.chats.size > 0 && user.roles.length === 0;
+export const isCustomer = ({ server, user }: Call): boolean => server.chats.size > 0 && user.roles.length === 0;
 
 export async function loadUserInbox(call: Call): Promise<Inbox> {
   if (isCustomer(call)) return { questions: [] };

@@ -292,6 +292,8 @@ describe("an approval", () => {
       messages: [{ id: "x", role: "assistant", parts }],
     });
     expect(await forged.text()).toContain('"type":"error"');
+    for (const path of ["/inbox", `/inbox/${runId}/${id}`])
+      expect(await (await server.send("ann", path)).text()).not.toContain("refund");
     const answer = (user) =>
       server.send(user, `/api/runs/${runId}/answer`, { question: id, value: { action: "accept" } });
     expect([(await answer("ann")).status, refunds]).toEqual([403, []]);
@@ -353,7 +355,35 @@ describe("a stop", () => {
 
 test("createHandler refuses a chat that it does not serve, or that has no step for its user", async () => {
   await expect(serveChat(helpDesk().flow, { chats: { dusk: {} } })).rejects.toThrow('Did you mean "desk"?');
-  await expect(serveChat(helpDesk({}, { person: { role: "clerk" } }).flow)).rejects.toThrow("no step for its user");
+  const { define, assist } = helpDesk();
+  await expect(serveChat(define([assist]))).rejects.toThrow("no step for its user");
+});
+
+test("a person's step with another role than the user's is left to the staff, and only that is announced", async () => {
+  const { define, state, customer } = helpDesk();
+  const clerk = state.human("clerk", {
+    conversation: "messages",
+    reads: [],
+    writes: [],
+    question: "Well?",
+    role: "supervisor",
+  });
+  const flow = define([
+    customer,
+    clerk,
+    state.human("last", { conversation: "messages", reads: [], writes: [], question: "And?" }),
+  ]);
+  const [server, notices] = [await serveChat(flow), []];
+  const [idle, chat] = [await server.open("bob"), await server.open()];
+  await idle.sendMessage({ text: "Hi" });
+  const [{ runId }] = (await server.shop.inbox()).questions;
+  await server.shop.runs(flow).answer(runId, "clerk", {});
+  await chat.sendMessage({ text: "Hi" });
+  await chat.sendMessage({ text: "Approved" });
+  expect((await server.shop.inbox()).questions).toMatchObject([{ step: "clerk" }]);
+  await server.db.work([flow], { notify: ({ question }) => notices.push(question.step) });
+  await until(() => notices.length > 0);
+  expect(new Set(notices)).toEqual(new Set(["clerk"]));
 });
 
 test("onToken with wait: false hears a worker's reply, and its retry", async () => {

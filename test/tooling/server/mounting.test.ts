@@ -104,6 +104,28 @@ test("baton serve runs a worker, answers only at a loopback name, and stops when
   expect((await ended).status).toBe(0);
 });
 
+test("baton serve offers a conversation, and only an operator begins one with its sample's inputs", async () => {
+  const one = `import { conversation, defineState, fact, handoff, workflow } from ${JSON.stringify(library)};
+    import { z } from "zod";
+    const state = defineState({ customerId: fact(z.string()), messages: conversation() });
+    const talk = { reads: ["customerId"], writes: [], conversation: "messages" };
+    const offline = ({ customerId }) => handoff({ reply: "Hello " + customerId });
+    const flow = [
+      state.agent("assist", { ...talk, instructions: "Help.", model: "offline", offline }),
+      state.human("customer", { ...talk, question: "And?", role: "frontDesk" }),
+    ];
+    const sample = { customerId: "C-1", messages: "Unsaid" };
+    export const one = workflow({ name: "one", state, input: ["customerId", "messages"], result: [], flow, sample });`;
+  const users = { [tokenOf("kim")]: USERS.kim, [tokenOf("olga")]: USERS.olga };
+  const { url } = await launch({ "one.ts": one, "users.json": users }, "--auth", "users.json");
+  const body = JSON.stringify({ id: "a", message: { id: "m", role: "user", parts: [{ type: "text", text: "Hi" }] } });
+  const say = (name) =>
+    fetch(`${url}/api/chats/one`, { method: "POST", body, headers: { authorization: `Bearer ${tokenOf(name)}` } });
+  const stream = await (await say("olga")).text();
+  expect([stream.includes('"delta":"Hello C-1"'), stream.includes("data-waiting")]).toEqual([true, false]);
+  expect((await say("kim")).status).toBe(403);
+});
+
 test("baton serve takes its users from a module, under a base path", async () => {
   const auth = `import { authenticateTokens } from ${JSON.stringify(http)};
     export const authenticate = authenticateTokens(${JSON.stringify({ [tokenOf("kim")]: USERS.kim })});`;

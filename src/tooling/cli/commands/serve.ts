@@ -6,6 +6,7 @@ import { getRequestListener } from "@hono/node-server";
 import { isConversation } from "../../../core/conversation/field.js";
 import { errorCode, errorMessage, invalidInput } from "../../../core/errors.js";
 import { type AnyWorkflow, getDefinition } from "../../../core/flow/definition.js";
+import { isForAnyone, listUserSteps } from "../../../core/flow/user-steps.js";
 import { parseFields } from "../../../core/state/field-refs.js";
 import { readText } from "../../../core/text/files.js";
 import { describeType, quoted } from "../../../core/text/wording.js";
@@ -48,17 +49,19 @@ async function listen(handler: Handler, host: string, port: number): Promise<Ser
   }
 }
 
-/** A sample may name a customer, so only an operator chats with its inputs. */
+/** A sample may name a customer, and a step's role may be the staff's, so only an operator gets either. */
 function offerChat(workflow: AnyWorkflow): ChatOptions {
-  const { fields, spec } = getDefinition(workflow);
+  const definition = getDefinition(workflow);
+  const { fields, spec } = definition;
   const sample = Object.entries(workflow.sample ?? {}).filter(([name]) => !isConversation(fields, name));
   return {
     async input(user) {
       if (isOperator(user)) return Object.fromEntries(sample);
       const others = spec.input.filter(({ name }) => !isConversation(fields, name));
-      if (!(await parseFields(fields, others, {}, "caller")).faults) return {};
-      const fix = 'To serve customers, give createHandler an "input" for it under "chats".';
-      throw new Refusal("forbidden", `This chat needs inputs, and only an operator may use its sample's. ${fix}`);
+      const isOpen = listUserSteps(definition).every(([, step]) => isForAnyone(step));
+      if (isOpen && !(await parseFields(fields, others, {}, "caller")).faults) return {};
+      const fix = 'To serve customers, name it under "chats" in createHandler.';
+      throw new Refusal("forbidden", `This chat needs inputs or a role, so only an operator may begin it here. ${fix}`);
     },
   };
 }

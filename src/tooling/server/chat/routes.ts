@@ -3,6 +3,7 @@
 import { z } from "zod";
 import { errorCode, invalidInput } from "../../../core/errors.js";
 import { type AnyWorkflow, getDefinition, type WorkflowDefinition } from "../../../core/flow/definition.js";
+import { listUserSteps } from "../../../core/flow/user-steps.js";
 import { FUNCTION } from "../../../core/options.js";
 import { counted, didYouMean, quoted } from "../../../core/text/wording.js";
 import { fingerprint } from "../../../core/values/codec.js";
@@ -10,7 +11,7 @@ import { isPlainObject, type Values } from "../../../core/values/copy.js";
 import { describeIssues } from "../../../core/values/parse.js";
 import { loadAudit } from "../../../durable/audit/entries.js";
 import type { WorkerCall } from "../../../durable/execution/own-run.js";
-import { listTurnSteps, QueueFull, sendMessage, startChat, stopReply } from "../../../durable/runs/chat.js";
+import { QueueFull, sendMessage, startChat, stopReply } from "../../../durable/runs/chat.js";
 import { isUnderWay, RunFollower, type Snapshot } from "../../../durable/runs/follow.js";
 import type { RunRecord } from "../../../durable/runs/run.js";
 import { createRunId, RUNNER, type Runner } from "../../../durable/runs/runner.js";
@@ -28,7 +29,7 @@ export const CHATS = z
   .record(z.string(), z.strictObject({ input: FUNCTION.optional() }))
   .describe("an object such as { support: { input: (user) => ({ customerId: user.name }) } }");
 
-export const canChat = (workflow: AnyWorkflow): boolean => listTurnSteps(getDefinition(workflow)).length > 0;
+export const canChat = (workflow: AnyWorkflow): boolean => listUserSteps(getDefinition(workflow)).length > 0;
 
 export function checkChats({ chats, workflows }: Server): void {
   for (const name of chats.keys()) {
@@ -37,7 +38,7 @@ export function checkChats({ chats, workflows }: Server): void {
     if (!workflow) throw invalidInput(`"chats" names ${quoted([name])}, which is not served.${hint}`);
     if (!canChat(workflow))
       throw invalidInput(
-        `"chats" names "${name}", which has no step for its user. Add a state.human with a conversation, and with no role or the role "owner".`,
+        `"chats" names "${name}", which has no step for its user. Give a state.human a conversation, and the role "owner".`,
       );
   }
 }

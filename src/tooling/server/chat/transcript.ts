@@ -4,12 +4,12 @@ import type { Message } from "../../../core/conversation/messages.js";
 import { MESSAGE } from "../../../core/conversation/turns.js";
 import { findDefinition, findStep, listDefinitions, type WorkflowDefinition } from "../../../core/flow/definition.js";
 import { findCallPrefix } from "../../../core/flow/paths.js";
+import { listUserSteps } from "../../../core/flow/user-steps.js";
 import type { Values } from "../../../core/values/copy.js";
 import { toJson } from "../../../core/values/json.js";
 import { describeWaiting, OWNER } from "../../../core/waits/wait.js";
 import type { AuditEntry } from "../../../durable/audit/entries.js";
 import { createQuestionRedactor } from "../../../durable/audit/redact.js";
-import { listTurnSteps } from "../../../durable/runs/chat.js";
 import { isUnderWay, listSaid, type Snapshot } from "../../../durable/runs/follow.js";
 import type { Question } from "../../../durable/runs/run.js";
 import { createQuestionMask } from "../questions.js";
@@ -43,7 +43,7 @@ export interface Exchange {
 export const nameReply = ({ id }: Pick<Exchange, "id">): string => `${id}-reply`;
 
 const listFields = (definition: WorkflowDefinition): string[] =>
-  listTurnSteps(definition).flatMap(([, { conversation }]) => conversation?.field ?? []);
+  listUserSteps(definition).flatMap(([, { conversation }]) => conversation?.field ?? []);
 
 /** Whether a reply could quote a sensitive value, which can be masked only in a whole message. */
 export function mayQuoteSecrets(definition: WorkflowDefinition): boolean {
@@ -82,7 +82,7 @@ export class ChatTranscript {
   async #learnSecrets({ record }: Snapshot): Promise<void> {
     const audit = await this.#call.records.audit(record.id);
     const [redact, mask] = [createQuestionRedactor(audit), createQuestionMask(this.#call, audit)];
-    const allowed = listTurnSteps(this.#definition).flatMap(([name, { options }]) =>
+    const allowed = listUserSteps(this.#definition).flatMap(([name, { options }]) =>
       (options.allowSensitive ?? []).map((field) => findCallPrefix(name) + field),
     );
     const toQuestion = (parts: Partial<Question>): Question => ({ step: "", question: "", ...parts }) as Question;

@@ -6,6 +6,7 @@ import { awaits } from "../../../core/waits/signers.js";
 import { type Inbox, type InboxOptions, listInbox, maySee } from "../../../durable/runs/inbox.js";
 import { loadWaits } from "../../../durable/storage/waits/wait-rows.js";
 import { html } from "../../insight/report/html.js";
+import { isCustomer } from "../questions.js";
 import { type Call, linkTo } from "../route.js";
 import { isOperator } from "../users.js";
 import { renderButtonLink, renderMain, showPage } from "./page.js";
@@ -18,7 +19,9 @@ export const QUESTION_KINDS: [kind: string, title: string][] = Object.entries(WA
   .filter(([kind]) => isQuestion({ kind: kind as keyof typeof WAIT_KINDS }))
   .map(([kind, { title }]) => [kind, title]);
 
-export function loadQueue({ records, user, http }: Call, paging: InboxOptions): Promise<Inbox> {
+export async function loadQueue(call: Call, paging: InboxOptions): Promise<Inbox> {
+  if (isCustomer(call)) return { questions: [] };
+  const { records, user, http } = call;
   const { workflow, kind } = http.req.query();
   return listInbox(
     records,
