@@ -1,4 +1,6 @@
+import { randomUUID } from "node:crypto";
 import { z } from "zod";
+import { type AsToolOptions, createWorkflowTool, type WorkflowTool } from "./agents/tools/sub-agent.js";
 import { DefinitionError, type Problem } from "./core/errors.js";
 import { buildSpec, type WorkflowSource } from "./core/flow/build-spec.js";
 import { checkFlow } from "./core/flow/check-flow.js";
@@ -25,6 +27,7 @@ import type { Returned, Run } from "./core/steps/contract.js";
 import type { StateDefinition } from "./core/steps/definition.js";
 import { limitProblems } from "./core/steps/limit.js";
 import { DEFINITION, type Step } from "./core/steps/step.js";
+import type { SubAgent } from "./core/steps/task.js";
 import { didYouMean } from "./core/text/wording.js";
 import { ThreadEffects } from "./durable/effects/thread-effects.js";
 import type { CompileOptions } from "./langgraph/compiled/call.js";
@@ -89,6 +92,8 @@ export interface Workflow<Input = unknown, Result = unknown, Context = unknown, 
   readonly sample: Input | undefined;
   /** The workflow as a LangGraph graph. */
   compile(options?: CompileOptions<Context>): WorkflowGraph<Input, Result, OutputsOf<F>>;
+  /** The workflow as a tool for an agent. It runs inside that agent's run, and gives the model its result alone. */
+  asTool<const Name extends string = string>(options: AsToolOptions<Name>): WorkflowTool<Name, Input>;
   /** A workflow in which this step has another body, under the same contract. It may be a step of a called workflow. */
   replace<In, StepContext, W, StepFields extends Fields, Output extends Returned<StepFields, W> & Literal>(
     step: Step<string, never, unknown, never, { inputs: In; context: StepContext; writes: W; fields: StepFields }>,
@@ -105,7 +110,16 @@ function swapBody(definition: WorkflowDefinition, step: Step, run: AnyRun): Name
     listDefinitions(root).some(({ elements }) => [...elements.values()].some(isSame));
   const isMeant = holds(definition) ? isSame : ({ name }: NamedElement): boolean => name === step?.name;
   return [...definition.elements.values()].flatMap((element): NamedElement[] => {
-    if ("writes" in element) return isMeant(element) ? [withBody(element, run)] : [];
+    if ("writes" in element) {
+      if (isMeant(element)) return [withBody(element, run)];
+      const has = ({ workflow }: SubAgent): boolean => holds((workflow as Workflow)[WORKFLOW]);
+      if (!element.subAgents?.some(has)) return [];
+      const subAgents = element.subAgents.map((each) =>
+        has(each) ? { ...each, workflow: (each.workflow as Workflow).replace(step as never, run as never) } : each,
+      );
+      // Under a version of its own, its result is neither an earlier run's nor a later one's.
+      return [{ ...element, subAgents, settings: [element.settings, randomUUID()] }];
+    }
     if (element.kind !== "call" || !holds(findCalled(element) as WorkflowDefinition)) return [];
     const workflow = (element.options.workflow as Workflow).replace(step as never, run as never);
     return [{ ...element, options: { ...element.options, workflow } }];
@@ -156,6 +170,7 @@ function define(
     name: source.name,
     sample,
     compile: (options = {}) => compileWorkflow(defined, definition, options, ThreadEffects) as never,
+    asTool: (options) => createWorkflowTool(defined, options) as never,
     replace: (step, run) => {
       const swapped = swapBody(definition, step, run as AnyRun);
       if (swapped.length === 0) {

@@ -37,6 +37,7 @@ import {
   unguardedProblems,
 } from "./tools/approval.js";
 import { LOOKUP, lookupTool } from "./tools/lookup-tool.js";
+import { describeVersions, findSubAgents, subAgentProblems } from "./tools/sub-agent.js";
 import { describeToolEffects, TOOL_OPTIONS, type ToolOptions, toolOptionProblems } from "./tools/tool-options.js";
 import { WINDOW, type WindowOptions } from "./window/window.js";
 
@@ -91,7 +92,11 @@ function toolListProblems(step: StepDefinition, options: AnyAgent, tools: readon
   const problems = toolProblems(step.name, tools, step.refs.length > 0 ? [LOOKUP] : []);
   if (problems.length > 0) return problems;
   const names = tools.map(({ name }) => name);
-  return [...approvalProblems(step.name, options, names), ...toolOptionProblems(step.name, options, names)];
+  return [
+    ...approvalProblems(step.name, options, names),
+    ...toolOptionProblems(step.name, options, names),
+    ...subAgentProblems(step.name, options, tools),
+  ];
 }
 
 function agentProblems(step: StepDefinition, options: AnyAgent): Problem[] {
@@ -216,5 +221,9 @@ export function agentStep(state: StateDefinition, name: string, options: AnyAgen
     problems: () => agentProblems(step, options),
     guard: describeToolGuard(options),
   };
+  const subAgents = findSubAgents(options);
+  // What it gave is out of date once a step inside a sub-agent has changed.
+  if (subAgents.length > 0)
+    Object.assign(step, { subAgents, settings: [step.settings, subAgents.map(describeVersions)] });
   return step;
 }

@@ -55,6 +55,8 @@ export interface CallStart {
   order?: number;
   readOnly?: boolean;
   undoable?: boolean;
+  /** It is a sub-agent's, and goes on from where it stood, so it is never cut short. */
+  isDelegated?: boolean;
 }
 
 export type LoopRecord =
@@ -194,7 +196,7 @@ export class Transcript {
   }
 
   #applyToCall(call: Call, record: Extract<LoopRecord, { key: string }>): void {
-    call.runningIn = record.type === "start" ? record.attempt : undefined;
+    call.runningIn = record.type === "start" && !record.start.isDelegated ? record.attempt : undefined;
     if (record.type === "start") Object.assign(call, record.start, { isStarted: true });
     if (record.type === "misfit") call.misfits = [...(call.misfits ?? []), record.fault];
     if (record.type === "revised") {

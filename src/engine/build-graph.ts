@@ -1,4 +1,5 @@
 // Builds a workflow's graph: a node for each part of the flow, and the edges between them.
+
 import type { WorkflowDefinition } from "../core/flow/definition.js";
 import { enterMarks } from "../core/flow/influence/untrusted.js";
 import { isRanked, listNeeded } from "../core/flow/lifetimes.js";
@@ -8,13 +9,14 @@ import {
   listDeciding,
   listNodes,
   type NodeSpec,
+  nameSubAgent,
   type StateSpec,
   type StepSpec,
 } from "../core/flow/spec.js";
 import { END } from "../core/flow/states.js";
 import { fieldNames } from "../core/state/field-refs.js";
 import type { StepDefinition } from "../core/steps/definition.js";
-import { describeWrite, runStep } from "../core/steps/run-step.js";
+import { describeWrite, runStep, type StepResult } from "../core/steps/run-step.js";
 import { traceStep } from "../core/tracing/trace-step.js";
 import { createChannels } from "./channels.js";
 import type { Graph, GraphNode, NodeBody } from "./graph.js";
@@ -24,6 +26,7 @@ import { forEachNode } from "./nodes/for-each.js";
 import { machineNode } from "./nodes/machine.js";
 import { joinNode, parallelBranchNode } from "./nodes/parallel.js";
 import { branchNode, clearNode, repeatNode } from "./nodes/routing.js";
+import { withSubAgents } from "./nodes/sub-agents.js";
 import { clearOmitted, createExecution, createUpdater } from "./nodes/update.js";
 
 /** The nodes at which a flow starts. */
@@ -41,7 +44,11 @@ function buildNodes(definition: WorkflowDefinition, whole: FlowSpec): Graph["nod
       void nodes.set(name, { owner: node.name, loops, next: own.routes ? [] : next, ...own });
     switch (node.type) {
       case "step":
-        add(node.node, { run: stepNode(definition, node), reads: node.reads });
+        add(node.node, {
+          run: stepNode(definition, node),
+          reads: node.reads,
+          subAgents: buildSubAgents(definition, node),
+        });
         return;
       case "parallel":
         // Each branch is one node, so all end in one superstep and the join runs once.
@@ -59,10 +66,7 @@ function buildNodes(definition: WorkflowDefinition, whole: FlowSpec): Graph["nod
       }
       case "call": {
         const child = { ...adaptChild(definition, node), marks: enterMarks(definition.marks, node.name) };
-        const called = buildGraph(child, child.spec.flow, node.node, Object.keys(child.fields));
-        const run = callInputNode(definition, node, child);
-        called.nodes.set(CALL_INPUT, { owner: CALL_INPUT, loops: [], run, reads: [], next: called.first });
-        const subgraph = { ...called, first: [CALL_INPUT] };
+        const subgraph = buildCalled(child, node.node, callInputNode(definition.fields, node.input, child));
         add(node.node, { run: callNode(definition, node, child), reads: node.reads, subgraph });
         return;
       }
@@ -133,6 +137,23 @@ function buildBranch(definition: WorkflowDefinition, flow: FlowSpec, name: strin
   return buildGraph(definition, flow, name, [...findWriters(definition.spec, flow).keys()]);
 }
 
+/** A called workflow begins at the node that takes its input. */
+function buildCalled(child: WorkflowDefinition, name: string, run: NodeBody): Graph {
+  const called = buildGraph(child, child.spec.flow, name, Object.keys(child.fields));
+  called.nodes.set(CALL_INPUT, { owner: CALL_INPUT, loops: [], run, reads: [], next: called.first });
+  return { ...called, first: [CALL_INPUT] };
+}
+
+function buildSubAgents({ children, marks }: WorkflowDefinition, node: StepSpec): GraphNode["subAgents"] {
+  const built = node.subAgents?.map(({ tool, workflow }): [string, Graph] => {
+    const name = nameSubAgent(node.name, tool);
+    const child = { ...(children.get(name) as WorkflowDefinition), marks: enterMarks(marks, name) };
+    const wiring = Object.fromEntries(workflow.input.map((fieldRef) => [fieldRef.name, fieldRef]));
+    return [tool, buildCalled(child, tool, callInputNode({}, wiring, child))];
+  });
+  return built && new Map(built);
+}
+
 const graphs = new WeakMap<WorkflowDefinition, Graph>();
 
 /** Built on first use. */
@@ -154,7 +175,11 @@ export function stepNode(definition: WorkflowDefinition, node: StepSpec): NodeBo
   return async (call) => {
     const { scope } = call;
     const execution = { ...createExecution(definition, node.name, call), contested, untrusted, origins };
-    const performed = await traceStep(step, execution, call, () => runStep(step, execution));
+    const run = (): Promise<StepResult> =>
+      node.subAgents
+        ? withSubAgents(definition, node, call, (subAgents) => runStep(step, { ...execution, subAgents }))
+        : runStep(step, execution);
+    const performed = await traceStep(step, execution, call, run);
     const writers = clearOmitted(scope, node.writes);
     for (const name of writes) if (name in performed.output) writers[name] = describeWrite(name, step, performed);
     return { update: update({ ...performed, values: performed.output, writers }) };

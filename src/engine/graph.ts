@@ -33,6 +33,8 @@ export interface GraphNode {
   /** Absent if it may read any field. */
   reads?: FieldRef[];
   subgraph?: Graph;
+  /** An agent's sub-agents, by their tools' names. */
+  subAgents?: Map<string, Graph>;
   /** For a branch of a `parallel`: the names with which the paths in it begin. */
   names?: Set<string>;
   /** It is a `forEach`. */
@@ -49,9 +51,9 @@ export interface NodeCall {
   callbacks?: Callbacks | undefined;
   /**
    * Runs the node's subgraph from where it last stood, and gives its values. It throws `Paused` if that waits.
-   * Each `number` has checkpoints of its own.
+   * Each `number` has checkpoints of its own. An agent names the `tool`.
    */
-  runSubgraph(scope: Scope, number?: number): Promise<Values>;
+  runSubgraph(scope: Scope, number?: number, tool?: string): Promise<Values>;
 }
 
 export interface NodeResult {

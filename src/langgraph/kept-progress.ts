@@ -1,6 +1,7 @@
 // A step's saved progress on a plain checkpointer: one side write for each record.
 
 import type { BaseCheckpointSaver, CheckpointTuple } from "@langchain/langgraph";
+import type { LoopRecord } from "../agents/transcript.js";
 import { BatonError } from "../core/errors.js";
 import type { Journal } from "../core/steps/runtime.js";
 import type { ProgressStore } from "../core/steps/task.js";
@@ -99,17 +100,25 @@ export async function hasProgress(checkpointer: BaseCheckpointSaver, latest: Che
   return (await listInnerAgents(checkpointer, latest)).length > 0;
 }
 
-/** After an edit, branches and items start from their first step, in checkpoints of their own that hold no progress. */
+/** The agent, if any, that has a sub-agent under way. */
+function findDelegating(saved: CheckpointTuple): string | undefined {
+  const kept = listKept(saved).map(({ step, record }) => ({ step, ...(record as LoopRecord) }));
+  const ended = new Set(kept.flatMap((each) => (each.type === "result" ? each.key : [])));
+  return kept.find((each) => each.type === "start" && each.start.isDelegated && !ended.has(each.key))?.step;
+}
+
+/** After an edit, branches, items and sub-agents start from their first step, in checkpoints of their own that hold no progress. */
 export async function refuseEditOverProgress(
   checkpointer: BaseCheckpointSaver,
   edited: CheckpointTuple,
 ): Promise<void> {
   const thread = { thread_id: edited.config.configurable?.thread_id };
   const latest = await checkpointer.getTuple({ configurable: { ...thread, checkpoint_ns: "" } });
-  const [step] = latest?.checkpoint.id === edited.checkpoint.id ? await listInnerAgents(checkpointer, edited) : [];
+  if (latest?.checkpoint.id !== edited.checkpoint.id) return;
+  const [step = findDelegating(edited)] = await listInnerAgents(checkpointer, edited);
   if (step === undefined) return;
   throw new BatonError(
     "invalid_input",
-    `An update would start "${step}" again, and repeat the tool calls that it has made. Answer the open questions, and update the state or send the message once its branches or items have ended.`,
+    `An update would start "${step}" again, and repeat the tool calls that it has made. Answer the open questions, and update the state or send the message once its branches, items or sub-agents have ended.`,
   );
 }

@@ -34,7 +34,7 @@ export class ThreadSecrets extends RunSecrets {
     this.#address = address;
     this.#log = new SideLog(address, NAMESPACE, CHECKPOINT);
     this.#isNested = isNested;
-    this.#prefixes = new Map(listWorkflows(root.spec).map(([prefix]) => [this.#findSensitive(prefix), prefix]));
+    this.#prefixes = new Map(listWorkflows(root.spec).map(([, , path]) => [this.#findSensitive(path), path]));
   }
 
   #findSensitive(prefix: string): SensitiveFields | undefined {

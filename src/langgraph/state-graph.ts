@@ -30,7 +30,11 @@ export const notesSchema = {
 
 const orEnd = (nodes: string[]): string[] => (nodes.length > 0 ? nodes : [END]);
 
-function toNodeFunction(definition: WorkflowDefinition, node: GraphNode, subgraph: AnyGraph | undefined): NodeFunction {
+function toNodeFunction(
+  definition: WorkflowDefinition,
+  node: GraphNode,
+  subgraphs: Map<string | undefined, AnyGraph>,
+): NodeFunction {
   const rules = getAnswerRules(definition, node.owner);
   return async (values, config) => {
     const scope = readScope(values, config, node.loops);
@@ -45,7 +49,8 @@ function toNodeFunction(definition: WorkflowDefinition, node: GraphNode, subgrap
           task,
           values,
           callbacks: config.callbacks,
-          runSubgraph: (inner, number = 0) => invokeSubgraph(subgraph as AnyGraph, inner, config, waits, number),
+          runSubgraph: (inner, number = 0, tool) =>
+            invokeSubgraph(subgraphs.get(tool) as AnyGraph, inner, config, waits, number),
         });
         if (won || waits.won) result.update[HIDDEN.won] = waits.won;
         if (waits.won?.outcome) scope.runtime.secrets?.learn(definition.sensitive, [waits.won.outcome.output]);
@@ -76,7 +81,9 @@ function compile(graph: Graph, channels: Channels, schemas: Record<string, Chann
   const functions = new Map<string, NodeFunction>();
   for (const [name, node] of graph.nodes) {
     const subgraph = node.subgraph && compileSubgraph(node.subgraph);
-    const run = toNodeFunction(graph.definition, node, subgraph);
+    const subgraphs = new Map<string | undefined, AnyGraph>(subgraph && [[undefined, subgraph]]);
+    for (const [tool, called] of node.subAgents ?? []) subgraphs.set(tool, compileSubgraph(called));
+    const run = toNodeFunction(graph.definition, node, subgraphs);
     // A node that lists its reads costs the engine the same however many fields the state has.
     const input =
       node.reads &&

@@ -26,6 +26,9 @@ import { toStrictSchema } from "../models/strict/translate.js";
 import { runTool } from "./run-tool.js";
 import { settleArguments } from "./settle-arguments.js";
 
+/** On a tool that `asTool` gave: its workflow. */
+export const SUB_AGENT: unique symbol = Symbol.for("baton.subAgent");
+
 export interface Tool extends ToolSpec {
   /** The ordinary JSON Schema of its arguments, as a person who edits them sees it. */
   argsSchema: JsonSchema;
@@ -39,6 +42,8 @@ export interface Tool extends ToolSpec {
   isPure?: true;
   /** Its MCP server says that it changes nothing. */
   readOnlyHint?: boolean;
+  /** It is a workflow, which the engine runs. */
+  isSubAgent?: boolean;
   run(args: unknown, config: RunnableConfig): Promise<unknown>;
 }
 
@@ -111,6 +116,7 @@ export function adaptTool(tool: StructuredToolInterface): Tool {
     ...offer,
     name: tool.name,
     readOnlyHint: hasReadOnlyHint(tool),
+    isSubAgent: SUB_AGENT in tool,
     description: rules ? `${tool.description}\n\n${rules}` : tool.description,
     run: (args, config) => runTool(tool, schema, args, config),
   };

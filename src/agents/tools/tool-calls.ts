@@ -2,11 +2,14 @@
 
 import { runBranches } from "../../core/branches.js";
 import { errorMessage } from "../../core/errors.js";
+import { nameInPath, nameSubAgent } from "../../core/flow/spec.js";
 import { redactCredentials } from "../../core/redaction/run-secrets.js";
+import { AttemptError } from "../../core/steps/attempt-error.js";
 import { elapsedMs } from "../../core/steps/attempts.js";
 import type { Attempt } from "../../core/steps/definition.js";
+import { runningTool } from "../../core/steps/delegation.js";
 import type { ThrownCall } from "../../core/steps/recorder.js";
-import type { ReplayedCall } from "../../core/steps/task.js";
+import type { Delegation, ReplayedCall } from "../../core/steps/task.js";
 import { quoted } from "../../core/text/wording.js";
 import { traceTool } from "../../core/tracing/span-handler.js";
 import { fingerprint } from "../../core/values/codec.js";
@@ -89,11 +92,16 @@ export class ToolCalls {
 
   /** Gives every call of a batch its result. Throws `Paused` if some wait for approval, once the others have ended. */
   async finish(batch: Call[]): Promise<void> {
-    const { ctx, waits } = this.#attempt;
+    const { ctx, waits, path } = this.#attempt;
     const open = batch.filter(({ result }) => !result);
     // An attempt that was given up may still wait for a call, and must leave answers to the next.
-    const findCall = (_: string, part: string): number =>
-      ctx.signal.aborted ? -1 : open.findIndex(({ key }) => part.startsWith(key));
+    const findCall = (step: string, part: string): number => {
+      const holds = (call: Call): boolean =>
+        step === path
+          ? part.startsWith(call.key)
+          : step.startsWith(`${nameSubAgent(path, call.tool, this.#count(call).index)}/`);
+      return ctx.signal.aborted ? -1 : open.findIndex(holds);
+    };
     await runBranches({
       count: open.length,
       run: (index) => this.#finishOne(open[index] as Call),
@@ -113,7 +121,7 @@ export class ToolCalls {
 
   /** Whether a deploy has changed what the tool would get. What was decided on the old arguments then does not hold. */
   async #revise(call: Call, tool: Tool, edit: Values | undefined): Promise<boolean> {
-    if (this.#planned.has(call.key) || call.fault !== undefined) return false;
+    if (this.#planned.has(call.key) || call.fault !== undefined || call.isDelegated) return false;
     this.#planned.add(call.key);
     const { value: today } = await checkArguments(tool, call.args as Values);
     if (!today || fingerprint(today.args) === fingerprint(call.args)) return false;
@@ -191,7 +199,8 @@ export class ToolCalls {
     const mayBorrow = !call.isStarted && effects && !effects.isReadOnly(call.tool, tool?.readOnlyHint);
     const before = mayBorrow ? await effects.listThrown() : [];
     ctx.signal.throwIfAborted();
-    if (tool && call.fault === undefined) {
+    if (tool?.isSubAgent && call.fault === undefined && !replay) output = await this.#delegate(call, start);
+    else if (tool && call.fault === undefined) {
       const first = !call.isStarted && this.#describeStart(call, tool, start, before);
       this.#transcript.add({ type: "start", key: call.key, attempt: number, start: { ...start, ...first } });
       const cutShort = (): void => this.#noteCutShort(call, elapsedMs(began));
@@ -205,8 +214,31 @@ export class ToolCalls {
       }
     }
     if (!tool?.isPure) output = RequestMask.of(this.#attempt)?.maskStored(output) ?? output;
-    note(buildToolEntry(call, output, elapsedMs(began)));
+    const delegatedTo = call.isDelegated && nameInPath(nameSubAgent("", call.tool, this.#count(call).index));
+    note({ ...buildToolEntry(call, output, elapsedMs(began)), ...(delegatedTo && { delegatedTo }) });
     await this.#saveResult(call, { output });
+  }
+
+  #count(call: Call): Pick<Delegation, "index" | "number"> {
+    const all = this.#transcript.batches.flat();
+    return { index: all.filter(({ tool }) => tool === call.tool).indexOf(call), number: all.indexOf(call) };
+  }
+
+  /** The call is no effect: its workflow's steps keep their own keys, and a failure among them is the step's. */
+  async #delegate(call: Call, start: CallStart): Promise<CallOutput> {
+    const { ctx, number: attempt, delegate } = this.#attempt;
+    const { tool, key } = call;
+    if (!delegate)
+      throw new AttemptError(
+        "step_failed",
+        `it called the sub-agent "${tool}", which needs a run. Put the step in a workflow.`,
+      );
+    this.#transcript.add({ type: "start", key, attempt, start: { ...start, readOnly: true, isDelegated: true } });
+    await this.#transcript.flush();
+    const args = copy(call.args) as Values;
+    const result = await delegate({ tool, key, stepKey: ctx.idempotencyKey, args, ...this.#count(call) });
+    ctx.signal.throwIfAborted();
+    return { result };
   }
 
   /** A tool's failure is the model's to deal with, so it is a result too. */
@@ -217,7 +249,7 @@ export class ToolCalls {
     try {
       const config = { signal: ctx.signal, configurable: { idempotencyKey, approvedBy: [...approvers] } };
       return await traceTool(tool.name, idempotencyKey, async (traced) => {
-        const running = tool.run(copy(args), { ...config, ...traced });
+        const running = runningTool.run(tool.name, () => tool.run(copy(args), { ...config, ...traced }));
         probe?.({ step: path, tool: tool.name }, running);
         return { result: readResult(await running, engine) };
       });

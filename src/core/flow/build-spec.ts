@@ -17,7 +17,7 @@ import { schemaFingerprint } from "../values/json.js";
 import { hasDefault, hasOpenKeys, hasTransform } from "../values/schema.js";
 import { hasSubject } from "../waits/define-steps.js";
 import { buildCallSpec, callProblems } from "./call.js";
-import { findCalled, type WorkflowDefinition } from "./definition.js";
+import { type AnyWorkflow, findCalled, getDefinition, type WorkflowDefinition } from "./definition.js";
 import {
   BRANCH_OPTIONS,
   type BuiltSpec,
@@ -31,7 +31,7 @@ import {
 } from "./elements.js";
 import { firstOfProblems } from "./first-of.js";
 import { buildMachineSpec, machineProblems } from "./machine.js";
-import { type FieldSpec, type FlowSpec, listNodes, type NodeSpec } from "./spec.js";
+import { type FieldSpec, type FlowSpec, listNodes, type NodeSpec, nameSubAgent } from "./spec.js";
 
 export interface WorkflowSource {
   name: string;
@@ -231,6 +231,11 @@ export function buildSpec(
         // A write adds to a conversation, and so depends on what it held.
         const extended = writes.filter(({ name }) => isConversation(fields, name) && !fieldNames(given).includes(name));
         const reads = [...given, ...extended];
+        const subAgents = element.subAgents?.map(({ tool, workflow }) => {
+          const child = getDefinition(workflow as AnyWorkflow);
+          children.set(nameSubAgent(name, tool), child);
+          return { tool, workflow: child.spec };
+        });
         return [
           {
             type: "step",
@@ -241,6 +246,7 @@ export function buildSpec(
             version: stepVersion(original as StepDefinition),
             ...(hasSubject(element) && { hasSubject: true }),
             ...(element.undo && { undo: true as const }),
+            ...(subAgents && { subAgents }),
           },
         ];
       }

@@ -12,7 +12,7 @@ import type { BuiltSpec, CallElement } from "./elements.js";
 import type { Independence } from "./influence/independence.js";
 import type { Marks } from "./influence/untrusted.js";
 import type { Lifetimes } from "./lifetimes.js";
-import { listCalls } from "./paths.js";
+import { followCalls } from "./paths.js";
 import { isLoop, listCleared, listNodes, nameInPath, type WorkflowSpec } from "./spec.js";
 
 export interface WorkflowDefinition extends BuiltSpec {
@@ -67,7 +67,10 @@ export function findTrackedFields({ flow, fields }: WorkflowSpec): Set<string> {
 
 /** The workflow whose fields, steps and context hold at a path: the one that is called there, or else `root`. */
 export function findDefinition(root: WorkflowDefinition, path: string): WorkflowDefinition | undefined {
-  return listCalls(path).reduce<WorkflowDefinition | undefined>((parent, call) => parent?.children.get(call), root);
+  return followCalls(root.spec, path)?.reduce(
+    (parent, [child]) => parent.children.get(child) as WorkflowDefinition,
+    root,
+  );
 }
 
 /** A workflow and all that it calls, each once. */

@@ -2,11 +2,12 @@
 import { invalidInput } from "../errors.js";
 import { quoted } from "../text/wording.js";
 import {
+  listCalled,
   listNodes,
   listQualifiedNodes,
-  listQualifiedSteps,
   type NodeSpec,
   nameInPath,
+  nameSubAgent,
   type StepSpec,
   type WorkflowSpec,
 } from "./spec.js";
@@ -52,16 +53,70 @@ export function findCallPrefix(path: string): string {
 /** The names of the calls around a path, outermost first. */
 export const listCalls = (path: string): string[] => findCallPrefix(path).split("/").slice(0, -1);
 
+const nodesByName = new WeakMap<WorkflowSpec, Map<string, NodeSpec>>();
+
+function findOwnNode(spec: WorkflowSpec, name: string): NodeSpec | undefined {
+  if (!nodesByName.has(spec))
+    nodesByName.set(
+      spec,
+      new Map(
+        listNodes(spec.flow)
+          .reverse()
+          .map((node) => [node.name, node]),
+      ),
+    );
+  return nodesByName.get(spec)?.get(name);
+}
+
+/** The called workflows around a path, outermost first. A qualified name means the first sub-agent that has it. */
+export function followCalls(root: WorkflowSpec, path: string): ReturnType<typeof listCalled> | undefined {
+  const calls: ReturnType<typeof listCalled> = [];
+  const segments = parsePath(path);
+  for (const [at, { name, index }] of segments.entries()) {
+    const next = segments[at + 1];
+    if (!next || index !== undefined) continue;
+    const node = findOwnNode(calls.at(-1)?.[1] ?? root, name);
+    const called = (node ? listCalled(node) : []).find(
+      ([child, spec]) =>
+        child === name ||
+        (next.index === undefined ? findOwnNode(spec, next.name) : child === nameSubAgent(name, next.name)),
+    );
+    if (!called) return undefined;
+    calls.push(called);
+  }
+  return calls;
+}
+
+/** Tells apart the steps of one name in two of an agent's sub-agents, which share their qualified name. */
+export const nameCalls = (root: WorkflowSpec | undefined, path: string): string =>
+  (root &&
+    followCalls(root, path)
+      ?.map(([child]) => child)
+      .join("/")) ??
+  "";
+
+/** `"each[3]/lead/research[0]"` gives `"each[3]/lead"`. */
+export const findAgentPath = (call: string): string => call.slice(0, call.lastIndexOf("/"));
+
+/** Whether a path is at or inside one of these, each of which is a path or a qualified name. */
+export function isWithin(path: string, names: readonly string[]): boolean {
+  const forms = [`${path}/`, `${qualifyName(path)}/`];
+  return names.some((name) => forms.some((form) => form.startsWith(`${name}/`)));
+}
+
+/** Whether one of these paths or names lies in a sub-agent of the agent at `path`. */
+export const holdsAny = (path: string, names: readonly string[]): boolean =>
+  names.some((name) => qualifyName(name).startsWith(`${qualifyName(path)}/`));
+
 /** The workflow whose fields and names hold at a path. */
 export function findSpec(root: WorkflowSpec, path: string): WorkflowSpec | undefined {
-  return listCalls(path).reduce<WorkflowSpec | undefined>((spec, call) => {
-    const node = listNodes(spec?.flow ?? []).find(({ name }) => name === call);
-    return node?.type === "call" ? node.workflow : undefined;
-  }, root);
+  const calls = followCalls(root, path);
+  return calls && (calls.at(-1)?.[1] ?? root);
 }
 
 export function findNode(root: WorkflowSpec, path: string): NodeSpec | undefined {
-  return listNodes(findSpec(root, path)?.flow ?? []).find(({ name }) => name === nameInPath(path));
+  const spec = findSpec(root, path);
+  return spec && findOwnNode(spec, nameInPath(path));
 }
 
 /** The qualified name that a caller means: the one that they gave in full, or else the only one that ends with it. */
@@ -87,11 +142,9 @@ export function createRanker({ flow }: WorkflowSpec): (path: string) => string {
   };
 }
 
-const stepsByName = new WeakMap<WorkflowSpec, Map<string, StepSpec>>();
-
 export function findStepSpec(spec: WorkflowSpec, path: string): StepSpec | undefined {
-  if (!stepsByName.has(spec)) stepsByName.set(spec, new Map(listQualifiedSteps(spec.flow)));
-  return stepsByName.get(spec)?.get(qualifyName(path));
+  const node = findNode(spec, path);
+  return node?.type === "step" ? node : undefined;
 }
 
 /** A path with its items and without its rounds, which names one agent through all the turns of a conversation. */

@@ -36,6 +36,13 @@ export interface StepSpec extends Named {
   /** An event that is taken by its subject. */
   hasSubject?: boolean;
   undo?: true;
+  /** The workflows among an agent's tools. */
+  subAgents?: SubAgentSpec[];
+}
+
+export interface SubAgentSpec {
+  tool: string;
+  workflow: WorkflowSpec;
 }
 
 export interface ParallelSpec extends Named {
@@ -249,11 +256,22 @@ export function listNodes(flow: FlowSpec): NodeSpec[] {
   return flow.flatMap((node) => [node, ...childFlows(node).flatMap(listNodes)]);
 }
 
-/** The same with the nodes of called workflows, each under its qualified name, such as `kyc/checkId`. */
+export const listSubAgents = (node: NodeSpec): SubAgentSpec[] => (node.type === "step" && node.subAgents) || [];
+
+/** The path of one call of a sub-agent. Where no run is meant, the first stands for all. */
+export const nameSubAgent = (agent: string, tool: string, index = 0): string => `${agent}/${tool}[${index}]`;
+
+/** The workflows that a node calls, each after its name among the `children` of the caller. */
+export function listCalled(node: NodeSpec): [child: string, spec: WorkflowSpec][] {
+  if (node.type === "call") return [[node.name, node.workflow]];
+  return listSubAgents(node).map(({ tool, workflow }) => [nameSubAgent(node.name, tool), workflow]);
+}
+
+/** The same with the nodes of called workflows, each under its qualified name, such as `kyc/checkId` or `lead/search`. */
 export function listQualifiedNodes(flow: FlowSpec, prefix = ""): [name: string, node: NodeSpec][] {
   return listNodes(flow).flatMap((node): [string, NodeSpec][] => [
     [prefix + node.name, node],
-    ...(node.type === "call" ? listQualifiedNodes(node.workflow.flow, `${prefix}${node.name}/`) : []),
+    ...listCalled(node).flatMap(([, { flow }]) => listQualifiedNodes(flow, `${prefix}${node.name}/`)),
   ]);
 }
 
@@ -261,12 +279,18 @@ export function listQualifiedSteps(flow: FlowSpec, prefix = ""): [name: string, 
   return listQualifiedNodes(flow, prefix).filter((named): named is [string, StepSpec] => named[1].type === "step");
 }
 
-/** A workflow and all that it calls, each with the prefix of its names: `""`, `"kyc/"` and so on. */
-export function listWorkflows(spec: WorkflowSpec): [prefix: string, spec: WorkflowSpec][] {
-  const called = listQualifiedNodes(spec.flow).flatMap(([name, node]): [string, WorkflowSpec][] =>
-    node.type === "call" ? [[`${name}/`, node.workflow]] : [],
-  );
-  return [["", spec], ...called];
+/**
+ * A workflow and all that it calls, each with the prefix of its names: `""`, `"kyc/"` and so on.
+ * An agent's sub-agents share one, and differ in their `path`.
+ */
+export function listWorkflows(root: WorkflowSpec): [prefix: string, spec: WorkflowSpec, path: string][] {
+  const list = (prefix: string, spec: WorkflowSpec, path: string): ReturnType<typeof listWorkflows> => [
+    [prefix, spec, path],
+    ...listNodes(spec.flow).flatMap((node) =>
+      listCalled(node).flatMap(([child, inner]) => list(`${prefix}${node.name}/`, inner, `${path}${child}/`)),
+    ),
+  ];
+  return list("", root, "");
 }
 
 /** `"perVendor[3]/extract"` gives `"extract"`. */

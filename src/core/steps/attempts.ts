@@ -17,6 +17,7 @@ import { Paused } from "../waits/wait.js";
 import { AttemptError, toAttemptError } from "./attempt-error.js";
 import type { StepContext } from "./contract.js";
 import type { Attempt, Body, StepDefinition } from "./definition.js";
+import { createDelegate, SubAgentStopped } from "./delegation.js";
 import { bareHandoff, checkHandoff, type Handoff, toNotes } from "./handoff.js";
 import { copyInputs, describeInputs } from "./inputs.js";
 import { admitRequest, runWithinLimit } from "./limit.js";
@@ -70,6 +71,7 @@ export async function runAttempts(
     } catch (thrown) {
       if (thrown instanceof RunAborted || runtime.signal?.aborted) throw new RunAborted();
       if (thrown instanceof Paused) throw thrown;
+      if (thrown instanceof SubAgentStopped) throw thrown.cause;
       all.previous = toAttemptError(thrown, runtime.engine);
     }
     const final = await recordFailure(all, all.previous, declined, { startedAt, durationMs: elapsedMs(began) });
@@ -194,6 +196,7 @@ function createAttempt(
     waits: execution.task?.waits,
     replay: runtime.replay,
     probe: runtime.probe,
+    delegate: execution.subAgents && createDelegate(execution.subAgents, timeout, step.options.onError === "continue"),
     effects: step.toolEffects && { ...step.toolEffects, tick: () => tick(runtime), listThrown },
     note: (entry) => runtime.recorder?.note({ step: path, attempt: number, ...entry }),
     admit: (request) => admitRequest(step.options.limit, runtime, timeout, request),

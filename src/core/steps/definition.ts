@@ -18,7 +18,7 @@ import type { AttemptError } from "./attempt-error.js";
 import { type AnyContract, CONTRACT_OPTIONS, type SharedOptions, type StepContext, type Undo } from "./contract.js";
 import type { Executor, ModelEntry, StepEntry, ThrownCall, ToolEntry } from "./recorder.js";
 import type { Budget, Execution, Runtime } from "./runtime.js";
-import type { Engine, Progress, Replay } from "./task.js";
+import type { Delegate, Engine, Progress, Replay, SubAgent } from "./task.js";
 
 /** What an agent's code says of its tools' calls. */
 export interface ToolEffects {
@@ -62,6 +62,8 @@ export interface Attempt {
   /** Present in a backtest, where no tool runs and nobody is asked. */
   replay: Replay | undefined;
   probe: Runtime["probe"];
+  /** For an agent with sub-agents, in a workflow. */
+  delegate: Delegate | undefined;
   /** For an agent. `tick` orders the starts of its calls. */
   effects: (ToolEffects & { tick(): number; listThrown(): Promise<ThrownCall[]> }) | undefined;
   /** What the step's audit entry will say of how it ran. */
@@ -115,6 +117,7 @@ export interface StepDefinition {
   undo?: Undo | undefined;
   toolEffects?: ToolEffects;
   guard?: ToolGuard;
+  subAgents?: SubAgent[];
   checkArgs?: ArgsCheck;
   /** The conversation in which it takes a turn. Its field is among the reads and the writes. */
   conversation?: StepConversation;

@@ -65,6 +65,13 @@ export interface Handoff<Output = Values> {
   confidence?: number;
   /** Until it is added to the step's conversation. */
   reply?: string;
+  /** What an agent's sub-agents decided and left open. */
+  delegated?: Delegated;
+}
+
+export interface Delegated {
+  decisions: Decision[];
+  openIssues: OpenIssue[];
 }
 
 const decisionSchema = z.preprocess(

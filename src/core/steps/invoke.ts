@@ -14,6 +14,7 @@ import { parseAnswer } from "../waits/answers.js";
 import { describeWait, signOutcome } from "../waits/waiting-step.js";
 import { runAttempts } from "./attempts.js";
 import type { StepDefinition } from "./definition.js";
+import { refuseInsideTool } from "./delegation.js";
 import type { Handoff } from "./handoff.js";
 import { assertValidStep } from "./problems.js";
 import { readInputs } from "./run-step.js";
@@ -54,6 +55,7 @@ export async function invokeStep(
   inputs: unknown,
   options: InvokeOptions = {},
 ): Promise<Handoff> {
+  refuseInsideTool(step.name);
   assertValidStep(step);
   checkOptions("invoke", options, OPTIONS);
   const { name, state } = step;

@@ -4,7 +4,7 @@ import type { StepErrorCode } from "../errors.js";
 import type { Claim } from "../state/field.js";
 import type { Decision, OpenIssue } from "../state/notes.js";
 import type { Values } from "../values/copy.js";
-import type { Handoff } from "./handoff.js";
+import type { Delegated, Handoff } from "./handoff.js";
 
 export type Executor = "code" | "model" | "offline" | "human" | "event" | "timer";
 
@@ -41,6 +41,8 @@ export interface StepEntry {
   decisions?: Decision[];
   openIssues?: OpenIssue[];
   resolves?: string[];
+  /** What its sub-agents decided and left open, which a reuse of its result brings along. */
+  delegated?: Delegated;
   confidence?: number;
   executor: Executor;
   /** Who sent the event that it took. */
@@ -98,6 +100,8 @@ export interface ToolEntry {
   /** What the code said of its tool at the time. */
   readOnly?: boolean;
   undoable?: boolean;
+  /** For a sub-agent: its call's part of a path, such as `research[0]`. */
+  delegatedTo?: string;
   /** Who let it run, when it needed approval. */
   approvedBy?: string;
   /** All who approved it, if there were several. `approvedBy` is the last. */
@@ -132,6 +136,8 @@ export interface CallEntry {
   input: Values;
   /** The inputs that took their defaults, each with its schema's fingerprint. */
   defaulted: Values;
+  /** For a sub-agent: the idempotency key of its agent. */
+  stepKey?: string;
 }
 
 /** The way a `branch`, a `repeat`, a `forEach` or a call went. */

@@ -39,7 +39,7 @@ export async function runStep(step: StepDefinition, execution: NodeExecution): P
   const shareable = Object.fromEntries(
     Object.entries(withholdTraffic(step, output)).filter(([name]) => !execution.sensitive.has(name)),
   );
-  const { confidence } = handoff;
+  const { confidence, delegated } = handoff;
   return {
     output: appendTurns(step, execution, output),
     writer: {
@@ -47,8 +47,8 @@ export async function runStep(step: StepDefinition, execution: NodeExecution): P
       finished: tick(execution.runtime),
       ...(confidence !== undefined && { confidence }),
     },
-    decisions,
-    openIssues: [...handoff.resolves.map((id) => ({ resolved: id })), ...openIssues],
+    decisions: [...(delegated?.decisions ?? []), ...decisions],
+    openIssues: [...(delegated?.openIssues ?? []), ...handoff.resolves.map((id) => ({ resolved: id })), ...openIssues],
     previousOutputs: handoff.status === "failed" ? [] : [{ step: execution.path, output: shareable }],
   };
 }
@@ -61,6 +61,8 @@ async function runAndRecord(step: StepDefinition, execution: NodeExecution): Pro
   try {
     const given = await readInputs(step, execution);
     const { handoff, metadata } = await getHandoff(step, execution, given);
+    const delegated = handoff.delegated ?? (await execution.subAgents?.listNotes());
+    if (delegated) handoff.delegated = delegated;
     const { status, output, reason, resolves, confidence } = handoff;
     const entry: StepEntry = {
       kind: "step",
@@ -71,6 +73,7 @@ async function runAndRecord(step: StepDefinition, execution: NodeExecution): Pro
       ...(reason !== undefined && { reason }),
       ...toNotes(path, handoff),
       ...(resolves.length > 0 && { resolves }),
+      ...(delegated && { delegated }),
       ...(confidence !== undefined && { confidence }),
       ...(step.refs.length > 0 && { refs: given.refs }),
       ...metadata,
@@ -136,7 +139,7 @@ function reuseResult(
   execution: Execution,
 ): AttemptsResult {
   const open = (execution.read("openIssues") as OpenIssue[]).map(({ id }) => id);
-  const { status, reason, confidence, executor, source, seq, unused, loaded } = entry;
+  const { status, reason, confidence, executor, source, seq, unused, loaded, delegated } = entry;
   const output = signTurns(step, execution.path, entry.output);
   const decisions = (entry.decisions ?? []).map(({ step: _, ...decision }) => decision);
   const openIssues = (entry.openIssues ?? []).map(({ text }) => text);
@@ -150,7 +153,10 @@ function reuseResult(
     ...(unused && { unused }),
     ...(loaded && { loaded }),
   };
-  return { handoff: { status, output, reason, confidence, decisions, openIssues, resolves }, metadata };
+  return {
+    handoff: { status, output, reason, confidence, decisions, openIssues, resolves, ...(delegated && { delegated }) },
+    metadata,
+  };
 }
 
 /** Who wrote one of the step's fields, and whether a person may be shown it. */

@@ -13,7 +13,7 @@ import { invalidValueError } from "../state/field-refs.js";
 import type { Values } from "../values/copy.js";
 import { describeIssues } from "../values/parse.js";
 import type { Prices, Recorder, StagedEntry, StepEntry, ThrownCall, TokenUse } from "./recorder.js";
-import type { Engine, Progress, Replay, Task } from "./task.js";
+import type { Engine, Progress, Replay, SubAgents, Task } from "./task.js";
 
 export interface Limit {
   name: string;
@@ -125,6 +125,8 @@ export interface Runtime {
   replay?: Replay;
   /** The values of the items around the step, outermost first. */
   items?: unknown[];
+  /** Within a sub-agent: the keys of the agents around the step, outermost first. */
+  agents?: string[];
   /** Within an item of a `forEach` that has `maxFailures`. */
   item?: { isRestarted: boolean; countFailure(): Promise<void> };
   /** Holds a body back until there is room for it. */
@@ -150,6 +152,7 @@ export interface Execution {
   seed: string;
   /** It is the step's undo that runs. */
   isUndo?: boolean;
+  subAgents?: SubAgents;
 }
 
 export type NodeExecution = Execution & { task: Task };

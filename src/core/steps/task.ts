@@ -4,7 +4,7 @@ import type { TokenListener } from "../conversation/token-stream.js";
 import type { Model } from "../model.js";
 import type { Values } from "../values/copy.js";
 import type { Outcome, Waits } from "../waits/wait.js";
-import type { Handoff } from "./handoff.js";
+import type { Delegated, Handoff } from "./handoff.js";
 import type { StagedEntry, StepEntry } from "./recorder.js";
 
 export interface Engine {
@@ -101,4 +101,33 @@ export interface Replay {
   takeAnswer(call: ReplayedCall): Promise<Outcome | undefined>;
   /** Throws if the call has no recorded result. */
   takeOutput(call: ReplayedCall): Promise<{ result: unknown } | { error: string }>;
+}
+
+// The workflows that an agent calls as tools.
+
+export interface SubAgent {
+  tool: string;
+  workflow: unknown;
+  /** Another tool of the agent's may return an outsider's words, which the model can pass on to this one. */
+  isExposed: boolean;
+}
+
+export interface Delegation {
+  tool: string;
+  key: string;
+  stepKey: string;
+  args: Values;
+  /** Its place among the loop's calls of that tool, and among all its calls. */
+  index: number;
+  number: number;
+}
+
+export type Delegate = (call: Delegation) => Promise<Values>;
+
+/** An agent's sub-agents, for one run of its node. */
+export interface SubAgents {
+  /** Takes the call on from where it last stood, and gives its result. It throws `Paused` if that waits. */
+  run: Delegate;
+  /** What the calls that have ended decided, and left open. */
+  listNotes(): Promise<Delegated>;
 }

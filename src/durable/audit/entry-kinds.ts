@@ -113,7 +113,7 @@ const ENTRY_KINDS: { [Kind in Entry["kind"]]: EntryTraits<Kind> } = {
     parts: {
       ...structure("step", "status", "resolves", "confidence", "executor", "attempts", "tokens", "checkpointId"),
       ...structure("version", "source", "reused", "reusedFrom", "loaded", "unused"),
-      ...{ ...VALUES, ...NOTES, ...TIMING, ...EFFECT, refs: "values", reason: "text", by: "text" },
+      ...{ ...VALUES, ...NOTES, ...TIMING, ...EFFECT, refs: "values", reason: "text", by: "text", delegated: "notes" },
     },
     describe: ({ reused, executor, durationMs, attempts, status }) => {
       const how = reused ? ["reused"] : [executor, formatDuration(durationMs)];
@@ -146,7 +146,7 @@ const ENTRY_KINDS: { [Kind in Entry["kind"]]: EntryTraits<Kind> } = {
     parts: {
       ...structure("step", "attempt", "tool", "callKey", "stepKey", "order", "readOnly", "undoable", "interrupted"),
       ...{
-        ...structure("tokens", "durationMs"),
+        ...structure("tokens", "durationMs", "delegatedTo"),
         item: "digest",
         approvedBy: "text",
         approvers: "text",
@@ -178,7 +178,7 @@ const ENTRY_KINDS: { [Kind in Entry["kind"]]: EntryTraits<Kind> } = {
     describe: ({ choice }) => `took ${choice}`,
   },
   call: {
-    parts: { ...structure("step", "workflow"), input: "values", defaulted: "text" },
+    parts: { ...structure("step", "workflow", "stepKey"), input: "values", defaulted: "text" },
     describe: ({ workflow }) => `calls ${workflow}`,
   },
   answer: {

@@ -79,6 +79,7 @@ export class History {
         if (entry.status === "needs_review") fold.positions.set(entry.step, { status: "draft" });
         else this.#complete(entry.step);
         fold.lastWords.delete(entry.step);
+        if (entry.reused && entry.delegated) this.#addNotes(entry.delegated);
         for (const resolved of entry.resolves ?? []) fold.openIssues.push({ resolved });
         this.#addNotes(entry);
         break;

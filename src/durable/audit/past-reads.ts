@@ -23,7 +23,10 @@ function listAdded(visit: Visit): Partial<StepNotes>[] {
   if (!result) return [inner, ...filterEntries(entries, "merge")];
   const { decisions = [], openIssues = [], resolves = [], status } = result;
   const changes = [...resolves.map((id) => ({ resolved: id })), ...openIssues];
-  return [{ decisions, openIssues: changes, previousOutputs: status === "failed" ? [] : shareOutput(visit) }];
+  return [
+    result.delegated ?? {},
+    { decisions, openIssues: changes, previousOutputs: status === "failed" ? [] : shareOutput(visit) },
+  ];
 }
 
 const added = new WeakMap<Visit, Partial<StepNotes>[]>();

@@ -26,7 +26,14 @@ const QUESTION: Parts<Question> = {
 };
 
 /** The records within a run or an entry: questions, errors, decisions, open issues and earlier outputs. */
-const NOTE: Record<string, Holds> = { ...QUESTION, code: "structure", rejected: "notes", output: "values" };
+const NOTE: Record<string, Holds> = {
+  ...QUESTION,
+  code: "structure",
+  rejected: "notes",
+  output: "values",
+  decisions: "notes",
+  openIssues: "notes",
+};
 const CONFLICT: Record<string, Holds> = { field: "structure", claims: "claims" };
 
 function redactField(redactor: Redactor, prefix: string, name: string, value: unknown): unknown {

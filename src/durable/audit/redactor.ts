@@ -100,7 +100,9 @@ export class Redactor {
       const isPrivateTalk = (name: string): boolean => isSensitive(name) && fields[name]?.layer === "conversation";
       for (const node of listNodes(flow).filter((each) => "writes" in each)) {
         const written = fieldNames(node.writes).filter(isSensitive);
-        if (written.length > 0) this.#writers.set(prefix + node.name, written);
+        // Two sub-agents may each have a step of this name.
+        const others = (prefix && this.#writers.get(prefix + node.name)) || [];
+        if (written.length > 0) this.#writers.set(prefix + node.name, [...others, ...written]);
         if (fieldNames(node.writes).some(isPrivateTalk)) this.#speakers.add(prefix + node.name);
         if (fieldNames([...node.reads, ...node.writes]).some(isSensitive)) this.#holders.add(prefix + node.name);
       }
@@ -234,14 +236,19 @@ export function listFieldRecords(entry: AuditEntry): Values[] {
 
 /** Says whose fields an entry, a question or a note holds: `""` for the run's own, `"kyc/"` for a called workflow's. */
 export function findFieldPrefix(record: object, otherwise = ""): string {
+  const path = findFieldPath(record);
+  return path === undefined ? otherwise : findCallPrefix(path);
+}
+
+function findFieldPath(record: object): string | undefined {
   const { kind, step, name } = record as Values;
   const path = kind === "call" ? `${step}/` : (step ?? (kind === "event" ? name : undefined));
-  return typeof path === "string" ? findCallPrefix(path) : otherwise;
+  return typeof path === "string" ? path : undefined;
 }
 
 export function listSecretRecords(definition: WorkflowDefinition, entries: AuditEntry[]): SecretRecords[] {
   return entries.flatMap((entry): SecretRecords[] => {
-    const sensitive = findDefinition(definition, findFieldPrefix(entry))?.sensitive;
+    const sensitive = findDefinition(definition, findFieldPath(entry) ?? "")?.sensitive;
     return sensitive?.size ? [[sensitive, listFieldRecords(entry), entry.step]] : [];
   });
 }

@@ -2,8 +2,8 @@
 
 import { reviseTurns } from "../../core/conversation/field.js";
 import type { Message } from "../../core/conversation/messages.js";
-import { findSpec, qualifyName } from "../../core/flow/paths.js";
-import { isFanOut, listQualifiedNodes, mergedFields, type NodeSpec, type WorkflowSpec } from "../../core/flow/spec.js";
+import { findNode, findSpec } from "../../core/flow/paths.js";
+import { isFanOut, mergedFields, type NodeSpec, type WorkflowSpec } from "../../core/flow/spec.js";
 import { STEP_KINDS } from "../../core/kinds.js";
 import type { FieldRef } from "../../core/state/field-refs.js";
 import type { Values } from "../../core/values/copy.js";
@@ -55,7 +55,6 @@ interface Place {
 interface Era {
   seq: number;
   spec: WorkflowSpec;
-  nodes: Map<string, NodeSpec>;
 }
 
 const REMEMBERED = 8;
@@ -98,13 +97,12 @@ export class Replay {
     this.#eras = filterEntries(audit, "start", "deploy").map(({ seq, shape: spec }) => ({
       seq,
       spec,
-      nodes: new Map(listQualifiedNodes(spec.flow)),
     }));
     this.spec = this.#eras.at(-1)?.spec ?? NO_SPEC;
     this.history = new History(audit);
     this.walk = new Walk(this.history.positions, audit, active, (path, seq) => {
       const era = this.#findPastEra(seq);
-      return era && { node: era.nodes.get(qualifyName(path)), spec: findSpec(era.spec, path) };
+      return era && { node: findNode(era.spec, path), spec: findSpec(era.spec, path) };
     });
     const [start] = filterEntries(audit, "start");
     this.input = start?.input ?? {};
@@ -128,7 +126,8 @@ export class Replay {
 
   #findDeclared({ node, path, entries }: Pass): NodeSpec {
     const ran = entries.findLast(({ kind }) => kind === "step" || kind === "route");
-    const declared = ran && this.#findPastEra(ran.seq)?.nodes.get(qualifyName(path));
+    const era = ran && this.#findPastEra(ran.seq);
+    const declared = era && findNode(era.spec, path);
     return declared?.type === node.type ? declared : node;
   }
 
@@ -197,12 +196,12 @@ export class Replay {
     const spec = call?.workflow ?? part.spec ?? place.spec;
     const inside = { ...place, spec, isPending: place.isPending || !!part.isPending };
     if (kind === "round") inside.round = prefix;
-    if (kind === "round" && ended) this.pastRounds.add(prefix);
+    if ((kind === "round" && ended) || part.isClosed) this.pastRounds.add(prefix);
     if (isApart) inside.scope = new Scope(spec, node, place.scope);
     if (call) [inside.scope, inside.round] = [new Scope(call.workflow, node), undefined];
     const { scope } = inside;
     const changes = [
-      ...(call ? this.#giveInput(scope, filterEntries(entries, "call").at(-1), prefix) : []),
+      ...(call ? this.#giveInput(scope, part.entry ?? filterEntries(entries, "call").at(-1), prefix) : []),
       ...given.map(([field, version]) => this.#write(scope, field, version)),
       ...(clear?.fields ?? []).map((field) => this.#clear(scope, field, path)),
     ];

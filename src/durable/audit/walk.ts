@@ -1,13 +1,15 @@
 // Lays a history over a flow. Only this file knows the kinds of flow item: readers go by `Pass.work` and `Part.kind`.
 
-import { findCallPrefix, formatPrefix, listLoops } from "../../core/flow/paths.js";
+import { findAgentPath, findCallPrefix, formatPrefix, listLoops } from "../../core/flow/paths.js";
 import {
   type CallSpec,
   type FlowSpec,
   listQualifiedSteps,
   listRivals,
+  listSubAgents,
   type MachineSpec,
   type NodeSpec,
+  nameInPath,
   type RepeatSpec,
   type WorkflowSpec,
 } from "../../core/flow/spec.js";
@@ -69,6 +71,10 @@ export interface Part extends Stretch {
   call?: Pick<CallSpec, "workflow" | "input">;
   /** An item that has no entry yet. */
   isPending?: boolean;
+  /** For a sub-agent: the entry with which its call began. */
+  entry?: EntryOf<"call"> | undefined;
+  /** Its agent has taken its result, or has gone on without. */
+  isClosed?: boolean;
 }
 
 /** The node at a path, and its workflow, as they were at an entry. It gives nothing if no deploy has come since. */
@@ -100,6 +106,8 @@ export class Walk {
   readonly #entries = new Map<string, AuditEntry[]>();
   /** The rounds or items of each loop that have begun. */
   readonly #begun = new Map<string, Set<number>>();
+  /** By an agent's path: its sub-agents' calls, by theirs. One that was made before its item started again still counts. */
+  readonly #delegated = new Map<string, Map<string, EntryOf<"call">>>();
 
   /**
    * Without `audit` it leaves out past rounds, and so costs no more than the flow is long.
@@ -119,6 +127,12 @@ export class Walk {
     for (const entry of dropSuperseded(audit ?? [])) {
       if (entry.step !== undefined && !this.#entries.get(entry.step)?.push(entry))
         this.#entries.set(entry.step, [entry]);
+    }
+    for (const entry of filterEntries(audit ?? [], "call").filter(({ stepKey }) => stepKey)) {
+      const agent = findAgentPath(entry.step);
+      const calls = this.#delegated.get(agent);
+      const isSameWork = calls?.values().next().value?.stepKey === entry.stepKey;
+      this.#delegated.set(agent, (calls && isSameWork ? calls : new Map()).set(entry.step, entry));
     }
     for (const [loop, index] of [...this.#entries.keys()].flatMap(listLoops))
       this.#begun.set(loop, (this.#begun.get(loop) ?? new Set()).add(index));
@@ -144,8 +158,25 @@ export class Walk {
       spec: undefined,
       call: undefined,
       isPending: false,
+      entry: undefined,
       ...more,
     };
+  }
+
+  /** A call that a later deploy has no tool for, or that has ended under other code, is laid over the code that it had. */
+  #subAgents(node: NodeSpec, path: string): Part[] {
+    return [...(this.#delegated.get(path)?.values() ?? [])].flatMap((entry) => {
+      const [key, prefix] = [nameInPath(entry.step), `${entry.step}/`];
+      const follow = (agent: NodeSpec | undefined): Part | undefined => {
+        const { workflow } = (agent && listSubAgents(agent).find(({ tool }) => key.startsWith(`${tool}[`))) ?? {};
+        return workflow && this.#part("call", key, workflow.flow, prefix, { call: { workflow, input: {} }, entry });
+      };
+      const end = filterEntries(this.#entries.get(path) ?? [], "tool", "step").find(
+        (each) => each.seq > entry.seq && (each.kind === "step" || each.delegatedTo === key),
+      );
+      const part = (end && follow(this.#findPast?.(path, end.seq)?.node)) ?? follow(node);
+      return part ? { ...part, isClosed: !!end } : [];
+    });
   }
 
   #pass(node: NodeSpec, prefix: string): Pass | Pass[] {
@@ -171,7 +202,8 @@ export class Walk {
     switch (node.type) {
       case "step": {
         const ended = status === "completed";
-        return { ...pass, ended, remaining: ended ? [] : [path] };
+        const parts = this.#delegated.has(path) ? this.#subAgents(node, path) : pass.parts;
+        return { ...pass, ended, parts, arrived: pass.arrived || parts.length > 0, remaining: ended ? [] : [path] };
       }
       case "branch":
       case "firstOf": {

@@ -12,7 +12,7 @@ import {
   PREVIOUS_OUTPUTS,
   unmarked,
 } from "../../core/flow/lifetimes.js";
-import { alwaysWritten, findWriters, listWrites, type WorkflowSpec } from "../../core/flow/spec.js";
+import { alwaysWritten, findWriters, listWrites, nameSubAgent, type WorkflowSpec } from "../../core/flow/spec.js";
 import { findState } from "../../core/flow/states.js";
 import { STEP_KINDS } from "../../core/kinds.js";
 import type { Field } from "../../core/state/field.js";
@@ -130,13 +130,18 @@ function startWorkflow(
 function checkPart(part: ReplayedPart, pass: Pass, next: Pass, place: Place): Place {
   const { key, scope, clear } = part;
   const now = next.items?.follow(Number(key)) ?? next.parts.find((each) => each.key === key);
+  if (!now && part.entry) throw new Changed(`the run is inside "${part.entry.step}", and that sub-agent is gone`);
   if (!now) throw new Changed(`the run took the case "${key}" of "${next.node.name}", which is gone`);
   if (next.node.type === "machine" && !findState(next.node, pass.state))
     throw new Changed(`the run stands in the state "${pass.state}" of "${pass.path}", which is gone`);
   // Until the first round has ended, the engine may stand at the node that clears.
   if (!pass.ended && key === 0 && clear?.node && clear.node !== now.clear?.node)
     throw new Changed(`"${pass.path}" has lost its clear while its first round was under way`);
-  const child = part.call && (place.now.children.get(next.node.name) as WorkflowDefinition);
+  const child =
+    part.call &&
+    (place.now.children.get(
+      part.entry ? nameSubAgent(next.node.name, String(key).replace(/\[.*/, "")) : next.node.name,
+    ) as WorkflowDefinition);
   const around = scope === place.scope ? place : { ...place, scope, unwritten: new Map(place.unwritten) };
   const inside = child ? startWorkflow(place, part, part.prefix, child) : around;
   for (const field of clear?.fields ?? []) if (now.clear?.fields.includes(field)) inside.unwritten.delete(field);
@@ -145,7 +150,7 @@ function checkPart(part: ReplayedPart, pass: Pass, next: Pass, place: Place): Pl
   if (!part.ended || pass.ended || inside === place) return inside;
   // It has ended, and holds what it wrote until its node does.
   const [last, nextLast] = [part.passes.at(-1), now.passes.at(-1)];
-  const taken = fieldNames(Object.values(findTaken(next.node)));
+  const taken = fieldNames(child && part.entry ? child.spec.result : Object.values(findTaken(next.node)));
   const needs = fieldNames(child?.spec.result.filter(({ optional }) => !optional) ?? []).map(asNeeded);
   if (child) checkState(inside, new Set(fieldNames(scope.spec.result)), [...taken, ...needs]);
   else if (last && nextLast)
@@ -224,7 +229,8 @@ function checkStretch({ passes, ended }: Replay["root"], now: Stretch, place: Pl
       markUnwritten(place, listWrites(next.node));
       markChanges(place, pass.changes);
     }
-    const ends = pass.parts.map((part) => checkPart(part, pass, next, place));
+    // A sub-agent that has given its result pins no code.
+    const ends = pass.parts.filter(({ isClosed }) => !isClosed).map((part) => checkPart(part, pass, next, place));
     if (pass.ended) markPassed(pass, next, ends, place);
     else checkStanding(pass, next, place);
   }

@@ -4,7 +4,7 @@ import { LOOKUP } from "../../agents/tools/lookup-tool.js";
 import { listCutShort, rebuildLoop } from "../../agents/tools/tool-entry.js";
 import { Transcript } from "../../agents/transcript.js";
 import { findStep, type WorkflowDefinition } from "../../core/flow/definition.js";
-import { findStepSpec, formatPrefix, listLoops, qualifyName } from "../../core/flow/paths.js";
+import { findAgentPath, findStepSpec, formatPrefix, listLoops, qualifyName } from "../../core/flow/paths.js";
 import type { StepSpec, WorkflowSpec } from "../../core/flow/spec.js";
 import { fieldNames } from "../../core/state/field-refs.js";
 import type { ErrorEntry, StepEntry, ToolEntry, UndoEntry } from "../../core/steps/recorder.js";
@@ -60,6 +60,8 @@ export interface StepRecord {
   isTaken?: boolean;
   /** A rerun named its step in `from`. */
   isWaived?: boolean;
+  /** Inside a sub-agent: by the key of each agent around it, the rest of its path from there. */
+  within?: Record<string, string>;
 }
 
 export type LedgerEffect = [record: StepRecord, action: Action];
@@ -135,6 +137,10 @@ export class Ledger {
   /** Those that it inherits, by their items. */
   readonly #byItem = new Map<string, Set<StepRecord>>();
   readonly #names = new Set<string>();
+  /** What was done inside sub-agents, by the key of each agent around it. */
+  readonly #byAgent = new Map<string, Set<StepRecord>>();
+  /** By the path of each sub-agent's call that the run has entered since its item last started: its agent's key. */
+  readonly #callers = new Map<string, string>();
   /** The work at each path since its item last started. */
   readonly #current = new Map<string, StepRecord>();
   /** By path: the calls of a loop that has not ended. Those of format 10 and before do not name their step's key. */
@@ -167,6 +173,7 @@ export class Ledger {
     this.#records.set(record.key, record);
     this.#names.add(qualifyName(record.step));
     addTo(this.#byPath, record.step, record);
+    for (const agent in record.within) addTo(this.#byAgent, agent, record);
   }
 
   /** The run's work at this path under this key. */
@@ -174,6 +181,10 @@ export class Ledger {
     const { runId } = this.#setting;
     const record = this.#records.get(key) ?? { runId, step: path, key, spec: this.#spec, actions: [], origin: "own" };
     if (record.origin !== "own") this.#moveEnds(record);
+    for (const [loop, index] of this.#callers.size > 0 ? listLoops(path) : []) {
+      const agent = this.#callers.get(formatPrefix(loop, index));
+      if (agent) record.within = { ...record.within, [agent]: path.slice(findAgentPath(loop).length) };
+    }
     this.#index(
       Object.assign(
         record,
@@ -187,6 +198,27 @@ export class Ledger {
     if (before && before !== record) before.isTaken = false;
     this.#current.set(path, record);
     return record;
+  }
+
+  #listInside({ key }: StepRecord): StepRecord[] {
+    return [...(this.#byAgent.get(key) ?? [])].filter(({ isWaived }) => !isWaived);
+  }
+
+  /** An agent that was reused, or went on from a saved loop, takes over what its finished sub-agents had done. */
+  #adoptInside(agent: StepRecord): void {
+    const lastEnd = ({ actions }: StepRecord): number =>
+      actions.reduce((last, { ended }) => Math.max(last, ended), -Infinity);
+    const inside = this.#listInside(agent).sort((a, b) => lastEnd(a) - lastEnd(b) || 0);
+    for (const [at, record] of inside.entries()) {
+      const rest = record.within?.[agent.key] as string;
+      const call = agent.step + rest.slice(0, rest.indexOf("]/") + 2);
+      if (this.#callers.get(call) === agent.key || this.isSpent(record)) continue;
+      const isMoved = record.origin !== "own";
+      this.#enter(agent.step + rest, record.key).isTaken = true;
+      // They keep their order among themselves.
+      for (const action of isMoved ? record.actions : [])
+        action.ended = this.#seq - 1 + (at + action.ended - this.#seq + 1) / inside.length;
+    }
   }
 
   /** Work that is taken over is undone as if it had ended here. */
@@ -243,6 +275,7 @@ export class Ledger {
     if (!hasEnded) return;
     record.isTaken = true;
     this.#closeLoop(record);
+    this.#adoptInside(record);
   }
 
   #addUndo({ step, tool, undoes, input }: UndoEntry): void {
@@ -261,6 +294,10 @@ export class Ledger {
     if ("shape" in entry) this.#spec = entry.shape;
     if (entry.kind === "step" || (entry.kind === "error" && hasBegun(entry))) this.#addAttempt(entry);
     if (entry.kind === "undo") this.#addUndo(entry);
+    if (entry.kind === "call" && entry.stepKey) {
+      this.#callers.set(`${entry.step}/`, entry.stepKey);
+      this.#enter(findAgentPath(entry.step), entry.stepKey);
+    }
     if (entry.kind === "tool") {
       const call = { ...entry, seq: this.#seq };
       if (!this.#loops.get(entry.step)?.push(call)) this.#loops.set(entry.step, [call]);
@@ -272,6 +309,7 @@ export class Ledger {
 
   #restart(item: string): void {
     this.#restarted.add(item);
+    for (const call of this.#callers.keys()) if (call.startsWith(item)) this.#callers.delete(call);
     for (const record of this.#byLoop.get(item) ?? []) {
       record.isTaken = false;
       this.#current.delete(record.step);
@@ -395,10 +433,12 @@ export class Ledger {
     };
     const same = [this.#records.get(key), ...here.filter(isSame).reverse()].find((each) => each && !this.isSpent(each));
     // A model that starts afresh may make other calls, or the same ones under other keys.
-    const canGoOn = !same?.actions.some(({ tool }) => tool) || (hasLoop && !!same.loop?.length);
+    const hasCalled = same && (same.actions.some(({ tool }) => tool) || this.#byAgent.has(same.key));
+    const canGoOn = !hasCalled || (hasLoop && !!same.loop?.length);
     const rivals = same ? [...new Set([same, ...here.filter(isOwn)])].slice(canGoOn ? 1 : 0) : here;
-    const undo = this.listStanding(rivals);
-    const refused = undo.find((effect) => !isOwn(effect[0]) || !this.isUndoable(effect));
+    const undo = this.listStanding([...new Set(rivals.flatMap((rival) => [rival, ...this.#listInside(rival)]))]);
+    const isInside = ({ origin, step }: StepRecord): boolean => origin === "own" && step.startsWith(`${path}/`);
+    const refused = undo.find((effect) => !(isOwn(effect[0]) || isInside(effect[0])) || !this.isUndoable(effect));
     return { same: rivals.includes(same as StepRecord) && undo.length > 0 ? undefined : same, undo, refused };
   }
 }

@@ -66,7 +66,8 @@ export class RunEffects implements Effects {
       ? await loadKeys(store, record.state)
       : { spent: new Set(), undone: new Set() };
     const effects = new RunEffects({ ...setting, keys });
-    if (rerun && !rollback) effects.reuse = new Reuse(await effects.load(), record, keys.spent);
+    if (rerun && !rollback)
+      effects.reuse = new Reuse(await effects.load(), record, keys.spent, setting.versions[0]?.spec);
     return effects;
   }
 

@@ -1,7 +1,7 @@
 // Loads a run's ledger, with what it inherits from the runs that it is a rerun of, and with their undos.
 
 import type { WorkflowDefinition } from "../../core/flow/definition.js";
-import { qualifyName } from "../../core/flow/paths.js";
+import { isWithin } from "../../core/flow/paths.js";
 import type { WorkflowSpec } from "../../core/flow/spec.js";
 import { type AuditEntry, listSpecs, loadAudit, storedSpec } from "../audit/entries.js";
 import type { RunRecord, RunState } from "../runs/run.js";
@@ -33,7 +33,7 @@ export interface LoadedLedger {
 }
 
 export function isNamed({ step }: { step: string }, names: readonly string[]): boolean {
-  return names.includes(step) || names.includes(qualifyName(step));
+  return isWithin(step, names);
 }
 
 export async function loadKeys({ driver }: Store, { seed, undone = [] }: RunState): Promise<UndoneKeys> {

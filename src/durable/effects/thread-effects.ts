@@ -20,7 +20,7 @@ import { SideLog, type ThreadAddress } from "../../langgraph/side-log.js";
 import type { Entry } from "../audit/entries.js";
 import type { LedgerEffect } from "./ledger.js";
 import { Ledger } from "./ledger.js";
-import { chooseUndoCode, runUndo } from "./undo.js";
+import { chooseUndoCode, listSpent, runUndo } from "./undo.js";
 import { describeRepeat, describeStanding } from "./wording.js";
 
 const NAMESPACE = "__baton_effects";
@@ -115,7 +115,7 @@ export class ThreadEffects implements Rollback {
     const chosen = await chooseUndoCode(effects, [this.#definition]);
     if (chosen instanceof StepError) throw chosen;
     // An undo that is cut short may have acted, so from here on nothing may count on these.
-    await this.#save({ kind: "spent", keys: effects.flatMap(([record, action]) => [record.key, action.key]) });
+    await this.#save({ kind: "spent", keys: listSpent(effects, runtime) });
     for (const effect of effects) await runUndo(effect, this.#definition, this.#givenContext, runtime);
   }
 
@@ -146,7 +146,7 @@ export class ThreadEffects implements Rollback {
     // A step of an item that may start again is not run twice on the same inputs.
     const isKept = step?.undo || step?.toolEffects?.hasTools || (this.#mayRestart && entry.step.includes("["));
     if (entry.kind === "tool") this.#add({ ...entry, stepKey: key });
-    else if (entry.kind === "error" && entry.restarted) this.#add(entry);
+    else if ((entry.kind === "error" && entry.restarted) || (entry.kind === "call" && entry.stepKey)) this.#add(entry);
     else if (isKept && (entry.kind === "step" || (entry.kind === "error" && entry.code !== "undo_failed")))
       this.#add({ ...entry, idempotencyKey: key });
   }

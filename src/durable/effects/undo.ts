@@ -157,6 +157,12 @@ async function stopSharers({ writer: { store, record }, versions, keys }: UndoSe
   }
 }
 
+/** An agent's result rests on what its sub-agents did, unless they are still at work and take it back themselves. */
+export function listSpent(effects: LedgerEffect[], { agents = [] }: Runtime): string[] {
+  const keys = effects.flatMap(([{ key, within = {} }, action]) => [key, action.key, ...Object.keys(within)]);
+  return [...new Set(keys)].filter((key) => !agents.includes(key));
+}
+
 /** `effects` are in the order in which to undo them. */
 export async function undoEffects(effects: LedgerEffect[], setting: UndoSetting, runtime: Runtime): Promise<void> {
   if (effects.length === 0) return;
@@ -164,7 +170,7 @@ export async function undoEffects(effects: LedgerEffect[], setting: UndoSetting,
   const chosen = await chooseUndoCode(effects, versions);
   if (chosen instanceof StepError) throw recordError(runtime, chosen);
   // An undo that is cut short may have acted, so from here on nothing may count on these.
-  const spent = [...new Set(effects.flatMap(([record, action]) => [record.key, action.key]))];
+  const spent = listSpent(effects, runtime);
   for (const key of spent) keys.spent.add(key);
   writer.addWork(() => saveUndoneKeys(writer.store.driver, writer.record, { spent }));
   await writer.flush();

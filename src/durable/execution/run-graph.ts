@@ -15,7 +15,7 @@ import { innerScope, type Scope } from "../../engine/scope.js";
 import { updateLabels } from "../runs/labels.js";
 import { RunCheckpoint } from "../storage/checkpointer/run-checkpoint.js";
 import { loadProgress } from "../storage/runs/progress-rows.js";
-import { closeWaits, hasOpenItem } from "../storage/waits/wait-rows.js";
+import { closeWaits, closeWaitsWithin, hasOpenItem } from "../storage/waits/wait-rows.js";
 import type { RunRecorder } from "./recorder.js";
 import type { RunWaits } from "./run-waits.js";
 import type { RunWriter } from "./run-writer.js";
@@ -161,7 +161,7 @@ export class GraphRunner {
     });
     const task: Task = {
       // Only a node with a subgraph needs one.
-      id: node.subgraph ? checkpoint.taskId(name) : "",
+      id: node.subgraph || node.subAgents ? checkpoint.taskId(name) : "",
       checkpointId: checkpoint.id,
       waits: this.#waits.at(path, !!scope.runtime.item?.isRestarted),
       progress,
@@ -176,13 +176,19 @@ export class GraphRunner {
         withFailure: (work: () => void) => void this.withFailure.set(path, work),
       }),
     };
-    const runSubgraph = (inner: Scope, number = 0): Promise<Values> =>
-      this.#runSubgraph(node.subgraph as Graph, inner, checkpoint.nameSubgraph(name, task.id, number), isResumed);
+    const runSubgraph = (inner: Scope, number = 0, tool = ""): Promise<Values> =>
+      this.#runSubgraph(
+        (node.subgraph ?? node.subAgents?.get(tool)) as Graph,
+        inner,
+        checkpoint.nameSubgraph(name, task.id, number),
+        isResumed,
+      );
     const end = (): StagedEntry[] => {
       // A step that failed and let the run go on keeps its progress, for when its item starts again or the run is rerun.
       if (!progress.isEmpty && staged.some((entry) => entry.kind === "step" && entry.status === "failed"))
         writer.addWork(() => closeWaits(store.driver, record.thread, [path]));
       else if (isResumed || !progress.isEmpty) writer.clearStep(path);
+      if (node.subAgents) this.#abandonWithin(`${path}/`);
       return staged;
     };
     try {
@@ -208,6 +214,13 @@ export class GraphRunner {
       this.#stopped.set(ns, this.#writer.flushSoon());
       throw error;
     }
+  }
+
+  /** An agent that goes on past a sub-agent's failure leaves nothing inside it waiting. */
+  #abandonWithin(prefix: string): void {
+    const failed = [...this.held].filter((path) => path.startsWith(prefix));
+    for (const path of failed) this.held.delete(path);
+    if (failed.length > 0) this.#writer.addWork(() => closeWaitsWithin(this.#writer.record.thread, prefix));
   }
 
   #noteStop({ hasItems }: GraphNode, path: string, error: unknown): unknown {

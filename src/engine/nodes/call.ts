@@ -7,7 +7,7 @@ import type { WorkflowDefinition } from "../../core/flow/definition.js";
 import { computeLifetimes, isRanked } from "../../core/flow/lifetimes.js";
 import type { CallSpec } from "../../core/flow/spec.js";
 import { parseField } from "../../core/redaction/sensitive.js";
-import type { Field } from "../../core/state/field.js";
+import { type Field, type Fields, findField } from "../../core/state/field.js";
 import { fieldNames, optionalFields } from "../../core/state/field-refs.js";
 import { joinNotes, stillOpen } from "../../core/state/notes.js";
 import { readFields } from "../../core/steps/inputs.js";
@@ -51,22 +51,23 @@ async function receive(
 }
 
 /** The input is parsed in a node and stored, so that a computed default stays the same after a pause and in a rerun. */
-export function callInputNode(parent: WorkflowDefinition, node: CallSpec, child: WorkflowDefinition): NodeBody {
+export function callInputNode(fields: Fields, wiring: CallSpec["input"], child: WorkflowDefinition): NodeBody {
   const update = createUpdater(child, fieldNames(child.spec.input), child.lifetimes.start);
   return async ({ scope, task }) => {
     const { runtime } = scope;
     const [path, given] = [scope.prefix.slice(0, -1), scope.read(CALL_INPUT) as Values];
     const [supplied, defaults]: [Values, Values] = [{}, {}];
     for (const { name, optional } of child.spec.input) {
-      const from = node.input[name]?.name ?? "";
+      const from = wiring[name]?.name ?? "";
       if (given[from] === undefined && optional && !hasDefault((child.fields[name] as Field).schema)) continue;
-      const value = await receive({ path, runtime }, given[from], parent.fields[from], child, name);
+      const value = await receive({ path, runtime }, given[from], findField(fields, from), child, name);
       if (value !== undefined) (given[from] === undefined ? defaults : supplied)[name] = value;
     }
     const defaulted = mapValues(defaults, (_, name) => child.spec.fields[name]?.schema);
     const input = { ...supplied, ...(runtime.recorder?.findDefaults(path, supplied, defaulted) ?? defaults) };
     runtime.secrets?.learn(child.sensitive, [input]);
-    task.stage({ kind: "call", step: path, workflow: child.spec.name, input, defaulted });
+    const stepKey = path.endsWith("]") && runtime.agents?.at(-1);
+    task.stage({ kind: "call", step: path, workflow: child.spec.name, input, defaulted, ...(stepKey && { stepKey }) });
     return { update: update({ values: input }) };
   };
 }
@@ -77,7 +78,7 @@ function extendConversation({ input }: CallSpec, field: string, held: unknown, w
   return [...known, ...(fieldNames(Object.values(input)).includes(field) ? dropKnown(known, turns) : turns)];
 }
 
-function childScope({ runtime, seed }: Scope, path: string, child: WorkflowDefinition, given: Values): Scope {
+export function childScope({ runtime, seed }: Scope, path: string, child: WorkflowDefinition, given: Values): Scope {
   const root = rootScope({ ...runtime, context: runtime.contexts?.get(child.contextSchema) });
   return { ...root, seed, prefix: `${path}/`, read: (name) => (name === CALL_INPUT ? given : root.read(name)) };
 }

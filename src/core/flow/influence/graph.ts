@@ -16,6 +16,7 @@ import {
   type MachineSpec,
   mergedFields,
   type NodeSpec,
+  nameSubAgent,
   type ParallelSpec,
   type RepeatSpec,
   type StepSpec,
@@ -37,6 +38,8 @@ export interface Influence {
   choices: Influence[];
   /** For a conversation that is an input: how the run leaves it. A thread's next message starts from there. */
   carried?: Influence[];
+  /** It is a sub-agent's input, which a model wrote. */
+  isArgument?: true;
 }
 
 interface Place {
@@ -87,6 +90,27 @@ function addPreviousOutput(place: Place, written: Map<string, Influence>): Influ
   return write(place, "previousOutputs", shared, false);
 }
 
+/** Gives what its sub-agents return, and their notes. The agent can pass each one all that it has met elsewhere. */
+function followSubAgents(
+  { name, subAgents = [] }: StepDefinition,
+  [work, ...tools]: Influence[],
+  place: Place,
+): { returned: Influence[]; ends: Place[] } {
+  const calls = subAgents.map(({ tool }) => addNode(place, "step", nameSubAgent(name, tool), []));
+  const ends = subAgents.map(({ tool, isExposed }, at) => {
+    const [child, call] = [nameSubAgent(name, tool), calls[at] as Influence];
+    const workflow = place.workflow.children.get(child) as BuiltSpec;
+    const choices = [work as Influence];
+    const inside = start({ ...place, workflow, prefix: `${place.prefix}${child}/`, choices });
+    const met = [...choices, ...(isExposed ? tools : []), ...calls.filter((other) => other !== call)];
+    for (const field of fieldNames(workflow.spec.input)) write(inside, field, [...met], true).isArgument = true;
+    followFlow(workflow.spec.flow, inside);
+    call.reads = read(inside, fieldNames(workflow.spec.result));
+    return inside;
+  });
+  return { returned: calls, ends };
+}
+
 function followStep(node: StepSpec, place: Place): void {
   const step = place.workflow.elements.get(node.name) as StepDefinition;
   // A step from another state brings that state's marks with it.
@@ -98,10 +122,13 @@ function followStep(node: StepSpec, place: Place): void {
   const work = addNode(place, "step", node.name, [...read(place, names), ...names.flatMap(markedAtHome)]);
   work.step = step;
   const sources = step.guard?.marksWrites() ? [work, addNode(place, "tools", node.name, [])] : [work];
+  const { returned, ends } = followSubAgents(step, sources, place);
+  sources.push(...returned);
   const written = new Map<string, Influence>();
   for (const { name, optional } of node.writes)
     written.set(name, write(place, name, [...sources, ...markedAtHome(name)], !optional));
-  for (const name of ["decisions", "openIssues"]) write(place, name, [...sources], false);
+  for (const name of ["decisions", "openIssues"])
+    write(place, name, [...sources, ...ends.flatMap((end) => read(end, [name]))], false);
   addPreviousOutput(place, written).choices.push(work);
 }
 

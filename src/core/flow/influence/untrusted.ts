@@ -36,7 +36,9 @@ function findMarked(all: Influence[], starts: Influence[], listLinks: (to: Influ
 
 /** What later steps add to a conversation comes back with the thread's next message. Its own tools' words are not news. */
 function findCarriedChain(all: Influence[], starts: Influence[], agent: Influence): string | undefined {
-  const others = starts.filter(({ kind, name }) => kind !== "tools" || name !== agent.name);
+  const others = starts.filter(
+    ({ kind, name }) => (kind !== "tools" || name !== agent.name) && !name.startsWith(`${agent.name}/`),
+  );
   const reach = findMarked(all, others, ({ reads, carried = [] }) => [...reads, ...carried]);
   const before = reach.get(agent);
   return before && describeChain(reach, before);
@@ -95,8 +97,9 @@ function followTalks(all: Influence[], first: Influence[]): Reach {
 
 /** The conversations that are declared untrusted, or whose first messages were marked text. */
 function findOutsidersTalks(all: Influence[], marked: Reach): Reach {
-  const isSeeded = ({ field, reads }: Influence): boolean =>
-    !!field?.untrusted || reads.some((from) => from.kind === "field" && !isTalk(from) && marked.has(from));
+  const isSeeded = ({ field, reads, isArgument }: Influence): boolean =>
+    !!(field?.untrusted || isArgument) ||
+    reads.some((from) => from.kind === "field" && !isTalk(from) && marked.has(from));
   return followTalks(all, all.filter(isTalk).filter(isSeeded));
 }
 
@@ -105,8 +108,9 @@ function findWritten(all: Influence[]): Set<Influence> {
   const steps = all.filter(({ step }) => step);
   const plain = findReach(all, steps, (to) => (to.kind === "field" ? to.reads : []));
   const talks = all.filter(isTalk);
-  const seeded = talks.filter(({ reads }) =>
-    reads.some((from) => from.kind === "field" && !isTalk(from) && plain.has(from)),
+  const seeded = talks.filter(
+    ({ reads, isArgument }) =>
+      isArgument || reads.some((from) => from.kind === "field" && !isTalk(from) && plain.has(from)),
   );
   const begun = followTalks(all, seeded);
   return new Set(all.filter((value) => (isTalk(value) ? begun : plain).has(value)));
@@ -115,7 +119,7 @@ function findWritten(all: Influence[]): Set<Influence> {
 /** By each agent's or summary's qualified name. Nothing is worked out until a run has something to mask. */
 function findOrigins(all: Influence[], starts: Influence[]): Map<string, Origins> {
   const fields = [...new Set(all.flatMap(({ field }) => field ?? []))];
-  const users = new Set(all.flatMap(({ name, step }) => (step?.wait ? name : [])));
+  const users = new Set(all.flatMap(({ name, step }) => (step?.wait ? qualifyName(name) : [])));
   const hasSensitive = fields.some(({ sensitive }) => sensitive);
   let written: Set<Influence> | undefined;
   let words: Secrets | undefined;
@@ -123,7 +127,11 @@ function findOrigins(all: Influence[], starts: Influence[]): Map<string, Origins
   let marked: Reach | undefined;
   let outsiders: Reach | undefined;
   const getMarked = (): Reach =>
-    (marked ??= findMarked(all, starts, ({ reads, carried = [] }) => [...reads, ...carried]));
+    (marked ??= findMarked(
+      all,
+      [...starts, ...all.filter(({ isArgument }) => isArgument)],
+      ({ reads, carried = [] }) => [...reads, ...carried],
+    ));
   const getOutsiders = (): Reach => (outsiders ??= findOutsidersTalks(all, getMarked()));
   const getWritten = (): Set<Influence> => (written ??= findWritten(all));
   // One step may stand in several cases of a branch.

@@ -1,7 +1,7 @@
 // Answers and events that hold again: an earlier run's under `keepAnswers`, and a run's own when an item starts again.
 
 import { findDefinition, getAnswerRules, type WorkflowDefinition } from "../../../core/flow/definition.js";
-import { findNode, findSpec, listLoops, qualifyName } from "../../../core/flow/paths.js";
+import { findNode, findSpec, isWithin, listLoops, nameCalls, qualifyName } from "../../../core/flow/paths.js";
 import { listRivals, type WorkflowSpec } from "../../../core/flow/spec.js";
 import type { WaitKind } from "../../../core/kinds.js";
 import { MASK } from "../../../core/redaction/secrets.js";
@@ -15,8 +15,8 @@ import { type AuditEntry, type EntryOf, filterEntries } from "../../audit/entrie
 import { findMisfit } from "../../deploy/stored-values.js";
 import { addReusable, type Reusables, takeReusable } from "./reusables.js";
 
-const labelAnswer = (kind: WaitKind, path: string, values: Values): string =>
-  fingerprint([kind, qualifyName(path), values]);
+const labelAnswer = (spec: WorkflowSpec | undefined, kind: WaitKind, path: string, values: Values): string =>
+  fingerprint([kind, nameCalls(spec, path), qualifyName(path), values]);
 
 /** Names one `firstOf` in one round, wherever in their lists the items around it stand. */
 function labelRace(spec: WorkflowSpec, path: string, item: string | undefined): string {
@@ -45,7 +45,7 @@ export class KeptAnswers {
     const keep = (kind: WaitKind, { seq, step = "" }: AuditEntry, values: Values, outcome: Outcome): void => {
       if (taken.has(seq) || forced.includes(step)) return;
       const reused = { ...outcome, reused: true, ...(own && { reusedFrom: seq }) };
-      addReusable(this.#answers, labelAnswer(kind, step, values), step, { outcome: reused, spec });
+      addReusable(this.#answers, labelAnswer(spec, kind, step, values), step, { outcome: reused, spec });
     };
     for (const entry of earlier) {
       if ("shape" in entry) spec = entry.shape;
@@ -91,8 +91,8 @@ export class KeptAnswers {
   /** The earlier outcome of a wait that showed the same values, if it still fits the step's writes. `from` is its path. */
   async take(root: WorkflowDefinition, request: WaitRequest, from?: string): Promise<Outcome | undefined> {
     const { kind, step, shown, given = shown, writes } = request;
-    if (this.#forced.includes(qualifyName(step)) || this.#forced.includes(step)) return undefined;
-    const like = this.#answers.get(labelAnswer(kind, step, given));
+    if (isWithin(step, this.#forced)) return undefined;
+    const like = this.#answers.get(labelAnswer(root.spec, kind, step, given));
     if (from !== undefined && !like?.has(from)) return undefined;
     const kept = this.#isOwn ? like?.get(step) : takeReusable(like, from ?? step);
     if (!kept) return undefined;

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { BatonError, invalidInput } from "../../../core/errors.js";
 import type { WorkflowDefinition } from "../../../core/flow/definition.js";
-import { findCallPrefix, listLoops, qualifyName, resolveName } from "../../../core/flow/paths.js";
+import { findCallPrefix, holdsAny, listLoops, qualifyName, resolveName } from "../../../core/flow/paths.js";
 import { listQualifiedNodes, listQualifiedSteps, type WorkflowSpec } from "../../../core/flow/spec.js";
 import { fieldNames, invalidValueError } from "../../../core/state/field-refs.js";
 import { describeType, didYouMean } from "../../../core/text/wording.js";
@@ -129,9 +129,10 @@ export async function prepareRerun(
 
   const run = await carryInput(definition, start, changes);
   const old = listSpecs(audit).at(-1) as WorkflowSpec;
-  const versions = new Map(listQualifiedSteps(old.flow).map(([name, { version }]) => [name, version]));
+  const versions = new Set(listQualifiedSteps(old.flow).map(([name, { version }]) => version + name));
+  // An agent starts afresh if a step inside one of its sub-agents must.
   const changed = listQualifiedSteps(spec.flow).flatMap(([name, { version }]) =>
-    versions.get(name) === version ? [] : [name],
+    versions.has(version + name) && !holdsAny(name, forced) ? [] : [name],
   );
   const inputs = fieldNames(spec.input).filter(
     (name) => fingerprint(start.input[name]) !== fingerprint(run.input[name]),
@@ -141,7 +142,8 @@ export async function prepareRerun(
 
   const replaces = !keepOriginal && !hasEnded(record.status);
   const events = replaces ? await loadUntakenEvents(store, record, audit) : [];
-  const acted = [...new Set(ledger.listStanding().map(([each]) => each))];
+  const acting = new Set(ledger.listStanding().flatMap(([{ key, within = {} }]) => [key, ...Object.keys(within)]));
+  const acted = ledger.records.filter(({ key }) => acting.has(key));
   const inheritance = packInheritance(passOn(acted, forced, replaces));
   const { id, thread, state } = record;
   const rerun = { id, thread, forced, ...(keepAnswers && { keepAnswers }) };

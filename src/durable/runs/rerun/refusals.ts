@@ -82,7 +82,7 @@ async function refuseRepeats({
     if (!step || record.isWaived || isNamed(record, forced) || (inputs.length > 0 && routed.has(name))) continue;
     // A step that an item left behind is not on the way that the rerun will take.
     if (record.origin === "own" && record.result && !record.isTaken && routed.has(name)) continue;
-    const isAfresh = changed.includes(name) || readingNew.includes(name) || ledger.isSpent(record);
+    const isAfresh = isNamed(record, [...changed, ...readingNew]) || ledger.isSpent(record);
     if (isAfresh || (await hasOtherVersion(step, record)))
       throw invalidInput(describeRepeat([{ ...record, origin: "earlier" }, effect[1]]));
   }

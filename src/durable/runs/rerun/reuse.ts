@@ -1,6 +1,7 @@
 // What a rerun takes from the earlier run: results, and the idempotency keys of work that it does again.
 
-import { qualifyName } from "../../../core/flow/paths.js";
+import { holdsAny, nameCalls, qualifyName } from "../../../core/flow/paths.js";
+import type { WorkflowSpec } from "../../../core/flow/spec.js";
 import type { CallEntry, StepEntry } from "../../../core/steps/recorder.js";
 import { fingerprint } from "../../../core/values/codec.js";
 import { pick, type Values } from "../../../core/values/copy.js";
@@ -13,9 +14,6 @@ import { addReusable, type Reusables, takeReusable } from "./reusables.js";
 
 /** Without a `seq`, it comes from a run before the earlier one. */
 export type EarlierResult = StepEntry & { seq?: number | undefined };
-
-const labelResult = (path: string, version: string, inputs: Values): string =>
-  fingerprint([qualifyName(path), version, inputs]);
 
 const findKey = (entry: object): string | undefined => (entry as Partial<StepEntry>).idempotencyKey;
 
@@ -48,9 +46,16 @@ export class Reuse {
   readonly #kept = new Map<string, string>();
   readonly #missed = new Set<string>();
   readonly #forced: string[];
+  readonly #spec: WorkflowSpec | undefined;
 
   /** The rerun's own audit and ledger say what it has taken already. */
-  constructor({ audit: own, ledger, earlier, inherited }: LoadedLedger, { state }: RunRecord, spent: Set<string>) {
+  constructor(
+    { audit: own, ledger, earlier, inherited }: LoadedLedger,
+    { state }: RunRecord,
+    spent: Set<string>,
+    spec?: WorkflowSpec,
+  ) {
+    this.#spec = spec;
     const { forced = [], keepAnswers } = state.rerun ?? {};
     const audit = earlier?.audit ?? [];
     this.#forced = forced;
@@ -70,7 +75,7 @@ export class Reuse {
     for (const result of results.filter(({ step }) => !forced.includes(step))) {
       const { step, version = "", input, refs, seq, idempotencyKey: key } = result;
       if (!taken.has(seq ?? key))
-        addReusable(this.#results, labelResult(step, version, { ...input, ...refs }), step, result);
+        addReusable(this.#results, this.#label(step, version, { ...input, ...refs }), step, result);
     }
     const waived = new Set(inherited.flatMap(({ key, isWaived }) => (isWaived ? [key] : [])));
     for (const { step = "", key } of [
@@ -80,7 +85,7 @@ export class Reuse {
       if (!key) continue;
       this.#had.add(key);
       if (forced.includes(step) || taken.has(key) || spent.has(key) || waived.has(key)) continue;
-      addReusable(finished.has(key) ? this.#finished : this.#unfinished, toStem(key), step, key);
+      addReusable(finished.has(key) ? this.#finished : this.#unfinished, this.#label(step, toStem(key)), step, key);
     }
     for (const entry of audit) if (entry.kind === "call") this.#keepDefaults(entry);
     // Once what was agreed to is taken back, people are asked again, even by a rerun that began before that.
@@ -88,33 +93,38 @@ export class Reuse {
     if (keepAnswers && !isTakenBack) this.answers = new KeptAnswers(audit, own, forced);
   }
 
+  #label(path: string, ...about: unknown[]): string {
+    return fingerprint([nameCalls(this.#spec, path), qualifyName(path), about]);
+  }
+
   #keepDefaults({ step, input, defaulted }: CallEntry): void {
     const supplied = pick(
       input,
       Object.keys(input).filter((name) => !(name in defaulted)),
     );
-    const label = fingerprint([qualifyName(step), supplied, defaulted]);
+    const label = this.#label(step, supplied, defaulted);
     addReusable(this.#defaults, label, step, pick(input, Object.keys(defaulted)));
   }
 
   takeDefaults(path: string, supplied: Values, defaulted: Values): Values | undefined {
-    return takeReusable(this.#defaults.get(fingerprint([qualifyName(path), supplied, defaulted])), path);
+    return takeReusable(this.#defaults.get(this.#label(path, supplied, defaulted)), path);
   }
 
   takeResult(path: string, version: string, inputs: Values): EarlierResult | undefined {
-    if (isNamed({ step: path }, this.#forced)) return undefined;
-    const result = takeReusable(this.#results.get(labelResult(path, version, inputs)), path);
+    if (isNamed({ step: path }, this.#forced) || holdsAny(path, this.#forced)) return undefined;
+    const result = takeReusable(this.#results.get(this.#label(path, version, inputs)), path);
     if (!result) this.#missed.add(path);
     return result;
   }
 
   /** The key that the same work had in the earlier run, wherever in the list its item stood then. */
   takeKey(stem: string, path: string): string | undefined {
-    if (this.#forced.includes(path)) return undefined;
+    if (isNamed({ step: path }, this.#forced)) return undefined;
+    const label = this.#label(path, stem);
     const key =
       this.#kept.get(stem + path) ??
-      takeReusable(this.#unfinished.get(stem), path) ??
-      (this.#missed.has(path) ? undefined : takeReusable(this.#finished.get(stem), path));
+      takeReusable(this.#unfinished.get(label), path) ??
+      (this.#missed.has(path) ? undefined : takeReusable(this.#finished.get(label), path));
     if (key) this.#kept.set(stem + path, key);
     return key;
   }

@@ -193,6 +193,13 @@ export function* closeWaits({ dialect }: Driver, thread: number, paths: string[]
   yield* execute(sql, thread, encodeNames(paths));
 }
 
+/** `prefix` ends with a slash, and "0" is the character after that. */
+export function closeWaitsWithin(thread: number, prefix: string): Work<void> {
+  const sql = "DELETE FROM baton_waits WHERE thread = ? AND step > ? AND step < ? AND state || '' = 'open'";
+  const name = escapeName(prefix);
+  return execute(sql, thread, name, `${name.slice(0, -1)}0`);
+}
+
 export function moveWaits(thread: number, from: "open" | "suspended", to: "open" | "suspended"): Work<void> {
   return execute("UPDATE baton_waits SET state = ? WHERE thread = ? AND state = ?", to, thread, from);
 }

@@ -1,7 +1,7 @@
 // A flow as a Mermaid diagram.
 
 import type { FlowSpec, MachineSpec, NodeSpec, WorkflowSpec } from "../../../core/flow/spec.js";
-import { listParts, traitsOf } from "../../../core/flow/spec.js";
+import { listParts, listSubAgents, traitsOf } from "../../../core/flow/spec.js";
 import { STEP_KINDS, type StepTraits } from "../../../core/kinds.js";
 
 /** An arrow that has a start and awaits its end. */
@@ -45,8 +45,15 @@ export function mermaidOf({ name, flow }: WorkflowSpec): string {
         ),
       );
     switch (traits.runs) {
-      case "alone":
-        return [{ from: add(title, OUTLINES["kind" in node ? STEP_KINDS[node.kind].outline : "box"], loose) }];
+      case "alone": {
+        const from = add(title, OUTLINES["kind" in node ? STEP_KINDS[node.kind].outline : "box"], loose);
+        for (const { tool, workflow } of listSubAgents(node)) {
+          nodes.push(`subgraph n${nodes.length}[${text(`${tool}, a sub-agent`)}]`);
+          link(walk(workflow.flow, [{ from, label: tool }]), from);
+          nodes.push("end");
+        }
+        return [{ from }];
+      }
       case "allOf":
         return enter(loose);
       case "oneOf":

@@ -72,7 +72,7 @@ export async function runCase(subject: Subject, past: Case, shared: Runtime, mod
       read: (name) => (Object.hasOwn(values, name) ? values[name] : undefined),
       sensitive: subject.definition.sensitive,
       contested: subject.contested,
-      origins: subject.root.marks.origins.get(subject.name),
+      origins: subject.origins,
       // Under the run's own key, a service would give back what it did then.
       seed: randomUUID(),
     };

@@ -3,9 +3,16 @@
 import { invalidInput } from "../../../core/errors.js";
 import { findStep, type WorkflowDefinition } from "../../../core/flow/definition.js";
 import { isRanked } from "../../../core/flow/lifetimes.js";
-import { findNode, listCalls, qualifyName, resolveName } from "../../../core/flow/paths.js";
-import { type CallSpec, listQualifiedNodes, listQualifiedSteps, type NodeSpec } from "../../../core/flow/spec.js";
+import { findNode, followCalls, qualifyName, resolveName } from "../../../core/flow/paths.js";
+import {
+  listNodes,
+  listQualifiedNodes,
+  listQualifiedSteps,
+  listWorkflows,
+  type NodeSpec,
+} from "../../../core/flow/spec.js";
 import { STEP_KINDS } from "../../../core/kinds.js";
+import type { Origins } from "../../../core/redaction/origins.js";
 import { fieldNames, parseFieldRef } from "../../../core/state/field-refs.js";
 import type { StepDefinition } from "../../../core/steps/definition.js";
 import { didYouMean, quoted } from "../../../core/text/wording.js";
@@ -20,6 +27,7 @@ export interface Subject {
   step: StepDefinition;
   /** See `Execution.contested`. */
   contested: string[];
+  origins: Origins | undefined;
   without: string[];
 }
 
@@ -28,6 +36,11 @@ function resolveStep({ spec }: WorkflowDefinition, wanted: unknown): string {
   const known = `Its steps are ${quoted(new Set(steps))}.`;
   if (typeof wanted !== "string") throw invalidInput(`Give backtest() the name of a step of "${spec.name}". ${known}`);
   const name = resolveName(steps, wanted);
+  const holders = listWorkflows(spec).filter(([prefix, { flow }]) =>
+    listNodes(flow).some((node) => prefix + node.name === name),
+  );
+  if (holders.length > 1)
+    throw invalidInput(`More than one sub-agent has the step "${name}". Rename one, or backtest their agent.`);
   if (name) return name;
   if (steps.includes(qualifyName(wanted)))
     throw invalidInput(`A backtest takes every round and item of a step. Give "${qualifyName(wanted)}".`);
@@ -62,11 +75,13 @@ export function findSubject(
     const hint = didYouMean(read, reads) || ` It reads ${reads.length > 0 ? quoted(reads) : "nothing"}.`;
     throw invalidInput(`Step "${name}" does not read "${read}", so that cannot be withheld.${hint}`);
   }
-  const definition = listCalls(name).reduce(
-    (parent, call) => adaptChild(parent, findNode(parent.spec, call) as CallSpec),
-    root,
-  );
+  const calls = (followCalls(root.spec, name) ?? []).map(([child]) => child);
+  const definition = calls.reduce((parent, child) => {
+    const node = findNode(parent.spec, child);
+    return node?.type === "call" ? adaptChild(parent, node) : (parent.children.get(child) as WorkflowDefinition);
+  }, root);
+  const origins = root.marks.origins.get([...calls, step.name].join("/"));
   const { after } = definition.lifetimes.of(findNode(definition.spec, step.name) as NodeSpec);
   const contested = fieldNames(step.writes).filter((field) => isRanked(after, field));
-  return { root, definition, name, step, contested, without: withheld };
+  return { root, definition, name, step, contested, origins, without: withheld };
 }

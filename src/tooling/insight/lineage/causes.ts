@@ -126,6 +126,19 @@ function join(pass: ReplayedPass, ends: Place[], place: Place, count: Cause[]): 
   }
 }
 
+const readResult = (end: Place): Cause[] => read(end, fieldNames(end.spec.result));
+
+/** What an agent gives a sub-agent may come from all that it read, and from the calls before. */
+function followSubAgents(pass: ReplayedPass, place: Place): Place[] {
+  let known: Cause[] = pass.parts.length > 0 ? createWork(pass, place).reads : [];
+  return pass.parts.map((part) => {
+    const asked: Cause = { kind: "say", path: "", reads: known };
+    const end = followPart(part, part.prefix.slice(0, -1), { ...place, choices: [asked] });
+    known = [asked, ...readResult(end)];
+    return end;
+  });
+}
+
 /** Gives the choice that leads to the next round, if there is one. */
 function followPass(pass: ReplayedPass, place: Place): Cause | undefined {
   const { path, work, items, ended, changes } = pass;
@@ -136,14 +149,21 @@ function followPass(pass: ReplayedPass, place: Place): Cause | undefined {
   const before = changeable.map((field) => place.causes.findSource(field));
   if (work === "choice") for (const change of changes) addChange(place, change, path, chosen);
   // Items with an empty flow leave no entries, and one of them stands for all.
-  const ends = pass.parts
-    .filter(({ isPending, key }) => !isPending || (ended && key === 0))
-    .map((part) => followPart(part, path, chosen.length > 0 ? { ...place, choices: chosen } : place));
+  const ends =
+    work === "step"
+      ? followSubAgents(pass, place)
+      : pass.parts
+          .filter(({ isPending, key }) => !isPending || (ended && key === 0))
+          .map((part) => followPart(part, path, chosen.length > 0 ? { ...place, choices: chosen } : place));
   if (!ended && (items || (work !== "join" && work !== "choice"))) return undefined;
   switch (work) {
     case "step":
     case "gate": {
       const own = createWork(pass, place);
+      for (const end of work === "step" ? ends : []) {
+        own.reads.push(...readResult(end));
+        for (const note of ["decisions", "openIssues"]) addSay(place, note, read(end, [note]));
+      }
       for (const change of changes) addChange(place, change, path, [own]);
       // A step that noted nothing might have, on other inputs. The last gate could have asked for another round.
       const open = work === "step" ? NOTES : pass.choice === "done" ? listChangeable(place.spec, pass.declared) : [];

@@ -2,7 +2,7 @@
 
 import { findCallPrefix } from "../../../core/flow/paths.js";
 import type { FlowSpec, MachineSpec, NodeSpec } from "../../../core/flow/spec.js";
-import { listParts, listQualifiedNodes, traitsOf } from "../../../core/flow/spec.js";
+import { listParts, listQualifiedNodes, listSubAgents, traitsOf } from "../../../core/flow/spec.js";
 import { END, listStates } from "../../../core/flow/states.js";
 import { counted } from "../../../core/text/wording.js";
 import { filterEntries } from "../../../durable/audit/entries.js";
@@ -84,8 +84,15 @@ class Painter {
     const visits = this.#visits.get(node) ?? [];
     const { runs, label } = traitsOf(node);
     switch (runs) {
-      case "alone":
-        return this.#card(node, label(node), idle);
+      case "alone": {
+        const card = this.#card(node, label(node), idle);
+        const hasEnded = visits.length > 0 && visits.every(({ result }) => result);
+        const subAgents = listSubAgents(node).map(({ tool, workflow }) => {
+          const body = this.flow(workflow.flow, hasEnded ? "skipped" : idle);
+          return stackBoxes([buildCaption(tool, body.reached), body]);
+        });
+        return subAgents.length > 0 ? frameBox(card, forkBoxes(subAgents)) : card;
+      }
       case "allOf": {
         const branches = forkBoxes(listParts(node).map(({ flow }) => this.flow(flow, idle)));
         const merges = visits.some((visit) => visit.entries.length > 0 || this.#view.findStatus(visit) !== "completed");

@@ -48,6 +48,10 @@ export function createStatusFinder(run: Run, effects: Effect[]): (visit: Visit) 
     if (result?.status === "failed") return "tolerated";
     if (result && (result.status === "completed" || answer)) return result.reused ? "reused" : "completed";
     if (running.has(path)) return "running";
+    // An agent stands where its sub-agents do.
+    const isInside = (step = ""): boolean => node.type === "step" && step.startsWith(`${path}/`);
+    if (isInside(run.error?.step)) return "failed";
+    if ([...waiting].some(isInside)) return "waiting";
     if (entries.at(-1)?.kind === "error") return "failed";
     return node.type === "parallel" ? "completed" : "stopped";
   };
