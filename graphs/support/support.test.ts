@@ -2,6 +2,7 @@ import { openDatabase } from "langgraph-baton";
 import { crashTest } from "langgraph-baton/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { support } from "./graph.js";
+import { withBranches } from "./previous.js";
 import sample from "./sample.json" with { type: "json" };
 import { bundledShop } from "./shop.js";
 
@@ -53,6 +54,16 @@ test.for([
   const desk = await chat(message);
   expect(desk.lastReply()).toContain(reply);
   expect(desk.refund).not.toHaveBeenCalled();
+});
+
+test("a conversation that began under the previous flow goes on", async () => {
+  const db = await openDatabase(":memory:");
+  onTestFinished(() => db.close());
+  const { id, waiting } = await db.tenant("shop").runs(withBranches).start(sample);
+  const runs = db.tenant("shop").runs(support);
+  const refunded = await runs.answer(id, waiting[0].id, { action: "accept" }, { by: "kim" });
+  const { result } = await runs.answer(id, refunded.waiting[0].id, { done: true });
+  expect(result.messages.at(-1).content).toContain("I have refunded $240.00");
 });
 
 test("wherever a crash falls, the supervisor is asked once and the refund is paid once", async () => {

@@ -776,12 +776,12 @@ describe.skipIf(lacksBrowser)("the console", () => {
 
   test("support: a supervisor rejects a refund, and the customer's turn looks like a conversation", async (context) => {
     await startExample("support", context);
-    await follow("Answer talk[0]/billing");
+    await follow("Answer talk[1]/billing");
     await page.locator("summary", { hasText: "Reject" }).click();
     await field("Reason").fill("They are out of warranty.");
     await inspect("approval");
     await press("Reject");
-    await follow("Answer talk[0]/customer");
+    await follow("Answer talk[2]/customer");
     expect(await page.locator(".chat li").evaluateAll((turns) => turns.map(({ className }) => className))).toEqual([
       "user",
       "assistant",
