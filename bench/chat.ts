@@ -12,7 +12,7 @@ import { withFile } from "./databases.js";
 import { printTable, rounded, spread, target } from "./report.js";
 import { check, upTo } from "./workloads.js";
 
-const [WARM_UP, ROUNDS, CHATS, WORDS, WORD_MS] = [20, 41, 200, 250, 20];
+const [WARM_UP, ROUNDS, CHATS, WORDS, WORD_MS] = [20, 41, 200, 50, 20];
 const INSTRUCTIONS = "Help the customer.";
 
 const state = defineState({ messages: conversation(), done: output(z.boolean()) });

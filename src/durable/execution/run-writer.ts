@@ -178,7 +178,7 @@ export class RunWriter {
       const record = await this.store.commit(this.record, { ...batch, running: [...this.running] });
       if (!record) throw new LeaseLost();
       this.record = record;
-      this.announce();
+      if (batch.release) this.announce();
     } catch (error) {
       this.failure = error;
       this.halt();

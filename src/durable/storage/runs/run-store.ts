@@ -104,7 +104,7 @@ export class RunStore<State extends Failures> {
   readonly driver: Driver;
   /** The clock of sleeps, deadlines and the times on a run, in milliseconds. */
   readonly now: () => number;
-  /** Under a run's thread, its owner in this process tells of each commit and each piece of a reply. */
+  /** Under a run's thread, its owner in this process tells of each piece of a reply, and when it stops. */
   readonly news = new EventEmitter().setMaxListeners(0);
 
   constructor(driver: Driver, now: () => number = () => Date.now()) {
