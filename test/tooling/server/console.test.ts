@@ -798,14 +798,14 @@ describe.skipIf(lacksBrowser)("the console", () => {
   test("a step's failures lead to their runs, and from there to one action on them all", async () => {
     const bill = (id, customer, lines, options?) =>
       server.acme.runs(defineBilling(options)).start({ customer, lines }, { id });
-    await bill("B-1", "Kestrel", [1], { onFailure: "rollback" });
-    await bill("B-2", "Kestrel", [1]);
-    await bill("B-3", MARKUP, [1]);
-    await bill("B-4", "Kestrel", []);
+    await bill("I-1", "Kestrel", [1], { onFailure: "rollback" });
+    await bill("I-2", "Kestrel", [1]);
+    await bill("I-3", MARKUP, [1]);
+    await bill("I-4", "Kestrel", []);
     await visit("olga", "/workflows/billing");
     await inspect("failures");
     await follow("3 failures: see the runs that failed at charge");
-    expect(await page.locator("tbody .name").allInnerTexts()).toEqual(["B-3", "B-2", "B-1"]);
+    expect(await page.locator("tbody .name").allInnerTexts()).toEqual(["I-3", "I-2", "I-1"]);
     expect(await text("tbody tr:last-child")).toMatch(/rolled back\s+each\[0\]\/charge step failed/);
     await inspect("failed-at-step", true);
     await follow("customer: Kestrel");
@@ -816,7 +816,7 @@ describe.skipIf(lacksBrowser)("the console", () => {
     ]);
     await inspect("resume-all");
     await press("Resume 1 run");
-    expect(await text()).toMatch(/Queued 1 run\s.*B-1 It has ended/s);
+    expect(await text()).toMatch(/Queued 1 run\s.*I-1 It has ended/s);
     await inspect("resumed-all");
     await visit("olga", "/runs?workflow=billing");
     await follow("Cancel all");
