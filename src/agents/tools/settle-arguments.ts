@@ -11,7 +11,7 @@ interface Definition {
   type?: string | Schema;
   typeName?: string;
   defaultValue?: unknown;
-  spec?: Record<string, Schema> | (() => Record<string, Schema>);
+  shape?: Record<string, Schema> | (() => Record<string, Schema>);
   effect?: { type: string };
   getter?(): Schema;
   options?: Schema[];
@@ -36,12 +36,12 @@ async function parse(schema: Schema, value: unknown): Promise<{ data: unknown } 
 }
 
 async function settleKeys(def: Definition, given: Values): Promise<Values> {
-  const spec = (typeof def.spec === "function" ? def.spec() : def.spec) ?? {};
-  const takesOthers = !def.spec || (def.unknownKeys ? def.unknownKeys === "passthrough" : def.catchall);
+  const shape = (typeof def.shape === "function" ? def.shape() : def.shape) ?? {};
+  const takesOthers = !def.shape || (def.unknownKeys ? def.unknownKeys === "passthrough" : def.catchall);
   const settled: Values = {};
-  for (const key of new Set([...Object.keys(spec), ...Object.keys(given)])) {
-    const [schema, value] = [Object.hasOwn(spec, key) ? spec[key] : (def.valueType ?? def.catchall), given[key]];
-    if (!Object.hasOwn(spec, key) && !takesOthers && !(schema && (await parse(schema, value)))) continue;
+  for (const key of new Set([...Object.keys(shape), ...Object.keys(given)])) {
+    const [schema, value] = [Object.hasOwn(shape, key) ? shape[key] : (def.valueType ?? def.catchall), given[key]];
+    if (!Object.hasOwn(shape, key) && !takesOthers && !(schema && (await parse(schema, value)))) continue;
     const part = await settleArguments(schema, Object.hasOwn(given, key) ? value : undefined);
     if (part !== undefined) setKey<unknown>(settled, key, part);
   }
@@ -65,7 +65,7 @@ export async function settleArguments(schema: Schema | undefined, given: unknown
     def.innerType ?? def.in ?? def.getter?.() ?? (def.effect?.type === "preprocess" ? undefined : def.schema);
   if (inner) return settleArguments(inner, given);
   for (const option of def.options ?? []) if (await parse(option, given)) return settleArguments(option, given);
-  if (isPlainObject(given) && (def.spec || def.valueType)) return settleKeys(def, given);
+  if (isPlainObject(given) && (def.shape || def.valueType)) return settleKeys(def, given);
   if (!Array.isArray(given)) return given;
   const item = def.element ?? def.rest ?? (typeof def.type === "object" ? def.type : undefined);
   return Promise.all(given.map((each, at) => settleArguments(def.items?.[at] ?? item, each)));
