@@ -401,3 +401,32 @@ test("trusted() in a sub-agent does not take its agent's word for a value", asyn
   const run = await (await runsOf(desk().build({ child }), { model })).start({});
   expect(run.waiting.map(({ step }) => step)).toEqual(["lead/wires[0]/send"]);
 });
+
+test("two sub-agents keep apart their steps of one name, and parse their input once", async () => {
+  const amount = fact(z.number().transform((given) => given + 1));
+  const buildChild = (name, answer) => {
+    const state = defineState({ amount, unit: fact(z.string().default("EUR")), answer: fact(answer) });
+    const ask = state.human("ask", { reads: ["amount", "unit"], writes: ["answer"], question: name });
+    const child = workflow({ name, state, input: ["amount", "unit"], result: ["answer"], flow: [ask] });
+    return child.asTool({ description: "Asks." });
+  };
+  const tools = [buildChild("words", z.string()), buildChild("figures", z.number())];
+  const model = scriptedModel((request) =>
+    resultsOf(request).length ? { answer: "both" } : { toolCalls: tools.map(({ name }) => call(name, { amount: 1 })) },
+  );
+  const runs = await runsOf(desk().build({ lead: { tools, readOnly: ["words", "figures"] } }), { model });
+  const { id, waiting } = await runs.start({});
+  expect(waiting.map(({ shown }) => shown)).toEqual(tools.map(() => ({ amount: 2, unit: "EUR" })));
+  await expect(runs.answer(id, "lead/figures[0]/ask", { answer: "two" })).rejects.toMatchObject({
+    code: "invalid_answer",
+  });
+  await runs.answer(id, "lead/figures[0]/ask", { answer: 2 });
+  expect((await runs.answer(id, "lead/words[0]/ask", { answer: "two" })).result).toEqual({ answer: "both" });
+  const rerun = await runs.rerun(id, { input: { amount: 5 }, keepAnswers: true });
+  expect((await entriesOf(runs, rerun, "tool")).map(({ tool, output }) => [tool, output.result.answer]).sort()).toEqual(
+    [
+      ["figures", 2],
+      ["words", "two"],
+    ],
+  );
+});

@@ -1,6 +1,7 @@
 // A generated agent: its tools, and the mind behind both its model and its offline rules.
 import { tool } from "@langchain/core/tools";
 import { z } from "zod";
+import { defineState, fact, workflow } from "../../src/index.js";
 import { scriptedModel } from "../../src/tooling/testing/scripted-model.js";
 import { dice, digest } from "../core/flow/reference.js";
 
@@ -30,6 +31,21 @@ function createPaymentTool(node, name, world) {
     throw new Error(`planned: the line dropped, though ${outcome}`);
   };
   return tool(pay, { name, description: "Pays.", schema: PAYMENT });
+}
+
+/** Each payment of such an agent is made by a sub-agent, whose one step has the agent's name and its rules. */
+const delegates = (node) => !node.toolThrows && dice(3, node.name) === 0;
+
+function createSubAgent(node, payment, rules) {
+  const fields = Object.entries({ ...PAYMENT.shape, outcome: z.string() });
+  const state = defineState(Object.fromEntries(fields.map(([name, schema]) => [name, fact(schema)])));
+  const input = Object.keys(PAYMENT.shape);
+  const step = state.agent(node.name, {
+    ...{ reads: input, writes: ["outcome"], instructions: "Pay it.", tools: [payment], model: "offline", ...rules },
+    offline: async (args, { callTool }) => ({ outcome: Object.values(await callTool(payment.name, args)).join() }),
+  });
+  const child = workflow({ name: payment.name, state, input, result: ["outcome"], flow: [step] });
+  return child.asTool({ description: "Pays." });
 }
 
 /** Gives the next calls, or the handoff, after these results. It asks for each of its payments once. */
@@ -97,14 +113,19 @@ export function createAgentOptions(node, world, finish, toHandoff) {
     typeof node.approve === "boolean"
       ? countApprovers(node) || false
       : ({ amount }) => countApprovers(node, amount) || false;
+  const listRules = (names) => ({
+    approve: Object.fromEntries(names.map((name) => [name, rule])),
+    ...(names.includes("refund") && { undo: { refund: (_args, _result, ctx) => world.reverse(node, ctx) } }),
+    ...(node.deadline && { deadline: { after: "2d" } }),
+  });
+  const payments = tools.map((name) => createPaymentTool(node, name, world));
+  const delegate = (payment) => createSubAgent(node, payment, listRules([payment.name]));
   return {
     instructions: `Pay what is due. Wording ${node.prompt ?? 0}.`,
     ...(node.offline ? { model: "offline", offline } : { model }),
-    tools: [lookup, ...tools.map((name) => createPaymentTool(node, name, world))],
+    tools: [lookup, ...(delegates(node) ? payments.map(delegate) : payments)],
     readOnly: ["lookup"],
     ...(hasSmallWindow(node) && { window: { maxTokens: 4000, maxResultTokens: 250 }, maxTurns: 20 }),
-    approve: Object.fromEntries(tools.map((name) => [name, rule])),
-    ...(tools.includes("refund") && { undo: { refund: (_args, _result, ctx) => world.reverse(node, ctx) } }),
-    ...(node.deadline && { deadline: { after: "2d" } }),
+    ...(delegates(node) ? { approve: { "*": false } } : listRules(tools)),
   };
 }

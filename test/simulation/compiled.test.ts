@@ -52,7 +52,7 @@ async function play(program, items, compile) {
       const { writes } = nodes.find(({ name }) => name === value.step.split("/").at(-1));
       const answer = /human|event/.test(value.kind)
         ? behaviour.write({ name: "kim", writes }, {})
-        : { action: "accept" };
+        : { action: "accept", ...(value.kind === "tool" && { by: crypto.randomUUID() }) };
       if (value.kind === "sleep") vi.setSystemTime(Date.parse(value.dueAt));
       else input = new Command({ resume: { [id]: answer } });
     }

@@ -49,6 +49,11 @@ function precedes(first, second, world) {
   const fork = one.findIndex((segment, at) => segment !== other[at]);
   if (fork < 0) return false;
   const [early, late] = [world.nodeAt(one[fork]), world.nodeAt(other[fork])];
+  // Two calls of one agent's sub-agents.
+  if (!early)
+    return (
+      !world.nodeAt(first).together && one[fork].split("[")[0] === other[fork].split("[")[0] && one[fork] < other[fork]
+    );
   if (early === late) return ["repeat", "machine"].includes(early.kind) && one[fork] < other[fork];
   const nodes = listNodes(world.program.flow);
   const branchOf = (branches, node) => branches.findIndex((branch) => listNodes(branch).includes(node));
