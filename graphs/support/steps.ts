@@ -1,3 +1,4 @@
+import { policy } from "./policy.js";
 import { answerBilling } from "./rules/billing.js";
 import { answerTriage } from "./rules/triage.js";
 import { state } from "./state.js";
@@ -11,8 +12,10 @@ export const triage = state.agent("triage", {
   writes: ["desk"],
   conversation: "messages",
   instructions: `You greet a shop's customers. Hand any matter of orders, charges or refunds to billing, and say so in one
-sentence. Otherwise keep the desk at triage, and say what billing can help with.`,
-  offline: ({ messages }) => answerTriage(messages),
+sentence. Otherwise keep the desk at triage: ask policy about the shop's terms, or say what you can help with.`,
+  tools: [policy.asTool({ description: "Answers a question about returns, delivery or the warranty." })],
+  readOnly: ["policy"],
+  offline: ({ messages }, { callTool }) => answerTriage(messages, callTool),
 });
 
 export const billing = state.agent("billing", {

@@ -56,6 +56,12 @@ test.for([
   expect(desk.refund).not.toHaveBeenCalled();
 });
 
+test("triage asks its sub-agent about the terms", async () => {
+  const desk = await chat("How long is the warranty?");
+  expect(desk.lastReply()).toBe("Everything that we sell has a warranty of two years.");
+  expect(desk.run().progress.completed).toContain("talk[0]/triage/policy[0]/lookUp");
+});
+
 test("a conversation that began under the previous flow goes on", async () => {
   const db = await openDatabase(":memory:");
   onTestFinished(() => db.close());

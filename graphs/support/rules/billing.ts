@@ -2,7 +2,10 @@
 import { type Envelope, handoff, type Message } from "langgraph-baton";
 import type { Order } from "../shop.js";
 
-type CallTool = (name: string, args: Record<string, unknown>) => Promise<{ result: unknown } | { error: string }>;
+export type CallTool = (
+  name: string,
+  args: Record<string, unknown>,
+) => Promise<{ result: unknown } | { error: string }>;
 
 const WHICH = "Which order should I refund?";
 const REFUND = /\brefund|\bmoney back/i;

@@ -1,4 +1,4 @@
-// What steps tell a durable run, and ask of it. A plain compiled graph has no recorder.
+// What steps tell a durable run, and ask of it. A compiled graph has a recorder only if it keeps a journal.
 
 import type { StepErrorCode } from "../errors.js";
 import type { Claim } from "../state/field.js";

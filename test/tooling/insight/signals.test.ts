@@ -2,6 +2,8 @@ import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { countTokens, fact, handoff, output, parallel } from "../../../src/index.js";
 import { computeSignals } from "../../../src/tooling/insight/signals/signals.js";
+import { helpDesk, reply } from "../../support/chat.js";
+import { runsOf } from "../../support/runs.js";
 import { prose, range, scripted, started, stateOf, toolOf } from "./workflows.js";
 
 async function signals(state, flow, options?) {
@@ -255,4 +257,17 @@ it("gives every step of a long run that shares a huge value", async () => {
   expect(steps).toHaveLength(5000);
   expect(steps[4999].passedTokens).toBe(countTokens(topic));
   expect(warnings).toEqual([]);
+});
+
+it("takes neither a conversation's growth nor a lookup in each of its turns for a fault", async () => {
+  const offline = async (_, { callTool }) => {
+    await callTool("orders", { query: 1 });
+    return handoff({ reply: prose("reply", 60) });
+  };
+  const tools = [toolOf("orders", () => "A-1")];
+  const runs = await runsOf(helpDesk({ tools, approve: {}, readOnly: ["orders"], offline }).flow);
+  let run = await runs.start({ messages: "Hi" });
+  for (const turn of range(5)) run = await reply(runs, run, { done: false, message: `Turn ${turn}` });
+  const { steps, warnings } = computeSignals(await runs.audit(run.id));
+  expect([steps.length, warnings]).toEqual([11, []]);
 });

@@ -44,7 +44,7 @@ function carries(later: Passed[], earlier: Passed[], measure: Measure): boolean 
     return some.filter(({ value }) => !ids.has(measure.identify(value)));
   };
   const sumTokens = (some: Passed[]): number => sum(some.map(({ tokens }) => tokens));
-  // A list that has only grown, as a conversation does, need not be searched.
+  // A list that has only grown need not be searched.
   const isExtended = ({ value: old }: Passed): boolean =>
     Array.isArray(old) &&
     later.some(
@@ -143,7 +143,12 @@ function findGrowingInputs(transfers: Transfer[], measure: Measure, explained: S
 }
 
 export function findGrowingContext(transfers: Transfer[], measure: Measure): Finding[] {
-  const inFlowOrder = transfers.toSorted((a, b) => a.visit.index - b.visit.index);
+  // A conversation is meant to grow, and an agent's window bounds what is sent of it.
+  const withoutTalk = (transfer: Transfer): Transfer => {
+    const passed = transfer.passed.filter(({ field }) => transfer.visit.spec.fields[field]?.layer !== "conversation");
+    return { ...transfer, passed, passedTokens: sum(passed.map(({ tokens }) => tokens)) };
+  };
+  const inFlowOrder = transfers.map(withoutTalk).sort((a, b) => a.visit.index - b.visit.index);
   const fields = findGrowingFields(inFlowOrder, measure);
   return [...fields, ...findGrowingInputs(inFlowOrder, measure, new Set(fields.map(({ cause }) => cause)))];
 }

@@ -136,6 +136,10 @@ class Search {
     // A clock, or a loop that polls, gets a new answer and is right to ask again.
     const isSame = this.#measure.identify(first.output.result) === this.#measure.identify(result);
     const isPoll = Object.keys(call.input).length === 0 || qualifyName(first.step) === transfer.name;
+    // In a later turn of a conversation, what was looked up may have changed.
+    const { node, visit } = transfer;
+    const isTurn = node.reads.some(({ name }) => visit.spec.fields[name]?.layer === "conversation");
+    if (isTurn && qualifyName(first.step) === transfer.name) return [];
     if (first.step === call.step || (!isSame && isPoll) || (isTelling(result) && had(result))) return [];
     const fault = `Step "${call.step}" repeats the call to the tool "${call.tool}" that "${first.step}" made, with the same arguments.`;
     const message = `${fault} Have one earlier step write the result to a field, and add that field to its reads.`;
