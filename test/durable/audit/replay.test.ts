@@ -4,7 +4,16 @@ import { z } from "zod";
 import { readAt } from "../../../src/durable/audit/past-reads.js";
 import { Replay } from "../../../src/durable/audit/replay.js";
 import { defineState, fact, handoff, output, parallel, workflow } from "../../../src/index.js";
-import { behaviour, dice, FIELDS, inChild, nameOf, programs, writesIn } from "../../core/flow/reference.js";
+import {
+  behaviour,
+  describeMachine,
+  dice,
+  FIELDS,
+  inChild,
+  nameOf,
+  programs,
+  writesIn,
+} from "../../core/flow/reference.js";
 import { open, runsOf } from "../../support/runs.js";
 
 const seed = Number(process.env.BATON_TEST_SEED ?? 11);
@@ -83,6 +92,7 @@ function build(program) {
       return state.branch(name, { reads, choose, cases: { ...node.cases.map(flowOf) } });
     }
     if (kind === "firstOf") return state.firstOf(name, { as: node.to, cases: { ...node.cases.map(flowOf) } });
+    if (kind === "machine") return state.machine(name, { ...describeMachine(node, reads, flowOf), keep: FIELDS });
     if (node.races) return state.human(name, { reads, writes, question: name });
     if (kind === "repeat") {
       const clear = FIELDS.filter((field) => writesIn(node.flow).includes(field) && dice(3, name, field) === 0);

@@ -260,9 +260,9 @@ it("gives every step of a long run that shares a huge value", async () => {
 });
 
 it("takes neither a conversation's growth nor a lookup in each of its turns for a fault", async () => {
-  const offline = async (_, { callTool }) => {
+  const offline = async ({ messages }, { callTool }) => {
     await callTool("orders", { query: 1 });
-    return handoff({ reply: prose("reply", 60) });
+    return handoff({ reply: `${messages.at(-1).content} ${prose("reply", 60)}` });
   };
   const tools = [toolOf("orders", () => "A-1")];
   const runs = await runsOf(helpDesk({ tools, approve: {}, readOnly: ["orders"], offline }).flow);
