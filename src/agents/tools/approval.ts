@@ -158,7 +158,7 @@ export async function askApproval(
     kind: "tool",
     step: path,
     part: call.key + (again && ` ${misfits.length}`) + (recounts ? ` recount ${recounts}` : ""),
-    question: words + again,
+    question: words + (again || (call.doubt && !recounts ? ` ${call.doubt}` : "")),
     shown: { tool: call.tool, args: call.args },
     writes: [],
     role,

@@ -146,13 +146,8 @@ export class Trust {
   /** The sentence that tells an approver why they are asked. */
   describe(doubted: Set<string>): string | undefined {
     if (doubted.size === 0) return undefined;
-    const { reads, refs, writes } = this.#step;
-    // Such a step's arguments may be masked from whoever reads the question.
-    const mayBeSecret = fieldNames([...reads, ...refs, ...writes]).some((name) =>
-      this.#attempt.execution.sensitive.has(name),
-    );
     const shown = [...doubted].slice(0, 5).map((text) => (text.length > 200 ? `${text.slice(0, 200)}…` : text));
     const more = doubted.size > shown.length ? `, and ${doubted.size - shown.length} more` : "";
-    return `Only an outsider or the model has named ${mayBeSecret ? "one of its values" : quoted(shown) + more}.`;
+    return `Only an outsider or the model has named ${quoted(shown)}${more}.`;
   }
 }

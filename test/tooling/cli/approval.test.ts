@@ -11,7 +11,7 @@ test("the command edits a call and names the next by its id, and the report says
   await runs.start({ pin: 73 }, { id: "C" });
   const edited = await baton("answer", "C", "--by", "kim", "--set", "action=edit", "--set", "args.amount=50");
   const paused = await runs.get("C");
-  expect(edited.stdout).toMatch(/call refund.*amount\W+600.*"reject"/s);
+  expect(edited.stdout).toMatch(/Approve refund.*amount\W+600.*"reject"/s);
   expect(edited.stdout).toContain(`--question ${paused.waiting[0].id} --value '{"action":"accept"}'`);
   expect(redactRun(paused, await runs.audit("C")).waiting[0].shown).toEqual({
     tool: "refund",

@@ -40,7 +40,10 @@ test.for(Object.keys(HOSTS))("mounts in %s under a base path, to which every lin
   const pages = new Set(["/ops/baton", "/ops/baton/"]);
   for (const page of pages) {
     const response = await request(page, { headers });
-    expect([page, response.status]).toEqual([page, 200]);
+    // Skipping a question leads on to the next.
+    const location = page.includes("/inbox/next") && response.headers.get("location");
+    if (location) pages.add(location);
+    expect([page, response.status]).toEqual([page, location ? 303 : 200]);
     for (const [, link] of (await response.text()).matchAll(/ (?:href|src)="([^#?][^"]*)"/g))
       pages.add(link.replaceAll("&amp;", "&"));
   }
