@@ -158,6 +158,7 @@ export const INVARIANTS = {
       const approves = ({ question: { kind, shown }, value: { action, args } }) =>
         kind === "tool" && action !== "reject" && describeTerms({ ...shown.args, ...args }) === payment.terms;
       const accepted = [...run.answers, ...run.pending.flatMap(([list, given]) => (list === run.answers ? given : []))];
+      accepted.push(...run.offered.filter(({ by }) => run.audit.some((entry) => entry.by === by)));
       const people = new Set(accepted.filter(approves).map(({ by }) => by)).size;
       if (people < needed) yield `${people} of ${needed} people approved ${describePayment(payment)}`;
     }

@@ -84,6 +84,7 @@ async function reachBusyRun(world, run, waiting, { pick, isLater }) {
     await world.api.send(run.id, nameInCalls(step), value, { by, subject });
     run.pending.push([run.events, { step: world.nodeAt(step).name, subject, by, at: world.clock.now() }]);
   } else {
+    run.offered.push({ question, value, by });
     await world.api.answer(run.id, id, value, { by });
     run.pending.push([run.answers, { question, value, by }]);
   }

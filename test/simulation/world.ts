@@ -156,6 +156,8 @@ export class World {
       answers: [],
       /** Those that came while it was busy. They count once its audit has had the chance to take them in. */
       pending: [],
+      /** The answers that were sent while it was busy. A crash can hide from the sender that one was stored. */
+      offered: [],
       events: [],
     };
   }
